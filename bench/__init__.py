@@ -1,0 +1,1 @@
+"""Benchmarks of Pennon beside its peers. Run `python -m bench --help`."""

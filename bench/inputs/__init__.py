@@ -1,0 +1,1 @@
+"""The data that the workloads read: generated once, then reused."""

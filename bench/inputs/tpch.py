@@ -1,0 +1,67 @@
+"""TPC-H tables as Parquet, as Lance written by pylance, and in DuckDB's storage."""
+
+import sysconfig
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow.parquet as pq
+
+from bench import process
+from bench.files import cached
+from bench.peers import duckdb_engine, pylance_engine
+
+TABLES = (
+    "customer",
+    "lineitem",
+    "nation",
+    "orders",
+    "part",
+    "partsupp",
+    "region",
+    "supplier",
+)
+
+
+@dataclass(frozen=True)
+class Table:
+    data: Path
+    scale: float
+    name: str = "lineitem"
+
+    def path(self, suffix: str) -> Path:
+        return self.data / f"tpch-{self.scale:g}" / f"{self.name}.{suffix}"
+
+    def parquet(self) -> Path:
+        def build(path: Path) -> None:
+            generator = Path(sysconfig.get_path("scripts")) / "tpchgen-cli"
+            options = ("-s", f"{self.scale:g}", "-T", self.name, "-o", path.parent)
+            process.run((generator, "parquet", *options), process.cores())
+
+        return cached(self.path("parquet"), build)
+
+    def lance(self) -> Path:
+        source = str(self.parquet())
+        return cached(
+            self.path("lance"),
+            lambda path: pylance_engine.import_parquet(source, str(path)),
+        )
+
+    def duckdb(self) -> Path:
+        source = duckdb_engine.quoted(self.parquet())
+
+        def build(path: Path) -> None:
+            with duckdb_engine.connect(process.cores(), str(path)) as connection:
+                connection.execute(f"CREATE TABLE {self.name} AS FROM {source}")
+                connection.execute("CHECKPOINT")
+
+        return cached(self.path("duckdb"), build)
+
+    def stored_for(self, peer: str) -> Path:
+        forms = {"duckdb": self.duckdb, "duckdb-parquet": self.parquet}
+        return forms.get(peer, self.lance)()
+
+    def rows(self) -> int:
+        return int(pq.read_metadata(self.parquet()).num_rows)
+
+    def columns(self) -> list[str]:
+        return list(pq.read_schema(self.parquet()).names)

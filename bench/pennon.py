@@ -1,0 +1,87 @@
+"""Driving the `pennon` command."""
+
+import json
+import shutil
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from bench import process, timing
+from bench.config import BenchError, Config
+from bench.queries import Query
+
+Stats = dict[str, float]
+
+
+def derived_folder(dataset: Path) -> Path:
+    return dataset / "_pennon"
+
+
+def forget(dataset: Path) -> None:
+    """Put a dataset back as it was before `pennon analyze`."""
+    if derived_folder(dataset).exists():
+        shutil.rmtree(derived_folder(dataset))
+
+
+def stats_of(done: process.Finished, statements: int) -> list[Stats]:
+    lines = done.stderr.splitlines()
+    stats = [json.loads(line) for line in lines if line.startswith("{")]
+    if len(stats) != statements:
+        raise BenchError(f"expected {statements} lines of --stats:\n{done.stderr}")
+    return stats
+
+
+@dataclass(frozen=True)
+class Pennon:
+    binary: Path
+    threads: int
+
+    @staticmethod
+    def of(config: Config) -> "Pennon":
+        return Pennon(config.pennon, config.threads)
+
+    def run(
+        self, command: str, *arguments: str | Path, memory: bool = False
+    ) -> process.Finished:
+        line = (self.binary, command, "--threads", str(self.threads), *arguments)
+        return process.run(line, self.threads, memory)
+
+    def write(self, command: str, *arguments: str | Path) -> Stats:
+        return stats_of(self.run(command, "--stats", *arguments), 1)[0]
+
+    def sql(
+        self,
+        tables: Mapping[str, Path],
+        statements: Sequence[str],
+        output: str = "csv",
+        memory: bool = False,
+    ) -> process.Finished:
+        names = [part for n, path in tables.items() for part in ("-t", f"{n}={path}")]
+        text = ";\n".join(statements)
+        return self.run(
+            "sql", "--stats", "--format", output, *names, text, memory=memory
+        )
+
+    def answer(self, tables: Mapping[str, Path], sql: str) -> tuple[pa.Table, Stats]:
+        """The result and the counters of one statement in a fresh process."""
+        done = self.sql(tables, [sql], "arrow")
+        return pa.ipc.open_stream(done.stdout).read_all(), stats_of(done, 1)[0]
+
+    def checked(self, tables: Mapping[str, Path], query: Query) -> Stats:
+        answer, stats = self.answer(tables, query.sql)
+        query.check(f"{query.name} by Pennon", answer)
+        return stats
+
+    def warm(self, tables: Mapping[str, Path], query: Query) -> float:
+        def series(runs: int) -> list[float]:
+            done = self.sql(tables, [query.sql] * (1 + runs))
+            return [stats["seconds"] for stats in stats_of(done, 1 + runs)[1:]]
+
+        return timing.settle(self.checked(tables, query)["seconds"], series)
+
+    def fresh(self, tables: Mapping[str, Path], query: Query) -> float:
+        """Wall time of a process that runs the query once, start-up included."""
+        self.checked(tables, query)
+        return timing.measure(lambda: self.sql(tables, [query.sql]).seconds)

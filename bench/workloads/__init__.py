@@ -1,0 +1,1 @@
+"""One module a workload, each with `prepare(config)` and `run(config, report)`."""
