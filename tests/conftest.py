@@ -1,0 +1,66 @@
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+import duckdb
+import lance
+import pytest
+
+pytest.register_assert_rewrite("support")
+
+from support.cli import Pennon  # noqa: E402
+from support.oracle import Oracle  # noqa: E402
+from support.pylance import Pylance, RemotePylance  # noqa: E402
+
+
+def program(variable: str, config: pytest.Config) -> Path:
+    path = config.invocation_params.dir / os.environ.get(variable, "")
+    if not path.is_file():
+        pytest.fail(f"{variable} must name a program: see tests/README.md", False)
+    return path
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(
+    tmp_path_factory: pytest.TempPathFactory, monkeypatch: pytest.MonkeyPatch
+) -> None:
+    # Not `tmp_path`: it holds the test's name, which a message could match by accident.
+    monkeypatch.chdir(tmp_path_factory.mktemp("t"))
+
+
+@pytest.fixture(scope="session")
+def pennon(pytestconfig: pytest.Config) -> Pennon:
+    return Pennon(program("PENNON", pytestconfig))
+
+
+@pytest.fixture
+def oracle() -> Iterator[Oracle]:
+    settings = {"autoinstall_known_extensions": False, "threads": 1}
+    with duckdb.connect(config={**settings}) as connection:
+        yield Oracle(connection)
+
+
+@pytest.fixture(scope="session")
+def pylance15() -> Pylance:
+    assert lance.__version__ == "15.0.0"
+    return Pylance()
+
+
+@pytest.fixture(scope="session")
+def pylance14(pytestconfig: pytest.Config) -> Iterator[Pylance]:
+    peer = RemotePylance(program("LANCE14_PYTHON", pytestconfig))
+    assert peer.release() == "14.0.2"
+    yield peer
+    peer.close()
+
+
+@pytest.fixture(params=["pylance14", "pylance15"])
+def pylance(request: pytest.FixtureRequest) -> Pylance:
+    """Runs the test once with each release."""
+    peer: Pylance = request.getfixturevalue(request.param)
+    return peer
+
+
+@pytest.fixture
+def peers(pylance14: Pylance, pylance15: Pylance) -> list[Pylance]:
+    return [pylance14, pylance15]
