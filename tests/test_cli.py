@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from support.cli import Pennon, finish, wait_until
+from support.cli import Pennon, finish
 from support.oracle import assert_identical, assert_rows
 from support.tables import ENDLESS, events, parquet
 
@@ -127,8 +127,7 @@ def test_a_closed_pipe_ends_quietly(pennon: Pennon, name: str) -> None:
         assert process.stdout.read(100)
         process.stdout.close()
         outcome = finish(process)
-    assert outcome.status in (0, -signal.SIGPIPE)
-    assert outcome.errors == ""
+    assert (outcome.status, outcome.errors) == (0, "")
 
 
 def test_ctrl_c_stops_a_query(pennon: Pennon) -> None:
@@ -136,13 +135,8 @@ def test_ctrl_c_stops_a_query(pennon: Pennon) -> None:
     with pennon.start("sql", script, "--stats") as process:
         assert process.stderr
         assert b"seconds" in process.stderr.readline()
-
-        def stopped() -> bool:
-            process.send_signal(signal.SIGINT)
-            return process.poll() is not None
-
-        wait_until(stopped, pause=0.5)
-        assert finish(process).status in (1, 128 + signal.SIGINT, -signal.SIGINT)
+        process.send_signal(signal.SIGINT)
+        assert finish(process).status == 128 + signal.SIGINT
 
 
 @pytest.mark.parametrize(

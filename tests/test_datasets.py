@@ -2,6 +2,7 @@
 
 from datetime import UTC
 from pathlib import Path
+from typing import Any
 
 import lance
 import pyarrow as pa
@@ -106,7 +107,8 @@ def history() -> lance.LanceDataset:
 
 
 def test_versions(pennon: Pennon, history: lance.LanceDataset) -> None:
-    third, fourth = (v["timestamp"].astimezone(UTC) for v in history.versions()[2:])
+    commits: list[Any] = history.versions()
+    third, fourth = (commit["timestamp"].astimezone(UTC) for commit in commits[2:])
     between = third + (fourth - third) / 2
     counts = {
         "1": 1,

@@ -46,7 +46,7 @@ COLUMNS = {
     "same_text": Column(["same"] * ROWS, "ConstantLayout"),
     "lz4_text": Column(TEXT, "Lz4", {"compression": "lz4"}),
     "zstd_text": Column(TEXT, "Zstd", {"compression": "zstd"}),
-    "zstd_numbers": Column(SMALL, "Zstd", {"compression": "zstd", "bss": "off"}),
+    "zstd_numbers": Column(SMALL << 30, "Zstd", {"compression": "zstd", "bss": "off"}),
 }
 
 

@@ -91,7 +91,7 @@ def test_a_source_that_breaks_off(pennon: Pennon) -> None:
 
 def on_a_full_disk(pennon: Pennon, blocks: int) -> Pennon:
     """Writes past RLIMIT_FSIZE fail as they do on a full disk, with another errno."""
-    return pennon.after(f"trap '' XFSZ; ulimit -f {blocks}")
+    return pennon.after(f"ulimit -f {blocks}")
 
 
 @pytest.mark.parametrize("name", WRITES)

@@ -1,6 +1,7 @@
 """`pennon import`."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import lance
@@ -30,7 +31,7 @@ APPEND = ("t.lance", "--mode", "append")
 def save(suffix: str) -> str:
     path = f"source.{suffix}"
     lines = "".join(json.dumps(row) + "\n" for row in PLAIN.to_pylist())
-    writers = {
+    writers: dict[str, Callable[[], object]] = {
         "parquet": lambda: parquet(PLAIN, path),
         "csv": lambda: pyarrow.csv.write_csv(PLAIN, path),
         "jsonl": lambda: Path(path).write_text(lines, "utf-8"),

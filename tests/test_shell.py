@@ -67,9 +67,9 @@ def shell(pennon: Pennon) -> Iterator[Terminal]:
 
 def test_a_statement_runs_at_its_semicolon(pennon: Pennon) -> None:
     with shell(pennon) as terminal:
-        assert "5535" not in terminal.enter("SELECT 123 * 45 AS n,")
-        assert "5535" not in terminal.enter("';' AS text")
-        assert "5535" in terminal.enter(";")
+        shown = terminal.enter("SELECT length('a;\rb') + 5531\r;")
+    assert "5535" in shown
+    assert "error" not in shown.lower()
 
 
 def test_the_session_outlives_an_error(pennon: Pennon) -> None:
@@ -90,14 +90,8 @@ def test_ctrl_c_stops_the_query_and_not_the_shell(pennon: Pennon) -> None:
     with shell(pennon) as terminal:
         terminal.press(f"SELECT 123 * 45; SELECT sum(value % 7) FROM {ENDLESS};\r")
         wait_until(lambda: terminal.is_reading() or b"5535" in terminal.unread)
-
-        def stopped() -> bool:
-            if not (reading := terminal.is_reading()):
-                terminal.press(CTRL_C)
-            return reading
-
-        wait_until(stopped, pause=1)
-        terminal.until_prompt()
+        terminal.press(CTRL_C)
+        assert "interrupted" in terminal.until_prompt()
         assert "5658" in terminal.enter("SELECT 123 * 46;")
 
 

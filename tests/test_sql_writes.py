@@ -26,7 +26,7 @@ CHANGES = (
     "UPDATE t SET id = id + 5000 WHERE id BETWEEN 20 AND 29",
     "DELETE FROM t WHERE kind <> 'view' AND id < 40",
     "DELETE FROM t WHERE id BETWEEN 100 AND 199",
-    "DELETE FROM t WHERE id IN (SELECT id - 1000 FROM t WHERE kind = 'view')",
+    "DELETE FROM t WHERE id IN (SELECT id + 1 FROM t WHERE kind = 'view')",
     "UPDATE t SET rank = NULL",
     "DELETE FROM t",
 )

@@ -1,6 +1,7 @@
 """Running the `pennon` binary."""
 
 import json
+import re
 import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -50,7 +51,8 @@ class Outcome:
 def finish(process: Process, stdin: bytes = b"") -> Outcome:
     output, errors = process.communicate(stdin, HANG)
     outcome = Outcome(process.returncode, output, errors.decode(errors="replace"))
-    assert "panic" not in outcome.errors.lower(), outcome.errors
+    # The binary reports a panic that it catches as an internal error.
+    assert not re.search("(?i)panic|internal error", outcome.errors), outcome.errors
     return outcome
 
 

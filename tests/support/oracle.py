@@ -21,7 +21,7 @@ class Oracle:
         self.connection.from_arrow(table).create(name)
 
     def query(self, sql: str) -> pa.Table:
-        return self.connection.execute(sql).to_arrow_table()
+        return self.connection.sql(sql).to_arrow_table()
 
     def change(self, sql: str) -> int:
         ((count,),) = self.connection.execute(sql).fetchall()

@@ -44,8 +44,7 @@ class RemotePylance(Pylance):
 
     def call(self, action: str, *arguments: Any, **options: Any) -> Any:
         requests, replies = self.child.stdin, self.child.stdout
-        assert requests
-        assert replies
+        assert requests and replies
         pickle.dump((Path.cwd(), action, arguments, options), requests)
         requests.flush()
         result, error = pickle.load(replies)
@@ -68,7 +67,7 @@ class Actions:
     @staticmethod
     def read(path: str, **options: Any) -> pa.Table:
         dataset = lance.dataset(path)
-        dataset.validate()
+        dataset.validate()  # type: ignore[no-untyped-call]
         return dataset.to_table(**options)
 
     @staticmethod
