@@ -1,1 +1,10 @@
-fn main(){}
+//! The `pennon` binary.
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    pennon_cli::main(std::env::args_os()).into()
+}

@@ -1,0 +1,48 @@
+//! The commands. Each is a struct of its arguments with a `run` method, listed here.
+
+mod inspect;
+mod upkeep;
+mod write;
+
+use clap::Subcommand;
+
+use crate::failure::Result;
+use crate::sql::Sql;
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run SQL statements, or open a shell
+    Sql(Sql),
+    /// Write files or other datasets into a dataset
+    Import(write::Import),
+    /// Update, insert or delete rows by key, as one new version
+    Merge(write::Merge),
+    /// Rewrite small and mostly deleted fragments
+    Compact(upkeep::Compact),
+    /// Store zone maps for data files that another writer made
+    Analyze(upkeep::Analyze),
+    /// Read a whole dataset and name what is damaged
+    Check(upkeep::Check),
+    /// Remove old versions, and files that no version uses
+    Vacuum(upkeep::Vacuum),
+    /// Show a dataset's size, layout and columns
+    Info(inspect::Info),
+    /// List a dataset's versions, oldest first
+    History(inspect::History),
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Sql(command) => command.run(),
+            Self::Import(command) => command.run(),
+            Self::Merge(command) => command.run(),
+            Self::Compact(command) => command.run(),
+            Self::Analyze(command) => command.run(),
+            Self::Check(command) => command.run(),
+            Self::Vacuum(command) => command.run(),
+            Self::Info(command) => command.run(),
+            Self::History(command) => command.run(),
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! The groups of flags that several commands share.
+
+use std::io;
+
+use clap::Args;
+use indicatif::ProgressBar;
+use pennon::{FileFormat, ReadOptions, Session, SessionBuilder, Source, Stats};
+use serde_json::json;
+
+use crate::failure::{Failure, Result};
+use crate::{console, signals, values};
+
+/// Flags of every command that does work.
+#[derive(Args)]
+#[command(next_help_heading = "Execution")]
+pub struct Work {
+    /// Threads to work with [default: one a core]
+    #[arg(long, value_name = "N", value_parser = values::threads)]
+    threads: Option<usize>,
+    /// Spill to disk past this much memory, such as 500MB or 4GiB
+    #[arg(long, value_name = "SIZE", value_parser = values::size)]
+    memory_limit: Option<usize>,
+    /// Print the time and counters as JSON on standard error
+    #[arg(long)]
+    stats: bool,
+}
+
+impl Work {
+    pub fn session(&self) -> SessionBuilder {
+        let session = apply(Session::builder(), self.threads, SessionBuilder::threads);
+        apply(session, self.memory_limit, SessionBuilder::memory_limit)
+    }
+
+    pub fn report(&self, stats: Stats) {
+        if self.stats {
+            let counters = json!({
+                "seconds": stats.seconds,
+                "partitions": stats.partitions,
+                "rows_scanned": stats.rows_scanned,
+                "bytes_read": stats.bytes_read,
+                "zones_skipped": stats.zones_skipped,
+                "sources_opened": stats.sources_opened,
+                "fallback_values": stats.fallback_values,
+            });
+            console::note(&counters.to_string());
+        }
+    }
+}
+
+/// Flags of every command that may write.
+#[derive(Args)]
+pub struct Writing {
+    #[command(flatten)]
+    pub work: Work,
+    /// Don't wait for the disk: faster, but a power cut may lose or damage what was written
+    #[arg(long, help_heading = "Execution")]
+    pub no_sync: bool,
+}
+
+impl Writing {
+    pub fn session(&self) -> SessionBuilder {
+        self.work.session().sync(!self.no_sync)
+    }
+}
+
+/// Flags that settle what the readers of files would otherwise detect.
+#[derive(Args)]
+#[command(next_help_heading = "Input files")]
+pub struct Input {
+    /// parquet, csv, jsonl or arrow [default: by the file's extension]
+    #[arg(long, value_name = "FORMAT")]
+    input_format: Option<FileFormat>,
+    /// The character between CSV fields, or 'tab'
+    #[arg(long, value_name = "CHAR", value_parser = values::delimiter)]
+    delimiter: Option<u8>,
+    /// The text encoding, such as utf-16le or windows-1252
+    #[arg(long, value_name = "LABEL")]
+    encoding: Option<String>,
+    /// Rows to skip at the top of a CSV file
+    #[arg(long, value_name = "N")]
+    skip_rows: Option<usize>,
+    /// The first CSV row names the columns
+    #[arg(long, conflicts_with = "no_header")]
+    header: bool,
+    /// The first CSV row is data
+    #[arg(long)]
+    no_header: bool,
+    /// How dates are spelled, such as %d/%m/%Y
+    #[arg(long, value_name = "STRFTIME")]
+    date_format: Option<String>,
+    /// The decimal mark in numbers: '.' or ','
+    #[arg(long, value_name = "CHAR", value_parser = values::decimal_separator)]
+    decimal_separator: Option<char>,
+    /// The text that stands for NULL
+    #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
+    null: Option<String>,
+    /// The type of one column, such as zip=text (repeatable)
+    #[arg(long = "type", value_name = "COL=TYPE", value_parser = values::column_type)]
+    types: Vec<(String, String)>,
+}
+
+impl Input {
+    pub fn options(&self) -> ReadOptions {
+        let mut options = apply(ReadOptions::default(), self.input_format, ReadOptions::format);
+        options = apply(options, self.delimiter, ReadOptions::delimiter);
+        options = apply(options, self.encoding.as_deref(), ReadOptions::encoding);
+        options = apply(options, self.skip_rows, ReadOptions::skip_rows);
+        options = apply(options, (self.header || self.no_header).then_some(self.header), ReadOptions::header);
+        options = apply(options, self.date_format.as_deref(), ReadOptions::date_format);
+        options = apply(options, self.decimal_separator, ReadOptions::decimal_separator);
+        options = apply(options, self.null.as_deref(), ReadOptions::null);
+        self.types.iter().fold(options, |options, (column, name)| options.column_type(column, name))
+    }
+
+    /// The SOURCE arguments of a command, where `-` is standard input.
+    pub fn source(&self, paths: &[String]) -> Result<Source> {
+        if paths.iter().all(|path| path != "-") {
+            Ok(Source::paths(paths))
+        } else if paths.len() > 1 {
+            Err(Failure::Usage("standard input ('-') must be the only source".into()))
+        } else if self.input_format.is_none() {
+            Err(Failure::Usage("reading standard input needs --input-format: parquet, csv, jsonl or arrow".into()))
+        } else {
+            Ok(Source::reader(io::stdin()))
+        }
+    }
+}
+
+/// Calls a builder's method if its flag was given, so that defaults live in the library alone.
+pub fn apply<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
+    match value {
+        Some(value) => set(builder, value),
+        None => builder,
+    }
+}
+
+/// Makes one call to the library, under a progress bar and open to Ctrl-C.
+pub fn perform<T>(session: SessionBuilder, call: impl FnOnce(&Session) -> pennon::Result<T>) -> Result<T> {
+    let bar = ProgressBar::no_length();
+    let drawn = bar.clone();
+    let session = session.on_progress(move |progress| console::draw_progress(&drawn, progress)).build()?;
+    let outcome = signals::interruptible(session, |session| Ok(call(session)?));
+    bar.finish_and_clear();
+    outcome
+}

@@ -1,0 +1,77 @@
+//! The `pennon` command: a thin front on the `pennon` crate. Internal to Pennon.
+
+mod commands;
+mod console;
+mod failure;
+mod flags;
+mod render;
+mod signals;
+mod sql;
+mod values;
+
+use std::ffi::OsString;
+use std::panic;
+
+use clap::Parser;
+
+use crate::commands::Command;
+use crate::failure::{Failure, Result};
+
+const EXAMPLES: &str = "\
+Examples:
+  pennon import events.parquet events.lance --key id
+  pennon sql \"SELECT kind, count(*) FROM 'events.lance' GROUP BY kind\"
+  pennon merge changes.csv events.lance
+
+Exit status: 0 done, 1 failed, 2 wrong usage, 130 interrupted.";
+
+/// Fast SQL on Lance datasets
+#[derive(Parser)]
+#[command(name = "pennon", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+/// Runs a command line, whose first word is the program's name, and returns its exit status.
+///
+/// This takes over the process's signals and panic hook, and exits by itself for help and for wrong usage.
+pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = Cli::parse_from(arguments).command;
+    // The library turns its dependencies' panics on damaged files into errors, which are reported once, below.
+    panic::set_hook(Box::new(|_| {}));
+    failure::catch_panic(|| run(command)).inspect_err(Failure::report).err().map_or(0, |failure| failure.status())
+}
+
+fn run(command: Command) -> Result<()> {
+    signals::install().map_err(|error| Failure::io("cannot handle signals", error))?;
+    // Ctrl-C also ends the other programs of a pipeline, so a failure that follows it is only a symptom.
+    command.run().or_else(|failure| signals::check().and(Err(failure)))
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+    use clap::error::ErrorKind;
+
+    use super::*;
+
+    fn refusal(line: &str) -> Option<ErrorKind> {
+        Cli::try_parse_from(line.split(' ')).err().map(|error| error.kind())
+    }
+
+    #[test]
+    fn every_command_that_does_work_takes_the_common_flags() {
+        Cli::command().debug_assert();
+        for command in ["sql", "import a b d", "merge a d", "compact d", "analyze d", "check d", "vacuum d"] {
+            assert_eq!(refusal(&format!("pennon {command} --threads 2 --memory-limit 1GB --stats")), None);
+        }
+    }
+
+    #[test]
+    fn wrong_usage_is_refused() {
+        assert_eq!(refusal("pennon sql --threads 0"), Some(ErrorKind::ValueValidation));
+        assert_eq!(refusal("pennon sql query -f file"), Some(ErrorKind::ArgumentConflict));
+        assert_eq!(refusal("pennon import d"), Some(ErrorKind::MissingRequiredArgument));
+    }
+}

@@ -1,0 +1,84 @@
+//! Where results go: a stream, or a file that appears whole or not at all.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io;
+use std::os::fd::AsFd;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempPath;
+
+use crate::signals;
+
+/// Names for a descriptor that is already open. Even if it leads to a regular file, that must not be replaced.
+const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
+
+/// A temporary file that takes its target's place on [`Staged::commit`], and is removed if dropped.
+pub struct Staged {
+    temporary: TempPath,
+    target: PathBuf,
+}
+
+impl Staged {
+    pub fn commit(self) -> io::Result<()> {
+        Ok(self.temporary.persist(self.target)?)
+    }
+}
+
+/// Standard output without its buffer, which would flush at every line.
+pub fn standard_output() -> io::Result<File> {
+    Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
+}
+
+pub fn create(path: &Path) -> io::Result<(File, Option<Staged>)> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|found| !found.is_file()) || DESCRIPTORS.iter().any(|name| path.starts_with(name))
+    {
+        return Ok((OpenOptions::new().append(true).open(path)?, None));
+    }
+    // A symbolic link stays, and the file that it points to is replaced.
+    let target = if existing.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
+    let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?.canonicalize()?;
+    let before_umask = Permissions::from_mode(0o666);
+    let (file, temporary) =
+        tempfile::Builder::new().prefix(".pennon-").permissions(before_umask).tempfile_in(folder)?.into_parts();
+    signals::remove_on_exit(&temporary);
+    if let Some(replaced) = existing {
+        file.set_permissions(replaced.permissions())?;
+    }
+    Ok((file, Some(Staged { temporary, target })))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use super::*;
+
+    #[test]
+    fn a_file_is_replaced_only_on_commit_and_keeps_its_links_and_permissions() -> io::Result<()> {
+        let folder = tempfile::tempdir()?;
+        let (real, link) = (folder.path().join("real.csv"), folder.path().join("link.csv"));
+        fs::write(&real, "old")?;
+        fs::set_permissions(&real, Permissions::from_mode(0o640))?;
+        std::os::unix::fs::symlink(&real, &link)?;
+
+        create(&link)?.0.write_all(b"abandoned")?;
+        assert_eq!(fs::read_dir(&folder)?.count(), 2);
+
+        let (mut file, staged) = create(&link)?;
+        file.write_all(b"new")?;
+        assert_eq!(fs::read_to_string(&real)?, "old");
+        staged.expect("a regular file is staged").commit()?;
+        assert_eq!(fs::read_to_string(&real)?, "new");
+        assert_eq!(fs::metadata(&real)?.permissions().mode() & 0o777, 0o640);
+        assert!(link.is_symlink());
+        Ok(())
+    }
+
+    #[test]
+    fn a_device_is_written_in_place() -> io::Result<()> {
+        assert!(create(Path::new("/dev/null"))?.1.is_none());
+        Ok(())
+    }
+}

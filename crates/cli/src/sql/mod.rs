@@ -1,0 +1,127 @@
+//! `sql`: statements from an argument, a file, standard input or a shell.
+
+mod destination;
+mod printer;
+mod script;
+mod shell;
+
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use pennon::Session;
+
+use self::printer::{Format, Printer};
+use crate::failure::{Failure, Result};
+use crate::flags::{Input, Work, Writing};
+use crate::{console, signals, values};
+
+const EXAMPLES: &str = "\
+Examples:
+  pennon sql \"SELECT * FROM 'events.lance' ORDER BY score DESC LIMIT 10\"
+  pennon sql -t e=events.lance \"SELECT * FROM e WHERE kind = 'click'\" -o clicks.parquet
+  pennon sql --dir warehouse -f report.sql --format markdown";
+
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Sql {
+    /// Statements separated by ';' [default: standard input, or a shell on a terminal]
+    sql: Option<String>,
+    /// Read the statements from a file
+    #[arg(short, long, conflicts_with = "sql")]
+    file: Option<PathBuf>,
+    /// Name a dataset or a file as a table (repeatable)
+    #[arg(short, long = "table", value_name = "NAME=PATH", value_parser = values::named_path)]
+    tables: Vec<(String, String)>,
+    /// Name every NAME.lance in a folder
+    #[arg(long)]
+    dir: Option<PathBuf>,
+    /// How to write results [default: by the extension of --output, or else table]
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// Write results to a file, which appears only if every statement succeeds
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl Sql {
+    pub fn run(self) -> Result<()> {
+        let script = self.script()?;
+        let mut printer = Printer::open(self.output.as_deref(), self.format)?;
+        let session = self.writing.session().read_options(self.input.options()).build()?;
+        signals::interruptible(session, |session| {
+            self.register_tables(session)?;
+            let mut run = |script: &str| run_script(session, script, &mut printer, &self.writing.work);
+            match &script {
+                Some(script) => run(script),
+                None => shell::run(session, run),
+            }
+        })?;
+        printer.finish(!self.writing.no_sync)
+    }
+
+    /// None calls for the shell.
+    fn script(&self) -> Result<Option<String>> {
+        match (&self.sql, &self.file) {
+            (Some(sql), _) => Ok(Some(sql.clone())),
+            (_, Some(file)) if file != Path::new("-") => script::from_file(file).map(Some),
+            (_, None) if io::stdin().is_terminal() => match self.output {
+                Some(_) => Err(Failure::Usage("--output needs SQL as an argument, from --file or from a pipe".into())),
+                None => Ok(None),
+            },
+            _ => script::read(io::stdin(), "standard input").map(Some),
+        }
+    }
+
+    fn register_tables(&self, session: &Session) -> Result<()> {
+        let mut named = HashSet::new();
+        for (name, path) in &self.tables {
+            if !named.insert(name) {
+                return Err(Failure::Usage(format!("the table {name} is named twice")));
+            }
+            session.register(name, path)?;
+        }
+        let Some(dir) = &self.dir else { return Ok(()) };
+        let datasets =
+            datasets_in(dir).map_err(|error| Failure::io(format!("cannot list {}", dir.display()), error))?;
+        for (name, path) in datasets.iter().filter(|(name, _)| !named.contains(name)) {
+            // One unreadable dataset must not put its neighbours out of reach.
+            if let Err(error) = session.register(name, path) {
+                signals::check()?;
+                console::note(&format!("warning: leaving out the table {name}: {error}"));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The name and path of every `NAME.lance`.
+fn datasets_in(dir: &Path) -> io::Result<Vec<(String, String)>> {
+    let mut datasets = Vec::new();
+    for entry in fs::read_dir(dir)? {
+        let entry = entry?;
+        if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".lance") {
+            datasets.push((name.into(), entry.path().to_string_lossy().into()));
+        }
+    }
+    datasets.sort();
+    Ok(datasets)
+}
+
+/// Runs statements in order, up to the first that fails.
+fn run_script(session: &Session, script: &str, printer: &mut Printer, work: &Work) -> Result<()> {
+    for statement in pennon::split_statements(script)? {
+        signals::check()?;
+        let mut rows = session.sql(statement)?;
+        let schema = rows.schema();
+        printer.print(schema, rows.by_ref().map(|batch| signals::check().and(batch.map_err(Failure::from))))?;
+        work.report(rows.stats());
+    }
+    Ok(())
+}

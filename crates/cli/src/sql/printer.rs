@@ -1,0 +1,141 @@
+//! Writing each statement's result in the chosen format.
+
+use std::fs::File;
+use std::io::{BufWriter, IsTerminal, Write};
+use std::path::Path;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use clap::ValueEnum;
+use pennon_files::{FileFormat, Output};
+use terminal_size::terminal_size_of;
+
+use super::destination::{self, Staged};
+use crate::failure::{Failure, Result};
+use crate::{render, signals};
+
+const USUAL_TERMINAL_WIDTH: u16 = 80;
+const BUFFER_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Format {
+    Table,
+    Csv,
+    Jsonl,
+    Markdown,
+    Arrow,
+    Parquet,
+}
+
+impl Format {
+    fn of_path(path: &Path) -> Result<Self> {
+        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let refuse = |advice| Err(Failure::Usage(format!("--output can't write .{extension}: {advice}")));
+        match (extension.as_str(), FileFormat::of_path(path)) {
+            ("lance", _) => refuse("use COPY (SELECT ...) TO 'NAME.lance'"),
+            ("tsv", _) => refuse("name the file .csv, or pass --format"),
+            ("md" | "markdown", _) => Ok(Self::Markdown),
+            (_, Some(FileFormat::Csv)) => Ok(Self::Csv),
+            (_, Some(FileFormat::JsonLines)) => Ok(Self::Jsonl),
+            (_, Some(FileFormat::Arrow)) => Ok(Self::Arrow),
+            (_, Some(FileFormat::Parquet)) => Ok(Self::Parquet),
+            _ => Ok(Self::Table),
+        }
+    }
+
+    /// A binary file has one schema, so it holds exactly one result.
+    fn is_binary(self) -> bool {
+        matches!(self, Self::Arrow | Self::Parquet)
+    }
+}
+
+pub struct Printer {
+    out: BufWriter<File>,
+    staged: Option<Staged>,
+    format: Format,
+    has_printed: bool,
+}
+
+impl Printer {
+    pub fn open(path: Option<&Path>, format: Option<Format>) -> Result<Self> {
+        let format = format.map_or_else(|| path.map_or(Ok(Format::Table), Format::of_path), Ok)?;
+        let (file, staged) = match path.filter(|path| *path != Path::new("-")) {
+            Some(path) => destination::create(path)
+                .map_err(|error| Failure::io(format!("cannot write {}", path.display()), error))?,
+            None => (destination::standard_output()?, None),
+        };
+        if format.is_binary() && file.is_terminal() {
+            return Err(Failure::Usage("Arrow and Parquet can't go to a terminal: pass -o FILE, or use a pipe".into()));
+        }
+        Ok(Self { out: BufWriter::with_capacity(BUFFER_BYTES, file), staged, format, has_printed: false })
+    }
+
+    pub fn print(&mut self, schema: SchemaRef, mut batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+        if schema.fields().is_empty() {
+            return batches.try_for_each(|batch| batch.map(drop));
+        }
+        // A query that fails before its first row leaves no header behind.
+        let first = batches.next().transpose()?;
+        let written = self.write(schema, first.map(Ok).into_iter().chain(batches));
+        self.has_printed = true;
+        let flushed = self.out.flush();
+        written.and(flushed.map_err(Failure::from))
+    }
+
+    /// Puts an output file in place. Without this call, none appears.
+    pub fn finish(self, sync: bool) -> Result<()> {
+        let Some(staged) = self.staged else { return Ok(()) };
+        if self.format.is_binary() && !self.has_printed {
+            return Err(Failure::Failed("no statement gave a result to write".into()));
+        }
+        if sync {
+            self.out.get_ref().sync_all()?;
+        }
+        signals::check()?;
+        Ok(staged.commit()?)
+    }
+
+    fn write(&mut self, schema: SchemaRef, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+        if self.has_printed && self.format.is_binary() {
+            let message = "Arrow and Parquet output holds one result, but a second statement gave one: \
+                           run it separately, or write each result with COPY ... TO";
+            return Err(Failure::Failed(message.into()));
+        }
+        let terminal_width = self.terminal_width();
+        let out = &mut self.out;
+        if self.has_printed && matches!(self.format, Format::Table | Format::Markdown) {
+            writeln!(out)?;
+        }
+        let file_format = match self.format {
+            Format::Table => return render::table(out, &schema, batches, terminal_width),
+            Format::Markdown => return render::markdown(out, &schema, batches),
+            Format::Csv => FileFormat::Csv,
+            Format::Jsonl => FileFormat::JsonLines,
+            Format::Arrow => FileFormat::Arrow,
+            Format::Parquet => FileFormat::Parquet,
+        };
+        let mut output = Output::new(file_format, out, schema)?;
+        for batch in batches {
+            output.write(&batch?)?;
+        }
+        Ok(output.finish()?)
+    }
+
+    /// Asked anew for each result, since the shell's window may be resized.
+    fn terminal_width(&self) -> Option<usize> {
+        let file = self.out.get_ref();
+        file.is_terminal().then(|| terminal_size_of(file).map_or(USUAL_TERMINAL_WIDTH, |(width, _)| width.0).into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_format_follows_the_extension() {
+        let format = |name| Format::of_path(Path::new(name));
+        assert_eq!(["a.csv", "a.MD", "a.txt"].map(format), [Format::Csv, Format::Markdown, Format::Table].map(Ok));
+        assert!(matches!(format("a.lance"), Err(Failure::Usage(_))));
+    }
+}
