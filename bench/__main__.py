@@ -99,10 +99,11 @@ def setting_of(config: Config) -> dict[str, str]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     ours = process.run((config.pennon, "--version"), config.threads).stdout.decode()
     theirs = [f"{name} {version(name)}" for name in ("pylance", "duckdb", "polars")]
+    processor = model[1] if model else platform.machine()
     return {
         "Scale": f"{config.scale:g}",
         "Threads": str(config.threads),
-        "Machine": f"{process.cores()} cores, {model[1] if model else platform.machine()}",
+        "Machine": f"{process.cores()} cores, {processor}",
         "Versions": ", ".join([ours.strip(), *theirs]),
     }
 

@@ -12,7 +12,7 @@ from bench.process import progress
 
 
 def cached(path: Path, build: Callable[[Path], object]) -> Path:
-    """Return `path`, having `build` make it under another name first if it is missing."""
+    """Return `path`. If it is missing, `build` makes it under another name first."""
     if path.exists():
         return path
     path.parent.mkdir(parents=True, exist_ok=True)

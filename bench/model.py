@@ -49,7 +49,7 @@ class Model:
         return Query.expecting("lookup", sql, self.middle_row(), ordered=True)
 
     def page(self, name: str, offset: int) -> Query:
-        """Engines order the tiers differently, so any full page of live rows is right."""
+        """Engines order the tiers differently: any full page of live rows is right."""
 
         def check(what: str, page: pa.Table) -> None:
             if len(page) != PAGE_ROWS:

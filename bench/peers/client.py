@@ -24,7 +24,8 @@ class Peer:
 
     def call(self, method: str, answer_to: Path | None = None, **args: object) -> float:
         """Have the engine run one of its methods, and return the seconds it took."""
-        assert self.child.stdin and self.child.stdout
+        assert self.child.stdin
+        assert self.child.stdout
         request = {"method": method, "answer_to": answer_to, "args": args}
         print(json.dumps(request, default=str), file=self.child.stdin, flush=True)
         reply = self.child.stdout.readline()

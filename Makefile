@@ -1,0 +1,37 @@
+# Needs Rust, a C compiler and Python 3.11 or later. Each target sets up the rest.
+
+PYTHON ?= python3
+TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+
+.PHONY: build test lint bench
+
+build:
+	cargo build --release --locked
+
+test: .venv/tests/ready .venv/lance14/ready
+	cargo test --workspace --locked
+	cargo build --workspace --locked
+	PENNON="$(TARGET)/debug/pennon" LANCE14_PYTHON="$(CURDIR)/.venv/lance14/bin/python" \
+		.venv/tests/bin/python -m pytest tests $(PYTEST_FLAGS)
+
+lint: .venv/tests/ready
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	.venv/tests/bin/ruff check .
+	.venv/tests/bin/ruff format --check .
+	.venv/tests/bin/python -m mypy
+
+bench: build .venv/bench/ready .venv/official/ready
+	.venv/bench/bin/python -m bench --pennon "$(TARGET)/release/pennon" \
+		--official-python .venv/official/bin/python $(BENCH_FLAGS)
+
+# Each virtual environment is made anew when one of its requirement files changes.
+.venv/tests/ready: tests/requirements.txt bench/requirements.txt
+.venv/lance14/ready: tests/requirements-lance14.txt
+.venv/bench/ready: bench/requirements.txt
+.venv/official/ready: bench/requirements-official.txt
+
+.venv/%/ready:
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check $(addprefix -r ,$^)
+	touch $@
