@@ -1,0 +1,224 @@
+//! What a CSV column's cells say about its type and spelling.
+//!
+//! Every way to read the column is tried at once, and each drops out at its first failure.
+
+use arrow::datatypes::{DataType, Field, TimeUnit};
+
+use crate::error::{Error, Result, excerpt};
+use crate::text::number::{Extent, Mark, Number, is_special};
+use crate::text::time::{Moment, Order, Span, clock};
+use crate::text::{Cells, Settings, Spelling, is_missing, parse_bool};
+
+/// Two ways to read the same cells, such as day first and month first.
+struct Rivals<K, T> {
+    readings: [Reading<K, T>; 2],
+    /// The line and text of the first cell that they both accept, with different results.
+    disputed: Option<(u64, String)>,
+}
+
+struct Reading<K, T> {
+    key: K,
+    summary: T,
+    /// The line of the first cell that it can't read.
+    failed: Option<u64>,
+}
+
+impl<K: Copy + PartialEq, T: Default> Rivals<K, T> {
+    /// If one is `chosen`, the other is out from the start.
+    fn new(keys: [K; 2], chosen: Option<K>) -> Self {
+        let failed = |key| chosen.filter(|chosen| *chosen != key).map(|_| 0);
+        let readings = keys.map(|key| Reading { key, summary: T::default(), failed: failed(key) });
+        Self { readings, disputed: None }
+    }
+
+    fn add<V: PartialEq>(&mut self, line: u64, text: &str, read: impl Fn(K, &mut T) -> Option<V>) {
+        let results = self.readings.each_mut().map(|reading| {
+            let result = reading.failed.is_none().then(|| read(reading.key, &mut reading.summary))?;
+            reading.failed = result.is_none().then_some(line);
+            result
+        });
+        if let ([Some(a), Some(b)], None) = (&results, &self.disputed)
+            && a != b
+        {
+            self.disputed = Some((line, text.to_owned()));
+        }
+    }
+
+    /// The one reading that takes every cell.
+    fn proven(&self) -> Option<K> {
+        match &self.readings {
+            [a, b] if a.failed.is_some() == b.failed.is_some() => None,
+            [a, b] => Some(if a.failed.is_none() { a.key } else { b.key }),
+        }
+    }
+
+    /// The reading that got furthest, so that an error names the cell that is really at fault.
+    /// A tie goes to `preferred`; without one, it is an error if it matters.
+    fn winner(&self, preferred: Option<K>) -> std::result::Result<&Reading<K, T>, &(u64, String)> {
+        let [a, b] = &self.readings;
+        let reach = |reading: &Reading<K, T>| reading.failed.unwrap_or(u64::MAX);
+        match (&self.disputed, preferred) {
+            (Some(cell), None) if a.failed.is_none() && b.failed.is_none() => Err(cell),
+            _ if reach(a) == reach(b) && preferred == Some(b.key) => Ok(b),
+            _ => Ok(if reach(a) >= reach(b) { a } else { b }),
+        }
+    }
+}
+
+struct Column {
+    name: String,
+    declared: Option<Field>,
+    has_values: bool,
+    has_missing_words: bool,
+    has_comma: bool,
+    all_booleans: bool,
+    all_times: bool,
+    all_in_date_format: bool,
+    numbers: Rivals<Mark, Extent>,
+    dates: Rivals<Order, Span>,
+}
+
+/// The evidence for all the columns of a file.
+pub(super) struct Evidence {
+    columns: Vec<Column>,
+    settings: Settings,
+    delimiter: u8,
+}
+
+impl Evidence {
+    pub fn new(names: &[String], delimiter: u8, settings: &Settings) -> Self {
+        let order = settings.date_format.as_ref().and_then(|format| format.order());
+        let column = |name: &String| Column {
+            name: name.clone(),
+            declared: settings.declared(name),
+            has_values: false,
+            has_missing_words: false,
+            has_comma: false,
+            all_booleans: true,
+            all_times: true,
+            all_in_date_format: settings.date_format.is_some(),
+            numbers: Rivals::new([Mark::Point, Mark::Comma], settings.mark),
+            dates: Rivals::new([Order::DayFirst, Order::MonthFirst], order),
+        };
+        Self { columns: names.iter().map(column).collect(), settings: settings.clone(), delimiter }
+    }
+
+    pub fn add(&mut self, cells: &Cells) {
+        for (index, column) in self.columns.iter_mut().enumerate() {
+            for (cell, line) in cells.column(index).zip(&cells.lines) {
+                column.add(*line, cell.unwrap_or_default().trim(), &self.settings);
+            }
+        }
+    }
+
+    /// Each column's field and spelling. One that is ambiguous follows the file's other columns.
+    pub fn conclude(&self, name: &str) -> Result<Vec<(Field, Spelling)>> {
+        let columns = || self.columns.iter().filter(|column| column.may_be_typed());
+        let marks = || columns().filter_map(|column| column.numbers.proven().filter(|_| column.has_fractions()));
+        let order = unanimous(columns().filter_map(|column| column.dates.proven()));
+        let conclude = |column: &Column| {
+            // Semicolons are the sign of a locale where 1.234 may be over a thousand.
+            let usual = (self.delimiter != b';' && !column.has_comma).then_some(Mark::Point);
+            let mark = self.settings.mark.or_else(|| unanimous(marks())).or(usual);
+            column.conclude(name, mark, order, &self.settings)
+        };
+        self.columns.iter().map(conclude).collect()
+    }
+}
+
+fn unanimous<T: PartialEq>(mut votes: impl Iterator<Item = T>) -> Option<T> {
+    let first = votes.next()?;
+    votes.all(|vote| vote == first).then_some(first)
+}
+
+impl Column {
+    fn add(&mut self, line: u64, text: &str, settings: &Settings) {
+        if text.is_empty() {
+            return;
+        } else if settings.options.null.is_none() && is_missing(text) {
+            self.has_missing_words = true;
+            return;
+        }
+        self.has_values = true;
+        self.all_booleans = self.all_booleans && parse_bool(text).is_some();
+        self.all_times = self.all_times && is_time(text);
+        let format = settings.date_format.as_deref();
+        self.all_in_date_format = self.all_in_date_format && format.and_then(|f| f.parse(text)).is_some();
+        if self.numbers.readings.iter().any(|reading| reading.failed.is_none()) {
+            self.has_comma = self.has_comma || text.contains(',');
+        }
+        let declared = self.declared.is_some();
+        self.numbers.add(line, text, |mark, extent| {
+            if is_special(text) {
+                extent.add_special();
+                return Some(false);
+            }
+            let number = Number::parse(text, mark).filter(|number| declared || !number.is_code)?;
+            extent.add(&number);
+            Some(number.has_fraction())
+        });
+        self.dates
+            .add(line, text, |order, span| Moment::parse(text, Some(order), format).inspect(|moment| span.add(moment)));
+    }
+
+    fn may_be_typed(&self) -> bool {
+        self.declared.as_ref().is_none_or(|field| field.data_type().is_primitive())
+    }
+
+    fn has_fractions(&self) -> bool {
+        let mut readings = self.numbers.readings.iter();
+        readings.any(|reading| reading.failed.is_none() && reading.summary.has_fractions())
+    }
+
+    fn conclude(
+        &self,
+        name: &str,
+        mark: Option<Mark>,
+        order: Option<Order>,
+        settings: &Settings,
+    ) -> Result<(Field, Spelling)> {
+        let declared = self.declared.as_ref().map(Field::data_type);
+        let ambiguous = |(line, text): &(u64, String), doubt: &str| {
+            Error::at_cell(name, *line, &self.name, format_args!("{} {doubt}", excerpt(text)))
+        };
+        let numbers = match declared {
+            Some(data_type) if !data_type.is_numeric() => None,
+            _ => Some(self.numbers.winner(mark).map_err(|cell| ambiguous(cell, AMBIGUOUS_NUMBER))?),
+        };
+        let dates = match declared {
+            Some(data_type) if !data_type.is_temporal() => None,
+            _ => Some(self.dates.winner(order).map_err(|cell| ambiguous(cell, AMBIGUOUS_DATE))?),
+        };
+        let spelling = Spelling {
+            mark: numbers.map(|reading| reading.key).unwrap_or_default(),
+            order: dates.map(|reading| reading.key),
+            date_format: settings.date_format.clone(),
+            missing_words: settings.options.null.is_none(),
+        };
+        // Where points are the custom, 192.168.100.200 is no number.
+        let plausible = |key| key == Mark::Point || self.has_comma || mark != Some(Mark::Point);
+        let numbers = numbers.filter(|reading| reading.failed.is_none() && plausible(reading.key));
+        let inferred = match (numbers, dates.filter(|reading| reading.failed.is_none())) {
+            _ if !self.has_values && self.has_missing_words => DataType::Utf8,
+            _ if !self.has_values => DataType::Null,
+            _ if self.all_booleans => DataType::Boolean,
+            _ if self.all_times => DataType::Time64(TimeUnit::Microsecond),
+            (Some(numbers), _) if !self.all_in_date_format => numbers.summary.data_type(),
+            (_, Some(dates)) => dates.summary.data_type(),
+            _ => DataType::Utf8,
+        };
+        let field = self.declared.clone().map(|field| field.with_name(&self.name));
+        Ok((field.unwrap_or_else(|| Field::new(&self.name, inferred, true)), spelling))
+    }
+}
+
+const AMBIGUOUS_NUMBER: &str = "could have a decimal mark or a thousands separator; \
+                                give --decimal-separator '.' or --decimal-separator ','";
+const AMBIGUOUS_DATE: &str = "could have the day or the month first; \
+                              give --date-format '%d/%m/%Y' or --date-format '%m/%d/%Y'";
+
+/// Requires seconds, since 12:30 could as well be a score or minutes and seconds.
+fn is_time(text: &str) -> bool {
+    let exact = |time: chrono::NaiveTime| chrono::Timelike::nanosecond(&time).is_multiple_of(1000);
+    clock(text).is_some_and(|(time, rest)| rest.is_empty() && exact(time)) && text.matches(':').count() == 2
+}

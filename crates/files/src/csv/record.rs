@@ -1,0 +1,98 @@
+//! Splitting one row of CSV into its fields.
+//!
+//! The `csv` crate can't do this job: it hides whether a field was quoted, which is what tells
+//! NULL from the empty string and padding from content.
+
+use crate::text::{MAX_COLUMNS, Step};
+
+#[derive(Default)]
+pub(super) struct Record {
+    text: String,
+    /// Where each field ends in `text`, and whether it was quoted.
+    ends: Vec<(usize, bool)>,
+}
+
+impl Record {
+    /// Replaces this record with the one that `text` starts with. `ended` says that no more follows.
+    pub fn parse(&mut self, text: &str, delimiter: u8, ended: bool) -> Step {
+        self.text.clear();
+        self.ends.clear();
+        let bytes = text.as_bytes();
+        let mut at = 0;
+        loop {
+            if self.ends.len() == MAX_COLUMNS {
+                return Err(format!("this row has more than the limit of {MAX_COLUMNS} columns"));
+            }
+            let Some(length) = self.field(&text[at..], delimiter, ended)? else {
+                return Ok(None);
+            };
+            at += length;
+            match bytes[at..] {
+                [] => return Ok(ended.then_some(at)),
+                [b'\r', b'\n', ..] => return Ok(Some(at + 2)),
+                [b'\r' | b'\n', ..] => return Ok(Some(at + 1)),
+                _ => at += 1,
+            }
+        }
+    }
+
+    /// Adds one field, and measures it up to the delimiter or line end.
+    fn field(&mut self, text: &str, delimiter: u8, ended: bool) -> Step {
+        let bytes = text.as_bytes();
+        let is_end = |byte: &u8| *byte == delimiter || matches!(byte, b'\n' | b'\r');
+        let skip_padding = |from: usize| {
+            let is_padding = |byte: &&u8| matches!(byte, b' ' | b'\t') && **byte != delimiter;
+            from + bytes[from..].iter().take_while(is_padding).count()
+        };
+        let start = skip_padding(0);
+        if bytes.get(start) == Some(&b'"') {
+            let Some(length) = quoted_length(&text[start + 1..]) else {
+                return if ended { Err(UNCLOSED.to_owned()) } else { Ok(None) };
+            };
+            let content = &text[start + 1..][..length];
+            let end = skip_padding(start + length + 2);
+            if bytes.get(end).is_none_or(is_end) {
+                for (index, piece) in content.split("\"\"").enumerate() {
+                    self.text.extend([if index > 0 { "\"" } else { "" }, piece]);
+                }
+                self.ends.push((self.text.len(), true));
+                return Ok(Some(end));
+            } else if content.contains(['\n', '\r']) {
+                return Err(UNCLOSED.to_owned());
+            }
+            // Text follows the closing quote, as in `"Hello," she said`: the quotes are content.
+        }
+        let end = bytes.iter().position(is_end).unwrap_or(bytes.len());
+        self.text.push_str(text[start..end].trim_ascii_end());
+        self.ends.push((self.text.len(), false));
+        Ok(Some(end))
+    }
+
+    pub fn len(&self) -> usize {
+        self.ends.len()
+    }
+
+    /// Each field, or `None` for one that is empty and not quoted.
+    pub fn cells(&self) -> impl Iterator<Item = Option<&str>> {
+        let mut start = 0;
+        self.ends.iter().map(move |&(end, quoted)| {
+            let field = &self.text[std::mem::replace(&mut start, end)..end];
+            (quoted || !field.is_empty()).then_some(field)
+        })
+    }
+}
+
+const UNCLOSED: &str = "a quote that opens in this row is never closed; \
+                        a quote inside a quoted field must be doubled";
+
+/// The distance to the closing quote.
+fn quoted_length(text: &str) -> Option<usize> {
+    let mut at = 0;
+    loop {
+        at += text[at..].find('"')?;
+        if !text[at + 1..].starts_with('"') {
+            return Some(at);
+        }
+        at += 2;
+    }
+}

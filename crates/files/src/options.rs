@@ -1,0 +1,129 @@
+//! The file formats, and the overrides for what a reader would otherwise work out.
+
+use std::fmt;
+use std::path::Path;
+use std::str::FromStr;
+
+use crate::error::{Error, Result};
+
+/// A file format that can be read and written.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum FileFormat {
+    /// Apache Parquet.
+    Parquet,
+    /// Text with separated fields, whatever the separator.
+    Csv,
+    /// One JSON object a line. One JSON array of objects is read too.
+    JsonLines,
+    /// Arrow IPC. Both the file and the stream format are read.
+    Arrow,
+}
+
+impl FileFormat {
+    /// The format that the path's extension stands for, in any letter case.
+    pub fn of_path(path: &Path) -> Option<Self> {
+        path.extension()?.to_str()?.parse().ok()
+    }
+}
+
+impl FromStr for FileFormat {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name.to_ascii_lowercase().as_str() {
+            "parquet" | "pq" => Ok(Self::Parquet),
+            "csv" | "tsv" | "txt" => Ok(Self::Csv),
+            "jsonl" | "ndjson" | "json" => Ok(Self::JsonLines),
+            "arrow" | "arrows" | "feather" | "ipc" => Ok(Self::Arrow),
+            _ => Err(Error::Invalid(format!("unknown format {name:?}; use parquet, csv, jsonl or arrow"))),
+        }
+    }
+}
+
+impl fmt::Display for FileFormat {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Parquet => "parquet",
+            Self::Csv => "csv",
+            Self::JsonLines => "jsonl",
+            Self::Arrow => "arrow",
+        })
+    }
+}
+
+/// How to read input files. Whatever is not set here is worked out from each file.
+///
+/// A value that makes no sense is reported when a file that it applies to is opened.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct ReadOptions {
+    pub(crate) format: Option<FileFormat>,
+    pub(crate) delimiter: Option<u8>,
+    pub(crate) encoding: Option<String>,
+    pub(crate) skip_rows: Option<usize>,
+    pub(crate) header: Option<bool>,
+    pub(crate) date_format: Option<String>,
+    pub(crate) decimal_separator: Option<char>,
+    pub(crate) null: Option<String>,
+    pub(crate) column_types: Vec<(String, String)>,
+}
+
+impl ReadOptions {
+    /// The format, whatever the extension says. A reader has no extension and needs this.
+    pub fn format(mut self, format: FileFormat) -> Self {
+        self.format = Some(format);
+        self
+    }
+
+    /// The ASCII character between the fields of a CSV file.
+    pub fn delimiter(mut self, byte: u8) -> Self {
+        self.delimiter = Some(byte);
+        self
+    }
+
+    /// The text encoding, by its WHATWG label: `utf-8`, `utf-16le`, `windows-1252`, `shift_jis`.
+    pub fn encoding(mut self, label: &str) -> Self {
+        self.encoding = Some(label.to_owned());
+        self
+    }
+
+    /// How many lines, empty ones included, stand above the table in a CSV file.
+    pub fn skip_rows(mut self, lines: usize) -> Self {
+        self.skip_rows = Some(lines);
+        self
+    }
+
+    /// Whether the first row of a CSV table holds the column names.
+    pub fn header(mut self, present: bool) -> Self {
+        self.header = Some(present);
+        self
+    }
+
+    /// How dates are spelled, as a `strftime` pattern such as `%d/%m/%Y`. A time may follow them.
+    pub fn date_format(mut self, strftime: &str) -> Self {
+        self.date_format = Some(strftime.to_owned());
+        self
+    }
+
+    /// The mark before the fraction of a number in a CSV file: `.` or `,`.
+    pub fn decimal_separator(mut self, mark: char) -> Self {
+        self.decimal_separator = Some(mark);
+        self
+    }
+
+    /// Text that stands for NULL in a CSV file, as an empty field always does.
+    ///
+    /// With `""`, a row of empty fields is a row of NULLs instead of being skipped.
+    pub fn null(mut self, text: &str) -> Self {
+        self.null = Some(text.to_owned());
+        self
+    }
+
+    /// Reads a CSV or JSON column as the given type: `text`, `bigint`, `decimal(12,2)`,
+    /// `float[768]` and so on. Call it once for each column.
+    pub fn column_type(mut self, column: &str, type_name: &str) -> Self {
+        self.column_types.push((column.to_owned(), type_name.to_owned()));
+        self
+    }
+}

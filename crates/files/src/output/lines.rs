@@ -1,0 +1,74 @@
+//! Writing rows as lines of CSV or JSON.
+
+use std::io::Write;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema;
+
+use super::value::{Object, Values};
+use crate::error::Fallible;
+
+/// How much text is gathered for one write.
+const CHUNK_BYTES: usize = 64 << 10;
+
+pub(super) fn csv_header(schema: &Schema, sink: &mut impl Write) -> Fallible<()> {
+    let fields = schema.fields();
+    write_lines(usize::from(!fields.is_empty()), sink, |_, out| {
+        for (index, field) in fields.iter().enumerate() {
+            out.extend((index > 0).then_some(','));
+            let start = out.len();
+            out.push_str(field.name());
+            quote_from(start, fields.len() == 1, out);
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn csv_rows(batch: &RecordBatch, sink: &mut impl Write) -> Fallible<()> {
+    let columns = batch.columns().iter().map(|column| Values::new(column));
+    let columns = columns.collect::<Fallible<Vec<_>>>()?;
+    write_lines(batch.num_rows(), sink, |row, out| {
+        for (index, column) in columns.iter().enumerate() {
+            out.extend((index > 0).then_some(','));
+            if !column.is_null(row) {
+                let start = out.len();
+                column.write_plain(row, out)?;
+                quote_from(start, columns.len() == 1, out);
+            }
+        }
+        Ok(())
+    })
+}
+
+pub(super) fn json_rows(schema: &Schema, batch: &RecordBatch, sink: &mut impl Write) -> Fallible<()> {
+    let object = Object::new(schema.fields().iter().map(|field| field.name()), batch.columns())?;
+    write_lines(batch.num_rows(), sink, |row, out| object.write(row, out))
+}
+
+/// Quotes the field at the end of `out` if it would not be read back as it is. When it is `alone`
+/// in its row, no comma shows a reader that other separators are only text.
+fn quote_from(start: usize, alone: bool, out: &mut String) {
+    let field = &out[start..];
+    let is_special = |byte| match byte {
+        b',' | b'"' | b'\n' | b'\r' => true,
+        b';' | b'\t' | b'|' => alone,
+        _ => false,
+    };
+    if field.is_empty() || field.trim_ascii().len() < field.len() || field.bytes().any(is_special) {
+        let quoted = format!("\"{}\"", field.replace('"', "\"\""));
+        out.replace_range(start.., &quoted);
+    }
+}
+
+fn write_lines(rows: usize, sink: &mut impl Write, write: impl Fn(usize, &mut String) -> Fallible<()>) -> Fallible<()> {
+    let mut chunk = String::new();
+    for row in 0..rows {
+        write(row, &mut chunk)?;
+        chunk.push('\n');
+        if chunk.len() >= CHUNK_BYTES || row + 1 == rows {
+            sink.write_all(chunk.as_bytes())?;
+            chunk.clear();
+        }
+    }
+    Ok(())
+}

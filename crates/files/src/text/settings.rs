@@ -1,0 +1,85 @@
+//! The options for text files, checked once.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{Field, Fields, Schema};
+use encoding_rs::Encoding;
+
+use super::number::Mark;
+use super::time::DateFormat;
+use super::type_name::parse_type;
+use crate::error::{Error, Result};
+use crate::names;
+use crate::options::ReadOptions;
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub options: ReadOptions,
+    pub encoding: Option<&'static Encoding>,
+    pub mark: Option<Mark>,
+    pub date_format: Option<Arc<DateFormat>>,
+    /// The columns of the table that is being added to.
+    pub expected: Fields,
+    overrides: Fields,
+}
+
+impl Settings {
+    pub fn new(options: &ReadOptions, expected: Option<&Schema>) -> Result<Self> {
+        Self::check(options, expected).map_err(Error::Invalid)
+    }
+
+    fn check(options: &ReadOptions, expected: Option<&Schema>) -> std::result::Result<Self, String> {
+        if options.delimiter.is_some_and(|byte| !byte.is_ascii() || b"\"\r\n".contains(&byte)) {
+            return Err("--delimiter must be an ASCII character, and no quote or line end".into());
+        }
+        let encoding = options.encoding.as_ref().map(|label| {
+            Encoding::for_label_no_replacement(label.as_bytes())
+                .ok_or_else(|| format!("--encoding {label:?} is unknown; try utf-8, utf-16le or windows-1252"))
+        });
+        let mark = options.decimal_separator.map(|mark| match mark {
+            '.' => Ok(Mark::Point),
+            ',' => Ok(Mark::Comma),
+            _ => Err(format!("--decimal-separator must be '.' or ',', not {mark:?}")),
+        });
+        let overrides = options.column_types.iter().rev().map(|(column, name)| {
+            let data_type = parse_type(name).ok_or_else(|| {
+                format!(
+                    "--type {column}={name}: unknown type; try text, bigint, double, \
+                     decimal(18,2), boolean, date, timestamp or float[768]"
+                )
+            })?;
+            Ok(Field::new(column, data_type, true))
+        });
+        let date_format = options.date_format.as_deref().map(DateFormat::new).transpose()?;
+        Ok(Self {
+            options: options.clone(),
+            encoding: encoding.transpose()?,
+            mark: mark.transpose()?,
+            date_format: date_format.map(Arc::new),
+            expected: expected.map(|schema| schema.fields().clone()).unwrap_or_default(),
+            overrides: overrides.collect::<std::result::Result<_, String>>()?,
+        })
+    }
+
+    /// The field for a column whose type is given, by the table or by an override.
+    pub fn declared(&self, name: &str) -> Option<Field> {
+        let find = |fields: &Fields| Some(Field::clone(&fields[names::position(fields, name)?]));
+        let field = match (find(&self.expected), find(&self.overrides)) {
+            (Some(field), Some(chosen)) => field.with_data_type(chosen.data_type().clone()),
+            (None, Some(chosen)) => chosen.with_name(name),
+            (field, None) => field?,
+        };
+        Some(field.with_nullable(true))
+    }
+
+    /// A misspelled override would otherwise do nothing, unnoticed.
+    pub fn check_overrides(&self, name: &str, fields: &Fields) -> Result<()> {
+        let mut columns = self.overrides.iter().map(|field| field.name());
+        match columns.find(|column| names::position(fields, column).is_none()) {
+            Some(column) => {
+                Err(Error::in_file(name, format_args!("--type names the column \"{column}\", which it doesn't have")))
+            }
+            None => Ok(()),
+        }
+    }
+}
