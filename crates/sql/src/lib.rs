@@ -1,0 +1,23 @@
+//! Pennon's SQL dialect: everything that makes stock DataFusion give right answers. `docs/dialect.md` describes it.
+//!
+//! A statement goes through [`parse`], then [`plan`], then the rules that [`session_state`] installs.
+//!
+//! This crate is internal to Pennon. Its API may change in any release.
+
+mod bind;
+mod context;
+mod functions;
+mod growth;
+mod limits;
+mod message;
+mod planners;
+mod rules;
+mod session;
+mod syntax;
+
+pub use functions::CANONICAL;
+pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
+pub use message::message;
+pub use rules::checked;
+pub use session::{plan, session_state};
+pub use syntax::{is_complete, parse, split};

@@ -1,0 +1,76 @@
+//! `min` and `max` of canonical floats. DataFusion's grouped forms mishandle NaN and the infinities.
+
+use std::sync::Arc;
+
+use arrow::array::ArrowNativeTypeOp;
+use arrow::datatypes::{ArrowPrimitiveType, DataType, Float16Type, Float32Type, Float64Type};
+use datafusion::common::Result;
+use datafusion::logical_expr::function::AccumulatorArgs;
+use datafusion::logical_expr::utils::AggregateOrderSensitivity;
+use datafusion::logical_expr::{
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, ReversedUDAF, Signature,
+};
+
+use super::fold::Fold;
+
+/// Wraps DataFusion's `min` or `max`.
+pub(crate) fn float_extreme(stock: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    Arc::new(FloatExtreme(stock).into())
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+struct FloatExtreme(Arc<AggregateUDF>);
+
+impl FloatExtreme {
+    fn groups<T: ArrowPrimitiveType + Send>(&self) -> Box<dyn GroupsAccumulator> {
+        if self.name() == "max" {
+            let greater = |a: T::Native, b| Some(if a.is_lt(b) { b } else { a });
+            Fold::<T, _>::boxed(&T::DATA_TYPE, T::Native::MIN_TOTAL_ORDER, greater)
+        } else {
+            let lesser = |a: T::Native, b| Some(if a.is_gt(b) { b } else { a });
+            Fold::<T, _>::boxed(&T::DATA_TYPE, T::Native::MAX_TOTAL_ORDER, lesser)
+        }
+    }
+}
+
+impl AggregateUDFImpl for FloatExtreme {
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn signature(&self) -> &Signature {
+        self.0.signature()
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        self.0.coerce_types(types)
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        self.0.return_type(types)
+    }
+
+    fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        self.0.accumulator(args)
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(match args.return_type() {
+            DataType::Float16 => self.groups::<Float16Type>(),
+            DataType::Float32 => self.groups::<Float32Type>(),
+            _ => self.groups::<Float64Type>(),
+        })
+    }
+
+    fn reverse_expr(&self) -> ReversedUDAF {
+        ReversedUDAF::Identical
+    }
+
+    fn order_sensitivity(&self) -> AggregateOrderSensitivity {
+        AggregateOrderSensitivity::Insensitive
+    }
+}

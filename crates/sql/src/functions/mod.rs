@@ -1,0 +1,26 @@
+//! Functions that the dialect adds, or puts in place of DataFusion's.
+
+mod arithmetic;
+mod average;
+mod extreme;
+mod floats;
+mod fold;
+mod sum;
+mod total;
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+
+pub(crate) use arithmetic::checked_arithmetic;
+pub(crate) use extreme::float_extreme;
+pub use floats::CANONICAL;
+pub(crate) use floats::{canonical, round_half_even};
+
+pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
+    floats::all().into_iter().chain(arithmetic::all())
+}
+
+pub(crate) fn aggregates() -> [Arc<AggregateUDF>; 2] {
+    [Arc::new(sum::Sum::default().into()), Arc::new(average::Average::default().into())]
+}

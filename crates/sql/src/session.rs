@@ -1,0 +1,63 @@
+//! Puts the dialect together.
+
+use std::sync::Arc;
+
+use datafusion::common::format::ExplainFormat;
+use datafusion::common::{DataFusionError, Result};
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::prelude::SessionConfig;
+use datafusion::sql::parser::Statement;
+use datafusion::sql::planner::SqlToRel;
+
+use crate::context::Context;
+use crate::{bind, functions, growth, message, planners, rules};
+
+/// DataFusion's default features with the dialect's options, rules and functions.
+///
+/// The caller adds its catalog, table functions and physical optimizer rules. It must keep the query planner, which
+/// is what makes integer overflow an error.
+pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
+    let options = config.options_mut();
+    options.catalog.information_schema = true;
+    options.execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
+    options.explain.format = ExplainFormat::Indent;
+    options.sql_parser.default_null_ordering = "nulls_last".to_owned();
+    options.sql_parser.enable_ident_normalization = false;
+    options.sql_parser.enable_subquery_sort_elimination = false;
+    options.sql_parser.map_string_types_to_utf8view = false;
+    options.sql_parser.parse_float_as_decimal = true;
+
+    let mut builder = SessionStateBuilder::new()
+        .with_config(config)
+        .with_runtime_env(runtime)
+        .with_expr_planners(vec![Arc::new(planners::Expressions)])
+        .with_relation_planners(vec![Arc::new(planners::Relations)])
+        .with_default_features()
+        .with_analyzer_rules(rules::analyzer())
+        .with_optimizer_rules(rules::optimizer())
+        .with_query_planner(Arc::new(rules::CheckedPlanner));
+    builder.scalar_functions().get_or_insert_default().extend(functions::scalars());
+    builder.aggregate_functions().get_or_insert_default().extend(functions::aggregates());
+    builder
+}
+
+/// Plans a statement from [`parse`](crate::parse) against the state's catalog, asking it once for each table.
+///
+/// The plan is not yet analyzed, so take a result's types from the physical plan.
+pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    let context = Context::load(state, &mut statement).await?;
+    bind::bind(&context, &mut statement)?;
+    let plan = SqlToRel::new(&context).statement_to_plan(statement).map_err(shorten)?;
+    growth::check(&plan)?;
+    Ok(plan)
+}
+
+/// A schema error displays every column in scope.
+fn shorten(error: DataFusionError) -> DataFusionError {
+    match error.find_root() {
+        DataFusionError::SchemaError(..) => DataFusionError::Plan(message(&error)),
+        _ => error,
+    }
+}

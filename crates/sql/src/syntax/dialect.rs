@@ -1,0 +1,78 @@
+//! The grammar: the part of sqlparser's generic dialect that DataFusion can plan, with a bound on backtracking.
+
+use std::any::TypeId;
+use std::cell::Cell;
+
+use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+
+use super::script::is_word_part;
+
+/// After a syntax error the parser tries each enclosing `CAST(`, `CASE` or `NOT` again as a plain name, which takes
+/// time exponential in their depth. So it may start only so many expressions.
+#[derive(Debug)]
+pub(super) struct Grammar {
+    attempts_left: Cell<usize>,
+}
+
+impl Grammar {
+    pub fn for_tokens(count: usize) -> Self {
+        Self { attempts_left: Cell::new(20_000 + 4 * count) }
+    }
+
+    pub fn gave_up(&self) -> bool {
+        self.attempts_left.get() == 0
+    }
+}
+
+macro_rules! enable {
+    ($($feature:ident),* $(,)?) => { $(fn $feature(&self) -> bool { true })* };
+}
+
+impl Dialect for Grammar {
+    /// The parser enables some syntax by the dialect's type rather than by a method.
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<GenericDialect>()
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        c.is_alphabetic() || c == '_'
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        is_word_part(c)
+    }
+
+    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        self.attempts_left.set(self.attempts_left.get().saturating_sub(1));
+        self.gave_up().then_some(Err(ParserError::RecursionLimitExceeded))
+    }
+
+    enable!(
+        allow_extract_custom,
+        allow_extract_single_quotes,
+        support_map_literal_syntax,
+        supports_array_typedef_with_brackets,
+        supports_bitwise_shift_operators,
+        supports_comma_separated_trim,
+        supports_dictionary_syntax,
+        supports_filter_during_aggregation,
+        supports_from_first_select,
+        supports_group_by_expr,
+        supports_left_associative_joins_without_parens,
+        supports_limit_comma,
+        supports_named_fn_args_with_assignment_operator,
+        supports_nested_comments,
+        supports_parens_around_table_factor,
+        supports_projection_trailing_commas,
+        supports_select_wildcard_except,
+        supports_select_wildcard_exclude,
+        supports_select_wildcard_replace,
+        supports_string_escape_constant,
+        supports_struct_literal,
+        supports_unicode_string_literal,
+        supports_window_clause_named_window_reference,
+        supports_window_function_null_treatment_arg,
+    );
+}

@@ -1,0 +1,81 @@
+//! From text to a syntax tree of bounded size.
+
+mod dialect;
+mod script;
+mod shape;
+mod tokens;
+
+use std::ops::ControlFlow;
+
+use datafusion::common::{DataFusionError, Result, plan_err};
+use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::Tokenizer;
+
+use crate::limits;
+use dialect::Grammar;
+pub use script::{is_complete, split};
+
+/// Parses exactly one statement, and refuses one that is past a limit.
+pub fn parse(sql: &str) -> Result<Statement> {
+    limits::BYTES.check(sql.len())?;
+    let sql = script::without_byte_order_mark(sql);
+    let token_count = script::count_tokens(sql);
+    limits::TOKENS.check(token_count)?;
+
+    let grammar = Grammar::for_tokens(token_count);
+    let tokens = Tokenizer::new(&grammar, sql).tokenize_with_location().map_err(ParserError::from)?;
+    tokens::check(&tokens)?;
+
+    // A level of nesting takes the parser up to three calls: a table, its query and an expression.
+    let mut parser =
+        DFParserBuilder::new(tokens).with_dialect(&grammar).with_recursion_limit(4 * limits::NESTING.max).build()?;
+    let parsed = parser.parse_statements();
+    if grammar.gave_up() {
+        return plan_err!("syntax error inside a deeply nested expression");
+    }
+    let mut statements = parsed.map_err(name_nesting_limit)?;
+    match (statements.pop_front(), statements.len()) {
+        (Some(mut statement), 0) => shape::check(&mut statement).map(|()| statement),
+        (Some(_), others) => plan_err!("expected one SQL statement, but found {}", others + 1),
+        (None, _) => plan_err!("expected a SQL statement, but found none"),
+    }
+}
+
+fn name_nesting_limit(error: DataFusionError) -> DataFusionError {
+    match error.find_root() {
+        DataFusionError::SQL(cause, _) if **cause == ParserError::RecursionLimitExceeded => limits::NESTING.exceeded(),
+        _ => error,
+    }
+}
+
+/// What a visitor's method returns: it stops at the first error.
+pub(crate) type Flow = ControlFlow<DataFusionError>;
+
+pub(crate) fn flow(result: Result<()>) -> Flow {
+    result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+pub(crate) fn visit(node: &mut impl VisitMut, visitor: &mut impl VisitorMut<Break = DataFusionError>) -> Result<()> {
+    node.visit(visitor).break_value().map_or(Ok(()), Err)
+}
+
+pub(crate) fn visit_statement(
+    statement: &mut Statement,
+    visitor: &mut impl VisitorMut<Break = DataFusionError>,
+) -> Result<()> {
+    match statement {
+        Statement::Statement(statement) => visit(statement, visitor),
+        Statement::Explain(explain) => visit_statement(&mut explain.statement, visitor),
+        Statement::CopyTo(copy) => match &mut copy.source {
+            CopyToSource::Query(query) => visit(query, visitor),
+            CopyToSource::Relation(name) => visitor.pre_visit_relation(name).break_value().map_or(Ok(()), Err),
+        },
+        Statement::CreateExternalTable(table) => {
+            visit(&mut table.columns, visitor)?;
+            visit(&mut table.order_exprs, visitor)
+        }
+        Statement::Reset(_) => Ok(()),
+    }
+}

@@ -1,0 +1,84 @@
+//! Limits that must hold before parsing: even dropping a tree that is too deep would overflow the stack.
+
+use datafusion::common::Result;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use crate::limits;
+
+/// What has been seen between a pair of brackets.
+#[derive(Default)]
+struct Group {
+    /// Tokens since the last comma, and the longest run of the groups among them. No tree is deeper than their sum.
+    run: usize,
+    inner_run: usize,
+    longest_run: usize,
+    /// How many more times than once the parser may read this group.
+    rereads: usize,
+    /// Whether the opening parenthesis may start either a subquery or a join.
+    ambiguous: bool,
+    /// Suffixes such as `[]` in a row, which nest types without nesting brackets.
+    suffixes: usize,
+}
+
+pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
+    let mut enclosing: Vec<Group> = Vec::new();
+    let mut group = Group::default();
+    let mut previous = &Token::EOF;
+    let (mut set_operations, mut explains, mut open_types, mut intervals) = (0, 0, 0_usize, 0);
+
+    for token in tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_))) {
+        group.run += 1;
+        match token {
+            Token::LParen | Token::LBracket | Token::LBrace => {
+                group.suffixes = if *previous == Token::RBracket { group.suffixes + 1 } else { 0 };
+                limits::NESTING.check(group.suffixes.max(enclosing.len() + 1))?;
+                let doubled = *previous == Token::LParen && group.ambiguous;
+                let ambiguous = doubled || starts_table(previous);
+                let inner = Group { rereads: group.rereads, ambiguous, ..Group::default() };
+                enclosing.push(std::mem::replace(&mut group, inner));
+            }
+            Token::RParen | Token::RBracket | Token::RBrace => {
+                if let Some(outer) = enclosing.pop() {
+                    let inner = std::mem::replace(&mut group, outer);
+                    group.inner_run = group.inner_run.max(inner.longest_run);
+                }
+            }
+            Token::Comma => (group.run, group.inner_run) = (0, 0),
+            Token::Lt if matches!(keyword(previous), Keyword::ARRAY | Keyword::STRUCT) => open_types += 1,
+            Token::Gt => open_types = open_types.saturating_sub(1),
+            Token::ShiftRight => open_types = open_types.saturating_sub(2),
+            _ => {}
+        }
+        match keyword(token) {
+            Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS => set_operations += 1,
+            Keyword::EXPLAIN if enclosing.is_empty() => explains += 1,
+            Keyword::SELECT | Keyword::WITH | Keyword::FROM if *previous == Token::LParen && group.ambiguous => {
+                // In `FROM ((SELECT`, each parenthesis is tried as a subquery first and as a join second.
+                let doubled = enclosing.iter().rev().take_while(|outer| outer.ambiguous && outer.run == 1).count();
+                group.rereads = (group.rereads + 1) * (doubled + 1) - 1;
+                limits::REREADS.check(group.rereads + 1)?;
+            }
+            _ => {}
+        }
+        intervals = if keyword(token) == Keyword::INTERVAL { intervals + 1 } else { 0 };
+        group.longest_run = group.longest_run.max(group.run + group.inner_run);
+        limits::RUN.check(group.longest_run)?;
+        limits::SET_OPERATIONS.check(set_operations)?;
+        // The parser's own recursion counter misses these three.
+        limits::NESTING.check(explains.max(open_types).max(intervals))?;
+        previous = token;
+    }
+    Ok(())
+}
+
+fn starts_table(previous: &Token) -> bool {
+    *previous == Token::Comma || matches!(keyword(previous), Keyword::FROM | Keyword::JOIN | Keyword::USING)
+}
+
+fn keyword(token: &Token) -> Keyword {
+    match token {
+        Token::Word(word) => word.keyword,
+        _ => Keyword::NoKeyword,
+    }
+}
