@@ -1,0 +1,119 @@
+//! FSST: each byte of a string is the code of a symbol of up to eight bytes.
+
+use super::Scratch;
+use crate::{Cursor, Error, Result, Selection, Strings, Word};
+
+/// The code that says "the next byte is itself".
+const ESCAPE: u8 = 255;
+const MAGIC: &[u8] = b"TSSF";
+
+#[derive(Debug)]
+pub(super) struct Symbols {
+    words: [[u8; 8]; 256],
+    /// Zero for a code that has no symbol.
+    lengths: [u8; 256],
+}
+
+impl Symbols {
+    /// `None` if the writer found nothing to gain, and stored the strings as they are.
+    pub(super) fn parse(table: &[u8]) -> Result<Option<Box<Self>>> {
+        let mut cursor = Cursor::new(table);
+        let header = cursor.take(4)?;
+        let (count, enabled) = (usize::from(header[0]), header[3] & 1 == 1);
+        if cursor.take(4)? != MAGIC {
+            return Err(Error::damaged("an FSST table has no magic number"));
+        }
+        if !enabled {
+            return Ok(None);
+        }
+        let mut symbols = Box::new(Self { words: [[0; 8]; 256], lengths: [0; 256] });
+        symbols.words[..count].copy_from_slice(u64::view(cursor.take(count * 8)?));
+        symbols.lengths[..count].copy_from_slice(cursor.take(count)?);
+        if symbols.lengths.iter().any(|&length| length > 8) {
+            return Err(Error::damaged("an FSST symbol is longer than 8 bytes"));
+        }
+        Ok(Some(symbols))
+    }
+
+    /// Decodes `codes` to `out[end..]`, telling `mark` where each code's text starts. Returns the new end.
+    #[inline(always)]
+    fn decode(&self, codes: &[u8], out: &mut [u8], mut end: usize, mut mark: impl FnMut(usize, usize)) -> usize {
+        let mut index = 0;
+        while index < codes.len() {
+            // Eight codes with no escape among them need no branch.
+            if let Some(group) = codes[index..].first_chunk::<8>()
+                && !has_escape(u64::from_le_bytes(*group))
+                && let Some(room) = out[end..].first_chunk_mut::<72>()
+            {
+                let mut filled = 0;
+                for (step, &code) in group.iter().enumerate() {
+                    mark(index + step, end + filled);
+                    room[filled % 64..][..8].copy_from_slice(&self.words[usize::from(code)]);
+                    filled += usize::from(self.lengths[usize::from(code)]);
+                }
+                (index, end) = (index + 8, end + filled);
+                continue;
+            }
+            for _ in 0..8 {
+                let Some(&code) = codes.get(index) else { break };
+                mark(index, end);
+                if code == ESCAPE {
+                    out[end] = codes.get(index + 1).copied().unwrap_or_default();
+                    (index, end) = (index + 2, end + 1);
+                    break;
+                }
+                out[end..end + 8].copy_from_slice(&self.words[usize::from(code)]);
+                (index, end) = (index + 1, end + usize::from(self.lengths[usize::from(code)]));
+            }
+        }
+        end
+    }
+}
+
+fn has_escape(codes: u64) -> bool {
+    (!codes).wrapping_sub(0x0101_0101_0101_0101) & codes & 0x8080_8080_8080_8080 != 0
+}
+
+/// The decoded strings of one piece.
+#[derive(Default)]
+pub(super) struct Expanded {
+    bytes: Scratch,
+    offsets: Vec<u32>,
+    starts: Scratch,
+}
+
+impl Expanded {
+    /// Decodes at least the selected strings. The others may come out empty.
+    pub(super) fn decode(
+        &mut self,
+        symbols: &Symbols,
+        coded: Strings,
+        selection: &Selection,
+        at: usize,
+    ) -> Result<Strings<'_>> {
+        let count = coded.count();
+        let codes = coded.joined(0..count);
+        if codes.len() > u32::MAX as usize / 8 {
+            return Err(Error::damaged("an FSST chunk is too large"));
+        }
+        let out = self.bytes.room(codes.len() * 8 + 72);
+        self.offsets.clear();
+        let mut end = 0;
+        if selection.count_in(at, count) * 3 > count {
+            // One pass over all the codes: a loop for each string would mispredict at every string's end.
+            let starts: &mut [u32] = bytemuck::cast_slice_mut(self.starts.room((codes.len() + 1) * 4));
+            end = symbols.decode(codes, out, 0, |index, start| starts[index] = start as u32);
+            starts[codes.len()] = end as u32;
+            self.offsets.extend(coded.offsets.iter().map(|offset| starts[(offset - coded.offsets[0]) as usize]));
+            // A damaged offset can point just after an escape, where no text starts.
+            super::codec::check_offsets(&self.offsets, end)?;
+        } else {
+            selection.for_each(at, count, |index| {
+                self.offsets.resize(index + 1, end as u32);
+                end = symbols.decode(coded.get(index), out, end, |_, _| {});
+            });
+            self.offsets.resize(count + 1, end as u32);
+        }
+        Ok(Strings { offsets: &self.offsets, bytes: &out[..end] })
+    }
+}

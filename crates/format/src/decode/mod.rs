@@ -1,0 +1,35 @@
+//! Pennon's own decoders for the pages of flat columns.
+
+mod bitpack;
+mod chunk;
+mod codec;
+mod fsst;
+mod inflate;
+mod layout;
+mod page;
+mod runs;
+
+pub(crate) use chunk::Chunk;
+pub(crate) use layout::Layout;
+pub(crate) use page::{Chunks, PageIndex};
+
+use arrow::buffer::MutableBuffer;
+
+/// An aligned buffer that only grows, so that decoding a chunk neither allocates nor clears.
+#[derive(Default)]
+struct Scratch(MutableBuffer);
+
+impl Scratch {
+    #[inline]
+    fn room(&mut self, len: usize) -> &mut [u8] {
+        if self.0.len() < len {
+            self.0.resize(len, 0);
+        }
+        &mut self.0.as_slice_mut()[..len]
+    }
+
+    #[inline]
+    fn get<T: bytemuck::Pod>(&self, count: usize) -> &[T] {
+        bytemuck::cast_slice(&self.0.as_slice()[..count * size_of::<T>()])
+    }
+}

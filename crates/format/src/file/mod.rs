@@ -1,0 +1,148 @@
+//! One Lance data file: its footer, its columns' pages, and Lance's own decoder for them.
+
+mod blob;
+mod footer;
+mod reference;
+mod stitch;
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock, OnceLock};
+
+use bytes::Bytes;
+use lance_encoding::format::pb21::PageLayout;
+use lance_file::format::pbfile;
+use lance_file::version::ConcreteFileVersion;
+use prost::Message;
+
+pub(crate) use reference::{Reference, block_on};
+
+use self::footer::Footer;
+use crate::decode::{Layout, PageIndex};
+use crate::error::parse;
+use crate::store::{Contents, Stamp};
+use crate::{Cache, Error, Result, Shape, Store, unique_id};
+
+/// Charged to every open file, so that the cache also bounds the number of mappings.
+const MAPPING_WEIGHT: usize = 16 << 10;
+
+static FILES: LazyLock<Cache<(String, Stamp, usize), Arc<DataFile>>> = LazyLock::new(|| Cache::new(128));
+static PAGE_INDEXES: LazyLock<Cache<(u64, usize), Option<Arc<PageIndex>>>> = LazyLock::new(|| Cache::new(96));
+
+pub(crate) struct DataFile {
+    id: u64,
+    store: Store,
+    /// Relative to the store.
+    path: String,
+    /// In full, for messages.
+    pub(crate) name: String,
+    pub(crate) contents: Contents,
+    footer: Footer,
+    columns: Vec<OnceLock<Result<Arc<StoredColumn>>>>,
+    reference: OnceLock<Result<Arc<lance_file::reader::CachedFileMetadata>>>,
+}
+
+/// The pages of one physical column.
+pub(crate) struct StoredColumn {
+    id: u64,
+    pub(crate) pages: Vec<Page>,
+    pub(crate) rows: usize,
+    pub(crate) bytes: u64,
+}
+
+pub(crate) struct Page {
+    pub(crate) rows: Range<usize>,
+    buffers: Vec<Range<u64>>,
+    /// `None` in file versions whose pages we don't decode.
+    layout: Option<PageLayout>,
+}
+
+impl DataFile {
+    /// `size` is what the manifest recorded, if it did.
+    pub(crate) fn open(store: &Store, path: &str, size: Option<u64>) -> Result<Arc<Self>> {
+        let name = store.locate(path);
+        let stamp = store.stamp(path, size)?;
+        if let Some(size) = size.filter(|&size| size != stamp.size) {
+            return Err(
+                Error::damaged(format!("it has {} bytes, but was written with {size}", stamp.size)).in_file(&name)
+            );
+        }
+        FILES.get_or_load(&(name.clone(), stamp, store.options().fingerprint()), || {
+            let contents = store.contents(path, stamp.size)?;
+            let footer = Footer::read(&contents).map_err(|error| error.in_file(&name))?;
+            let weight = MAPPING_WEIGHT + footer.heap_bytes() * 4;
+            let columns = footer.columns.iter().map(|_| OnceLock::new()).collect();
+            let (store, path, name) = (store.clone(), path.to_owned(), name.clone());
+            let file =
+                Self { id: unique_id(), store, path, name, contents, footer, columns, reference: OnceLock::new() };
+            Ok((Arc::new(file), weight))
+        })
+    }
+
+    pub(crate) fn rows(&self) -> u64 {
+        self.footer.rows
+    }
+
+    pub(crate) fn column(&self, index: u32) -> Result<Arc<StoredColumn>> {
+        let missing = || Error::damaged(format!("it has no column {index}")).in_file(&self.name);
+        let slot = self.columns.get(index as usize).ok_or_else(missing)?;
+        slot.get_or_init(|| {
+            self.parse_column(&self.footer.columns[index as usize]).map_err(|error| error.in_file(&self.name))
+        })
+        .clone()
+    }
+
+    fn parse_column(&self, stored: &Bytes) -> Result<Arc<StoredColumn>> {
+        let has_layouts = matches!(self.footer.version, ConcreteFileVersion::V2_1 | ConcreteFileVersion::V2_2);
+        let mut column = StoredColumn { id: unique_id(), pages: Vec::new(), rows: 0, bytes: 0 };
+        for page in parse(|| pbfile::ColumnMetadata::decode(stored.clone()))?.pages {
+            let places = page.buffer_offsets.iter().zip(&page.buffer_sizes);
+            let buffers: Vec<_> = places.map(|(&start, &size)| start..start.saturating_add(size)).collect();
+            let end = column.rows.checked_add(page.length as usize);
+            let Some(end) = end.filter(|_| buffers.iter().all(|buffer| buffer.end <= self.contents.size())) else {
+                return Err(Error::damaged("a page lies outside the file"));
+            };
+            column.bytes += buffers.iter().map(|buffer| buffer.end - buffer.start).sum::<u64>();
+            let layout = match page.encoding.and_then(|encoding| encoding.location) {
+                Some(pbfile::encoding::Location::Direct(direct)) if has_layouts => {
+                    Some(parse(|| prost_types::Any::decode(&direct.encoding[..])?.to_msg())?)
+                }
+                _ => None,
+            };
+            if end > column.rows {
+                column.pages.push(Page { rows: column.rows..end, buffers, layout });
+            }
+            column.rows = end;
+        }
+        Ok(Arc::new(column))
+    }
+
+    /// `None` for a page that only the reference decoder reads. Adds the bytes that it reads to `bytes_read`.
+    pub(crate) fn page_index(
+        &self,
+        column: &StoredColumn,
+        page: usize,
+        shape: Shape,
+        bytes_read: &mut u64,
+    ) -> Result<Option<Arc<PageIndex>>> {
+        let Page { rows, buffers, layout: Some(layout) } = &column.pages[page] else { return Ok(None) };
+        let key = (column.id, page);
+        let loaded = PAGE_INDEXES.get_or_load(&key, || {
+            let Some(layout) = Layout::of(layout, shape, rows.len()) else { return Ok((None, 0)) };
+            let index = PageIndex::load(layout, rows.len(), buffers, |ranges| {
+                *bytes_read += ranges.iter().map(|range| range.end - range.start).sum::<u64>();
+                self.contents.read_all(ranges)
+            })?;
+            let weight = index.heap_bytes();
+            Ok((Some(Arc::new(index)), weight))
+        });
+        loaded.map_err(|error| error.in_file(&self.name))
+    }
+}
+
+impl StoredColumn {
+    /// The pages that hold some of the column's rows.
+    pub(crate) fn pages_holding(&self, rows: &Range<usize>) -> Range<usize> {
+        self.pages.partition_point(|page| page.rows.end <= rows.start)
+            ..self.pages.partition_point(|page| page.rows.start < rows.end)
+    }
+}

@@ -1,0 +1,193 @@
+//! A run of rows whose columns lie in one or more data files.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+
+use lance_core::datatypes::Field;
+use lance_table::format::{self as lance, BasePath};
+use roaring::RoaringBitmap;
+
+use crate::column::Pages;
+use crate::file::{DataFile, Reference};
+use crate::{Column, ColumnReader, Error, Result, Store, deletions};
+
+/// Where a dataset's files are: in its own folder, or, for a clone or a branch, in another's.
+pub(crate) struct Bases {
+    root: Store,
+    others: HashMap<u32, BasePath>,
+}
+
+impl Bases {
+    pub(crate) fn of(root: &Store, others: &HashMap<u32, BasePath>) -> Self {
+        Self { root: root.clone(), others: others.clone() }
+    }
+
+    /// The store of a base, and whether it is laid out as a dataset.
+    fn store(&self, id: Option<u32>) -> Result<(Store, bool)> {
+        let Some(id) = id else { return Ok((self.root.clone(), true)) };
+        let base = self
+            .others
+            .get(&id)
+            .ok_or_else(|| Error::damaged(format!("{} has no base path {id}", self.root.root())))?;
+        Ok((Store::open(&base.path, self.root.options())?, base.is_dataset_root))
+    }
+}
+
+pub struct Fragment {
+    bases: Arc<Bases>,
+    pub(crate) lance: lance::Fragment,
+    rows: u32,
+}
+
+/// A data file, as its fragment records it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct FileEntry<'a>(&'a lance::DataFile);
+
+impl<'a> FileEntry<'a> {
+    /// Unique, and never used for other contents.
+    pub fn name(self) -> &'a str {
+        &self.0.path
+    }
+
+    pub fn size(self) -> Option<u64> {
+        self.0.file_size_bytes.get().map(u64::from)
+    }
+
+    /// The physical column of a flat field.
+    pub fn position(self, column: &Column) -> Option<u32> {
+        self.physical_column(column.id())
+    }
+
+    fn physical_column(self, id: i32) -> Option<u32> {
+        let position = self.0.fields.iter().position(|&field| field == id)?;
+        u32::try_from(*self.0.column_indices.get(position)?).ok()
+    }
+
+    fn add_physical_columns(self, field: &Field, columns: &mut BTreeMap<u32, u32>) {
+        columns.extend(self.physical_column(field.id).map(|column| (field.id as u32, column)));
+        field.children.iter().for_each(|child| self.add_physical_columns(child, columns));
+    }
+}
+
+impl Fragment {
+    pub(crate) fn new(bases: &Arc<Bases>, lance: lance::Fragment) -> Result<Arc<Self>> {
+        let rows = lance.physical_rows.unwrap_or(0);
+        let deleted = lance.deletion_file.as_ref().and_then(|file| file.num_deleted_rows).unwrap_or(0);
+        // Zones are numbered past the last row without overflow.
+        if rows > (u32::MAX / 2) as usize || deleted > rows {
+            return Err(Error::damaged(format!("fragment {} claims {rows} rows, {deleted} of them deleted", lance.id)));
+        }
+        if !lance.overlays.is_empty() {
+            return Err(Error::unsupported(format!(
+                "{} uses data overlay files, which Pennon does not support",
+                bases.root.root()
+            )));
+        }
+        let mut fragment = Self { bases: bases.clone(), lance, rows: rows as u32 };
+        if let (None, Some(file)) = (fragment.lance.physical_rows, fragment.files().next()) {
+            // Protobuf can't tell no rows from no count.
+            fragment.rows = u32::try_from(fragment.open_any_size(file)?.rows()).map_err(Error::damaged)?;
+        }
+        Ok(Arc::new(fragment))
+    }
+
+    /// The folder of the dataset whose manifest lists this fragment.
+    pub fn store(&self) -> &Store {
+        &self.bases.root
+    }
+
+    pub fn id(&self) -> u64 {
+        self.lance.id
+    }
+
+    /// Stored rows, deleted ones included.
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    pub fn live_rows(&self) -> Result<u32> {
+        let deleted = match &self.lance.deletion_file {
+            None => 0,
+            Some(lance::DeletionFile { num_deleted_rows: Some(count), .. }) => *count as u64,
+            Some(_) => self.deleted()?.map_or(0, |rows| rows.len()),
+        };
+        Ok(self.rows.saturating_sub(deleted as u32))
+    }
+
+    pub fn deleted(&self) -> Result<Option<Arc<RoaringBitmap>>> {
+        let Some(file) = &self.lance.deletion_file else { return Ok(None) };
+        deletions::read(&self.bases.store(file.base_id)?.0, self.id(), file, self.rows).map(Some)
+    }
+
+    pub fn deletion_path(&self) -> Option<String> {
+        self.lance.deletion_file.as_ref().map(|file| deletions::path(self.id(), file))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = FileEntry<'_>> {
+        self.lance.files.iter().map(FileEntry)
+    }
+
+    /// The file and the physical column of a flat field. `None` if the field was added later, and is all NULL.
+    pub fn locate(&self, column: &Column) -> Option<(FileEntry<'_>, u32)> {
+        self.files().find_map(|file| Some((file, file.position(column)?)))
+    }
+
+    fn open_any_size(&self, file: FileEntry) -> Result<Arc<DataFile>> {
+        let (store, is_dataset) = self.bases.store(file.0.base_id)?;
+        DataFile::open(&store, &[if is_dataset { "data/" } else { "" }, file.name()].concat(), file.size())
+    }
+
+    fn open(&self, file: FileEntry) -> Result<Arc<DataFile>> {
+        let file = self.open_any_size(file)?;
+        self.check_rows(file.rows(), &file)?;
+        Ok(file)
+    }
+
+    fn check_rows(&self, rows: u64, file: &DataFile) -> Result<()> {
+        if rows != u64::from(self.rows) {
+            return Err(
+                Error::damaged(format!("it has {rows} rows, but its fragment has {}", self.rows)).in_file(&file.name)
+            );
+        }
+        Ok(())
+    }
+
+    pub fn reader(&self, column: &Arc<Column>) -> Result<ColumnReader> {
+        let (mut files, mut pages, mut bytes) = (Vec::new(), None, 0);
+        for entry in self.files() {
+            let mut physical = BTreeMap::new();
+            entry.add_physical_columns(&column.lance, &mut physical);
+            if physical.is_empty() {
+                continue;
+            }
+            let file = self.open(entry)?;
+            for &index in physical.values() {
+                let stored = file.column(index)?;
+                // A blob's bytes lie outside its column's pages, and perhaps outside the file.
+                bytes += if column.lance.is_blob() {
+                    file.contents.size().max(u64::from(self.rows) << 18)
+                } else {
+                    stored.bytes
+                };
+                if let Some(shape) = column.shape {
+                    self.check_rows(stored.rows as u64, &file)?;
+                    pages = Some(Pages::new(file.clone(), stored, shape));
+                }
+            }
+            files.push((file, physical));
+        }
+        if files.is_empty() && !column.field.is_nullable() && self.rows > 0 {
+            let (root, name) = (self.store().root(), column.field.name());
+            return Err(Error::damaged(format!(
+                "{root} is damaged: fragment {} has no file for column {name}",
+                self.id()
+            )));
+        }
+        Ok(ColumnReader::stored(
+            column,
+            pages,
+            Reference::new(column, files),
+            (bytes / u64::from(self.rows.max(1))) as usize,
+        ))
+    }
+}

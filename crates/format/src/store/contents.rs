@@ -1,0 +1,69 @@
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::extents::RemoteFile;
+use crate::{Error, Result};
+
+/// Random access to an immutable file.
+#[derive(Clone, Debug)]
+pub(crate) enum Contents {
+    Mapped(Bytes),
+    Remote(Arc<RemoteFile>),
+}
+
+impl Contents {
+    pub(crate) fn size(&self) -> u64 {
+        match self {
+            Self::Mapped(bytes) => bytes.len() as u64,
+            Self::Remote(file) => file.size,
+        }
+    }
+
+    fn holds(&self, range: &Range<u64>) -> bool {
+        range.start <= range.end && range.end <= self.size()
+    }
+
+    /// Bytes that include the range, and where they start.
+    pub(crate) fn window(&self, range: Range<u64>) -> Result<(u64, Bytes)> {
+        match self {
+            _ if !self.holds(&range) => Err(Error::damaged(format!("bytes {range:?} lie outside the file"))),
+            Self::Mapped(bytes) => Ok((0, bytes.clone())),
+            Self::Remote(_) if range.is_empty() => Ok((range.start, Bytes::new())),
+            Self::Remote(file) => file.window(range),
+        }
+    }
+
+    pub(crate) fn read(&self, range: Range<u64>) -> Result<Bytes> {
+        let (start, bytes) = self.window(range.clone())?;
+        Ok(bytes.slice((range.start - start) as usize..(range.end - start) as usize))
+    }
+
+    /// Reads several ranges in one round trip.
+    pub(crate) fn read_all(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        const CHEAPER_THAN_A_REQUEST: u64 = 8 << 10;
+        self.request(ranges, CHEAPER_THAN_A_REQUEST);
+        ranges.iter().map(|range| self.read(range.clone())).collect()
+    }
+
+    /// Starts fetching exactly these ranges of a remote file.
+    pub(crate) fn prefetch(&self, ranges: &[Range<u64>]) {
+        self.request(ranges, 0);
+    }
+
+    fn request(&self, ranges: &[Range<u64>], gap: u64) {
+        let Self::Remote(file) = self else { return };
+        let mut ranges: Vec<_> =
+            ranges.iter().filter(|range| !range.is_empty() && self.holds(range)).cloned().collect();
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, joined| {
+            let near = next.start <= joined.end + gap;
+            if near {
+                joined.end = joined.end.max(next.end);
+            }
+            near
+        });
+        ranges.into_iter().for_each(|range| drop(file.request(range)));
+    }
+}

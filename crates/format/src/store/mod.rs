@@ -1,0 +1,221 @@
+//! A dataset's folder, on a local disk or in an object store. Every call blocks.
+
+mod client;
+mod contents;
+mod extents;
+mod local;
+mod remote;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use bytes::Bytes;
+
+pub use client::in_background;
+pub(crate) use contents::Contents;
+
+use crate::{Error, Result};
+
+#[derive(Clone)]
+pub struct StoreOptions {
+    /// Whether a local write reaches the disk before it is reported.
+    pub sync: bool,
+    /// Settings of an object store, which take precedence over the environment's.
+    pub remote: BTreeMap<String, String>,
+    /// Sees every change to a local disk before it happens, and can fail it. For tests.
+    pub watcher: Option<Watcher>,
+}
+
+impl Default for StoreOptions {
+    fn default() -> Self {
+        Self { sync: true, remote: BTreeMap::new(), watcher: None }
+    }
+}
+
+impl StoreOptions {
+    /// Equal for options that behave alike.
+    pub fn fingerprint(&self) -> usize {
+        let watcher = self.watcher.as_ref().map(|watcher| Arc::as_ptr(watcher).addr());
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.sync, &self.remote, watcher)) as usize
+    }
+}
+
+pub type Watcher = Arc<dyn Fn(Step, &Path) -> std::io::Result<()> + Send + Sync>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Step {
+    CreateFolder,
+    Create,
+    Write,
+    Sync,
+    /// A finished file takes its name.
+    Publish,
+    SyncFolder,
+    Delete,
+}
+
+/// Tells a file from another that took its name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Stamp {
+    pub size: u64,
+    pub modified: SystemTime,
+}
+
+/// A file that is being written. It is not durable until it is finished.
+pub(crate) trait Upload: Send {
+    fn write(&mut self, bytes: &[u8]) -> Result<()>;
+    fn finish(&mut self) -> Result<()>;
+}
+
+/// Paths are whole: the store's root, a slash, and a relative path.
+trait Backend: Send + Sync {
+    fn read(&self, path: &str) -> Result<Bytes>;
+    /// A backend for which asking is slow may answer from `known_size`.
+    fn stamp(&self, path: &str, known_size: Option<u64>) -> Result<Stamp>;
+    fn contents(&self, path: &str, size: u64) -> Result<Contents>;
+    fn list(&self, folder: &str) -> Result<Vec<String>>;
+    fn walk(&self, folder: &str) -> Result<Vec<(String, Stamp)>>;
+    fn create(&self, path: &str) -> Result<Box<dyn Upload>>;
+    fn put_new(&self, path: &str, bytes: Bytes) -> Result<bool>;
+    fn put_unsynced(&self, path: &str, bytes: Bytes) -> Result<()>;
+    fn delete(&self, path: &str) -> Result<()>;
+    fn remove_empty_folder(&self, path: &str);
+}
+
+#[derive(Clone)]
+pub struct Store {
+    root: Arc<str>,
+    options: Arc<StoreOptions>,
+    backend: Arc<dyn Backend>,
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(&self.root)
+    }
+}
+
+/// Whether a location names an object store rather than a local path.
+pub fn is_url(location: &str) -> bool {
+    let is_scheme = |scheme: &str| scheme != "file" && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
+    location.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+}
+
+impl Store {
+    /// Touches nothing yet: the folder need not exist.
+    pub fn open(location: &str, options: &StoreOptions) -> Result<Self> {
+        let (root, backend): (String, Arc<dyn Backend>) = if is_url(location) {
+            (location.to_owned(), Arc::new(remote::Remote::open(location, options)?))
+        } else {
+            (local::absolute(location)?, Arc::new(local::Local::new(options)))
+        };
+        Ok(Self { root: root.trim_end_matches('/').into(), options: Arc::new(options.clone()), backend })
+    }
+
+    pub fn child(&self, folder: &str) -> Self {
+        Self { root: self.locate(folder).into(), ..self.clone() }
+    }
+
+    pub fn root(&self) -> &str {
+        &self.root
+    }
+
+    pub fn options(&self) -> &StoreOptions {
+        &self.options
+    }
+
+    pub fn is_remote(&self) -> bool {
+        !self.root.starts_with('/')
+    }
+
+    /// The whole path or URL of a file.
+    pub fn locate(&self, path: &str) -> String {
+        [&self.root, "/", path].concat()
+    }
+
+    /// A path that a stored file gave us must not lead out of the folder.
+    fn within(&self, path: &str) -> Result<String> {
+        if path.split('/').any(|part| part == "..") {
+            return Err(Error::damaged(format!("{} refers to {path}, which is outside it", self.root)));
+        }
+        Ok(self.locate(path))
+    }
+
+    pub fn read(&self, path: &str) -> Result<Bytes> {
+        self.backend.read(&self.within(path)?)
+    }
+
+    pub fn stamp(&self, path: &str, known_size: Option<u64>) -> Result<Stamp> {
+        self.backend.stamp(&self.within(path)?, known_size)
+    }
+
+    pub(crate) fn contents(&self, path: &str, size: u64) -> Result<Contents> {
+        self.backend.contents(&self.within(path)?, size)
+    }
+
+    /// The names of the files and folders in a folder. None if it is absent.
+    pub fn list(&self, folder: &str) -> Result<Vec<String>> {
+        self.backend.list(&self.within(folder)?)
+    }
+
+    /// Every file under a folder, by its path in the store.
+    pub fn walk(&self, folder: &str) -> Result<Vec<(String, Stamp)>> {
+        let files = self.backend.walk(&self.within(folder)?)?;
+        Ok(files.into_iter().map(|(path, stamp)| (path[self.root.len() + 1..].to_owned(), stamp)).collect())
+    }
+
+    /// Starts a file whose name nobody else has, and that nothing refers to yet.
+    pub(crate) fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
+        self.backend.create(&self.within(path)?)
+    }
+
+    /// Writes, durably, a file whose name nobody else has.
+    pub fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        let mut upload = self.create(path)?;
+        upload.write(bytes)?;
+        upload.finish()
+    }
+
+    /// Writes a file whole and durably unless its name is taken. After an error it may or may not exist.
+    ///
+    /// No other writer may put the same bytes: they are how a put whose reply was lost is recognised.
+    pub fn put_new(&self, path: &str, bytes: impl Into<Bytes>) -> Result<bool> {
+        self.backend.put_new(&self.within(path)?, bytes.into())
+    }
+
+    /// Replaces a file atomically. For derived data and hints, which a power cut may take.
+    pub fn put_unsynced(&self, path: &str, bytes: impl Into<Bytes>) -> Result<()> {
+        self.backend.put_unsynced(&self.within(path)?, bytes.into())
+    }
+
+    /// Succeeds if the file is already gone.
+    pub fn delete(&self, path: &str) -> Result<()> {
+        crate::if_found(self.backend.delete(&self.within(path)?)).map(drop)
+    }
+
+    pub fn remove_empty_folder(&self, folder: &str) {
+        self.backend.remove_empty_folder(&self.locate(folder));
+    }
+
+    /// Maps over items that each cost a request: all at once if the store is remote.
+    pub fn map_requests<T: Sync, R: Send>(
+        &self,
+        items: &[T],
+        request: impl Fn(&T) -> Result<R> + Sync,
+    ) -> Result<Vec<R>> {
+        if !self.is_remote() || items.len() < 2 {
+            return items.iter().map(request).collect();
+        }
+        std::thread::scope(|scope| {
+            let shares = items.chunks(items.len().div_ceil(client::MAX_REQUESTS));
+            let threads: Vec<_> =
+                shares.map(|share| scope.spawn(|| share.iter().map(&request).collect::<Vec<_>>())).collect();
+            let failed = |_| vec![Err(Error::internal("a request panicked"))];
+            threads.into_iter().flat_map(|thread| thread.join().unwrap_or_else(failed)).collect()
+        })
+    }
+}

@@ -1,0 +1,197 @@
+//! Files in an object store.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use futures::TryStreamExt;
+use object_store::{MultipartUpload, ObjectMeta, ObjectStoreExt, PutMode};
+
+use super::client::Client;
+use super::extents::RemoteFile;
+use super::{Backend, Contents, Stamp, StoreOptions, Upload};
+use crate::{Error, Result, if_found};
+
+const PART_BYTES: usize = 16 << 20;
+const PUT_ATTEMPTS: u32 = 6;
+
+pub(super) struct Remote {
+    client: Arc<Client>,
+    root: String,
+}
+
+fn stamp_of(object: &ObjectMeta) -> Stamp {
+    Stamp { size: object.size, modified: object.last_modified.into() }
+}
+
+impl Remote {
+    pub(super) fn open(url: &str, options: &StoreOptions) -> Result<Self> {
+        Ok(Self { client: Client::of(url, &options.remote)?, root: url.trim_end_matches('/').to_owned() })
+    }
+
+    fn put_if_absent(&self, url: &str, bytes: Bytes) -> object_store::Result<()> {
+        self.client.try_call(url, async move |store, path| {
+            store.put_opts(&path, bytes.into(), PutMode::Create.into()).await.map(drop)
+        })
+    }
+
+    fn no_conditional_puts(&self) -> Error {
+        let bucket = &self.client.bucket;
+        Error::unsupported(format!(
+            "{bucket} does not support conditional puts, without which writers could overwrite each other's commits"
+        ))
+    }
+
+    /// Some stores accept the condition and ignore it, so only trying tells.
+    fn require_conditional_puts(&self) -> Result<()> {
+        if self.client.has_conditional_puts.load(Ordering::Relaxed) {
+            return Ok(());
+        }
+        let probe = format!("{}/_pennon/{}.probe", self.root, uuid::Uuid::new_v4().simple());
+        self.put_unsynced(&probe, Bytes::from_static(b"first"))?;
+        let replaced = self.put_or_recognise(&probe, Bytes::from_static(b"second"));
+        let _ = self.delete(&probe);
+        if replaced? {
+            return Err(self.no_conditional_puts());
+        }
+        self.client.has_conditional_puts.store(true, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn put_or_recognise(&self, url: &str, bytes: Bytes) -> Result<bool> {
+        use object_store::Error::{NotImplemented, NotSupported, PermissionDenied, Unauthenticated};
+        let mut attempt = 0;
+        loop {
+            let error = match self.put_if_absent(url, bytes.clone()) {
+                Ok(()) => return Ok(true),
+                Err(NotImplemented { .. } | NotSupported { .. }) => return Err(self.no_conditional_puts()),
+                Err(error) if error.to_string().contains("501 Not Implemented") => {
+                    return Err(self.no_conditional_puts());
+                }
+                Err(error) => error,
+            };
+            attempt += 1;
+            let hopeless = matches!(error, PermissionDenied { .. } | Unauthenticated { .. });
+            // The object may be ours, stored by a request whose reply was lost.
+            if !hopeless && let Some(stored) = if_found(self.read(url))? {
+                return Ok(stored == bytes);
+            }
+            if hopeless || attempt == PUT_ATTEMPTS {
+                return Err(self.client.explain("write", url, &error));
+            }
+            std::thread::sleep(Duration::from_millis(25 << attempt));
+        }
+    }
+}
+
+impl Backend for Remote {
+    fn read(&self, url: &str) -> Result<Bytes> {
+        self.client.call("read", url, async |store, path| store.get(&path).await?.bytes().await)
+    }
+
+    fn stamp(&self, url: &str, known_size: Option<u64>) -> Result<Stamp> {
+        match known_size {
+            Some(size) => Ok(Stamp { size, modified: SystemTime::UNIX_EPOCH }),
+            None => self
+                .client
+                .call("read", url, async |store, path| store.head(&path).await.map(|object| stamp_of(&object))),
+        }
+    }
+
+    fn contents(&self, url: &str, size: u64) -> Result<Contents> {
+        Ok(Contents::Remote(RemoteFile::new(&self.client, url, size)))
+    }
+
+    fn list(&self, url: &str) -> Result<Vec<String>> {
+        let listed = self.client.call("list", url, async |store, path| store.list_with_delimiter(Some(&path)).await)?;
+        let paths = listed.objects.iter().map(|object| &object.location).chain(&listed.common_prefixes);
+        Ok(paths.filter_map(|path| path.filename().map(str::to_owned)).collect())
+    }
+
+    fn walk(&self, url: &str) -> Result<Vec<(String, Stamp)>> {
+        let objects: Vec<ObjectMeta> =
+            self.client.call("list", url, async |store, path| store.list(Some(&path)).try_collect().await)?;
+        Ok(objects
+            .iter()
+            .map(|object| (format!("{}/{}", self.client.bucket, object.location), stamp_of(object)))
+            .collect())
+    }
+
+    fn create(&self, url: &str) -> Result<Box<dyn Upload>> {
+        self.require_conditional_puts()?;
+        Ok(Box::new(RemoteUpload {
+            client: self.client.clone(),
+            url: url.to_owned(),
+            pending: Vec::new(),
+            parts: None,
+        }))
+    }
+
+    fn put_new(&self, url: &str, bytes: Bytes) -> Result<bool> {
+        self.require_conditional_puts()?;
+        self.put_or_recognise(url, bytes)
+    }
+
+    fn put_unsynced(&self, url: &str, bytes: Bytes) -> Result<()> {
+        self.client.call("write", url, async move |store, path| store.put(&path, bytes.into()).await.map(drop))
+    }
+
+    fn delete(&self, url: &str) -> Result<()> {
+        self.client.call("delete", url, async |store, path| store.delete(&path).await)
+    }
+
+    fn remove_empty_folder(&self, _: &str) {}
+}
+
+struct RemoteUpload {
+    client: Arc<Client>,
+    url: String,
+    pending: Vec<u8>,
+    parts: Option<Box<dyn MultipartUpload>>,
+}
+
+impl RemoteUpload {
+    fn send_part(&mut self, len: usize) -> Result<()> {
+        let parts = match &mut self.parts {
+            Some(parts) => parts,
+            None => self
+                .parts
+                .insert(self.client.call("write", &self.url, async |store, path| store.put_multipart(&path).await)?),
+        };
+        let rest = self.pending.split_off(len);
+        let part = parts.put_part(std::mem::replace(&mut self.pending, rest).into());
+        self.client.call("write", &self.url, |_, _| part)
+    }
+}
+
+impl Upload for RemoteUpload {
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        for piece in bytes.chunks(PART_BYTES) {
+            self.pending.extend_from_slice(piece);
+            if self.pending.len() > PART_BYTES {
+                self.send_part(PART_BYTES)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        if self.parts.is_some() {
+            self.send_part(self.pending.len())?;
+        }
+        let (parts, whole) = (self.parts.take(), std::mem::take(&mut self.pending));
+        self.client.call("write", &self.url, async move |store, path| match parts {
+            Some(mut parts) => parts.complete().await.map(drop),
+            None => store.put(&path, whole.into()).await.map(drop),
+        })
+    }
+}
+
+impl Drop for RemoteUpload {
+    fn drop(&mut self) {
+        if let Some(mut parts) = self.parts.take() {
+            let _ = self.client.try_call(&self.url, async move |_, _| parts.abort().await);
+        }
+    }
+}

@@ -1,0 +1,230 @@
+//! Makes the version that follows a given one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use lance_table::format::{self as lance, DataStorageFormat, IndexMetadata, ManifestBuildConfig, WriterVersion, pb};
+use lance_table::system_index::mem_wal::CompactedSsTable;
+use lance_table::transaction::{self, Operation, RewriteGroup, Transaction, UpdateMode};
+use prost::Message;
+use roaring::RoaringBitmap;
+use uuid::Uuid;
+
+use super::file::DEFAULT_VERSION;
+use super::{NewFragment, Staging, encode, lineage};
+use crate::error::{lance_message, parse};
+use crate::versions::VersionFile;
+use crate::{Error, Manifest, Result, TableSchema, deletions, mem_wal};
+
+/// Rows to delete, by fragment id.
+type Deleted = BTreeMap<u64, RoaringBitmap>;
+
+pub enum Edit {
+    Overwrite {
+        schema: Arc<TableSchema>,
+        added: Vec<NewFragment>,
+    },
+    Append {
+        added: Vec<NewFragment>,
+    },
+    Delete {
+        deleted: Deleted,
+    },
+    /// `folded` has the newest generation of each MemWAL shard that the base now includes.
+    Update {
+        deleted: Deleted,
+        added: Vec<NewFragment>,
+        folded: Vec<(Uuid, u64)>,
+    },
+    /// Each group is some fragments' ids and what replaces them, with the same live rows.
+    Rewrite {
+        groups: Vec<(Vec<u64>, Vec<NewFragment>)>,
+    },
+    StartMemWal,
+}
+
+const VERSION_HINT: &str = "_versions/latest_version_hint.json";
+
+/// Commits the edit as the version after `previous`. `None` if another writer took that version.
+///
+/// `staging` holds the edit's data files, and keeps them if the version does or might exist.
+pub fn commit(staging: &Staging, previous: Option<&Manifest>, edit: &Edit) -> Result<Option<Arc<Manifest>>> {
+    let store = &staging.store;
+    previous.map(Manifest::check_writable).transpose()?;
+    let attempt = Attempt { staging: Staging::new(store), previous };
+    let (read_version, lance_previous) =
+        (previous.map_or(0, Manifest::version), previous.map(|manifest| &manifest.lance));
+    let refused = |error| Error::invalid(format!("cannot commit to {}: {}", store.root(), lance_message(error)));
+
+    let mut operation = attempt.operation(edit)?;
+    transaction::canonicalize_non_reusable_field_ids(lance_previous, &mut operation, None).map_err(refused)?;
+    transaction::validate_operation(lance_previous, &operation).map_err(refused)?;
+    let transaction = Transaction::new(read_version, operation, None);
+    let record = format!("{read_version}-{}.txn", transaction.uuid);
+    let indices = previous
+        .iter()
+        .flat_map(|manifest| &manifest.indices)
+        .map(|index| parse(|| IndexMetadata::try_from(index.stored.clone())));
+    let indices = indices.collect::<Result<_>>()?;
+    let (mut next, indices) =
+        transaction.build_manifest(lance_previous, indices, &record, &attempt.config()).map_err(refused)?;
+    let (library, version) = ("pennon".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+    next.writer_version = Some(WriterVersion { library, version, prerelease: None, build_metadata: None });
+    let bytes = bytes::Bytes::from(encode::manifest_file(next, &indices, previous)?);
+
+    // Another Lance writer reads this record to decide whether its own change still applies.
+    attempt.put(&format!("_transactions/{record}"), &pb::Transaction::from(&transaction).encode_to_vec())?;
+    let file =
+        previous.map_or(VersionFile::FIRST, |manifest| VersionFile { version: read_version + 1, ..manifest.file });
+    let published = store.put_new(&file.path(), bytes.clone());
+    let is_absent =
+        || crate::if_found(store.read(&file.path())).is_ok_and(|stored| stored.is_none_or(|stored| stored != bytes));
+    match published {
+        Ok(false) => return Ok(None),
+        // A request that failed may still reach an object store later.
+        Err(error) if !store.is_remote() && is_absent() => return Err(error),
+        _ => [staging, &attempt.staging].into_iter().for_each(Staging::keep),
+    }
+    published.map_err(|error| {
+        Error::new(error.kind(), format!("{error}; version {} may or may not have been committed", file.version))
+    })?;
+    if !store.is_remote() && store.stamp(VERSION_HINT, None).is_ok() {
+        // Lance only starts its search for the latest version here.
+        let _ = store.put_unsynced(VERSION_HINT, format!("{{\"version\":{}}}", file.version));
+    }
+    Manifest::of_bytes(store, file, bytes).map(Some)
+}
+
+struct Attempt<'a> {
+    /// The files that serve only this attempt.
+    staging: Staging,
+    previous: Option<&'a Manifest>,
+}
+
+impl Attempt<'_> {
+    fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        self.staging.add(path);
+        self.staging.store.put(path, bytes)
+    }
+
+    fn config(&self) -> ManifestBuildConfig {
+        ManifestBuildConfig {
+            auto_set_feature_flags: true,
+            timestamp_nanos: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(),
+            use_stable_row_ids: self.previous.is_some_and(Manifest::has_stable_row_ids),
+            use_legacy_format: None,
+            storage_format: self.previous.is_none().then(|| DataStorageFormat::new(DEFAULT_VERSION)),
+            disable_transaction_file: false,
+            migration_next_row_id: None,
+            activate_non_reusable_field_ids: false,
+            spilled_row_lineage: Arc::default(),
+        }
+    }
+
+    fn previous(&self) -> Result<&Manifest> {
+        self.previous.ok_or_else(|| Error::internal("only an overwrite can create a dataset"))
+    }
+
+    fn existing(&self, id: u64) -> Result<&crate::Fragment> {
+        self.previous()?.fragment(id).map(Arc::as_ref).ok_or_else(|| Error::internal(format!("fragment {id} is gone")))
+    }
+
+    fn operation(&self, edit: &Edit) -> Result<Operation> {
+        Ok(match edit {
+            Edit::Overwrite { schema, added } => Operation::Overwrite {
+                fragments: self.fragments(added)?,
+                schema: schema.lance.clone(),
+                config_upsert_values: None,
+                initial_bases: None,
+            },
+            Edit::Append { added } => Operation::Append { fragments: self.fragments(added)? },
+            Edit::Delete { deleted } => {
+                let (updated_fragments, deleted_fragment_ids) = self.delete(deleted)?;
+                Operation::Delete { updated_fragments, deleted_fragment_ids, predicate: String::new() }
+            }
+            Edit::Update { deleted, added, folded } => {
+                let (updated_fragments, removed_fragment_ids) = self.delete(deleted)?;
+                Operation::Update {
+                    removed_fragment_ids,
+                    updated_fragments,
+                    new_fragments: self.fragments(added)?,
+                    fields_modified: Vec::new(),
+                    compacted_sstables: folded
+                        .iter()
+                        .map(|&(shard, generation)| CompactedSsTable::new(shard, generation))
+                        .collect(),
+                    // Any field may have changed, so no index may claim to cover the new fragments.
+                    fields_for_preserving_frag_bitmap: self
+                        .previous()?
+                        .lance
+                        .schema
+                        .fields_pre_order()
+                        .map(|field| field.id as u32)
+                        .collect(),
+                    update_mode: Some(UpdateMode::RewriteRows),
+                    inserted_rows_filter: None,
+                    updated_fragment_offsets: None,
+                }
+            }
+            Edit::Rewrite { groups } => Operation::Rewrite {
+                groups: self.rewrite(groups)?,
+                rewritten_indices: Vec::new(),
+                frag_reuse_index: None,
+            },
+            Edit::StartMemWal => Operation::CreateIndex {
+                new_indices: vec![mem_wal::new_index(self.previous()?)?],
+                removed_indices: Vec::new(),
+            },
+        })
+    }
+
+    fn fragments(&self, added: &[NewFragment]) -> Result<Vec<lance::Fragment>> {
+        let describe = |new: &NewFragment| {
+            let mut fragment = new.fragment.lance.clone();
+            if let Some(previous) =
+                self.previous.filter(|previous| previous.has_stable_row_ids() && !new.origins.is_empty())
+            {
+                lineage::carry_ids(previous, &new.origins, &mut fragment)?;
+            }
+            Ok(fragment)
+        };
+        added.iter().map(describe).collect()
+    }
+
+    /// The fragments that get a new deletion file, and the ids of those that have no row left.
+    fn delete(&self, deleted: &Deleted) -> Result<(Vec<lance::Fragment>, Vec<u64>)> {
+        let (mut updated, mut emptied, mut files) = (Vec::new(), Vec::new(), Vec::new());
+        for (&id, rows) in deleted {
+            let fragment = self.existing(id)?;
+            let rows = fragment.deleted()?.map_or_else(|| rows.clone(), |earlier| &*earlier | rows);
+            if rows.len() == u64::from(fragment.rows()) {
+                emptied.push(id);
+                continue;
+            }
+            let (file, bytes) = deletions::encode(&rows, self.previous()?.version())?;
+            files.push((deletions::path(id, &file), bytes));
+            updated.push(lance::Fragment { deletion_file: Some(file), ..fragment.lance.clone() });
+        }
+        self.staging.store.map_requests(&files, |(path, bytes)| self.put(path, bytes))?;
+        Ok((updated, emptied))
+    }
+
+    fn rewrite(&self, groups: &[(Vec<u64>, Vec<NewFragment>)]) -> Result<Vec<RewriteGroup>> {
+        let previous = self.previous()?;
+        // The indices' lists of fragments are brought up to date from these ids, so they can't be left open.
+        let mut next_id = previous.lance.max_fragment_id().map_or(0, |id| id + 1);
+        let group = |(old, added): &(Vec<u64>, Vec<NewFragment>)| {
+            let mut new_fragments = self.fragments(added)?;
+            for (fragment, new) in new_fragments.iter_mut().zip(added) {
+                (fragment.id, next_id) = (next_id, next_id + 1);
+                if previous.has_stable_row_ids() {
+                    lineage::carry_versions(previous, &new.origins, fragment)?;
+                }
+            }
+            let old_fragments = old.iter().map(|&id| Ok(self.existing(id)?.lance.clone())).collect::<Result<_>>()?;
+            Ok(RewriteGroup { old_fragments, new_fragments })
+        };
+        groups.iter().map(group).collect()
+    }
+}

@@ -1,0 +1,187 @@
+//! Writes data files with Lance's own encoder.
+
+use std::io;
+use std::num::NonZero;
+use std::pin::Pin;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Poll};
+
+use arrow::array::RecordBatch;
+use lance_core::datatypes::Schema;
+use lance_file::version::ConcreteFileVersion;
+use lance_file::versions::{create_writer, data_file_columns};
+use lance_file::writer::FileWriterOptions;
+use lance_io::object_writer::WriteResult;
+use lance_table::format as lance;
+
+use super::Staging;
+use crate::error::lance_message;
+use crate::file::block_on;
+use crate::fragment::Bases;
+use crate::store::Upload;
+use crate::{Error, Fragment, Manifest, Result, TableSchema};
+
+pub(crate) const DEFAULT_VERSION: ConcreteFileVersion = ConcreteFileVersion::V2_2;
+
+/// What one writer buffers for all its columns before it encodes pages.
+const BUFFER_BYTES: u64 = 96 << 20;
+const PAGE_BYTES: u64 = 8 << 20;
+
+struct Output {
+    upload: Box<dyn Upload>,
+    size: usize,
+    /// Kept whole, since Lance would reword it.
+    failure: Option<Error>,
+}
+
+#[derive(Clone)]
+struct Sink(Arc<Mutex<Output>>);
+
+impl Sink {
+    fn output(&self) -> MutexGuard<'_, Output> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl tokio::io::AsyncWrite for Sink {
+    fn poll_write(self: Pin<&mut Self>, _: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        let mut output = self.output();
+        output.size += bytes.len();
+        let written = output.upload.write(bytes).map(|()| bytes.len());
+        Poll::Ready(written.map_err(|error| io::Error::other(output.failure.insert(error).clone())))
+    }
+
+    fn poll_flush(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+
+    fn poll_shutdown(self: Pin<&mut Self>, _: &mut Context) -> Poll<io::Result<()>> {
+        Poll::Ready(Ok(()))
+    }
+}
+
+#[async_trait::async_trait]
+impl lance_io::traits::Writer for Sink {
+    async fn tell(&mut self) -> lance_core::Result<usize> {
+        Ok(self.output().size)
+    }
+
+    async fn shutdown(&mut self) -> lance_core::Result<WriteResult> {
+        Ok(WriteResult { size: self.output().size, e_tag: None })
+    }
+}
+
+/// One Lance file.
+pub(crate) struct FileWriter {
+    sink: Sink,
+    /// Away while the encoder runs, and gone after it fails.
+    encoder: Option<Box<lance_file::writer::FileWriter>>,
+}
+
+impl FileWriter {
+    pub(crate) fn create(staging: &Staging, path: &str, schema: &Schema, version: ConcreteFileVersion) -> Result<Self> {
+        staging.add(path);
+        let sink = Sink(Arc::new(Mutex::new(Output { upload: staging.store.create(path)?, size: 0, failure: None })));
+        // Lance divides this among the columns.
+        let data_cache_bytes = Some(BUFFER_BYTES.min(PAGE_BYTES * schema.fields.len() as u64));
+        let options = FileWriterOptions { data_cache_bytes, keep_original_array: Some(true), ..Default::default() };
+        let encoder = create_writer(version, Box::new(sink.clone()), schema.clone(), options)
+            .map_err(|error| Error::unsupported(lance_message(error)))?;
+        Ok(Self { sink, encoder: Some(Box::new(encoder)) })
+    }
+
+    /// Encodes the batches, and then the footer if they are the `last`.
+    fn encode(&mut self, batches: Vec<RecordBatch>, last: bool) -> Result<()> {
+        let mut encoder = self.encoder.take().ok_or_else(|| Error::internal("a failed writer was used again"))?;
+        let outcome = block_on(async move {
+            for batch in &batches {
+                encoder.write_batch(batch).await?;
+            }
+            if last {
+                encoder.finish().await?;
+            }
+            Ok::<_, lance_core::Error>(encoder)
+        })?;
+        if let Some(failure) = self.sink.output().failure.take() {
+            return Err(failure);
+        }
+        let outcome = outcome.ok_or_else(|| Error::unsupported("Lance's encoder cannot store these values"))?;
+        self.encoder =
+            Some(outcome.map_err(|error| {
+                Error::invalid(format!("Lance's encoder refused the rows: {}", lance_message(error)))
+            })?);
+        Ok(())
+    }
+
+    pub(crate) fn write(&mut self, batch: RecordBatch) -> Result<()> {
+        self.encode(vec![batch], false)
+    }
+
+    /// Makes the file durable, and gives its size.
+    pub(crate) fn finish(mut self) -> Result<u64> {
+        self.encode(Vec::new(), true)?;
+        let mut output = self.sink.output();
+        output.upload.finish()?;
+        Ok(output.size as u64)
+    }
+}
+
+/// A fragment that is written but not committed.
+#[derive(Clone)]
+pub struct NewFragment {
+    pub fragment: Arc<Fragment>,
+    /// For each of its first rows that replaces another: that row's fragment id, shifted left by 32, and position.
+    /// Needed only for stable row ids.
+    pub origins: Vec<u64>,
+}
+
+pub struct FragmentWriter {
+    file: FileWriter,
+    bases: Arc<Bases>,
+    entry: lance::DataFile,
+    rows: usize,
+}
+
+impl FragmentWriter {
+    /// The file gets the version of the dataset that it is for, if that exists.
+    pub fn create(staging: &Staging, schema: &TableSchema, dataset: Option<&Manifest>) -> Result<Self> {
+        let version = dataset.map_or(DEFAULT_VERSION, |manifest| manifest.lance.data_storage_format.version);
+        let is_unwritable = |field: &&lance_core::datatypes::Field| {
+            field.is_blob_v2()
+                || field.is_blob() && !matches!(version, ConcreteFileVersion::V2_0 | ConcreteFileVersion::V2_1)
+        };
+        if let Some(field) = schema.lance.fields_pre_order().find(is_unwritable) {
+            return Err(Error::unsupported(format!(
+                "column {} holds blobs of file version 2.2, which Pennon does not write",
+                field.name
+            )));
+        }
+        let name = format!("{}.lance", uuid::Uuid::new_v4().simple());
+        let (fields, columns) = data_file_columns(version, &schema.lance);
+        let file = FileWriter::create(staging, &format!("data/{name}"), &schema.lance, version)?;
+        let entry = lance::Fragment::new(0).with_file(name, fields, columns, version, None).files.remove(0);
+        Ok(Self { file, bases: Arc::new(Bases::of(&staging.store, &Default::default())), entry, rows: 0 })
+    }
+
+    pub fn rows(&self) -> usize {
+        self.rows
+    }
+
+    /// Bytes written so far, not counting those that wait in the encoder.
+    pub fn bytes(&self) -> usize {
+        self.file.sink.output().size
+    }
+
+    /// The batch has the schema's Arrow types.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        self.rows += batch.num_rows();
+        self.file.write(lance_arrow::json::convert_json_columns(batch)?)
+    }
+
+    pub fn finish(mut self) -> Result<Arc<Fragment>> {
+        self.entry.file_size_bytes = NonZero::new(self.file.finish()?).into();
+        let mut fragment = lance::Fragment::new(0).with_physical_rows(self.rows);
+        fragment.files.push(self.entry);
+        Fragment::new(&self.bases, fragment)
+    }
+}
