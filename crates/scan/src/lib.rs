@@ -1,0 +1,28 @@
+//! The scan: prune zones by statistics, filter encoded blocks, and decode what survives.
+//!
+//! A [`Scan`] says what to read. Its [`Plan`] cuts that into morsels, and any number of [`Worker`]s drain a [`Queue`]
+//! of them on the host's threads. Internal to Pennon: only the `pennon` crate is a stable API.
+
+pub mod aggregate;
+mod filter;
+mod key;
+mod mask;
+mod meter;
+mod parallel;
+mod plan;
+mod predicate;
+mod reader;
+mod source;
+mod take;
+mod worker;
+pub mod zones;
+
+pub use key::{Key, Order};
+pub use mask::Mask;
+pub use meter::{Counters, Meter};
+pub use parallel::in_parallel;
+pub use plan::{Options, Plan, Preference, Scan, Window};
+pub use predicate::{Comparison, Dynamic, Like, Opaque, Predicate, Set};
+pub use source::{Hidden, Source, Sources, address, locate};
+pub use take::take;
+pub use worker::{Queue, Worker};

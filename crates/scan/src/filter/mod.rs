@@ -1,0 +1,104 @@
+//! One worker's view of a scan's static and dynamic conditions, ordered by what they have been seen to drop.
+
+mod evaluate;
+mod kernels;
+
+use std::sync::Arc;
+
+use pennon_format::{Result, Selection};
+
+use self::evaluate::Evaluator;
+use crate::predicate::Verdict;
+use crate::reader::Reader;
+use crate::{Dynamic, Predicate, Scan};
+
+/// How many zones pass between two looks at the terms' records.
+const REVIEW_ZONES: u32 = 16;
+/// A dynamic term that drops almost nothing is tried on one zone in this many.
+const RETRY_ZONES: u32 = 64;
+
+struct Term {
+    predicate: Predicate,
+    cost: u32,
+    /// The dynamic filter that it came from, which makes it optional.
+    origin: Option<usize>,
+    tested: f32,
+    passed: f32,
+}
+
+impl Term {
+    fn all_of(predicate: Predicate, origin: Option<usize>) -> impl Iterator<Item = Self> {
+        let terms = if let Predicate::All(terms) = predicate { terms } else { vec![predicate] };
+        terms.into_iter().map(move |predicate| Self { cost: predicate.cost(), predicate, origin, tested: 2.0, passed: 1.0 })
+    }
+
+    /// Terms that can fail keep their order, after all the others.
+    fn rank(&self) -> u32 {
+        match self.cost {
+            Predicate::CAN_FAIL => u32::MAX,
+            cost => ((cost as f32 * 1024.0 / (1.001 - self.passed / self.tested)) as u32).min(u32::MAX - 1),
+        }
+    }
+
+    fn is_idle(&self) -> bool {
+        self.origin.is_some() && self.passed > 0.8 * self.tested
+    }
+}
+
+pub(crate) struct Filter {
+    terms: Vec<Term>,
+    dynamic: Vec<(Arc<dyn Dynamic>, Option<u64>)>,
+    evaluator: Evaluator,
+    zones: u32,
+}
+
+impl Filter {
+    pub(crate) fn new(scan: &Scan) -> Self {
+        let dynamic = scan.dynamic.iter().map(|filter| (filter.clone(), None)).collect();
+        Self { terms: Term::all_of(scan.filter.clone(), None).collect(), dynamic, evaluator: Evaluator::default(), zones: 0 }
+    }
+
+    /// Takes up the dynamic filters that have moved.
+    pub(crate) fn refresh(&mut self) {
+        for (index, (filter, seen)) in self.dynamic.iter_mut().enumerate() {
+            let generation = Some(filter.generation());
+            if std::mem::replace(seen, generation) != generation {
+                self.terms.retain(|term| term.origin != Some(index));
+                self.terms.extend(Term::all_of(filter.current(), Some(index)));
+                self.terms.sort_by_key(Term::rank);
+                self.evaluator.forget();
+            }
+        }
+    }
+
+    pub(crate) fn columns(&self) -> Vec<usize> {
+        let mut columns = Vec::new();
+        self.terms.iter().for_each(|term| term.predicate.columns(false, &mut columns));
+        columns
+    }
+
+    /// Whether statistics show that no row of the zone passes.
+    pub(crate) fn rules_out(&self, reader: &Reader, zone: u32) -> bool {
+        self.terms.iter().any(|term| term.predicate.verdict(&|column| reader.zone(column, zone)) == Verdict::None)
+    }
+
+    pub(crate) fn keep(&mut self, reader: &mut Reader, selection: &mut Selection) -> Result<()> {
+        self.zones = self.zones.wrapping_add(1);
+        for term in &mut self.terms {
+            let tested = selection.count();
+            if tested == 0 {
+                break;
+            }
+            if term.is_idle() && !self.zones.is_multiple_of(RETRY_ZONES) {
+                continue;
+            }
+            self.evaluator.keep(&term.predicate, reader, selection)?;
+            // Recent zones count for most.
+            (term.tested, term.passed) = (term.tested * 0.9 + 1.0, term.passed * 0.9 + selection.count() as f32 / tested as f32);
+        }
+        if self.zones.is_multiple_of(REVIEW_ZONES) {
+            self.terms.sort_by_key(Term::rank);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,43 @@
+use pennon_format::{Selection, ZONE_ROWS};
+use roaring::RoaringBitmap;
+
+/// The dead rows of a source, laid out so that a zone's are removed in a few instructions.
+#[derive(Clone, Debug, Default)]
+pub struct Mask {
+    zones: Vec<Option<Box<Selection>>>,
+    rows: u32,
+}
+
+impl Mask {
+    pub fn add(&mut self, rows: &RoaringBitmap) {
+        for dead in Selection::of_rows(rows) {
+            let zone = dead.zone() as usize;
+            if self.zones.len() <= zone {
+                self.zones.resize(zone + 1, None);
+            }
+            let known = self.zones[zone].get_or_insert_with(|| Box::new(Selection::none(dead.zone())));
+            self.rows -= known.count() as u32;
+            known.add(&dead);
+            self.rows += known.count() as u32;
+        }
+    }
+
+    pub fn count(&self) -> u32 {
+        self.rows
+    }
+
+    pub fn contains(&self, row: u32) -> bool {
+        self.zone(row / ZONE_ROWS as u32).is_some_and(|dead| dead.window(row as usize % ZONE_ROWS, 1) == 1)
+    }
+
+    fn zone(&self, zone: u32) -> Option<&Selection> {
+        self.zones.get(zone as usize)?.as_deref()
+    }
+
+    /// The rows of a zone that are not dead.
+    pub fn live(&self, zone: u32, source_rows: u32) -> Selection {
+        let mut selection = Selection::whole(zone, source_rows);
+        self.zone(zone).into_iter().for_each(|dead| selection.remove(dead));
+        selection
+    }
+}

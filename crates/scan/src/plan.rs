@@ -1,0 +1,233 @@
+//! What a scan reads, and how that is cut into morsels.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use pennon_format::{Result, TableSchema, ZONE_ROWS};
+
+use crate::predicate::Verdict;
+use crate::reader::Reader;
+use crate::zones::Zone;
+use crate::{Dynamic, Key, Meter, Predicate, Sources};
+
+/// Enough morsels for a slow one not to leave the other workers idle.
+const MORSELS_PER_THREAD: usize = 4;
+const MORSEL_ZONES: usize = 32;
+/// A request to an object store costs about as much as reading this many zones of a column.
+const REMOTE_MORSEL_ZONES: usize = 128;
+
+/// Switches for optimizations. None changes an answer.
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    pub fast_decode: bool,
+    pub pruning: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { fast_decode: true, pruning: true }
+    }
+}
+
+/// The rows that the host wants soonest, since they tighten its top-k filter most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Preference {
+    /// An orderable column.
+    pub column: usize,
+    pub descending: bool,
+    pub nulls_first: bool,
+}
+
+/// OFFSET and LIMIT, in stored order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd)]
+pub struct Window {
+    pub skip: usize,
+    pub fetch: Option<usize>,
+}
+
+#[derive(Clone)]
+pub struct Scan {
+    pub schema: Arc<TableSchema>,
+    pub sources: Sources,
+    /// Positions in the schema. The one past its end stands for each row's [`address`](crate::address).
+    pub columns: Vec<usize>,
+    pub filter: Predicate,
+    pub dynamic: Vec<Arc<dyn Dynamic>>,
+    /// With a preference, rows don't come in stored order.
+    pub preference: Option<Preference>,
+    /// See [`Plan::window_left`].
+    pub window: Window,
+    pub options: Options,
+}
+
+impl Scan {
+    pub const ADDRESS: &str = "__pennon_row";
+
+    /// Every live row of some columns.
+    pub fn new(schema: &Arc<TableSchema>, sources: &Sources, columns: Vec<usize>) -> Self {
+        let (schema, sources, (filter, dynamic, preference, window, options)) = (schema.clone(), sources.clone(), Default::default());
+        Self { schema, sources, columns, filter, dynamic, preference, window, options }
+    }
+
+    pub fn output_schema(&self) -> SchemaRef {
+        let address = || Arc::new(Field::new(Self::ADDRESS, DataType::UInt64, false));
+        let fields = self.columns.iter().map(|&column| self.schema.columns.get(column).map_or_else(address, |column| column.field.clone()));
+        Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), self.schema.arrow.metadata().clone()))
+    }
+}
+
+/// Some zones of one source.
+#[derive(Clone)]
+pub(crate) struct Morsel {
+    pub(crate) source: usize,
+    pub(crate) zones: Vec<u32>,
+    /// Which of their passing rows are wanted.
+    pub(crate) window: Window,
+}
+
+/// A scan's morsels, without the zones that its static filter rules out.
+#[derive(Clone)]
+pub struct Plan {
+    pub scan: Scan,
+    pub(crate) morsels: Vec<Morsel>,
+    pub(crate) zones_skipped: u64,
+    threads: usize,
+    /// What the host must still cut from the morsels' rows, put end to end. Without a filter, nothing.
+    pub window_left: Window,
+}
+
+impl Plan {
+    pub fn new(scan: Scan, threads: usize, meter: &Arc<Meter>) -> Result<Self> {
+        let mut plan = Self { scan, morsels: Vec::new(), zones_skipped: 0, threads: threads.max(1), window_left: Window::default() };
+        if plan.scan.filter.is_true() && plan.scan.window != Window::default() {
+            plan.cut_window(meter)?;
+        } else {
+            plan.cut_pruned(meter)?;
+        }
+        Ok(plan)
+    }
+
+    pub fn workers(&self) -> usize {
+        self.threads.min(self.morsels.len()).max(1)
+    }
+
+    pub fn morsels(&self) -> usize {
+        self.morsels.len()
+    }
+
+    /// At most how many rows the morsels hold.
+    pub fn most_rows(&self) -> usize {
+        self.morsels.iter().map(|morsel| self.morsel_rows(morsel)).sum()
+    }
+
+    fn morsel_rows(&self, morsel: &Morsel) -> usize {
+        let rows = self.scan.sources[morsel.source].rows() as usize;
+        let stored = morsel.zones.iter().map(|&zone| (rows - zone as usize * ZONE_ROWS).min(ZONE_ROWS)).sum::<usize>();
+        stored.min(morsel.window.fetch.unwrap_or(usize::MAX))
+    }
+
+    fn morsel_zones(&self, zones: usize) -> usize {
+        match self.scan.sources.iter().any(|source| source.remote_store().is_some()) {
+            true => REMOTE_MORSEL_ZONES,
+            false => (zones / (self.threads * MORSELS_PER_THREAD)).clamp(1, MORSEL_ZONES),
+        }
+    }
+
+    /// Skips by counts of live rows, and asks for the masks of no more sources than it takes to fill the window.
+    fn cut_window(&mut self, meter: &Arc<Meter>) -> Result<()> {
+        let Window { mut skip, fetch } = self.scan.window;
+        let mut wanted = fetch.unwrap_or(usize::MAX);
+        let size = self.morsel_zones(usize::MAX);
+        for (index, source) in self.scan.sources.iter().enumerate() {
+            if wanted == 0 {
+                break;
+            }
+            if skip > 0
+                && let Some(rest) = skip.checked_sub(source.live_rows(meter)? as usize)
+            {
+                skip = rest;
+                continue;
+            }
+            let dead = source.dead(meter)?;
+            for zone in 0..source.zones() {
+                let live = dead.live(zone, source.rows()).count();
+                let (skipped, taken) = (skip.min(live), live.saturating_sub(skip).min(wanted));
+                (skip, wanted) = (skip - skipped, wanted - taken);
+                match self.morsels.last_mut() {
+                    _ if taken == 0 && wanted == 0 => break,
+                    _ if taken == 0 => {}
+                    Some(last) if last.source == index && last.zones.len() < size => {
+                        last.zones.push(zone);
+                        last.window.fetch = last.window.fetch.map(|rows| rows + taken);
+                    }
+                    _ => self.morsels.push(Morsel { source: index, zones: vec![zone], window: Window { skip: skipped, fetch: Some(taken) } }),
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn cut_pruned(&mut self, meter: &Arc<Meter>) -> Result<()> {
+        let scan = &self.scan;
+        self.request_zone_maps()?;
+        let readers: Vec<_> = scan.sources.iter().map(|source| Reader::new(&scan.schema, source, scan.options, meter)).collect();
+        let surviving: Vec<_> = readers.iter().map(|reader| surviving_zones(&scan.filter, reader)).collect();
+        let zones = surviving.iter().map(Vec::len).sum();
+        self.zones_skipped = scan.sources.iter().map(|source| u64::from(source.zones())).sum::<u64>() - zones as u64;
+
+        self.window_left = scan.window;
+        let window = Window { skip: 0, fetch: scan.window.fetch.map(|fetch| fetch.saturating_add(scan.window.skip)) };
+        let size = self.morsel_zones(zones);
+        for (source, mut zones) in surviving.into_iter().enumerate().filter(|_| scan.window.fetch != Some(0)) {
+            if let Some(preference) = scan.preference {
+                let of = |&zone: &u32| readers[source].zone(preference.column, zone);
+                zones.chunks_mut(size).for_each(|morsel| morsel.sort_by(|a, b| preference.compare(of(a), of(b))));
+            }
+            self.morsels.extend(zones.chunks(size).map(|zones| Morsel { source, zones: zones.to_vec(), window }));
+        }
+        if let Some(preference) = scan.preference {
+            let best = |morsel: &Morsel| readers[morsel.source].zone(preference.column, morsel.zones[0]);
+            self.morsels.sort_by(|a, b| preference.compare(best(a), best(b)));
+        }
+        Ok(())
+    }
+
+    /// Fetches at once what pruning would ask an object store for one source at a time.
+    fn request_zone_maps(&self) -> Result<()> {
+        let scan = &self.scan;
+        let mut columns: Vec<_> = scan.preference.iter().map(|preference| preference.column).collect();
+        scan.filter.columns(true, &mut columns);
+        match (scan.sources.iter().find_map(|source| source.remote_store()), columns.first()) {
+            (Some(store), Some(&column)) if scan.options.pruning => {
+                store.map_requests(&scan.sources, |source| Ok(source.zone_map(&scan.schema.columns[column]))).map(drop)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn surviving_zones(filter: &Predicate, reader: &Reader) -> Vec<u32> {
+    let all = 0..reader.source.zones();
+    match filter.verdict(&|column| reader.zone_map(column)?.whole()) {
+        Verdict::None => Vec::new(),
+        Verdict::All => all.collect(),
+        Verdict::Unknown => all.filter(|&zone| filter.verdict(&|column| reader.zone(column, zone)) != Verdict::None).collect(),
+    }
+}
+
+impl Preference {
+    /// The more promising zone is the lesser. One without statistics must be read anyway, and goes last.
+    fn compare(self, a: Option<&Zone>, b: Option<&Zone>) -> Ordering {
+        fn class(zone: Option<&Zone>, wanted: Preference) -> (u8, Option<&Key>) {
+            match zone {
+                Some(zone) if wanted.nulls_first && zone.nulls > 0 => (0, None),
+                Some(Zone { bounds: Some(bounds), .. }) => (1, Some(&bounds[usize::from(wanted.descending)])),
+                Some(_) => (3, None),
+                None => (2, None),
+            }
+        }
+        let (a, b) = (class(a, self), class(b, self));
+        a.0.cmp(&b.0).then_with(|| if self.descending { b.1.cmp(&a.1) } else { a.1.cmp(&b.1) })
+    }
+}

@@ -1,0 +1,208 @@
+//! Conditions on rows, in the form that both statistics and encoded blocks can answer.
+//!
+//! There is no NOT. A host pushes negation down to the tests, each of which says whether NULL passes, so a predicate
+//! is simply true or false of every row.
+
+mod like;
+mod set;
+mod sieve;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, OnceLock};
+
+use arrow::array::ArrayRef;
+use arrow::buffer::BooleanBuffer;
+use pennon_format::{Result, unique_id};
+
+pub use like::Like;
+pub use set::{Comparison, Set};
+pub(crate) use sieve::Sieve;
+
+use crate::zones::Zone;
+use crate::{Key, Order};
+
+/// A condition that only the host can evaluate. It may fail, so it sees only live rows that the others let through.
+pub trait Opaque: Send + Sync {
+    fn columns(&self) -> &[usize];
+    /// Which rows pass. The answer for a row depends on that row alone.
+    fn evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer>;
+}
+
+/// A condition that tightens while the scan runs. It only spares work: the host still drops what it does not want.
+pub trait Dynamic: Send + Sync {
+    /// Changes whenever [`Self::current`] does.
+    fn generation(&self) -> u64;
+    fn current(&self) -> Predicate;
+}
+
+/// Columns are positions in the table's schema.
+#[derive(Clone)]
+pub enum Predicate {
+    All(Vec<Predicate>),
+    Any(Vec<Predicate>),
+    Test(Arc<Test>),
+    Opaque(Arc<dyn Opaque>),
+}
+
+/// A condition on one orderable column.
+pub struct Test {
+    pub(crate) id: u64,
+    pub(crate) column: usize,
+    pub(crate) order: Order,
+    pub(crate) nulls_pass: bool,
+    pub(crate) values: Matcher,
+}
+
+pub(crate) enum Matcher {
+    Set(Set, OnceLock<Option<Sieve>>),
+    Like { pattern: Like, negated: bool },
+}
+
+/// Which rows of a zone pass, as far as statistics show.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Verdict {
+    None,
+    Unknown,
+    All,
+}
+
+impl Default for Predicate {
+    fn default() -> Self {
+        Self::constant(true)
+    }
+}
+
+impl Predicate {
+    pub fn constant(passes: bool) -> Self {
+        if passes { Self::All(Vec::new()) } else { Self::Any(Vec::new()) }
+    }
+
+    pub fn is_true(&self) -> bool {
+        matches!(self, Self::All(terms) if terms.is_empty())
+    }
+
+    fn test(column: usize, order: Order, nulls_pass: bool, values: Matcher) -> Self {
+        Self::Test(Arc::new(Test { id: unique_id(), column, order, nulls_pass, values }))
+    }
+
+    pub fn within(column: usize, order: Order, set: Set, nulls_pass: bool) -> Self {
+        if set.cuts.is_empty() && set.starts_inside == nulls_pass {
+            return Self::constant(nulls_pass);
+        }
+        Self::test(column, order, nulls_pass, Matcher::Set(set, OnceLock::new()))
+    }
+
+    pub fn like(column: usize, pattern: Like, negated: bool) -> Self {
+        let within = |set: Set| Self::within(column, Order::Bytes, if negated { set.complement() } else { set }, false);
+        let Some(suffix) = &pattern.suffix else { return within(Set::points(vec![Key::Bytes(pattern.prefix.into())])) };
+        let by_prefix = (!pattern.prefix.is_empty()).then(|| within(Set::starting_with(&pattern.prefix)));
+        if suffix.is_empty() && pattern.anchor().is_none() {
+            return by_prefix.unwrap_or_else(|| within(Set::everything()));
+        }
+        let terms = by_prefix.into_iter().chain([Self::test(column, Order::Bytes, false, Matcher::Like { pattern, negated })]);
+        if negated { Self::any(terms) } else { Self::all(terms) }
+    }
+
+    pub fn all(terms: impl IntoIterator<Item = Self>) -> Self {
+        Self::join(true, terms)
+    }
+
+    pub fn any(terms: impl IntoIterator<Item = Self>) -> Self {
+        Self::join(false, terms)
+    }
+
+    /// Flattens, makes one test of those on one column, and puts the terms that can fail last, in their order.
+    fn join(all: bool, given: impl IntoIterator<Item = Self>) -> Self {
+        let (mut terms, mut sets) = (Vec::new(), BTreeMap::<usize, Vec<Arc<Test>>>::new());
+        let flatten = |term| match (term, all) {
+            (Self::All(inner), true) | (Self::Any(inner), false) => inner,
+            (other, _) => vec![other],
+        };
+        for term in given.into_iter().flat_map(flatten) {
+            match term {
+                Self::All(inner) | Self::Any(inner) if inner.is_empty() => return Self::constant(!all),
+                Self::Test(test) if test.set().is_some() => sets.entry(test.column).or_default().push(test),
+                other => terms.push(other),
+            }
+        }
+        for (column, mut tests) in sets {
+            if tests.len() == 1 {
+                terms.extend(tests.pop().map(Self::Test));
+                continue;
+            }
+            let sets = tests.iter().filter_map(|test| test.set().cloned()).collect();
+            let nulls_pass = tests.iter().any(|test| test.nulls_pass != all) != all;
+            terms.push(Self::within(column, tests[0].order, if all { Set::intersection(sets) } else { Set::union(sets) }, nulls_pass));
+        }
+        terms.sort_by_key(Self::cost);
+        match <[Self; 1]>::try_from(terms) {
+            Ok([only]) => only,
+            Err(terms) if all => Self::All(terms),
+            Err(terms) => Self::Any(terms),
+        }
+    }
+
+    /// Roughly what one row costs, or [`Self::CAN_FAIL`].
+    pub(crate) fn cost(&self) -> u32 {
+        match self {
+            Self::All(terms) | Self::Any(terms) => terms.iter().map(Self::cost).fold(0, u32::saturating_add),
+            Self::Opaque(_) => Self::CAN_FAIL,
+            Self::Test(test) => match test.set() {
+                None => 32,
+                Some(set) if set.cuts.len() > 16 || test.order == Order::Bytes => 6,
+                Some(_) => 1,
+            },
+        }
+    }
+
+    pub(crate) const CAN_FAIL: u32 = u32::MAX;
+
+    /// The columns that it reads, or just those whose statistics can decide it.
+    pub(crate) fn columns(&self, only_tested: bool, found: &mut Vec<usize>) {
+        match self {
+            Self::All(terms) | Self::Any(terms) => terms.iter().for_each(|term| term.columns(only_tested, found)),
+            Self::Test(test) if !only_tested || test.set().is_some() => found.push(test.column),
+            Self::Opaque(opaque) if !only_tested => found.extend(opaque.columns()),
+            _ => {}
+        }
+    }
+
+    pub(crate) fn verdict<'a>(&self, zone_of: &impl Fn(usize) -> Option<&'a Zone>) -> Verdict {
+        let (terms, decisive, mut verdict) = match self {
+            Self::All(terms) => (terms, Verdict::None, Verdict::All),
+            Self::Any(terms) => (terms, Verdict::All, Verdict::None),
+            Self::Test(test) if test.set().is_some() => return zone_of(test.column).map_or(Verdict::Unknown, |zone| test.verdict(zone)),
+            _ => return Verdict::Unknown,
+        };
+        for term in terms {
+            match term.verdict(zone_of) {
+                found if found == decisive => return found,
+                Verdict::Unknown => verdict = Verdict::Unknown,
+                _ => {}
+            }
+        }
+        verdict
+    }
+}
+
+impl Test {
+    pub(crate) fn set(&self) -> Option<&Set> {
+        if let Matcher::Set(set, _) = &self.values { Some(set) } else { None }
+    }
+
+    pub(crate) fn verdict(&self, zone: &Zone) -> Verdict {
+        let values_pass = match (&zone.bounds, self.set()) {
+            (None, _) => self.nulls_pass,
+            (Some([least, greatest]), Some(set)) => match set.between(least, greatest) {
+                (inside, []) => inside,
+                _ => return Verdict::Unknown,
+            },
+            _ => return Verdict::Unknown,
+        };
+        match values_pass {
+            _ if zone.nulls > 0 && values_pass != self.nulls_pass => Verdict::Unknown,
+            true => Verdict::All,
+            false => Verdict::None,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+use crate::{Key, Order};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    LessOrEqual,
+    Greater,
+    GreaterOrEqual,
+}
+
+/// Any set of keys: every comparison, IN list and prefix is one, and so is any logic over those on one column.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Set {
+    /// Whether the keys below the first cut are in the set.
+    pub(crate) starts_inside: bool,
+    /// Ascending. Membership flips at each, and the cut itself is on the far side.
+    pub(crate) cuts: Vec<Key>,
+}
+
+impl Set {
+    pub fn nothing() -> Self {
+        Self::default()
+    }
+
+    pub fn everything() -> Self {
+        Self::nothing().complement()
+    }
+
+    /// The keys `x` for which `x comparison key` holds.
+    pub fn comparing(comparison: Comparison, key: Key) -> Self {
+        let from = |cut| Self { starts_inside: false, cuts: vec![cut] };
+        match comparison {
+            Comparison::Equal => Self::points(vec![key]),
+            Comparison::NotEqual => Self::points(vec![key]).complement(),
+            Comparison::Less => from(key).complement(),
+            Comparison::LessOrEqual => from(key.successor()).complement(),
+            Comparison::Greater => from(key.successor()),
+            Comparison::GreaterOrEqual => from(key),
+        }
+    }
+
+    pub fn points(mut keys: Vec<Key>) -> Self {
+        keys.sort_unstable();
+        keys.dedup();
+        let mut cuts = Vec::new();
+        for key in keys {
+            let next = key.successor();
+            // A key that follows the one before it only widens that range.
+            if cuts.pop_if(|end| *end == key).is_none() {
+                cuts.push(key);
+            }
+            cuts.push(next);
+        }
+        Self { starts_inside: false, cuts }
+    }
+
+    pub fn starting_with(prefix: &[u8]) -> Self {
+        let cuts = [Key::Bytes(prefix.into())].into_iter().chain(Key::past_prefix(prefix)).collect();
+        Self { starts_inside: false, cuts }
+    }
+
+    pub fn complement(self) -> Self {
+        Self { starts_inside: !self.starts_inside, ..self }
+    }
+
+    pub fn union(sets: Vec<Self>) -> Self {
+        Self::in_at_least(1, sets)
+    }
+
+    pub fn intersection(sets: Vec<Self>) -> Self {
+        Self::in_at_least(sets.len() as isize, sets)
+    }
+
+    fn in_at_least(needed: isize, sets: Vec<Self>) -> Self {
+        let mut depth = sets.iter().filter(|set| set.starts_inside).count() as isize;
+        let mut combined = Self { starts_inside: depth >= needed, cuts: Vec::new() };
+        let steps = |set: Self| set.cuts.into_iter().zip(if set.starts_inside { [-1, 1] } else { [1, -1] }.into_iter().cycle());
+        let mut steps: Vec<(Key, isize)> = sets.into_iter().flat_map(steps).collect();
+        steps.sort();
+        for (cut, step) in steps {
+            let flips = (depth >= needed) != (depth + step >= needed);
+            depth += step;
+            if flips && combined.cuts.pop_if(|last| *last == cut).is_none() {
+                combined.cuts.push(cut);
+            }
+        }
+        combined
+    }
+
+    /// The floats whose canonical value is in this set: the zeros are equal, and every NaN is above all numbers.
+    pub fn of_canonical(self, order: Order) -> Self {
+        if !matches!(order, Order::Float(_)) {
+            return self;
+        }
+        let (infinity, nan) = order.infinity_and_nan();
+        let range = |start, end| Self { starts_inside: false, cuts: vec![Key::Number(start), Key::Number(end)] };
+        let (numbers, negative_zero) = (range(!infinity, infinity + 1), range(-1, 0));
+        let twins = [(0, negative_zero.clone()), (nan, numbers.clone().complement())];
+        let mut parts: Vec<_> = twins.into_iter().filter(|twin| self.contains(&Key::Number(twin.0))).map(|twin| twin.1).collect();
+        parts.push(Self::intersection(vec![self, numbers, negative_zero.complement()]));
+        Self::union(parts)
+    }
+
+    pub fn contains(&self, key: &Key) -> bool {
+        self.between(key, key).0
+    }
+
+    /// Whether `least` is in the set, and the cuts above it up to `greatest`.
+    #[inline]
+    pub(crate) fn between(&self, least: &Key, greatest: &Key) -> (bool, &[Key]) {
+        let passed = self.cuts.partition_point(|cut| cut <= least);
+        let rest = &self.cuts[passed..];
+        (self.starts_inside ^ (passed % 2 == 1), &rest[..rest.partition_point(|cut| cut <= greatest)])
+    }
+}

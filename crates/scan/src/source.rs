@@ -1,0 +1,133 @@
+use std::hash::BuildHasher;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{ArrayRef, new_null_array};
+use pennon_format::{Column, ColumnReader, Fragment, Result, Store, ZONE_ROWS};
+use roaring::RoaringBitmap;
+
+use crate::zones::{self, ZoneMap};
+use crate::{Mask, Meter};
+
+/// A snapshot's sources, in stored order.
+pub type Sources = Arc<[Arc<Source>]>;
+
+/// Names a row of a snapshot.
+pub fn address(source: usize, row: u32) -> u64 {
+    (source as u64) << 32 | u64::from(row)
+}
+
+/// The source and the row that an address names.
+pub fn locate(address: u64) -> (usize, u32) {
+    ((address >> 32) as usize, address as u32)
+}
+
+/// Works out which rows of a source newer writes have superseded. It is asked only if a query touches the source.
+pub trait Hidden: Send + Sync {
+    fn rows(&self, meter: &Arc<Meter>) -> Result<RoaringBitmap>;
+}
+
+/// Immutable rows, some of which may be dead.
+pub struct Source {
+    rows: u32,
+    data: Data,
+    hidden: Option<Arc<dyn Hidden>>,
+    dead: Mutex<Option<Arc<Mask>>>,
+}
+
+enum Data {
+    Stored(Arc<Fragment>),
+    Memory(Vec<MemoryColumn>),
+}
+
+struct MemoryColumn {
+    id: i32,
+    values: ArrayRef,
+    zones: Arc<ZoneMap>,
+}
+
+impl Source {
+    pub fn stored(fragment: Arc<Fragment>, hidden: Option<Arc<dyn Hidden>>) -> Arc<Self> {
+        Arc::new(Self { rows: fragment.rows(), data: Data::Stored(fragment), hidden, dead: Mutex::default() })
+    }
+
+    /// Each array comes with its field id. A column that has none is all NULL.
+    pub fn in_memory(rows: u32, columns: Vec<(i32, ArrayRef)>, hidden: Option<Arc<dyn Hidden>>) -> Arc<Self> {
+        let column = |(id, values)| MemoryColumn { id, values, zones: ZoneMap::unknown(rows) };
+        let data = Data::Memory(columns.into_iter().map(column).collect());
+        Arc::new(Self { rows, data, hidden, dead: Mutex::default() })
+    }
+
+    pub fn fragment(&self) -> Option<&Arc<Fragment>> {
+        match &self.data {
+            Data::Stored(fragment) => Some(fragment),
+            Data::Memory(_) => None,
+        }
+    }
+
+    /// The store that holds the rows, if reading from it takes requests.
+    pub fn remote_store(&self) -> Option<&Store> {
+        self.fragment().map(|fragment| fragment.store()).filter(|store| store.is_remote())
+    }
+
+    /// Stored rows, dead ones included.
+    pub fn rows(&self) -> u32 {
+        self.rows
+    }
+
+    pub fn zones(&self) -> u32 {
+        self.rows.div_ceil(ZONE_ROWS as u32)
+    }
+
+    pub fn dead(&self, meter: &Arc<Meter>) -> Result<Arc<Mask>> {
+        // Held throughout, so that workers who reach the source together share the work.
+        let mut known = self.dead.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(mask) = &*known {
+            return Ok(mask.clone());
+        }
+        let mut mask = Mask::default();
+        if let Some(deleted) = self.fragment().map(|fragment| fragment.deleted()).transpose()?.flatten() {
+            mask.add(&deleted);
+        }
+        if let Some(hidden) = &self.hidden {
+            mask.add(&hidden.rows(meter)?);
+        }
+        Ok(known.insert(Arc::new(mask)).clone())
+    }
+
+    /// The number of live rows, if that takes no work on masks.
+    pub fn known_live_rows(&self) -> Option<u32> {
+        match (&self.hidden, &self.data) {
+            (None, Data::Stored(fragment)) => fragment.live_rows().ok(),
+            (None, Data::Memory(_)) => Some(self.rows),
+            (Some(_), _) => Some(self.rows - self.dead.try_lock().ok()?.as_ref()?.count()),
+        }
+    }
+
+    pub fn live_rows(&self, meter: &Arc<Meter>) -> Result<u32> {
+        self.known_live_rows().map_or_else(|| Ok(self.rows - self.dead(meter)?.count()), Ok)
+    }
+
+    pub(crate) fn reader(&self, column: &Arc<Column>, meter: &Meter) -> Result<ColumnReader> {
+        match &self.data {
+            Data::Stored(fragment) => {
+                let name = fragment.files().next().map(|file| file.name());
+                meter.opened(foldhash::quality::FixedState::default().hash_one(name));
+                fragment.reader(column)
+            }
+            Data::Memory(columns) => {
+                let found = columns.iter().find(|found| found.id == column.id()).map(|found| found.values.clone());
+                let values = found.unwrap_or_else(|| new_null_array(column.field.data_type(), self.rows as usize));
+                Ok(ColumnReader::in_memory(column, values))
+            }
+        }
+    }
+
+    /// What is known so far about the zones of an orderable column.
+    pub(crate) fn zone_map(&self, column: &Column) -> Arc<ZoneMap> {
+        let found = match &self.data {
+            Data::Stored(fragment) => zones::of_fragment(fragment, column),
+            Data::Memory(columns) => columns.iter().find(|found| found.id == column.id()).map(|found| found.zones.clone()),
+        };
+        found.unwrap_or_else(|| ZoneMap::all_null(self.rows))
+    }
+}

@@ -1,0 +1,153 @@
+//! Zone maps: bounds and NULL counts for every few thousand rows of a column.
+//!
+//! They describe a data file's physical column, dead rows included, so they hold in every version that has the file.
+
+mod measure;
+mod stored;
+mod write;
+
+use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::{Duration, Instant};
+
+use pennon_format::{Cache, Column, FileEntry, Fragment, ZONE_ROWS};
+
+pub(crate) use measure::measure;
+pub use stored::{FOLDER, data_file_of};
+pub use write::{Recorder, analyze, is_analyzed};
+
+use self::stored::Stored;
+use crate::{Key, Order};
+
+/// Longer strings are cut short as bounds.
+const BOUND_BYTES: usize = 64;
+/// How soon to look again for statistics that were missing, since another process may have stored them.
+const LOOK_AGAIN: Duration = Duration::from_secs(30);
+
+type FileId = (String, Option<u64>);
+static MAPS: LazyLock<Cache<(FileId, u32), Arc<ZoneMap>>> = LazyLock::new(|| Cache::new(128));
+static STORED: LazyLock<Cache<FileId, (Instant, Option<Arc<Stored>>)>> = LazyLock::new(|| Cache::new(64));
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Zone {
+    /// The least and the greatest value, unless all are NULL. NaNs sort outside the numbers, and so show here.
+    pub(crate) bounds: Option<[Key; 2]>,
+    /// Whether each bound only lies beyond the values, and is not one of them.
+    pub(crate) shortened: [bool; 2],
+    pub(crate) nulls: u32,
+}
+
+impl Zone {
+    fn shorten(mut self) -> Self {
+        if let Some([least, greatest]) = &mut self.bounds {
+            self.shortened = [&*least, &*greatest].map(|bound| bound.bytes().len() > BOUND_BYTES);
+            if self.shortened[0] {
+                *least = Key::Bytes(least.bytes()[..BOUND_BYTES].into());
+            }
+            if let Some(above) = self.shortened[1].then(|| Key::past_prefix(&greatest.bytes()[..BOUND_BYTES])).flatten() {
+                *greatest = above;
+            }
+        }
+        self
+    }
+
+    fn include(&mut self, other: &Self) {
+        self.nulls += other.nulls;
+        let Some(theirs) = &other.bounds else { return };
+        let ours = self.bounds.get_or_insert_with(|| theirs.clone());
+        for (end, reaches) in [theirs[0] <= ours[0], theirs[1] >= ours[1]].into_iter().enumerate() {
+            if reaches {
+                ours[end].clone_from(&theirs[end]);
+                self.shortened[end] = other.shortened[end];
+            }
+        }
+    }
+}
+
+/// The zones of one column of one source, each known or not yet.
+pub(crate) struct ZoneMap {
+    zones: Box<[OnceLock<Zone>]>,
+    whole: OnceLock<Zone>,
+}
+
+impl ZoneMap {
+    pub(crate) fn unknown(rows: u32) -> Arc<Self> {
+        let zones = (0..rows.div_ceil(ZONE_ROWS as u32)).map(|_| OnceLock::new()).collect();
+        Arc::new(Self { zones, whole: OnceLock::new() })
+    }
+
+    fn known(zones: impl IntoIterator<Item = Zone>) -> Arc<Self> {
+        Arc::new(Self { zones: zones.into_iter().map(OnceLock::from).collect(), whole: OnceLock::new() })
+    }
+
+    pub(crate) fn all_null(rows: u32) -> Arc<Self> {
+        Self::known((0..rows).step_by(ZONE_ROWS).map(|start| Zone { nulls: (rows - start).min(ZONE_ROWS as u32), ..Zone::default() }))
+    }
+
+    #[inline]
+    pub(crate) fn get(&self, zone: u32) -> Option<&Zone> {
+        self.zones.get(zone as usize)?.get()
+    }
+
+    /// `measured` covers every row of the zone.
+    pub(crate) fn learn(&self, zone: u32, measured: Zone) {
+        if let Some(slot) = self.zones.get(zone as usize) {
+            slot.get_or_init(|| measured.shorten());
+        }
+    }
+
+    /// All the zones as one, once all are known.
+    pub(crate) fn whole(&self) -> Option<&Zone> {
+        if self.whole.get().is_none() && self.zones.iter().all(|zone| zone.get().is_some()) {
+            let mut whole = Zone::default();
+            self.zones.iter().filter_map(OnceLock::get).for_each(|zone| whole.include(zone));
+            return Some(self.whole.get_or_init(|| whole));
+        }
+        self.whole.get()
+    }
+
+    fn heap_bytes(&self, order: Order) -> usize {
+        self.zones.len() * (size_of::<OnceLock<Zone>>() + if order == Order::Bytes { 2 * BOUND_BYTES } else { 0 })
+    }
+}
+
+fn file_id(fragment: &Fragment, file: FileEntry) -> FileId {
+    (fragment.store().locate(file.name()), file.size())
+}
+
+/// Stored or learned statistics. `None` if the fragment lacks the column.
+pub(crate) fn of_fragment(fragment: &Fragment, column: &Column) -> Option<Arc<ZoneMap>> {
+    let ((file, position), order) = (fragment.locate(column)?, Order::of_column(column).unwrap_or(Order::Bytes));
+    let key = (file_id(fragment, file), position);
+    let load = || Some(ZoneMap::known(stored_for(fragment, file, &key.0)?.column(position, order)?));
+    let weighed = |map: Arc<ZoneMap>| (map.clone(), map.heap_bytes(order));
+    let mut is_new = false;
+    let map = MAPS.get_or_load(&key, || {
+        is_new = true;
+        Ok(weighed(load().unwrap_or_else(|| ZoneMap::unknown(fragment.rows()))))
+    });
+    let mut map = map.unwrap_or_else(|_| ZoneMap::unknown(fragment.rows()));
+    if !is_new
+        && map.whole().is_none()
+        && let Some(stored) = load()
+    {
+        MAPS.insert(key, stored.clone(), stored.heap_bytes(order));
+        map = stored;
+    }
+    Some(map)
+}
+
+fn stored_for(fragment: &Fragment, file: FileEntry, id: &FileId) -> Option<Arc<Stored>> {
+    let read = || {
+        let stored = Stored::read(fragment, file).map(Arc::new);
+        let bytes = stored.as_ref().map_or(0, |stored| stored.heap_bytes());
+        ((Instant::now(), stored), bytes)
+    };
+    match STORED.get_or_load(id, || Ok(read())).ok()? {
+        (looked, None) if looked.elapsed() > LOOK_AGAIN => {
+            let (found, bytes) = read();
+            STORED.insert(id.clone(), found.clone(), bytes);
+            found.1
+        }
+        (_, stored) => stored,
+    }
+}
