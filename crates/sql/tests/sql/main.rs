@@ -1,0 +1,12 @@
+//! The dialect on in-memory tables.
+
+mod aggregates;
+mod fixture;
+mod floats;
+mod limits;
+mod names;
+mod numbers;
+mod scripts;
+mod subqueries;
+mod times;
+mod tpch;
