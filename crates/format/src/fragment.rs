@@ -84,7 +84,7 @@ impl Fragment {
             )));
         }
         let mut fragment = Self { bases: bases.clone(), lance, rows: rows as u32 };
-        if let (None, Some(file)) = (fragment.lance.physical_rows, fragment.files().next()) {
+        if let (None, Some(file)) = (fragment.lance.physical_rows, fragment.lance.files.first().map(FileEntry)) {
             // Protobuf can't tell no rows from no count.
             fragment.rows = u32::try_from(fragment.open_any_size(file)?.rows()).map_err(Error::damaged)?;
         }

@@ -66,13 +66,17 @@ impl Scan {
 
     /// Every live row of some columns.
     pub fn new(schema: &Arc<TableSchema>, sources: &Sources, columns: Vec<usize>) -> Self {
-        let (schema, sources, (filter, dynamic, preference, window, options)) = (schema.clone(), sources.clone(), Default::default());
+        let (schema, sources, (filter, dynamic, preference, window, options)) =
+            (schema.clone(), sources.clone(), Default::default());
         Self { schema, sources, columns, filter, dynamic, preference, window, options }
     }
 
     pub fn output_schema(&self) -> SchemaRef {
         let address = || Arc::new(Field::new(Self::ADDRESS, DataType::UInt64, false));
-        let fields = self.columns.iter().map(|&column| self.schema.columns.get(column).map_or_else(address, |column| column.field.clone()));
+        let fields = self
+            .columns
+            .iter()
+            .map(|&column| self.schema.columns.get(column).map_or_else(address, |column| column.field.clone()));
         Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), self.schema.arrow.metadata().clone()))
     }
 }
@@ -99,7 +103,13 @@ pub struct Plan {
 
 impl Plan {
     pub fn new(scan: Scan, threads: usize, meter: &Arc<Meter>) -> Result<Self> {
-        let mut plan = Self { scan, morsels: Vec::new(), zones_skipped: 0, threads: threads.max(1), window_left: Window::default() };
+        let mut plan = Self {
+            scan,
+            morsels: Vec::new(),
+            zones_skipped: 0,
+            threads: threads.max(1),
+            window_left: Window::default(),
+        };
         if plan.scan.filter.is_true() && plan.scan.window != Window::default() {
             plan.cut_window(meter)?;
         } else {
@@ -161,7 +171,11 @@ impl Plan {
                         last.zones.push(zone);
                         last.window.fetch = last.window.fetch.map(|rows| rows + taken);
                     }
-                    _ => self.morsels.push(Morsel { source: index, zones: vec![zone], window: Window { skip: skipped, fetch: Some(taken) } }),
+                    _ => self.morsels.push(Morsel {
+                        source: index,
+                        zones: vec![zone],
+                        window: Window { skip: skipped, fetch: Some(taken) },
+                    }),
                 }
             }
         }
@@ -171,7 +185,8 @@ impl Plan {
     fn cut_pruned(&mut self, meter: &Arc<Meter>) -> Result<()> {
         let scan = &self.scan;
         self.request_zone_maps()?;
-        let readers: Vec<_> = scan.sources.iter().map(|source| Reader::new(&scan.schema, source, scan.options, meter)).collect();
+        let readers: Vec<_> =
+            scan.sources.iter().map(|source| Reader::new(&scan.schema, source, scan.options, meter)).collect();
         let surviving: Vec<_> = readers.iter().map(|reader| surviving_zones(&scan.filter, reader)).collect();
         let zones = surviving.iter().map(Vec::len).sum();
         self.zones_skipped = scan.sources.iter().map(|source| u64::from(source.zones())).sum::<u64>() - zones as u64;
@@ -212,7 +227,9 @@ fn surviving_zones(filter: &Predicate, reader: &Reader) -> Vec<u32> {
     match filter.verdict(&|column| reader.zone_map(column)?.whole()) {
         Verdict::None => Vec::new(),
         Verdict::All => all.collect(),
-        Verdict::Unknown => all.filter(|&zone| filter.verdict(&|column| reader.zone(column, zone)) != Verdict::None).collect(),
+        Verdict::Unknown => {
+            all.filter(|&zone| filter.verdict(&|column| reader.zone(column, zone)) != Verdict::None).collect()
+        }
     }
 }
 

@@ -108,7 +108,9 @@ impl Reader {
         let wanted = self.columns.iter_mut().enumerate().filter(|(column, _)| columns.contains(column));
         let readers: Vec<_> = wanted.filter_map(|(_, reader)| reader.as_mut()).map(Mutex::new).collect();
         // Each column must first fetch the index of its pages.
-        store.map_requests(&readers, |reader| reader.lock().unwrap_or_else(PoisonError::into_inner).prefetch(runs)).map(drop)
+        store
+            .map_requests(&readers, |reader| reader.lock().unwrap_or_else(PoisonError::into_inner).prefetch(runs))
+            .map(drop)
     }
 
     pub(crate) fn live(&mut self, zone: u32) -> Result<Selection> {
@@ -121,7 +123,9 @@ impl Reader {
     }
 
     pub(crate) fn zone_map(&self, column: usize) -> Option<&ZoneMap> {
-        self.options.pruning.then(|| &**self.maps[column].get_or_init(|| self.source.zone_map(&self.schema.columns[column])))
+        self.options
+            .pruning
+            .then(|| &**self.maps[column].get_or_init(|| self.source.zone_map(&self.schema.columns[column])))
     }
 
     #[inline]

@@ -126,7 +126,9 @@ impl Source {
     pub(crate) fn zone_map(&self, column: &Column) -> Arc<ZoneMap> {
         let found = match &self.data {
             Data::Stored(fragment) => zones::of_fragment(fragment, column),
-            Data::Memory(columns) => columns.iter().find(|found| found.id == column.id()).map(|found| found.zones.clone()),
+            Data::Memory(columns) => {
+                columns.iter().find(|found| found.id == column.id()).map(|found| found.zones.clone())
+            }
         };
         found.unwrap_or_else(|| ZoneMap::all_null(self.rows))
     }

@@ -23,7 +23,11 @@ pub struct Queue {
 
 impl Queue {
     pub fn new(plan: Arc<Plan>, meter: &Arc<Meter>) -> Arc<Self> {
-        meter.add(Counters { partitions: plan.workers() as u64, zones_skipped: plan.zones_skipped, ..Counters::default() });
+        meter.add(Counters {
+            partitions: plan.workers() as u64,
+            zones_skipped: plan.zones_skipped,
+            ..Counters::default()
+        });
         Arc::new(Self { schema: plan.scan.output_schema(), plan, meter: meter.clone(), next: AtomicUsize::new(0) })
     }
 
@@ -141,7 +145,11 @@ impl Worker {
         let (progress, reader) = self.at_work()?;
         let columns = reader.read(queue.plan.morsels[progress.morsel].source, &scan.columns, &selections)?;
         reader.report();
-        let batch = RecordBatch::try_new_with_options(queue.schema.clone(), columns, &RecordBatchOptions::new().with_row_count(Some(rows)));
+        let batch = RecordBatch::try_new_with_options(
+            queue.schema.clone(),
+            columns,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        );
         batch.map(Some).map_err(|error| Error::damaged(format!("stored rows do not fit the table's schema: {error}")))
     }
 

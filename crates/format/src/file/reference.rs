@@ -79,7 +79,7 @@ impl Io {
         let read = self.contents.read_all(ranges);
         match (&read, self.failure.lock()) {
             (Ok(parts), _) => {
-                drop(self.bytes_read.fetch_add(parts.iter().map(|part| part.len() as u64).sum(), Ordering::Relaxed))
+                self.bytes_read.fetch_add(parts.iter().map(|part| part.len() as u64).sum(), Ordering::Relaxed);
             }
             (Err(error), Ok(mut failure)) => *failure = Some(error.clone()),
             (Err(_), Err(_)) => {}

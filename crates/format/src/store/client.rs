@@ -78,6 +78,7 @@ impl Client {
         let bucket = format!("{scheme}://{name}");
         CLIENTS.get_or_load(&(std::process::id(), bucket.clone(), settings.clone()), || {
             // Fails only if the host has chosen a provider already.
+            #[allow(deprecated, reason = "the other provider needs cmake to build")]
             let _ = rustls::crypto::ring::default_provider().install_default();
             let is_secret = |key: &str| ["key", "token", "secret"].iter().any(|word| key.contains(word));
             let secrets: Vec<_> = settings

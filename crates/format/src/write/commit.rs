@@ -74,7 +74,8 @@ pub fn commit(staging: &Staging, previous: Option<&Manifest>, edit: &Edit) -> Re
     let bytes = bytes::Bytes::from(encode::manifest_file(next, &indices, previous)?);
 
     // Another Lance writer reads this record to decide whether its own change still applies.
-    attempt.put(&format!("_transactions/{record}"), &pb::Transaction::from(&transaction).encode_to_vec())?;
+    let stored = pb::Transaction::try_from(&transaction).map_err(refused)?;
+    attempt.put(&format!("_transactions/{record}"), &stored.encode_to_vec())?;
     let file =
         previous.map_or(VersionFile::FIRST, |manifest| VersionFile { version: read_version + 1, ..manifest.file });
     let published = store.put_new(&file.path(), bytes.clone());

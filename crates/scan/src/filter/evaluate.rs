@@ -84,15 +84,24 @@ impl Evaluator {
     }
 
     /// Does nothing, and says so, unless the rows are codes of one dictionary that is worth answering whole.
-    fn keep_by_dictionary(&mut self, opaque: &Arc<dyn Opaque>, reader: &mut Reader, kept: &mut Selection) -> Result<bool> {
+    fn keep_by_dictionary(
+        &mut self,
+        opaque: &Arc<dyn Opaque>,
+        reader: &mut Reader,
+        kept: &mut Selection,
+    ) -> Result<bool> {
         let &[column] = opaque.columns() else { return Ok(false) };
         let Some(dictionary) = reader.column(column)?.dictionary(kept)? else { return Ok(false) };
-        let is_known = |(known, answers): &(Arc<dyn Opaque>, Answers)| Arc::ptr_eq(known, opaque) && answers.dictionary == dictionary.id();
+        let is_known = |(known, answers): &(Arc<dyn Opaque>, Answers)| {
+            Arc::ptr_eq(known, opaque) && answers.dictionary == dictionary.id()
+        };
         if !self.opaques.iter().any(is_known) && dictionary.values().count() <= kept.count() * 16 {
             self.opaques.retain(|(known, _)| !Arc::ptr_eq(known, opaque));
             self.opaques.push((opaque.clone(), answer_opaque(opaque.as_ref(), reader, column, &dictionary)));
         }
-        let Some((_, Answers { values: Some(passing), nulls_pass, .. })) = self.opaques.iter().find(|known| is_known(known)) else {
+        let Some((_, Answers { values: Some(passing), nulls_pass, .. })) =
+            self.opaques.iter().find(|known| is_known(known))
+        else {
             return Ok(false);
         };
         let selection = kept.clone();
@@ -112,9 +121,12 @@ fn answer_test(test: &Test, dictionary: &Dictionary) -> Answers {
         let len = ZONE_ROWS.min(all.count() - start);
         let values = match all {
             Plain::Fixed { width, bytes } => Plain::Fixed { width, bytes: &bytes[start * width..][..len * width] },
-            Plain::Strings(Strings { offsets, bytes }) => Plain::Strings(Strings { offsets: &offsets[start..=start + len], bytes }),
+            Plain::Strings(Strings { offsets, bytes }) => {
+                Plain::Strings(Strings { offsets: &offsets[start..=start + len], bytes })
+            }
         };
-        let (piece, mut kept) = (Piece { at: 0, len, nulls: None, values: Values::Plain(values) }, Selection::whole(0, len as u32));
+        let (piece, mut kept) =
+            (Piece { at: 0, len, nulls: None, values: Values::Plain(values) }, Selection::whole(0, len as u32));
         keep_values(Rows { piece: &piece, nulls_pass: false, kept: &mut kept }, values, test, None);
         passing.extend((0..len).step_by(32).map(|at| kept.window(at, 32) as u32));
     }

@@ -79,7 +79,8 @@ fn pack(flags: [u8; 64]) -> u64 {
 #[multiversion(targets = "simd")]
 pub(super) fn keep_codes(rows: Rows, codes: &[u32], passing: &[u32]) {
     match *passing {
-        [low] => rows.keep_windows(|offset, wanted| test_window(&codes[offset..], wanted, |code| low >> (code % 32) & 1 == 1)),
+        [low] => rows
+            .keep_windows(|offset, wanted| test_window(&codes[offset..], wanted, |code| low >> (code % 32) & 1 == 1)),
         [low, high] => rows.keep_windows(|offset, wanted| {
             test_window(&codes[offset..], wanted, |code| if code < 32 { low } else { high } >> (code % 32) & 1 == 1)
         }),
@@ -100,7 +101,9 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
     let sieve = if cuts.len() > FEW_CUTS { sieve.get_or_init(|| Sieve::of(set)).as_ref() } else { None };
     let is_inside = |passed: usize| inside ^ (passed % 2 == 1);
     match (test.order, values) {
-        (Order::Bytes, _) | (_, Plain::Strings(_)) if cuts.len() <= FEW_CUTS => keep_few_strings(rows, values, inside, cuts),
+        (Order::Bytes, _) | (_, Plain::Strings(_)) if cuts.len() <= FEW_CUTS => {
+            keep_few_strings(rows, values, inside, cuts)
+        }
         (Order::Bytes, _) | (_, Plain::Strings(_)) => rows.keep_each(|row| match values.get(row) {
             text if sieve.is_some_and(|sieve| !sieve.may_hold_bytes(text)) => set.starts_inside,
             text => is_inside(cuts.partition_point(|cut| cut.bytes() <= text)),
@@ -161,7 +164,10 @@ fn keep_ranges<T: Lane>(rows: Rows, bytes: &[u8], order: Order, inside: bool, cu
     let (least, greatest) = order.limits();
     let (mut ranges, mut count) = ([(T::zeroed(), T::zeroed()); FEW_CUTS / 2], 0);
     for range in cuts.chunks(2) {
-        let (first, last) = (range[0].number().max(least), range.get(1).map_or(greatest, |end| greatest.min(end.number().saturating_sub(1))));
+        let (first, last) = (
+            range[0].number().max(least),
+            range.get(1).map_or(greatest, |end| greatest.min(end.number().saturating_sub(1))),
+        );
         if first <= last {
             ranges[count] = (T::truncate(first), T::truncate(last.wrapping_sub(first)));
             count += 1;
@@ -175,7 +181,11 @@ fn keep_ranges<T: Lane>(rows: Rows, bytes: &[u8], order: Order, inside: bool, cu
         let is_sparse = (wanted.count_ones() as usize) < size_of::<T>();
         for &(first, span) in &ranges[..count] {
             let holds = |stored| (T::load(stored) ^ T::load(stored).if_negative(reflection)).above(first) <= span;
-            passed ^= if is_sparse { test_each(wanted, |bit| holds(values[offset + bit])) } else { test_window(&values[offset..], wanted, holds) };
+            passed ^= if is_sparse {
+                test_each(wanted, |bit| holds(values[offset + bit]))
+            } else {
+                test_window(&values[offset..], wanted, holds)
+            };
         }
         passed
     });

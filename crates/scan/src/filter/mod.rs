@@ -29,7 +29,13 @@ struct Term {
 impl Term {
     fn all_of(predicate: Predicate, origin: Option<usize>) -> impl Iterator<Item = Self> {
         let terms = if let Predicate::All(terms) = predicate { terms } else { vec![predicate] };
-        terms.into_iter().map(move |predicate| Self { cost: predicate.cost(), predicate, origin, tested: 2.0, passed: 1.0 })
+        terms.into_iter().map(move |predicate| Self {
+            cost: predicate.cost(),
+            predicate,
+            origin,
+            tested: 2.0,
+            passed: 1.0,
+        })
     }
 
     /// Terms that can fail keep their order, after all the others.
@@ -55,7 +61,12 @@ pub(crate) struct Filter {
 impl Filter {
     pub(crate) fn new(scan: &Scan) -> Self {
         let dynamic = scan.dynamic.iter().map(|filter| (filter.clone(), None)).collect();
-        Self { terms: Term::all_of(scan.filter.clone(), None).collect(), dynamic, evaluator: Evaluator::default(), zones: 0 }
+        Self {
+            terms: Term::all_of(scan.filter.clone(), None).collect(),
+            dynamic,
+            evaluator: Evaluator::default(),
+            zones: 0,
+        }
     }
 
     /// Takes up the dynamic filters that have moved.
@@ -94,7 +105,8 @@ impl Filter {
             }
             self.evaluator.keep(&term.predicate, reader, selection)?;
             // Recent zones count for most.
-            (term.tested, term.passed) = (term.tested * 0.9 + 1.0, term.passed * 0.9 + selection.count() as f32 / tested as f32);
+            (term.tested, term.passed) =
+                (term.tested * 0.9 + 1.0, term.passed * 0.9 + selection.count() as f32 / tested as f32);
         }
         if self.zones.is_multiple_of(REVIEW_ZONES) {
             self.terms.sort_by_key(Term::rank);

@@ -99,7 +99,8 @@ impl Predicate {
         if suffix.is_empty() && pattern.anchor().is_none() {
             return by_prefix.unwrap_or_else(|| within(Set::everything()));
         }
-        let terms = by_prefix.into_iter().chain([Self::test(column, Order::Bytes, false, Matcher::Like { pattern, negated })]);
+        let terms =
+            by_prefix.into_iter().chain([Self::test(column, Order::Bytes, false, Matcher::Like { pattern, negated })]);
         if negated { Self::any(terms) } else { Self::all(terms) }
     }
 
@@ -132,7 +133,12 @@ impl Predicate {
             }
             let sets = tests.iter().filter_map(|test| test.set().cloned()).collect();
             let nulls_pass = tests.iter().any(|test| test.nulls_pass != all) != all;
-            terms.push(Self::within(column, tests[0].order, if all { Set::intersection(sets) } else { Set::union(sets) }, nulls_pass));
+            terms.push(Self::within(
+                column,
+                tests[0].order,
+                if all { Set::intersection(sets) } else { Set::union(sets) },
+                nulls_pass,
+            ));
         }
         terms.sort_by_key(Self::cost);
         match <[Self; 1]>::try_from(terms) {
@@ -171,7 +177,9 @@ impl Predicate {
         let (terms, decisive, mut verdict) = match self {
             Self::All(terms) => (terms, Verdict::None, Verdict::All),
             Self::Any(terms) => (terms, Verdict::All, Verdict::None),
-            Self::Test(test) if test.set().is_some() => return zone_of(test.column).map_or(Verdict::Unknown, |zone| test.verdict(zone)),
+            Self::Test(test) if test.set().is_some() => {
+                return zone_of(test.column).map_or(Verdict::Unknown, |zone| test.verdict(zone));
+            }
             _ => return Verdict::Unknown,
         };
         for term in terms {

@@ -76,7 +76,8 @@ impl Set {
     fn in_at_least(needed: isize, sets: Vec<Self>) -> Self {
         let mut depth = sets.iter().filter(|set| set.starts_inside).count() as isize;
         let mut combined = Self { starts_inside: depth >= needed, cuts: Vec::new() };
-        let steps = |set: Self| set.cuts.into_iter().zip(if set.starts_inside { [-1, 1] } else { [1, -1] }.into_iter().cycle());
+        let steps =
+            |set: Self| set.cuts.into_iter().zip(if set.starts_inside { [-1, 1] } else { [1, -1] }.into_iter().cycle());
         let mut steps: Vec<(Key, isize)> = sets.into_iter().flat_map(steps).collect();
         steps.sort();
         for (cut, step) in steps {
@@ -98,7 +99,8 @@ impl Set {
         let range = |start, end| Self { starts_inside: false, cuts: vec![Key::Number(start), Key::Number(end)] };
         let (numbers, negative_zero) = (range(!infinity, infinity + 1), range(-1, 0));
         let twins = [(0, negative_zero.clone()), (nan, numbers.clone().complement())];
-        let mut parts: Vec<_> = twins.into_iter().filter(|twin| self.contains(&Key::Number(twin.0))).map(|twin| twin.1).collect();
+        let mut parts: Vec<_> =
+            twins.into_iter().filter(|twin| self.contains(&Key::Number(twin.0))).map(|twin| twin.1).collect();
         parts.push(Self::intersection(vec![self, numbers, negative_zero.complement()]));
         Self::union(parts)
     }

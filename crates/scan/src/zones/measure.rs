@@ -26,8 +26,12 @@ pub(super) fn measure_piece(piece: &Piece, order: Order, selection: &Selection) 
         Values::Coded { dictionary, .. } => dictionary.values(),
     };
     match piece.values {
-        Values::Plain(Plain::Fixed { bytes, .. }) if is_dense && order != Order::Bytes => bounds.numbers = extremes(order, bytes),
-        Values::Coded { codes, .. } if is_dense && values.count() <= 64 => for_each_bit(used(codes), |code| bounds.add(&values, code)),
+        Values::Plain(Plain::Fixed { bytes, .. }) if is_dense && order != Order::Bytes => {
+            bounds.numbers = extremes(order, bytes)
+        }
+        Values::Coded { codes, .. } if is_dense && values.count() <= 64 => {
+            for_each_bit(used(codes), |code| bounds.add(&values, code))
+        }
         _ => selection.for_each(piece.at, piece.len, |row| match piece.values {
             _ if piece.nulls.is_some_and(|nulls| nulls[row] != 0) => nulls += 1,
             Values::Plain(_) => bounds.add(&values, row),

@@ -43,7 +43,8 @@ impl Zone {
             if self.shortened[0] {
                 *least = Key::Bytes(least.bytes()[..BOUND_BYTES].into());
             }
-            if let Some(above) = self.shortened[1].then(|| Key::past_prefix(&greatest.bytes()[..BOUND_BYTES])).flatten() {
+            if let Some(above) = self.shortened[1].then(|| Key::past_prefix(&greatest.bytes()[..BOUND_BYTES])).flatten()
+            {
                 *greatest = above;
             }
         }
@@ -80,7 +81,11 @@ impl ZoneMap {
     }
 
     pub(crate) fn all_null(rows: u32) -> Arc<Self> {
-        Self::known((0..rows).step_by(ZONE_ROWS).map(|start| Zone { nulls: (rows - start).min(ZONE_ROWS as u32), ..Zone::default() }))
+        Self::known(
+            (0..rows)
+                .step_by(ZONE_ROWS)
+                .map(|start| Zone { nulls: (rows - start).min(ZONE_ROWS as u32), ..Zone::default() }),
+        )
     }
 
     #[inline]

@@ -82,7 +82,10 @@ impl Stored {
 
 fn read_zone(cursor: &mut Cursor, order: Order) -> Result<Zone> {
     let (nulls, flags) = (cursor.uint(2)? as u32, cursor.uint(1)? as u8);
-    let mut bound = || if order == Order::Bytes { cursor.prefixed(4) } else { cursor.take(order.width()) }.map(|stored| order.key(stored));
+    let mut bound = || {
+        if order == Order::Bytes { cursor.prefixed(4) } else { cursor.take(order.width()) }
+            .map(|stored| order.key(stored))
+    };
     let bounds = if flags & HAS_BOUNDS == 0 { None } else { Some([bound()?, bound()?]) };
     Ok(Zone { bounds, shortened: SHORTENED.map(|flag| flags & flag != 0), nulls })
 }

@@ -32,7 +32,12 @@ pub struct Recorder {
 
 impl Recorder {
     pub fn new(schema: &TableSchema) -> Self {
-        Self { rows: 0, columns: orderable(schema).map(|(index, column, order)| (index, column.clone(), order, Vec::new())).collect() }
+        Self {
+            rows: 0,
+            columns: orderable(schema)
+                .map(|(index, column, order)| (index, column.clone(), order, Vec::new()))
+                .collect(),
+        }
     }
 
     /// The batch starts with the schema's columns.
@@ -69,7 +74,8 @@ impl Recorder {
 /// Whether sound statistics are stored for every orderable column that the file holds.
 pub fn is_analyzed(schema: &TableSchema, fragment: &Fragment, file: FileEntry) -> bool {
     let mut wanted = orderable(schema).filter_map(|(_, column, order)| Some((file.position(column)?, order)));
-    Stored::read(fragment, file).is_some_and(|stored| wanted.all(|(position, order)| stored.compressed(position, order).is_some()))
+    Stored::read(fragment, file)
+        .is_some_and(|stored| wanted.all(|(position, order)| stored.compressed(position, order).is_some()))
 }
 
 /// Reads a data file of a fragment, and stores its statistics.

@@ -1,0 +1,254 @@
+//! Numbers the distinct keys. Each column's values are numbered alone, and then pairs of those numbers.
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Schema;
+use foldhash::HashMap;
+use pennon_format::{Piece, Plain, Result, Values, Word, ZONE_ROWS, to_array};
+
+use super::load::Slots;
+use crate::key::{abbreviation, is_long};
+use crate::reader::Reader;
+
+/// Numbers count from 1, as groups do.
+const UNKNOWN: u32 = 0;
+
+/// Numbers for words, in an open table that is kept sparse so that the first probe nearly always hits.
+struct Words {
+    slots: Vec<(u64, u32)>,
+    used: usize,
+}
+
+impl Default for Words {
+    fn default() -> Self {
+        Self { slots: vec![(0, UNKNOWN); 1024], used: 0 }
+    }
+}
+
+impl Words {
+    #[inline(always)]
+    fn slot(&self, word: u64) -> usize {
+        let product = u128::from(word) * 0x9e37_79b9_7f4a_7c15;
+        ((product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 40) as usize
+            & (self.slots.len() - 1)
+    }
+
+    #[inline(always)]
+    fn number(&mut self, word: u64, new: impl FnOnce() -> u32) -> u32 {
+        let mut slot = self.slot(word);
+        loop {
+            match self.slots[slot] {
+                (_, UNKNOWN) => return self.insert(slot, word, new()),
+                (known, number) if known == word => return number,
+                _ => slot = (slot + 1) & (self.slots.len() - 1),
+            }
+        }
+    }
+
+    #[inline(never)]
+    fn insert(&mut self, slot: usize, word: u64, number: u32) -> u32 {
+        self.slots[slot] = (word, number);
+        self.used += 1;
+        if self.used * 4 > self.slots.len() {
+            let old = std::mem::replace(self, Self { slots: vec![(0, UNKNOWN); self.slots.len() * 4], used: 0 });
+            for (word, number) in old.slots.into_iter().filter(|(_, number)| *number != UNKNOWN) {
+                self.number(word, || number);
+            }
+        }
+        number
+    }
+}
+
+/// A column's distinct values, in the order of their numbers.
+#[derive(Default)]
+struct Distinct {
+    bytes: Vec<u8>,
+    ends: Vec<usize>,
+    null: u32,
+}
+
+impl Distinct {
+    fn push(&mut self, value: &[u8]) -> u32 {
+        self.bytes.extend_from_slice(value);
+        self.ends.push(self.bytes.len());
+        self.ends.len() as u32
+    }
+
+    fn get(&self, number: u32) -> Option<&[u8]> {
+        let index = number as usize - 1;
+        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        (number != self.null).then(|| &self.bytes[start..self.ends[index]])
+    }
+}
+
+#[derive(Default)]
+struct Numbering {
+    distinct: Distinct,
+    short: Words,
+    long: HashMap<Box<[u8]>, u32>,
+}
+
+impl Numbering {
+    #[inline(always)]
+    fn number(&mut self, values: &Plain, index: usize) -> u32 {
+        let word = match *values {
+            Plain::Fixed { width: 8, bytes } => Some(u64::load(u64::view(bytes)[index])),
+            Plain::Fixed { width: 4, bytes } => Some(u32::load(u32::view(bytes)[index]).into()),
+            _ => Some(abbreviation(values, index)).filter(|&short| !is_long(short)),
+        };
+        match word {
+            Some(word) => self.short.number(word, || self.distinct.push(values.get(index))),
+            None => self.number_long(values.get(index)),
+        }
+    }
+
+    fn number_long(&mut self, value: &[u8]) -> u32 {
+        let known = self.long.get(value).copied();
+        known.unwrap_or_else(|| *self.long.entry(value.into()).or_insert(self.distinct.push(value)))
+    }
+}
+
+struct KeyColumn {
+    column: usize,
+    numbering: Numbering,
+    /// The dictionary that was met last, and the numbers of those of its values that rows have had.
+    dictionary: (u64, Vec<u32>),
+    /// The numbers of values of one byte.
+    bytes: [u32; 256],
+}
+
+impl KeyColumn {
+    fn assign(&mut self, slots: &Slots, piece: &Piece, out: &mut [u32]) {
+        let numbering = &mut self.numbering;
+        match piece.values {
+            Values::Coded { dictionary, codes } => {
+                let values = dictionary.values();
+                if self.dictionary.0 != dictionary.id() {
+                    self.dictionary = (dictionary.id(), vec![UNKNOWN; values.count()]);
+                }
+                let known = &mut self.dictionary.1[..];
+                slots.map(piece, codes, out, |code| {
+                    remember(&mut known[code as usize], || numbering.number(&values, code as usize))
+                });
+            }
+            Values::Plain(values) => match single_bytes(values) {
+                Some(bytes) => slots.map(piece, bytes, out, |byte| {
+                    remember(&mut self.bytes[usize::from(byte)], || {
+                        numbering.number(&Plain::Fixed { width: 1, bytes: &[byte] }, 0)
+                    })
+                }),
+                None => slots.map_rows(piece, out, |row| numbering.number(&values, row)),
+            },
+        }
+        let distinct = &mut numbering.distinct;
+        slots.for_each_null(piece, |slot| {
+            if distinct.null == UNKNOWN {
+                distinct.null = distinct.push(&[]);
+            }
+            out[slot] = distinct.null;
+        });
+    }
+}
+
+#[inline(always)]
+fn remember(known: &mut u32, number: impl FnOnce() -> u32) -> u32 {
+    #[cold]
+    #[inline(never)]
+    fn first_time(number: impl FnOnce() -> u32) -> u32 {
+        number()
+    }
+    if *known == UNKNOWN {
+        *known = first_time(number);
+    }
+    *known
+}
+
+/// The values, if each is one byte long.
+fn single_bytes(values: Plain<'_>) -> Option<&[u8]> {
+    match values {
+        Plain::Fixed { width, bytes } => (width == 1).then_some(bytes),
+        Plain::Strings(strings) => {
+            let lengths =
+                strings.offsets.iter().zip(&strings.offsets[1..]).map(|(start, end)| end.wrapping_sub(*start));
+            let bytes = strings.joined(0..strings.count());
+            (bytes.len() == strings.count() && lengths.fold(0, |others, length| others | length ^ 1) == 0)
+                .then_some(bytes)
+        }
+    }
+}
+
+/// Joins the numbers of the earlier columns with those of the next.
+#[derive(Default)]
+struct Pairs {
+    words: Words,
+    /// The numbers of pairs whose members are both small.
+    grid: Vec<u32>,
+    members: Vec<[u32; 2]>,
+}
+
+impl Pairs {
+    fn assign(&mut self, earlier: &mut [u32], next: &[u32]) {
+        const SIDE: u32 = 64;
+        self.grid.resize((SIDE * SIDE) as usize, UNKNOWN);
+        for (out, &next) in earlier.iter_mut().zip(next) {
+            let pair = [*out, next];
+            let mut new = || {
+                self.members.push(pair);
+                self.members.len() as u32
+            };
+            *out = match *out | next {
+                ..SIDE => remember(&mut self.grid[(*out * SIDE + next) as usize], &mut new),
+                _ => self.words.number(u64::from(*out) << 32 | u64::from(next), new),
+            };
+        }
+    }
+}
+
+pub(super) struct Groups {
+    columns: Vec<KeyColumn>,
+    /// One for each column after the first.
+    pairs: Vec<Pairs>,
+    numbers: Vec<u32>,
+}
+
+impl Groups {
+    pub(super) fn new(keys: &[usize]) -> Self {
+        let column = |&column| KeyColumn {
+            column,
+            numbering: Numbering::default(),
+            dictionary: (0, Vec::new()),
+            bytes: [UNKNOWN; 256],
+        };
+        let pairs = keys.iter().skip(1).map(|_| Pairs::default()).collect();
+        Self { columns: keys.iter().map(column).collect(), pairs, numbers: Vec::new() }
+    }
+
+    /// Gives each slot its group, and says how many groups there are.
+    pub(super) fn assign(&mut self, reader: &mut Reader, slots: &Slots, groups: &mut [u32]) -> Result<usize> {
+        self.numbers.resize(ZONE_ROWS, UNKNOWN);
+        for (index, key) in self.columns.iter_mut().enumerate() {
+            let out = if index == 0 { &mut *groups } else { &mut self.numbers[..slots.len] };
+            slots.visit(reader, key.column, out, |piece, _, out| key.assign(slots, piece, out))?;
+            if let Some(previous) = index.checked_sub(1) {
+                self.pairs[previous].assign(groups, &self.numbers);
+            }
+        }
+        Ok(self.pairs.last().map_or(self.columns[0].numbering.distinct.ends.len(), |pairs| pairs.members.len()))
+    }
+
+    /// The keys of some groups, in the types of the schema's first fields.
+    pub(super) fn keys(&self, schema: &Schema, groups: &[usize]) -> Result<Vec<ArrayRef>> {
+        let (mut numbers, mut arrays): (Vec<_>, Vec<_>) =
+            (groups.iter().map(|&group| group as u32).collect(), Vec::new());
+        for (index, key) in self.columns.iter().enumerate().rev() {
+            let own = numbers.iter_mut().map(|number| {
+                let Some(previous) = index.checked_sub(1) else { return *number };
+                let [earlier, own] = self.pairs[previous].members[*number as usize - 1];
+                *number = earlier;
+                own
+            });
+            arrays
+                .insert(0, to_array(schema.field(index).data_type(), own.map(|own| key.numbering.distinct.get(own)))?);
+        }
+        Ok(arrays)
+    }
+}

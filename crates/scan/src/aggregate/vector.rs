@@ -1,0 +1,142 @@
+//! A value for each slot of a zone. Integers take 64 bits while their bounds prove that safe, and 128 otherwise.
+
+use multiversion::multiversion;
+use pennon_format::{Error, Result, Selection, ZONE_ROWS};
+
+use super::Operator;
+use super::load::Slots;
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum Form {
+    /// Only its NULLs are known.
+    #[default]
+    Blank,
+    /// With bounds that hold for every slot, dead or NULL ones too.
+    Narrow(i64, i64),
+    Wide,
+    Float,
+}
+
+/// Of its buffers, the one that its form names has a whole zone's room. Slots that are NULL hold any value.
+#[derive(Default)]
+pub(super) struct Vector {
+    pub(super) form: Form,
+    pub(super) narrow: Vec<i64>,
+    pub(super) wide: Vec<i128>,
+    pub(super) floats: Vec<f64>,
+    pub(super) nulls: Option<Selection>,
+}
+
+pub(super) fn room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
+    buffer.resize(ZONE_ROWS, T::default());
+    &mut buffer[..len]
+}
+
+pub(super) fn overflow() -> Error {
+    Error::invalid("overflow: a value is out of the range of its type")
+}
+
+impl Operator {
+    fn checked(self, a: i128, b: i128) -> Option<i128> {
+        match self {
+            Self::Add => a.checked_add(b),
+            Self::Subtract => a.checked_sub(b),
+            Self::Multiply => a.checked_mul(b),
+        }
+    }
+
+    /// The least and the greatest result, if both fit in 64 bits and in the range.
+    fn bounds(self, a: Form, b: Form, (least, greatest): (i128, i128)) -> Option<Form> {
+        let (Form::Narrow(a0, a1), Form::Narrow(b0, b1)) = (a, b) else { return None };
+        let mut bounds = (i64::MAX, i64::MIN);
+        for (a, b) in [(a0, b0), (a0, b1), (a1, b0), (a1, b1)] {
+            let corner = self.checked(a.into(), b.into()).filter(|corner| (least..=greatest).contains(corner))?;
+            let corner = i64::try_from(corner).ok()?;
+            bounds = (bounds.0.min(corner), bounds.1.max(corner));
+        }
+        Some(Form::Narrow(bounds.0, bounds.1))
+    }
+}
+
+impl Vector {
+    #[inline(always)]
+    pub(super) fn integer(&self, slot: usize) -> i128 {
+        if self.form == Form::Wide { self.wide[slot] } else { self.narrow[slot].into() }
+    }
+
+    pub(super) fn repeat_integer(&mut self, number: i128) {
+        match (self.form, i64::try_from(number)) {
+            (Form::Blank, Ok(number)) => {
+                (self.form, self.narrow) = (Form::Narrow(number, number), vec![number; ZONE_ROWS])
+            }
+            (Form::Blank, Err(_)) => (self.form, self.wide) = (Form::Wide, vec![number; ZONE_ROWS]),
+            _ => {}
+        }
+    }
+
+    pub(super) fn repeat_float(&mut self, number: f64) {
+        self.form = Form::Float;
+        self.floats.resize(ZONE_ROWS, number);
+    }
+
+    fn take_nulls(&mut self, a: &Self, b: &Self) {
+        self.nulls = a.nulls.clone().or_else(|| b.nulls.clone());
+        self.nulls.iter_mut().zip(&b.nulls).for_each(|(nulls, more)| nulls.add(more));
+    }
+
+    pub(super) fn exact(
+        &mut self,
+        operator: Operator,
+        a: &Self,
+        b: &Self,
+        range: (i128, i128),
+        slots: &Slots,
+    ) -> Result<()> {
+        self.take_nulls(a, b);
+        self.form = operator.bounds(a.form, b.form, range).unwrap_or(Form::Wide);
+        if self.form != Form::Wide {
+            let (out, a, b) = (room(&mut self.narrow, slots.len), &a.narrow[..], &b.narrow[..]);
+            match operator {
+                Operator::Add => combine(out, a, b, i64::wrapping_add),
+                Operator::Subtract => combine(out, a, b, i64::wrapping_sub),
+                Operator::Multiply => combine(out, a, b, i64::wrapping_mul),
+            }
+            return Ok(());
+        }
+        for (slot, out) in room(&mut self.wide, slots.len).iter_mut().enumerate() {
+            let is_ignored =
+                || [&self.nulls, &slots.absent].into_iter().flatten().any(|ignored| ignored.window(slot, 1) == 1);
+            let result = operator.checked(a.integer(slot), b.integer(slot));
+            let result = result.filter(|result| (range.0..=range.1).contains(result));
+            *out = result.or_else(|| is_ignored().then_some(0)).ok_or_else(overflow)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn inexact(&mut self, operator: Operator, a: &Self, b: &Self, len: usize) {
+        self.take_nulls(a, b);
+        self.form = Form::Float;
+        let (out, a, b) = (room(&mut self.floats, len), &a.floats[..], &b.floats[..]);
+        match operator {
+            Operator::Add => combine(out, a, b, |a, b| a + b),
+            Operator::Subtract => combine(out, a, b, |a, b| a - b),
+            Operator::Multiply => combine(out, a, b, |a, b| a * b),
+        }
+    }
+
+    pub(super) fn convert(&mut self, integers: &Self, divisor: f64, len: usize) {
+        (self.form, self.nulls) = (Form::Float, integers.nulls.clone());
+        let out = room(&mut self.floats, len).iter_mut();
+        match integers.form {
+            Form::Wide => out.zip(&integers.wide).for_each(|(out, &integer)| *out = integer as f64 / divisor),
+            _ => out.zip(&integers.narrow).for_each(|(out, &integer)| *out = integer as f64 / divisor),
+        }
+    }
+}
+
+#[multiversion(targets = "simd")]
+fn combine<T: Copy, F: Fn(T, T) -> T>(out: &mut [T], a: &[T], b: &[T], operation: F) {
+    for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
+        *out = operation(a, b);
+    }
+}
