@@ -1,1 +1,23 @@
+//! Snapshots of a table, the changes that lead from one to the next, and upkeep.
+//!
+//! Internal to Pennon. Only the `pennon` crate is a stable API.
 
+#![forbid(unsafe_code)]
+
+mod describe;
+mod feed;
+mod fresh;
+mod job;
+mod keys;
+mod snapshot;
+mod upkeep;
+mod write;
+
+pub use describe::{Commit, Info, history, info};
+pub use feed::{Batches, Feed};
+pub use job::{Job, OnProgress, Progress, Stats};
+pub use snapshot::Snapshot;
+pub use upkeep::{Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, compact, vacuum};
+pub use write::{
+    Change, ImportOptions, MergeOptions, Mode, Transaction, WhenMatched, WhenNotMatched, import, merge, transact,
+};

@@ -1,0 +1,99 @@
+//! The resources of one operation, and what it reports as it goes.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
+
+use pennon_format::Result;
+use pennon_scan::{Meter, Plan, Queue, Scan};
+
+/// What an operation holds in memory at a time when no limit is set.
+const DEFAULT_BUFFER_BYTES: usize = 256 << 20;
+
+/// How far a long operation has come, in rows.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Progress {
+    pub done: u64,
+    /// Unknown for a stream.
+    pub total: Option<u64>,
+}
+
+pub type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
+
+/// What a statement or an operation cost.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Wall time.
+    pub seconds: f64,
+    /// Workers of the widest scan.
+    pub partitions: u64,
+    /// Stored rows in which at least one column was decoded or tested.
+    pub rows_scanned: u64,
+    /// Data-file bytes fetched, or handed to a decoder from a mapping.
+    pub bytes_read: u64,
+    /// Zones that statistics ruled out.
+    pub zones_skipped: u64,
+    /// Fragments and generations whose data files were touched.
+    pub sources_opened: u64,
+    /// Values that went through the reference decoder.
+    pub fallback_values: u64,
+}
+
+#[derive(Clone)]
+pub struct Job {
+    pub threads: usize,
+    pub memory_limit: Option<usize>,
+    pub meter: Arc<Meter>,
+    pub on_progress: Option<OnProgress>,
+    started: Instant,
+}
+
+impl Job {
+    pub fn new(threads: usize) -> Self {
+        let (threads, started) = (threads.max(1), Instant::now());
+        Self { threads, memory_limit: None, meter: Arc::default(), on_progress: None, started }
+    }
+
+    pub fn stats(&self) -> Stats {
+        let counters = self.meter.counters();
+        Stats {
+            seconds: self.started.elapsed().as_secs_f64(),
+            partitions: counters.partitions,
+            rows_scanned: counters.rows_scanned,
+            bytes_read: counters.bytes_read,
+            zones_skipped: counters.zones_skipped,
+            sources_opened: counters.sources_opened,
+            fallback_values: counters.fallback_values,
+        }
+    }
+
+    /// The most bytes for any one buffer. An operation has a few.
+    pub(crate) fn buffer_bytes(&self) -> usize {
+        self.memory_limit.map_or(DEFAULT_BUFFER_BYTES, |limit| (limit / 4).max(1 << 20))
+    }
+
+    pub(crate) fn queue(&self, scan: Scan) -> Result<Arc<Queue>> {
+        Ok(Queue::new(Arc::new(Plan::new(scan, self.threads, &self.meter)?), &self.meter))
+    }
+
+    pub(crate) fn tally(&self, total: Option<u64>) -> Tally<'_> {
+        Tally { job: self, done: AtomicU64::new(0), total }
+    }
+}
+
+pub(crate) struct Tally<'a> {
+    job: &'a Job,
+    done: AtomicU64,
+    total: Option<u64>,
+}
+
+impl Tally<'_> {
+    /// Fails once the job has been asked to stop.
+    pub(crate) fn add(&self, rows: usize) -> Result<()> {
+        let done = self.done.fetch_add(rows as u64, Ordering::Relaxed) + rows as u64;
+        self.job.on_progress.iter().for_each(|report| report(Progress { done, total: self.total }));
+        self.job.meter.check()
+    }
+}

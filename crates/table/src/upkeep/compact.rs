@@ -1,0 +1,104 @@
+//! Rewrites small and much-deleted fragments, in a way that leaves other tools' indices valid.
+
+use std::sync::Arc;
+
+use pennon_format::{Edit, Fragment, Manifest, NewFragment, Result, Staging, Store};
+use pennon_scan::{Scan, Worker};
+
+use crate::job::Tally;
+use crate::snapshot::sources_of;
+use crate::write::{FRAGMENT_BYTES, FRAGMENT_ROWS, Layout, commit_rebasing, retrying};
+use crate::{Job, Stats, fresh};
+
+/// Lance's record of compactions that indices have not caught up with.
+const FRAGMENT_REUSE_INDEX: &str = "__lance_frag_reuse";
+
+/// What `compact` did.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Compaction {
+    pub version: u64,
+    pub fragments_removed: u64,
+    pub fragments_added: u64,
+    /// Fragments that were worth rewriting, but whose rows an index refers to by position.
+    pub fragments_left_for_indices: u64,
+    pub stats: Stats,
+}
+
+pub fn compact(store: &Store, job: &Job) -> Result<Compaction> {
+    let done = retrying(store, job, || {
+        let manifest = Manifest::latest(store)?;
+        manifest.check_writable()?;
+        fresh::refuse(&manifest)?;
+        attempt(&manifest, job)
+    })?;
+    Ok(Compaction { stats: job.stats(), ..done })
+}
+
+fn attempt(manifest: &Arc<Manifest>, job: &Job) -> Result<Option<Compaction>> {
+    let mut done = Compaction { version: manifest.version(), ..Compaction::default() };
+    let (runs, left): (Vec<_>, Vec<_>) = runs(manifest)?.into_iter().partition(|run| can_move(manifest, &run[0]));
+    done.fragments_left_for_indices = left.iter().map(|run| run.len() as u64).sum();
+    if runs.is_empty() {
+        return Ok(Some(done));
+    }
+    let rows = runs.iter().flatten().map(|fragment| fragment.live_rows().map(u64::from)).sum::<Result<_>>()?;
+    let (staging, tally) = (Staging::new(&manifest.store), job.tally(Some(rows)));
+    let mut groups = Vec::new();
+    for run in &runs {
+        let added = rewrite(&staging, manifest, run, &tally, job)?;
+        done.fragments_removed += run.len() as u64;
+        done.fragments_added += added.len() as u64;
+        groups.push((run.iter().map(|fragment| fragment.id()).collect(), added));
+    }
+    let committed = commit_rebasing(&staging, manifest, &Edit::Rewrite { groups }, &|_| Ok(true), job)?;
+    Ok(committed.map(|manifest| Compaction { version: manifest.version(), ..done }))
+}
+
+/// For each index on columns, whether it covers the fragment.
+fn coverage(manifest: &Manifest, fragment: &Fragment) -> Vec<bool> {
+    let covers =
+        |index: &pennon_format::Index| index.fragments.as_ref().is_none_or(|ids| ids.contains(fragment.id() as u32));
+    manifest.indices.iter().filter(|index| !index.is_system()).map(covers).collect()
+}
+
+fn can_move(manifest: &Manifest, fragment: &Fragment) -> bool {
+    let coverage = coverage(manifest, fragment);
+    match manifest.indices.iter().any(|index| index.name == FRAGMENT_REUSE_INDEX) {
+        true => coverage.is_empty(),
+        false => manifest.has_stable_row_ids() || !coverage.contains(&true),
+    }
+}
+
+/// Neighbours that are worth rewriting together. Each index covers all of a run or none of it.
+fn runs(manifest: &Manifest) -> Result<Vec<Vec<Arc<Fragment>>>> {
+    let mut marked = Vec::new();
+    for fragment in &manifest.fragments {
+        let (stored, live) = (fragment.rows() as usize, fragment.live_rows()? as usize);
+        let bytes = fragment.files().filter_map(|file| file.size()).sum::<u64>() as usize;
+        let (is_sparse, is_small) = (live * 4 < stored * 3, live < FRAGMENT_ROWS / 2 && bytes < FRAGMENT_BYTES / 4);
+        marked.push((fragment, is_sparse, (is_sparse || is_small).then(|| coverage(manifest, fragment))));
+    }
+    let runs = marked.chunk_by(|a, b| a.2 == b.2).filter(|run| run[0].2.is_some() && (run.len() > 1 || run[0].1));
+    Ok(runs.map(|run| run.iter().map(|(fragment, ..)| Arc::clone(fragment)).collect()).collect())
+}
+
+fn rewrite(
+    staging: &Staging,
+    manifest: &Manifest,
+    run: &[Arc<Fragment>],
+    tally: &Tally,
+    job: &Job,
+) -> Result<Vec<NewFragment>> {
+    let scan = Scan::new(&manifest.schema, &sources_of(run), (0..manifest.schema.columns.len()).collect());
+    let mut added = Layout::of(staging, manifest).write(Box::new(Worker::new(&job.queue(scan)?)), tally, job)?;
+    if manifest.has_stable_row_ids() {
+        let deleted =
+            run.iter().map(|fragment| Ok(fragment.deleted()?.unwrap_or_default())).collect::<Result<Vec<_>>>()?;
+        let mut origins = run.iter().zip(&deleted).flat_map(|(fragment, deleted)| {
+            (0..fragment.rows()).filter(|&row| !deleted.contains(row)).map(|row| fragment.id() << 32 | u64::from(row))
+        });
+        added.iter_mut().for_each(|new| new.origins = origins.by_ref().take(new.fragment.rows() as usize).collect());
+    }
+    Ok(added)
+}

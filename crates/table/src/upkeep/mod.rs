@@ -1,0 +1,11 @@
+//! Keeps a dataset fast, small and sound, without changing its rows.
+
+mod analyze;
+mod check;
+mod compact;
+mod vacuum;
+
+pub use analyze::{Analysis, analyze};
+pub use check::{Check, check};
+pub use compact::{Compaction, compact};
+pub use vacuum::{Vacuum, VacuumOptions, vacuum};

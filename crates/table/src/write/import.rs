@@ -1,0 +1,147 @@
+//! Creates a dataset, appends to one, or replaces its rows.
+
+use std::sync::Arc;
+
+use pennon_format::{Edit, Error, ErrorKind, Manifest, NewFragment, Result, Staging, Store, TableSchema, commit};
+
+use super::transaction::{Outcome, Removed, keys_of, rows_of};
+use super::{Change, FRAGMENT_ROWS, Layout, retrying, transact};
+use crate::feed::Fit;
+use crate::keys::{KeyColumns, find_key};
+use crate::{Feed, Job, fresh};
+
+/// What an import does if the dataset exists. If it does not, every mode creates it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// Fail.
+    #[default]
+    Create,
+    /// Add the rows, matching columns by name.
+    Append,
+    /// Replace its rows and its columns. Earlier versions stay readable.
+    Overwrite,
+}
+
+/// How to import rows.
+#[derive(Clone, Debug, Default)]
+pub struct ImportOptions {
+    mode: Mode,
+    key: Option<Vec<String>>,
+    rows_per_fragment: Option<usize>,
+}
+
+impl ImportOptions {
+    /// What to do if the dataset exists. By default, fail.
+    pub fn mode(self, mode: Mode) -> Self {
+        Self { mode, ..self }
+    }
+
+    /// The columns that identify a row: never NULL, never repeated.
+    pub fn key(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { key: Some(columns.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// The most rows in one fragment. By default, 1,048,576.
+    pub fn rows_per_fragment(self, rows: usize) -> Self {
+        Self { rows_per_fragment: Some(rows), ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn appends(&self) -> bool {
+        self.mode == Mode::Append
+    }
+}
+
+fn exists(store: &Store) -> Error {
+    Error::invalid(format!("{} already exists; append to it or overwrite it", store.root()))
+}
+
+pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> Result<Change> {
+    const MOST_FRAGMENT_ROWS: usize = 1 << 30;
+    let fragment_rows = options.rows_per_fragment.unwrap_or(FRAGMENT_ROWS);
+    if !(1..=MOST_FRAGMENT_ROWS).contains(&fragment_rows) {
+        return Err(Error::invalid(format!("a fragment holds from 1 to {MOST_FRAGMENT_ROWS} rows")));
+    }
+    let existing = Manifest::try_latest(store)?;
+    let schema = match (&existing, options.mode) {
+        (Some(_), Mode::Create) => return Err(exists(store)),
+        (Some(manifest), Mode::Append) => appended_schema(manifest, options)?,
+        _ => {
+            let key = options.key.as_ref().map(|names| find_key(&feed.schema, names)).transpose()?;
+            TableSchema::design(&feed.schema, key.as_deref())?
+        }
+    };
+    if let Some(manifest) = &existing {
+        manifest.check_writable()?;
+        fresh::refuse(manifest)?;
+    }
+
+    let staging = &Staging::new(store);
+    let mut fit = Fit::whole(&feed.schema, &schema)?;
+    let batches = Box::new(feed.batches.map(|batch| fit.apply(&batch?)));
+    let layout = Layout { staging, schema: &schema, dataset: existing.as_deref(), fragment_rows };
+    let added = layout.write(batches, &job.tally(feed.rows), job)?;
+    let inserted = rows_of(&added);
+    if let Some(key) = KeyColumns::of(&schema)? {
+        key.check_unique(&|| keys_of(&key, &schema, &added, job), inserted, job)?;
+    }
+
+    let replaced = match (&existing, options.mode) {
+        (Some(_), Mode::Append) => None,
+        _ => replace(staging, &schema, &added, options.mode, job)?,
+    };
+    let version = replaced.map_or_else(|| append(staging, &schema, &added, job), Ok)?;
+    Ok(Change { version, inserted, stats: job.stats(), ..Change::default() })
+}
+
+fn appended_schema(manifest: &Manifest, options: &ImportOptions) -> Result<Arc<TableSchema>> {
+    let schema = &manifest.schema;
+    match &options.key {
+        Some(names) if find_key(&schema.arrow, names)? != schema.key => Err(Error::invalid(format!(
+            "the key of {} is not {}, and an append cannot change it",
+            manifest.store.root(),
+            names.join(", ")
+        ))),
+        _ => Ok(schema.clone()),
+    }
+}
+
+/// `None` if the rows are to be appended after all, because another writer created the dataset first.
+fn replace(
+    staging: &Staging,
+    schema: &Arc<TableSchema>,
+    added: &[NewFragment],
+    mode: Mode,
+    job: &Job,
+) -> Result<Option<u64>> {
+    let edit = Edit::Overwrite { schema: schema.clone(), added: added.to_vec() };
+    retrying(&staging.store, job, || {
+        let previous = Manifest::try_latest(&staging.store)?;
+        match (&previous, mode) {
+            (Some(_), Mode::Create) => return Err(exists(&staging.store)),
+            (Some(_), Mode::Append) => return Ok(Some(None)),
+            (Some(previous), Mode::Overwrite) => fresh::refuse(previous)?,
+            (None, _) => {}
+        }
+        Ok(commit(staging, previous.as_deref(), &edit)?.map(|manifest| Some(manifest.version())))
+    })
+}
+
+fn append(staging: &Staging, schema: &Arc<TableSchema>, added: &[NewFragment], job: &Job) -> Result<u64> {
+    let change = transact(&staging.store, job, |transaction| {
+        if !transaction.snapshot.schema().same_columns(schema) {
+            let message =
+                format!("another writer changed the columns of {}; nothing was written", staging.store.root());
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
+        let outcome =
+            Outcome { staging, removed: Removed::default(), added: added.to_vec(), replaced: Vec::new(), allows: None };
+        let version = match KeyColumns::of(schema)? {
+            Some(key) => transaction.commit_new_keys(&key, outcome)?,
+            None => transaction.commit(outcome)?,
+        };
+        Ok(version.map(|version| Change { version, ..Change::default() }))
+    })?;
+    Ok(change.version)
+}

@@ -1,0 +1,28 @@
+//! Changes to the base table. Each is one version, or nothing.
+
+mod fragments;
+mod import;
+mod merge;
+mod rebase;
+mod rows;
+mod transaction;
+
+pub(crate) use fragments::{FRAGMENT_BYTES, FRAGMENT_ROWS, Layout};
+pub use import::{ImportOptions, Mode, import};
+pub use merge::{MergeOptions, WhenMatched, WhenNotMatched, merge};
+pub(crate) use rebase::{commit_rebasing, retrying};
+pub use transaction::{Transaction, transact};
+
+use crate::Stats;
+
+/// What a write did.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
+pub struct Change {
+    /// The version that holds the change. A change of no rows makes no new one.
+    pub version: u64,
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+    pub stats: Stats,
+}

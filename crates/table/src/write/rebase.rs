@@ -1,0 +1,101 @@
+//! Optimistic commits. An edit moves on to a newer version if nothing that it relied on changed, and is redone if not.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use pennon_format::{Edit, Error, ErrorKind, Fragment, Manifest, Result, Staging, Store, commit, mem_wal};
+use pennon_scan::Sources;
+
+use crate::Job;
+use crate::snapshot::sources_of;
+
+const MOST_ATTEMPTS: u32 = 50;
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// Calls `attempt` until it gives something, and pauses in between for about as long as a rival's attempt takes.
+pub(crate) fn retrying<T>(store: &Store, job: &Job, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    for attempts in 1..=MOST_ATTEMPTS {
+        job.meter.check()?;
+        let started = Instant::now();
+        if let Some(done) = attempt()? {
+            return Ok(done);
+        }
+        std::thread::sleep((started.elapsed() * attempts).min(LONGEST_PAUSE).mul_f64(rand::random()));
+    }
+    let root = store.root();
+    let message = format!("other writers changed {root} during each of {MOST_ATTEMPTS} attempts; nothing was written");
+    Err(Error::new(ErrorKind::Conflict, message))
+}
+
+/// Commits an edit that was made for `base`. `None` if it must be redone.
+///
+/// `allows` sees the rows that other commits have added meanwhile, and says whether the edit still stands.
+pub(crate) fn commit_rebasing(
+    staging: &Staging,
+    base: &Arc<Manifest>,
+    edit: &Edit,
+    allows: &dyn Fn(&Sources) -> Result<bool>,
+    job: &Job,
+) -> Result<Option<Arc<Manifest>>> {
+    let mut checked = base.clone();
+    retrying(&staging.store, job, || {
+        // Looking first matters: vacuum frees the names of old versions, and a commit to one would be lost.
+        let latest = Manifest::latest(&staging.store)?;
+        if latest.version() != checked.version() || latest.time() != checked.time() {
+            if !still_applies(edit, &checked, &latest)? || !allows(&added_between(&checked, &latest)?)? {
+                return Ok(Some(None));
+            }
+            checked = latest;
+        }
+        Ok(commit(staging, Some(&checked), edit)?.map(Some))
+    })
+}
+
+/// The same fragment in another version, if none of its files has changed.
+fn twin<'a>(fragment: &Fragment, other: &'a Manifest) -> Option<&'a Arc<Fragment>> {
+    other.fragment(fragment.id()).filter(|twin| twin.files().eq(fragment.files()))
+}
+
+fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
+    let tier = |manifest: &Manifest| {
+        manifest.indices.iter().find(|index| index.name == mem_wal::INDEX_NAME).map(|index| index.folder.clone())
+    };
+    let same_kind = old.has_stable_row_ids() == new.has_stable_row_ids() && old.file_version() == new.file_version();
+    if !same_kind || !old.schema.same_columns(&new.schema) || tier(old) != tier(new) {
+        return Ok(false);
+    }
+    let kept = |id: u64| old.fragment(id).and_then(|before| Some((before, twin(before, new)?)));
+    match edit {
+        Edit::Delete { deleted } | Edit::Update { deleted, .. } => {
+            for (&id, rows) in deleted {
+                let Some((_, after)) = kept(id) else { return Ok(false) };
+                if after.deleted()?.is_some_and(|theirs| !theirs.is_disjoint(rows)) {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        }
+        Edit::Rewrite { groups } => {
+            let same_indices =
+                old.indices.iter().map(|index| &index.folder).eq(new.indices.iter().map(|index| &index.folder));
+            let untouched =
+                |&id: &u64| kept(id).is_some_and(|(before, after)| before.deletion_path() == after.deletion_path());
+            Ok(same_indices && groups.iter().flat_map(|(ids, _)| ids).all(untouched))
+        }
+        _ => Ok(true),
+    }
+}
+
+/// The fragments that may have a live row which the older version lacks. A restore brings deleted rows back.
+fn added_between(old: &Manifest, new: &Manifest) -> Result<Sources> {
+    let mut added = Vec::new();
+    for after in &new.fragments {
+        let is_known = match twin(after, old) {
+            None => false,
+            Some(before) if before.deletion_path() == after.deletion_path() => true,
+            Some(before) => before.deleted()?.unwrap_or_default().is_subset(&after.deleted()?.unwrap_or_default()),
+        };
+        added.extend((!is_known).then_some(after));
+    }
+    Ok(sources_of(added))
+}

@@ -1,0 +1,122 @@
+//! One attempt to delete some of a snapshot's rows and add others.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use pennon_format::{Edit, Error, Fragment, NewFragment, Result, Staging, Store};
+use pennon_scan::{Scan, Sources, Worker, locate};
+use roaring::RoaringBitmap;
+
+use super::{Change, commit_rebasing, retrying};
+use crate::keys::KeyColumns;
+use crate::snapshot::sources_of;
+use crate::{Batches, Job, Snapshot};
+
+/// Runs `attempt` on the latest snapshot, and again whenever it gives `None` because another writer got in its way.
+pub fn transact(
+    store: &Store,
+    job: &Job,
+    mut attempt: impl FnMut(&Transaction) -> Result<Option<Change>>,
+) -> Result<Change> {
+    let change = retrying(store, job, || {
+        let snapshot = Snapshot::latest(store)?;
+        snapshot.manifest.check_writable()?;
+        attempt(&Transaction { snapshot, job })
+    })?;
+    Ok(Change { stats: job.stats(), ..change })
+}
+
+pub struct Transaction<'a> {
+    pub snapshot: Arc<Snapshot>,
+    pub(super) job: &'a Job,
+}
+
+/// Rows of a snapshot, by the position of their source.
+#[derive(Default)]
+pub(super) struct Removed(BTreeMap<usize, RoaringBitmap>);
+
+impl Removed {
+    pub(super) fn extend(&mut self, addresses: impl IntoIterator<Item = u64>) {
+        for (source, row) in addresses.into_iter().map(locate) {
+            self.0.entry(source).or_default().insert(row);
+        }
+    }
+
+    pub(super) fn contains(&self, address: u64) -> bool {
+        let (source, row) = locate(address);
+        self.0.get(&source).is_some_and(|rows| rows.contains(row))
+    }
+
+    pub(super) fn count(&self) -> u64 {
+        self.0.values().map(RoaringBitmap::len).sum()
+    }
+}
+
+/// What an attempt wants to commit.
+pub(super) struct Outcome<'a> {
+    /// Holds the added fragments' files.
+    pub(super) staging: &'a Staging,
+    pub(super) removed: Removed,
+    pub(super) added: Vec<NewFragment>,
+    /// For each of the first added rows that replaces a row, that row's address. Needed only for stable row ids.
+    pub(super) replaced: Vec<u64>,
+    /// Whether the change stands if other writers have added these rows meanwhile.
+    pub(super) allows: Option<&'a dyn Fn(&Sources) -> Result<bool>>,
+}
+
+impl Transaction<'_> {
+    fn fragment(&self, source: usize) -> Result<&Arc<Fragment>> {
+        let fragment = self.snapshot.sources.get(source).and_then(|source| source.fragment());
+        fragment.ok_or_else(|| Error::internal("an address names no fragment"))
+    }
+
+    /// Gives the version that holds the outcome, or `None` if the attempt must be redone.
+    pub(super) fn commit(&self, outcome: Outcome) -> Result<Option<u64>> {
+        let Outcome { staging, removed, mut added, replaced, allows } = outcome;
+        let manifest = &self.snapshot.manifest;
+        let origin = |&address: &u64| Ok(self.fragment(locate(address).0)?.id() << 32 | u64::from(locate(address).1));
+        let mut replaced = replaced.iter();
+        for new in &mut added {
+            new.origins = replaced.by_ref().take(new.fragment.rows() as usize).map(origin).collect::<Result<_>>()?;
+        }
+        let deleted = removed.0.into_iter().map(|(source, rows)| Ok((self.fragment(source)?.id(), rows)));
+        let deleted: BTreeMap<_, _> = deleted.collect::<Result<_>>()?;
+        let edit = match (deleted.is_empty(), added.is_empty()) {
+            (true, true) => return Ok(Some(manifest.version())),
+            (false, true) => Edit::Delete { deleted },
+            (true, false) if allows.is_none() => Edit::Append { added },
+            // Lance makes a racing merge on a key retry after an update, but not after an append.
+            _ => Edit::Update { deleted, added, folded: Vec::new() },
+        };
+        let committed = commit_rebasing(staging, manifest, &edit, allows.unwrap_or(&|_| Ok(true)), self.job)?;
+        Ok(committed.map(|manifest| manifest.version()))
+    }
+
+    /// Commits an outcome whose added rows must not have a key that the table keeps. They have no key twice.
+    pub(super) fn commit_new_keys(&self, key: &KeyColumns, outcome: Outcome) -> Result<Option<u64>> {
+        let added = outcome.added.clone();
+        let keys = || keys_of(key, &self.snapshot.manifest.schema, &added, self.job);
+        let matches = key.search(&keys, &self.snapshot.sources, self.job)?;
+        if let Some(taken) = matches.iter().find(|found| !outcome.removed.contains(found.address)) {
+            let taken = key.describe_nth(&keys, taken.sought)?;
+            return Err(Error::invalid(format!("the table already has the key {taken}")));
+        }
+        let allows = |newer: &Sources| Ok(key.search(&keys, newer, self.job)?.is_empty());
+        self.commit(Outcome { allows: Some(&allows), ..outcome })
+    }
+}
+
+/// Reads the keys back from fragments that were just written.
+pub(super) fn keys_of(
+    key: &KeyColumns,
+    schema: &Arc<pennon_format::TableSchema>,
+    added: &[NewFragment],
+    job: &Job,
+) -> Result<Batches<'static>> {
+    let scan = Scan::new(schema, &sources_of(added.iter().map(|new| &new.fragment)), key.columns.clone());
+    Ok(Box::new(Worker::new(&job.queue(scan)?)))
+}
+
+pub(super) fn rows_of(added: &[NewFragment]) -> u64 {
+    added.iter().map(|new| u64::from(new.fragment.rows())).sum()
+}
