@@ -119,6 +119,24 @@ impl Fragment {
         deletions::read(&self.bases.store(file.base_id)?.0, self.id(), file, self.rows).map(Some)
     }
 
+    /// The same rows, with none deleted.
+    pub fn without_deletions(&self) -> Arc<Self> {
+        let lance = lance::Fragment { deletion_file: None, ..self.lance.clone() };
+        Arc::new(Self { bases: self.bases.clone(), lance, rows: self.rows })
+    }
+
+    /// The same rows, as if no file held these fields.
+    pub(crate) fn without_fields(&self, fields: &[&Field]) -> Arc<Self> {
+        /// Lance's mark for a column that was dropped.
+        const DROPPED: i32 = -2;
+        let is_hidden = |id| fields.iter().any(|field| field.id == id || field.field_by_id(id).is_some());
+        let mut lance = self.lance.clone();
+        for file in &mut lance.files {
+            file.fields = file.fields.iter().map(|&id| if is_hidden(id) { DROPPED } else { id }).collect();
+        }
+        Arc::new(Self { bases: self.bases.clone(), lance, rows: self.rows })
+    }
+
     pub fn deletion_path(&self) -> Option<String> {
         self.lance.deletion_file.as_ref().map(|file| deletions::path(self.id(), file))
     }

@@ -6,7 +6,7 @@ use arrow::datatypes::SchemaRef;
 use pennon_format::{Manifest, Result, Store, if_found, list_tags, list_versions};
 use pennon_scan::zones;
 
-use crate::Snapshot;
+use crate::{Job, Snapshot};
 
 /// One version of a dataset, described.
 #[derive(Clone, Debug)]
@@ -15,8 +15,12 @@ pub struct Info {
     pub path: String,
     pub version: u64,
     pub time: SystemTime,
-    /// Live rows.
+    /// Live rows, those of the fresh tier included.
     pub rows: u64,
+    /// Live rows of the fresh tier, which plain Lance readers can't see yet.
+    pub fresh_rows: u64,
+    /// Rows that the fresh tier has replaced or deleted, which plain Lance readers still see.
+    pub stale_rows: u64,
     /// Rows that are deleted, but still stored.
     pub deleted_rows: u64,
     pub fragments: u64,
@@ -67,7 +71,8 @@ pub fn info(snapshot: &Snapshot) -> Result<Info> {
             .map_or_else(|| store.stamp(&format!("data/{}", file.name()), None).map(|stamp| stamp.size), Ok)?;
         Ok((size, zones::is_analyzed(schema, fragment, file)))
     })?;
-    let rows = manifest.live_rows()?;
+    let (rows, job) = (manifest.live_rows()?, &Job::new(1));
+    let (fresh_rows, stale_rows) = (snapshot.fresh_rows(job)?, snapshot.stale_rows(job)?);
     let mut indices: Vec<_> =
         manifest.indices.iter().filter(|index| !index.is_system()).map(|index| index.name.clone()).collect();
     indices.sort();
@@ -76,7 +81,9 @@ pub fn info(snapshot: &Snapshot) -> Result<Info> {
         path: store.root().to_owned(),
         version: manifest.version(),
         time: manifest.time(),
-        rows,
+        rows: rows + fresh_rows - stale_rows,
+        fresh_rows,
+        stale_rows,
         deleted_rows: fragments.iter().map(|fragment| u64::from(fragment.rows())).sum::<u64>() - rows,
         fragments: fragments.len() as u64,
         data_files: files.len() as u64,

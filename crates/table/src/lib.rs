@@ -15,6 +15,7 @@ mod write;
 
 pub use describe::{Commit, Info, history, info};
 pub use feed::{Batches, Feed};
+pub use fresh::{Flush, Write, Writer, Written, flush};
 pub use job::{Job, OnProgress, Progress, Stats};
 pub use snapshot::Snapshot;
 pub use upkeep::{Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, compact, vacuum};

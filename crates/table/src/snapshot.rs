@@ -1,9 +1,11 @@
 use std::sync::{Arc, LazyLock};
 
+use pennon_format::mem_wal::Tier;
 use pennon_format::{Cache, Fragment, Manifest, Result, Store, TableSchema, Version};
-use pennon_scan::{Scan, Source, Sources};
+use pennon_scan::{Scan, Source, Sources, in_parallel};
 
-use crate::fresh;
+use crate::Job;
+use crate::fresh::{self, Fresh};
 
 /// Sources keep their masks, so a version's are shared among its queries.
 static BASES: LazyLock<Cache<(String, u64), Arc<Snapshot>>> = LazyLock::new(|| Cache::new(64));
@@ -11,15 +13,15 @@ static BASES: LazyLock<Cache<(String, u64), Arc<Snapshot>>> = LazyLock::new(|| C
 /// A table at one moment: immutable sources, each with a mask of dead rows.
 pub struct Snapshot {
     pub manifest: Arc<Manifest>,
+    /// Those of the fresh tier, and then one for each of the manifest's fragments.
     pub sources: Sources,
+    pub(crate) fresh: Option<Fresh>,
 }
 
 impl Snapshot {
     /// Every write that has been acknowledged.
     pub fn latest(store: &Store) -> Result<Arc<Self>> {
-        let manifest = Manifest::latest(store)?;
-        fresh::refuse(&manifest)?;
-        Ok(Self::base(manifest))
+        fresh::latest(store)
     }
 
     /// The base table alone.
@@ -34,7 +36,7 @@ impl Snapshot {
         }
         let mask_bytes = |fragment: &Arc<Fragment>| fragment.deletion_path().map_or(0, |_| fragment.rows() / 8);
         let bytes = manifest.fragments.iter().map(|fragment| 1024 + mask_bytes(fragment) as usize).sum();
-        let snapshot = Arc::new(Self { sources: sources_of(&manifest.fragments), manifest });
+        let snapshot = Arc::new(Self { sources: sources_of(&manifest.fragments), manifest, fresh: None });
         BASES.insert(key, snapshot.clone(), bytes);
         snapshot
     }
@@ -43,10 +45,36 @@ impl Snapshot {
         &self.manifest.schema
     }
 
+    pub fn fresh_sources(&self) -> &[Arc<Source>] {
+        &self.sources[..self.sources.len() - self.manifest.fragments.len()]
+    }
+
+    /// The live rows of the fresh tier, which plain Lance readers don't see.
+    pub(crate) fn fresh_rows(&self, job: &Job) -> Result<u64> {
+        live_rows(self.fresh_sources(), job)
+    }
+
+    /// The rows of the base that the fresh tier has replaced or deleted, which plain Lance readers still see.
+    pub(crate) fn stale_rows(&self, job: &Job) -> Result<u64> {
+        Ok(self.manifest.live_rows()? - live_rows(&self.sources[self.fresh_sources().len()..], job)?)
+    }
+
+    /// Whether this is a base alone whose tier now has writes, or can't be read. That deserves a warning.
+    pub fn omits_fresh_rows(&self) -> bool {
+        let has_writes =
+            || Self::latest(&self.manifest.store).ok().is_none_or(|latest| !latest.fresh_sources().is_empty());
+        self.fresh.is_none() && Tier::of(&self.manifest).is_ok_and(|tier| tier.is_some()) && has_writes()
+    }
+
     /// Every live row of some columns.
     pub fn scan(&self, columns: Vec<usize>) -> Scan {
         Scan::new(self.schema(), &self.sources, columns)
     }
+}
+
+fn live_rows(sources: &[Arc<Source>], job: &Job) -> Result<u64> {
+    let counts = in_parallel(job.threads, sources.len(), |index| sources[index].live_rows(&job.meter))?;
+    Ok(counts.into_iter().map(u64::from).sum())
 }
 
 pub(crate) fn sources_of<'a>(fragments: impl IntoIterator<Item = &'a Arc<Fragment>>) -> Sources {

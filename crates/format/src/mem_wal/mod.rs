@@ -1,14 +1,24 @@
 //! The files of Lance's MemWAL, which holds the fresh tier.
+//!
+//! A tier is a folder of shards. Each has a chain of manifests, a log, and the generations that the log was flushed to.
 
-use lance_table::format::IndexMetadata;
-use lance_table::system_index::mem_wal::{MEM_WAL_INDEX_NAME, MemWalIndexDetails, new_mem_wal_index_meta};
+mod entry;
+mod generation;
+mod key_index;
+mod layout;
+mod lock;
+mod log;
+mod shard;
+mod sharding;
+mod tier;
 
-use crate::{Error, Manifest, Result};
-
-pub const INDEX_NAME: &str = MEM_WAL_INDEX_NAME;
-/// The fields of the index's details that a commit changes: what is folded, and how far indices have caught up.
-pub(crate) const PROGRESS_TAGS: [u32; 2] = [9, 10];
-
-pub(crate) fn new_index(manifest: &Manifest) -> Result<IndexMetadata> {
-    new_mem_wal_index_meta(manifest.version(), MemWalIndexDetails::default()).map_err(Error::internal)
-}
+pub use entry::Entry;
+pub use generation::{Generation, GenerationWriter};
+pub use layout::Layout;
+pub use lock::Lock;
+pub use log::ShardFile;
+pub use shard::{Listed, Shard, ShardManifest};
+pub use sharding::Sharding;
+pub use tier::{Folded, INDEX_NAME, Tier};
+pub(crate) use tier::{PROGRESS_TAGS, new_index, record_logs};
+pub use uuid::Uuid;

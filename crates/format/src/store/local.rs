@@ -166,6 +166,10 @@ impl Backend for Local {
     fn remove_empty_folder(&self, path: &str) {
         let _ = fs::remove_dir(path);
     }
+
+    fn sync_folder(&self, folder: &str) -> Result<()> {
+        self.sync_name(&Path::new(folder).join("any")).map_err(|error| Error::io("sync", folder, &error))
+    }
 }
 
 struct LocalUpload {

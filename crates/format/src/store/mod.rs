@@ -84,6 +84,9 @@ trait Backend: Send + Sync {
     fn put_unsynced(&self, path: &str, bytes: Bytes) -> Result<()>;
     fn delete(&self, path: &str) -> Result<()>;
     fn remove_empty_folder(&self, path: &str);
+    fn sync_folder(&self, _: &str) -> Result<()> {
+        Ok(())
+    }
 }
 
 #[derive(Clone)]
@@ -199,6 +202,11 @@ impl Store {
 
     pub fn remove_empty_folder(&self, folder: &str) {
         self.backend.remove_empty_folder(&self.locate(folder));
+    }
+
+    /// Makes the names in a folder durable, whoever put them there. Succeeds if it is absent.
+    pub fn sync_folder(&self, folder: &str) -> Result<()> {
+        crate::if_found(self.backend.sync_folder(&self.within(folder)?)).map(drop)
     }
 
     /// Maps over items that each cost a request: all at once if the store is remote.

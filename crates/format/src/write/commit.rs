@@ -1,15 +1,16 @@
 //! Makes the version that follows a given one.
 
+use std::borrow::Cow;
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use lance_table::format::{self as lance, DataStorageFormat, IndexMetadata, ManifestBuildConfig, WriterVersion, pb};
+use lance_table::format::{self as lance, DataStorageFormat, IndexMetadata, ManifestBuildConfig, pb};
 use lance_table::system_index::mem_wal::CompactedSsTable;
 use lance_table::transaction::{self, Operation, RewriteGroup, Transaction, UpdateMode};
 use prost::Message;
 use roaring::RoaringBitmap;
-use uuid::Uuid;
 
 use super::file::DEFAULT_VERSION;
 use super::{NewFragment, Staging, encode, lineage};
@@ -31,11 +32,11 @@ pub enum Edit {
     Delete {
         deleted: Deleted,
     },
-    /// `folded` has the newest generation of each MemWAL shard that the base now includes.
+    /// `folded` says how much more of the MemWAL the base now includes.
     Update {
         deleted: Deleted,
         added: Vec<NewFragment>,
-        folded: Vec<(Uuid, u64)>,
+        folded: Vec<mem_wal::Folded>,
     },
     /// Each group is some fragments' ids and what replaces them, with the same live rows.
     Rewrite {
@@ -52,12 +53,17 @@ const VERSION_HINT: &str = "_versions/latest_version_hint.json";
 pub fn commit(staging: &Staging, previous: Option<&Manifest>, edit: &Edit) -> Result<Option<Arc<Manifest>>> {
     let store = &staging.store;
     previous.map(Manifest::check_writable).transpose()?;
-    let attempt = Attempt { staging: Staging::new(store), previous };
-    let (read_version, lance_previous) =
-        (previous.map_or(0, Manifest::version), previous.map(|manifest| &manifest.lance));
+    let next_row_id = Cell::new(previous.map_or(0, |manifest| manifest.lance.next_row_id));
+    let attempt = Attempt { staging: Staging::new(store), previous, next_row_id };
+    let read_version = previous.map_or(0, Manifest::version);
     let refused = |error| Error::invalid(format!("cannot commit to {}: {}", store.root(), lance_message(error)));
 
     let mut operation = attempt.operation(edit)?;
+    let mut lance_previous = previous.map(|manifest| Cow::Borrowed(&manifest.lance));
+    if let Some(lance) = lance_previous.as_mut().filter(|lance| lance.next_row_id != attempt.next_row_id.get()) {
+        lance.to_mut().next_row_id = attempt.next_row_id.get();
+    }
+    let lance_previous = lance_previous.as_deref();
     transaction::canonicalize_non_reusable_field_ids(lance_previous, &mut operation, None).map_err(refused)?;
     transaction::validate_operation(lance_previous, &operation).map_err(refused)?;
     let transaction = Transaction::new(read_version, operation, None);
@@ -67,15 +73,14 @@ pub fn commit(staging: &Staging, previous: Option<&Manifest>, edit: &Edit) -> Re
         .flat_map(|manifest| &manifest.indices)
         .map(|index| parse(|| IndexMetadata::try_from(index.stored.clone())));
     let indices = indices.collect::<Result<_>>()?;
-    let (mut next, indices) =
+    let (next, indices) =
         transaction.build_manifest(lance_previous, indices, &record, &attempt.config()).map_err(refused)?;
-    let (library, version) = ("pennon".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-    next.writer_version = Some(WriterVersion { library, version, prerelease: None, build_metadata: None });
-    let bytes = bytes::Bytes::from(encode::manifest_file(next, &indices, previous)?);
+    let folded = if let Edit::Update { folded, .. } = edit { &folded[..] } else { &[] };
+    let bytes = bytes::Bytes::from(encode::manifest_file(next, &indices, previous, folded)?);
 
     // Another Lance writer reads this record to decide whether its own change still applies.
     let stored = pb::Transaction::try_from(&transaction).map_err(refused)?;
-    attempt.put(&format!("_transactions/{record}"), &stored.encode_to_vec())?;
+    attempt.staging.put(&format!("_transactions/{record}"), &stored.encode_to_vec())?;
     let file =
         previous.map_or(VersionFile::FIRST, |manifest| VersionFile { version: read_version + 1, ..manifest.file });
     let published = store.put_new(&file.path(), bytes.clone());
@@ -97,18 +102,28 @@ pub fn commit(staging: &Staging, previous: Option<&Manifest>, edit: &Edit) -> Re
     Manifest::of_bytes(store, file, bytes).map(Some)
 }
 
+/// Makes a dataset of one fragment, in a folder that is ours alone. Its fields keep their ids, unlike in a commit.
+pub(crate) fn only_version(
+    staging: &Staging,
+    schema: &TableSchema,
+    fragment: &crate::Fragment,
+    like: &Manifest,
+) -> Result<()> {
+    let (fragments, format) = (Arc::new(vec![fragment.lance.clone()]), like.lance.data_storage_format.clone());
+    let mut manifest = lance::Manifest::new(schema.lance.clone(), fragments, format, Default::default());
+    manifest.set_timestamp(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
+    manifest.update_max_fragment_id();
+    staging.put(&VersionFile::FIRST.path(), &encode::manifest_file(manifest, &[], None, &[])?)
+}
+
 struct Attempt<'a> {
     /// The files that serve only this attempt.
     staging: Staging,
     previous: Option<&'a Manifest>,
+    next_row_id: Cell<u64>,
 }
 
 impl Attempt<'_> {
-    fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
-        self.staging.add(path);
-        self.staging.store.put(path, bytes)
-    }
-
     fn config(&self) -> ManifestBuildConfig {
         ManifestBuildConfig {
             auto_set_feature_flags: true,
@@ -153,7 +168,7 @@ impl Attempt<'_> {
                     fields_modified: Vec::new(),
                     compacted_sstables: folded
                         .iter()
-                        .map(|&(shard, generation)| CompactedSsTable::new(shard, generation))
+                        .filter_map(|folded| Some(CompactedSsTable::new(folded.shard, folded.generation?)))
                         .collect(),
                     // Any field may have changed, so no index may claim to cover the new fragments.
                     fields_for_preserving_frag_bitmap: self
@@ -186,7 +201,7 @@ impl Attempt<'_> {
             if let Some(previous) =
                 self.previous.filter(|previous| previous.has_stable_row_ids() && !new.origins.is_empty())
             {
-                lineage::carry_ids(previous, &new.origins, &mut fragment)?;
+                lineage::carry_ids(previous, &new.origins, &self.next_row_id, &mut fragment)?;
             }
             Ok(fragment)
         };
@@ -207,7 +222,8 @@ impl Attempt<'_> {
             files.push((deletions::path(id, &file), bytes));
             updated.push(lance::Fragment { deletion_file: Some(file), ..fragment.lance.clone() });
         }
-        self.staging.store.map_requests(&files, |(path, bytes)| self.put(path, bytes))?;
+        let staging = &self.staging;
+        staging.store.map_requests(&files, |(path, bytes)| staging.put(path, bytes))?;
         Ok((updated, emptied))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use lance_table::format::{self as lance, IndexMetadata, pb};
+use lance_table::format::{self as lance, IndexMetadata, WriterVersion, pb};
 use prost::Message;
 
 use crate::{Manifest, Result, mem_wal, wire};
@@ -19,11 +19,14 @@ pub(super) fn manifest_file(
     mut next: lance::Manifest,
     indices: &[IndexMetadata],
     previous: Option<&Manifest>,
+    folded: &[mem_wal::Folded],
 ) -> Result<Vec<u8>> {
+    let (library, version) = ("pennon".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+    next.writer_version = Some(WriterVersion { library, version, prerelease: None, build_metadata: None });
     let mut file = Vec::new();
     if !indices.is_empty() {
         next.index_section = Some(file.len());
-        append_sized(&mut file, &index_section(indices, previous)?);
+        append_sized(&mut file, &index_section(indices, previous, folded)?);
     }
     let start = file.len() as u64;
     append_sized(&mut file, &message(&next, previous)?);
@@ -58,7 +61,11 @@ fn message(next: &lance::Manifest, previous: Option<&Manifest>) -> Result<Vec<u8
     Ok(message)
 }
 
-fn index_section(indices: &[IndexMetadata], previous: Option<&Manifest>) -> Result<Vec<u8>> {
+fn index_section(
+    indices: &[IndexMetadata],
+    previous: Option<&Manifest>,
+    folded: &[mem_wal::Folded],
+) -> Result<Vec<u8>> {
     let old_section = previous.map_or(Ok(&[][..]), Manifest::index_section)?;
     let old: Vec<_> =
         previous.iter().flat_map(|manifest| &manifest.indices).zip(wire::repeated(old_section, INDICES_TAG)?).collect();
@@ -79,6 +86,7 @@ fn index_section(indices: &[IndexMetadata], previous: Option<&Manifest>) -> Resu
         {
             details.value =
                 wire::splice(&details.value, &old_details.value, |tag| mem_wal::PROGRESS_TAGS.contains(&tag))?;
+            mem_wal::record_logs(&mut stored, folded)?;
         }
         wire::append(
             &mut section,

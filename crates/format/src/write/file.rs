@@ -135,6 +135,25 @@ pub struct NewFragment {
     pub origins: Vec<u64>,
 }
 
+impl NewFragment {
+    /// The origin of a row that replaces none, though later rows do.
+    pub const NO_ORIGIN: u64 = u64::MAX;
+}
+
+pub(crate) fn check_storable(schema: &TableSchema, version: ConcreteFileVersion) -> Result<()> {
+    let is_unwritable = |field: &&lance_core::datatypes::Field| {
+        field.is_blob_v2()
+            || field.is_blob() && !matches!(version, ConcreteFileVersion::V2_0 | ConcreteFileVersion::V2_1)
+    };
+    if let Some(field) = schema.lance.fields_pre_order().find(is_unwritable) {
+        return Err(Error::unsupported(format!(
+            "column {} holds blobs of file version 2.2, which Pennon does not write",
+            field.name
+        )));
+    }
+    Ok(())
+}
+
 pub struct FragmentWriter {
     file: FileWriter,
     bases: Arc<Bases>,
@@ -146,16 +165,7 @@ impl FragmentWriter {
     /// The file gets the version of the dataset that it is for, if that exists.
     pub fn create(staging: &Staging, schema: &TableSchema, dataset: Option<&Manifest>) -> Result<Self> {
         let version = dataset.map_or(DEFAULT_VERSION, |manifest| manifest.lance.data_storage_format.version);
-        let is_unwritable = |field: &&lance_core::datatypes::Field| {
-            field.is_blob_v2()
-                || field.is_blob() && !matches!(version, ConcreteFileVersion::V2_0 | ConcreteFileVersion::V2_1)
-        };
-        if let Some(field) = schema.lance.fields_pre_order().find(is_unwritable) {
-            return Err(Error::unsupported(format!(
-                "column {} holds blobs of file version 2.2, which Pennon does not write",
-                field.name
-            )));
-        }
+        check_storable(schema, version)?;
         let name = format!("{}.lance", uuid::Uuid::new_v4().simple());
         let (fields, columns) = data_file_columns(version, &schema.lance);
         let file = FileWriter::create(staging, &format!("data/{name}"), &schema.lance, version)?;

@@ -1,10 +1,12 @@
 //! Gives moved rows the stable ids, and the versions, that they had before.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use lance_table::format::{self as lance, RowDatasetVersionMeta, RowDatasetVersionSequence, RowIdMeta};
 use lance_table::rowids::{RowIdSequence, read_row_ids, write_row_ids};
 
+use super::NewFragment;
 use crate::error::parse;
 use crate::{Error, Manifest, Result};
 
@@ -16,7 +18,7 @@ fn trace(
 ) -> Result<Vec<u64>> {
     // Grouped, so that only one fragment's list is in memory at a time.
     let mut by_fragment: HashMap<u64, Vec<usize>> = HashMap::new();
-    for (index, origin) in origins.iter().enumerate() {
+    for (index, origin) in origins.iter().enumerate().filter(|(_, origin)| **origin != NewFragment::NO_ORIGIN) {
         by_fragment.entry(origin >> 32).or_default().push(index);
     }
     let lost = || Error::damaged(format!("{} has lost the row ids of a fragment", manifest.store.root()));
@@ -31,11 +33,20 @@ fn trace(
     Ok(traced)
 }
 
-pub(super) fn carry_ids(manifest: &Manifest, origins: &[u64], fragment: &mut lance::Fragment) -> Result<()> {
-    let ids = trace(manifest, origins, |old| match &old.row_id_meta {
+/// A row with no origin takes `next_id`.
+pub(super) fn carry_ids(
+    manifest: &Manifest,
+    origins: &[u64],
+    next_id: &Cell<u64>,
+    fragment: &mut lance::Fragment,
+) -> Result<()> {
+    let mut ids = trace(manifest, origins, |old| match &old.row_id_meta {
         Some(RowIdMeta::Inline(stored)) => Ok(read_row_ids(stored)?.iter().collect()),
         _ => Ok(Vec::new()),
     })?;
+    for (id, _) in ids.iter_mut().zip(origins).filter(|(_, origin)| **origin == NewFragment::NO_ORIGIN) {
+        *id = next_id.replace(next_id.get() + 1);
+    }
     fragment.row_id_meta = Some(RowIdMeta::Inline(write_row_ids(&RowIdSequence::from(&ids[..])).into()));
     Ok(())
 }

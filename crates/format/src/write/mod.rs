@@ -7,11 +7,12 @@ mod lineage;
 
 use std::sync::{Mutex, PoisonError};
 
+pub(crate) use commit::only_version;
 pub use commit::{Edit, commit};
-pub(crate) use file::FileWriter;
+pub(crate) use file::{FileWriter, check_storable};
 pub use file::{FragmentWriter, NewFragment};
 
-use crate::Store;
+use crate::{Result, Store};
 
 /// Files that no version refers to yet. They are removed unless they are kept.
 pub struct Staging {
@@ -26,6 +27,11 @@ impl Staging {
 
     pub fn add(&self, path: &str) {
         self.paths.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
+    }
+
+    fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
+        self.add(path);
+        self.store.put(path, bytes)
     }
 
     /// Called once a version refers to the files, or might.

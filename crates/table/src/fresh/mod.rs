@@ -1,12 +1,29 @@
-//! The fresh tier.
+//! The fresh tier: small writes that every query sees at once, in the layout of Lance's MemWAL.
+//!
+//! A write is an entry in a shard's log. Flushing turns entries into a generation, and folding moves the rows into the
+//! base. To a reader, runs of entries and generations are [`Layer`](layer::Layer)s: sources like any other, whose keys
+//! become masks on the older ones.
 
-use pennon_format::{Error, Manifest, Result, mem_wal};
+mod flush;
+mod fold;
+mod key_set;
+mod layer;
+mod log;
+mod maintenance;
+mod pin;
+mod route;
+mod shadow;
+mod stored_masks;
+mod sweep;
+mod tail;
+mod target;
+mod view;
+mod writer;
 
-/// Answering from the base alone would show stale rows.
-pub(crate) fn refuse(manifest: &Manifest) -> Result<()> {
-    if manifest.indices.iter().any(|index| index.name == mem_wal::INDEX_NAME) {
-        let root = manifest.store.root();
-        return Err(Error::unsupported(format!("{root} has a MemWAL, which Pennon does not support")));
-    }
-    Ok(())
-}
+pub use flush::{Flush, flush};
+pub(crate) use flush::{flush_own, take_over};
+pub(crate) use fold::{Fold, fold, trim};
+pub(crate) use log::retire_dead_shards;
+pub(crate) use sweep::sweep;
+pub(crate) use view::{Fresh, latest};
+pub use writer::{Write, Writer, Written};

@@ -13,7 +13,7 @@ pub struct Analysis {
     pub stats: Stats,
 }
 
-/// Stores zone maps for the data files that lack sound ones. It makes no new version.
+/// Stores zone maps for the data files that lack sound ones, and the fresh tier's masks. It makes no new version.
 pub fn analyze(snapshot: &Snapshot, job: &Job) -> Result<Analysis> {
     let (schema, store) = (snapshot.schema(), &snapshot.manifest.store);
     let fragments = snapshot.sources.iter().filter_map(|source| source.fragment());
@@ -26,6 +26,7 @@ pub fn analyze(snapshot: &Snapshot, job: &Job) -> Result<Analysis> {
         zones::analyze(schema, fragment, file, &job.meter)?;
         tally.add(fragment.rows() as usize)
     })?;
+    snapshot.fresh.iter().try_for_each(|fresh| fresh.store_masks(|_| true, job))?;
     let (files_analyzed, files_skipped) = (lacking.len() as u64, (files.len() - lacking.len()) as u64);
     Ok(Analysis { files_analyzed, files_skipped, stats: job.stats() })
 }

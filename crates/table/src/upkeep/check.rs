@@ -37,6 +37,9 @@ pub fn check(snapshot: &Snapshot, job: &Job) -> Result<Check> {
             problems.extend(Some(error.to_string()).filter(|problem| !problems.contains(problem)));
         }
     }
+    if let Some(fresh) = &snapshot.fresh {
+        problems.extend(fresh.problems(snapshot.fresh_sources(), job)?);
+    }
     // A clone's indices may lie in another dataset's folder.
     for index in manifest.indices.iter().filter(|index| !index.is_system() && manifest.base_paths().next().is_none()) {
         let folder = format!("_indices/{}", index.folder);

@@ -1,4 +1,4 @@
-//! Rewrites small and much-deleted fragments, in a way that leaves other tools' indices valid.
+//! Folds the fresh tier in, and rewrites small and much-deleted fragments so that other tools' indices stay valid.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use pennon_scan::{Scan, Worker};
 use crate::job::Tally;
 use crate::snapshot::sources_of;
 use crate::write::{FRAGMENT_BYTES, FRAGMENT_ROWS, Layout, commit_rebasing, retrying};
-use crate::{Job, Stats, fresh};
+use crate::{Job, Snapshot, Stats, fresh};
 
 /// Lance's record of compactions that indices have not caught up with.
 const FRAGMENT_REUSE_INDEX: &str = "__lance_frag_reuse";
@@ -18,6 +18,12 @@ const FRAGMENT_REUSE_INDEX: &str = "__lance_frag_reuse";
 #[non_exhaustive]
 pub struct Compaction {
     pub version: u64,
+    /// Rows that moved from the fresh tier into the base.
+    pub fresh_rows_folded: u64,
+    /// Rows of the base that the fresh tier had replaced or deleted.
+    pub stale_rows_removed: u64,
+    /// Rows that plain Lance readers still can't see, such as those written meanwhile.
+    pub fresh_rows_left: u64,
     pub fragments_removed: u64,
     pub fragments_added: u64,
     /// Fragments that were worth rewriting, but whose rows an index refers to by position.
@@ -26,13 +32,11 @@ pub struct Compaction {
 }
 
 pub fn compact(store: &Store, job: &Job) -> Result<Compaction> {
-    let done = retrying(store, job, || {
-        let manifest = Manifest::latest(store)?;
-        manifest.check_writable()?;
-        fresh::refuse(&manifest)?;
-        attempt(&manifest, job)
-    })?;
-    Ok(Compaction { stats: job.stats(), ..done })
+    Manifest::latest(store)?.check_writable()?;
+    let (fresh_rows_folded, stale_rows_removed) = fresh::fold(store, job)?;
+    let done = retrying(store, job, || attempt(&Manifest::latest(store)?, job))?;
+    let fresh_rows_left = Snapshot::latest(store)?.fresh_rows(job)?;
+    Ok(Compaction { fresh_rows_folded, stale_rows_removed, fresh_rows_left, stats: job.stats(), ..done })
 }
 
 fn attempt(manifest: &Arc<Manifest>, job: &Job) -> Result<Option<Compaction>> {

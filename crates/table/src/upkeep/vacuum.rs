@@ -1,8 +1,9 @@
 //! Removes old versions, and the files that only they or nobody need.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
+use pennon_format::mem_wal::Tier;
 use pennon_format::{Manifest, Result, Store, if_found, list_branches, list_tags, list_versions};
 use pennon_scan::zones;
 
@@ -52,11 +53,14 @@ pub struct Vacuum {
 pub fn vacuum(store: &Store, options: &VacuumOptions, job: &Job) -> Result<Vacuum> {
     let latest = Manifest::latest(store)?;
     latest.check_writable()?;
-    fresh::refuse(&latest)?;
+    let live_tier = Tier::of(&latest)?.map(|tier| tier.folder);
+    let is_swept = |folder: &String| Some(folder) == live_tier.as_ref() || folder == Tier::shared_folder();
+    let (swept_tiers, dead_tiers): (Vec<_>, Vec<_>) = Tier::folders(store)?.into_iter().partition(is_swept);
     let now = SystemTime::now();
     let is_older = |time: SystemTime, age: Duration| now.duration_since(time).is_ok_and(|elapsed| elapsed >= age);
     // Files are listed before versions, so that whatever is committed in between is seen to be needed.
-    let files = store.map_requests(&FOLDERS, |folder| store.walk(folder))?.concat();
+    let folders: Vec<_> = FOLDERS.into_iter().chain(dead_tiers.iter().map(String::as_str)).collect();
+    let files = store.map_requests(&folders, |folder| store.walk(folder))?.concat();
 
     let references = [list_tags(store)?, list_branches(store)?].into_iter().flatten();
     let pinned: HashSet<u64> = references.filter(|held| held.branch.is_none()).map(|held| held.version).collect();
@@ -68,12 +72,28 @@ pub fn vacuum(store: &Store, options: &VacuumOptions, job: &Job) -> Result<Vacuu
         let is_old = replaced_at.replace(manifest.time()).is_some_and(|time| is_older(time, options.older_than));
         let goes = is_old && !pinned.contains(&manifest.version());
         done.versions_removed += u64::from(goes);
-        if goes { &mut released } else { &mut needed }.extend(owners_in(&manifest));
+        if goes { &mut released } else { &mut needed }
+            .extend(owners_in(&manifest).chain(Tier::of(&manifest)?.map(|tier| tier.folder)));
     }
 
     for (path, stamp) in files {
         let is_abandoned = is_older(stamp.modified, options.older_than.max(WEEK));
-        if owner(&path).is_some_and(|owner| !needed.contains(&owner) && (is_abandoned || released.contains(&owner))) {
+        let tier = dead_tiers.iter().find(|tier| path.split('/').next() == Some(tier)).cloned();
+        if tier
+            .or_else(|| owner(&path))
+            .is_some_and(|owner| !needed.contains(&owner) && (is_abandoned || released.contains(&owner)))
+        {
+            done.bytes += stamp.size;
+            done.files.push(path);
+        }
+    }
+    if !options.dry_run {
+        // This needs the versions that are about to go.
+        fresh::retire_dead_shards(store, !needed.contains(Tier::shared_folder()), job)?;
+        fresh::trim(&latest, job)?;
+    }
+    for tier in &swept_tiers {
+        for (path, stamp) in fresh::sweep(store, tier, options.older_than, job)? {
             done.bytes += stamp.size;
             done.files.push(path);
         }
@@ -81,11 +101,14 @@ pub fn vacuum(store: &Store, options: &VacuumOptions, job: &Job) -> Result<Vacuu
     if !options.dry_run {
         // Manifests go first, so that no version is ever left without its files.
         let (manifests, others) = done.files.split_at(done.files.partition_point(|path| path.starts_with(FOLDERS[0])));
-        for paths in [manifests, others] {
-            store.map_requests(paths, |path| job.meter.check().and_then(|()| store.delete(path)))?;
-        }
-        let folders = others.iter().filter_map(|path| Some(path.rsplit_once('/')?.0));
-        folders.filter(|folder| !FOLDERS.contains(folder)).for_each(|folder| store.remove_empty_folder(folder));
+        let (in_order, others): (Vec<_>, Vec<_>) = others.iter().partition(|path| path.ends_with(".binpb"));
+        let delete = |path: &String| job.meter.check().and_then(|()| store.delete(path));
+        store.map_requests(manifests, delete)?;
+        in_order.into_iter().try_for_each(delete)?;
+        store.map_requests(&others, |path| delete(path))?;
+        let folders = others.iter().flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]));
+        let folders: BTreeSet<_> = folders.filter(|folder| !FOLDERS.contains(folder)).collect();
+        folders.into_iter().rev().for_each(|folder| store.remove_empty_folder(folder));
     }
     Ok(Vacuum { stats: job.stats(), ..done })
 }

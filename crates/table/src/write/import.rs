@@ -74,7 +74,6 @@ pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> 
     };
     if let Some(manifest) = &existing {
         manifest.check_writable()?;
-        fresh::refuse(manifest)?;
     }
 
     let staging = &Staging::new(store);
@@ -117,14 +116,21 @@ fn replace(
 ) -> Result<Option<u64>> {
     let edit = Edit::Overwrite { schema: schema.clone(), added: added.to_vec() };
     retrying(&staging.store, job, || {
-        let previous = Manifest::try_latest(&staging.store)?;
+        let store = &staging.store;
+        let is_replaced = mode == Mode::Overwrite && Manifest::try_latest(store)?.is_some();
+        let lock = if is_replaced { fresh::take_over(store, false, job)? } else { None };
+        let previous = Manifest::try_latest(store)?;
         match (&previous, mode) {
             (Some(_), Mode::Create) => return Err(exists(&staging.store)),
             (Some(_), Mode::Append) => return Ok(Some(None)),
-            (Some(previous), Mode::Overwrite) => fresh::refuse(previous)?,
-            (None, _) => {}
+            _ => {}
         }
-        Ok(commit(staging, previous.as_deref(), &edit)?.map(|manifest| Some(manifest.version())))
+        let committed = commit(staging, previous.as_deref(), &edit)?;
+        if committed.is_some() && lock.is_some() {
+            // Starting the next tier makes up for a failure.
+            let _ = fresh::retire_dead_shards(store, true, job);
+        }
+        Ok(committed.map(|manifest| Some(manifest.version())))
     })
 }
 

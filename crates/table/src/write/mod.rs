@@ -12,6 +12,7 @@ pub use import::{ImportOptions, Mode, import};
 pub use merge::{MergeOptions, WhenMatched, WhenNotMatched, merge};
 pub(crate) use rebase::{commit_rebasing, retrying};
 pub use transaction::{Transaction, transact};
+pub(crate) use transaction::{keys_of, rows_of};
 
 use crate::Stats;
 

@@ -3,24 +3,32 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pennon_format::{Edit, Error, Fragment, NewFragment, Result, Staging, Store};
+use pennon_format::{Edit, Error, NewFragment, Result, Staging, Store};
 use pennon_scan::{Scan, Sources, Worker, locate};
 use roaring::RoaringBitmap;
 
 use super::{Change, commit_rebasing, retrying};
+use crate::fresh::{self, Fold};
 use crate::keys::KeyColumns;
 use crate::snapshot::sources_of;
 use crate::{Batches, Job, Snapshot};
 
 /// Runs `attempt` on the latest snapshot, and again whenever it gives `None` because another writer got in its way.
+///
+/// The fresh tier's writers are stopped meanwhile, and the change's version folds the tier in.
 pub fn transact(
     store: &Store,
     job: &Job,
     mut attempt: impl FnMut(&Transaction) -> Result<Option<Change>>,
 ) -> Result<Change> {
     let change = retrying(store, job, || {
+        let lock = fresh::take_over(store, true, job)?;
         let snapshot = Snapshot::latest(store)?;
         snapshot.manifest.check_writable()?;
+        let has_tail = snapshot.sources.iter().any(|source| source.fragment().is_none());
+        if has_tail || lock.is_none() && snapshot.fresh.is_some() {
+            return Ok(None);
+        }
         attempt(&Transaction { snapshot, job })
     })?;
     Ok(Change { stats: job.stats(), ..change })
@@ -65,24 +73,37 @@ pub(super) struct Outcome<'a> {
 }
 
 impl Transaction<'_> {
-    fn fragment(&self, source: usize) -> Result<&Arc<Fragment>> {
-        let fragment = self.snapshot.sources.get(source).and_then(|source| source.fragment());
-        fragment.ok_or_else(|| Error::internal("an address names no fragment"))
+    /// `None` for a source of the fresh tier.
+    fn fragment_id(&self, source: usize) -> Option<u64> {
+        let in_base = source.checked_sub(self.snapshot.fresh_sources().len())?;
+        self.snapshot.manifest.fragments.get(in_base).map(|fragment| fragment.id())
     }
 
     /// Gives the version that holds the outcome, or `None` if the attempt must be redone.
     pub(super) fn commit(&self, outcome: Outcome) -> Result<Option<u64>> {
         let Outcome { staging, removed, mut added, replaced, allows } = outcome;
         let manifest = &self.snapshot.manifest;
-        let origin = |&address: &u64| Ok(self.fragment(locate(address).0)?.id() << 32 | u64::from(locate(address).1));
+        let origin = |&address: &u64| {
+            let (source, row) = locate(address);
+            self.fragment_id(source).map_or(NewFragment::NO_ORIGIN, |id| id << 32 | u64::from(row))
+        };
         let mut replaced = replaced.iter();
         for new in &mut added {
-            new.origins = replaced.by_ref().take(new.fragment.rows() as usize).map(origin).collect::<Result<_>>()?;
+            new.origins = replaced.by_ref().take(new.fragment.rows() as usize).map(origin).collect();
         }
-        let deleted = removed.0.into_iter().map(|(source, rows)| Ok((self.fragment(source)?.id(), rows)));
-        let deleted: BTreeMap<_, _> = deleted.collect::<Result<_>>()?;
+        if removed.0.is_empty() && added.is_empty() {
+            return Ok(Some(manifest.version()));
+        }
+        let fold = Fold::write(&self.snapshot, &|address| removed.contains(address), self.job)?;
+        let deleted = removed.0.into_iter().filter_map(|(source, rows)| Some((self.fragment_id(source)?, rows)));
+        if let Some(mut fold) = fold {
+            deleted.for_each(|(id, rows)| *fold.deleted.entry(id).or_default() |= rows);
+            fold.added.extend(added);
+            let committed = fold.commit(staging, allows.unwrap_or(&|_| Ok(true)), self.job)?;
+            return Ok(committed.map(|manifest| manifest.version()));
+        }
+        let deleted: BTreeMap<_, _> = deleted.collect();
         let edit = match (deleted.is_empty(), added.is_empty()) {
-            (true, true) => return Ok(Some(manifest.version())),
             (false, true) => Edit::Delete { deleted },
             (true, false) if allows.is_none() => Edit::Append { added },
             // Lance makes a racing merge on a key retry after an update, but not after an append.
@@ -107,7 +128,7 @@ impl Transaction<'_> {
 }
 
 /// Reads the keys back from fragments that were just written.
-pub(super) fn keys_of(
+pub(crate) fn keys_of(
     key: &KeyColumns,
     schema: &Arc<pennon_format::TableSchema>,
     added: &[NewFragment],
@@ -117,6 +138,6 @@ pub(super) fn keys_of(
     Ok(Box::new(Worker::new(&job.queue(scan)?)))
 }
 
-pub(super) fn rows_of(added: &[NewFragment]) -> u64 {
+pub(crate) fn rows_of(added: &[NewFragment]) -> u64 {
     added.iter().map(|new| u64::from(new.fragment.rows())).sum()
 }

@@ -1,0 +1,181 @@
+//! Moves the tier's rows into the base, in a commit that also records how much of the tier that was.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::filter_record_batch;
+use arrow::datatypes::UInt64Type;
+use pennon_format::mem_wal::{Folded, Tier};
+use pennon_format::{Edit, Error, ErrorKind, Manifest, NewFragment, Result, Staging, Store};
+use pennon_scan::{Hidden, Scan, Source, Sources, Worker, address, in_parallel, locate};
+use roaring::RoaringBitmap;
+
+use super::view::ShardView;
+use super::{Fresh, flush_own};
+use crate::snapshot::sources_of;
+use crate::write::{Layout, commit_rebasing, keys_of, retrying, rows_of};
+use crate::{Batches, Job, Snapshot};
+
+/// Folds all that can be without fencing anybody. Gives the rows that it added to the base, and those that it deleted.
+pub(crate) fn fold(store: &Store, job: &Job) -> Result<(u64, u64)> {
+    flush_own(store, false, job)?;
+    retrying(store, job, || {
+        let snapshot = Snapshot::latest(store)?;
+        let Some(fold) = Fold::write(&snapshot, &|_| false, job)? else {
+            return trim(&snapshot.manifest, job).map(|()| Some((0, 0)));
+        };
+        let counts = (rows_of(&fold.added), fold.deleted.values().map(RoaringBitmap::len).sum());
+        Ok(fold.commit(&Staging::new(store), &|_| Ok(true), job)?.map(|_| counts))
+    })
+}
+
+/// The edit that folds a snapshot's tier, with its files written. A change may add to it before it is committed.
+pub(crate) struct Fold<'a> {
+    snapshot: &'a Snapshot,
+    fresh: &'a Fresh,
+    staging: Staging,
+    folded: Vec<Folded>,
+    pub(crate) deleted: BTreeMap<u64, RoaringBitmap>,
+    pub(crate) added: Vec<NewFragment>,
+}
+
+impl<'a> Fold<'a> {
+    /// Leaves out the fresh rows whose addresses are `removed`. `None` if there is nothing to fold.
+    ///
+    /// A tail is folded where it lies, since flushing it would fence its writer. Its rows may come up again in that
+    /// writer's next generation, where they hide their copies in the base. Without a key they would not, so they stay.
+    pub(crate) fn write(
+        snapshot: &'a Snapshot,
+        removed: &(dyn Fn(u64) -> bool + Sync),
+        job: &Job,
+    ) -> Result<Option<Self>> {
+        let Some(fresh) = &snapshot.fresh else { return Ok(None) };
+        let (manifest, folds_tails) = (&snapshot.manifest, fresh.columns.key.is_some());
+        let progress = |view: &ShardView| Folded {
+            shard: view.shard.id,
+            generation: view.generations.last().and_then(|layer| layer.listed()).map(|listed| listed.number),
+            log_position: (folds_tails && !view.tail.layers.is_empty()).then_some(view.tail.end),
+        };
+        let folded: Vec<_> = fresh
+            .shards
+            .iter()
+            .map(progress)
+            .filter(|shard| shard.generation.or(shard.log_position).is_some())
+            .collect();
+        if folded.is_empty() {
+            return Ok(None);
+        }
+        fresh.require_one_shard_a_key(snapshot.fresh_sources(), job)?;
+        fresh.shards.iter().try_for_each(|view| view.shard.sync())?;
+
+        let base = &fresh.shadows[snapshot.fresh_sources().len()..];
+        let hidden = in_parallel(job.threads, base.len(), |index| {
+            Ok(base[index].rows(&job.meter)? - &*manifest.fragments[index].deleted()?.unwrap_or_default())
+        })?;
+        let deleted =
+            manifest.fragments.iter().map(|fragment| fragment.id()).zip(hidden).filter(|(_, rows)| !rows.is_empty());
+
+        let skipped =
+            snapshot.fresh_sources().iter().take_while(|source| !folds_tails && source.fragment().is_none()).count();
+        let (sources, width) = (Sources::from(&snapshot.fresh_sources()[skipped..]), manifest.schema.columns.len());
+        let without_removed = |batch: Result<RecordBatch>| {
+            let mut batch = batch?;
+            let addresses = batch.remove_column(width);
+            let kept = BooleanArray::from_unary(addresses.as_primitive::<UInt64Type>(), |row| {
+                !removed(row + address(skipped, 0))
+            });
+            Ok(filter_record_batch(&batch, &kept)?)
+        };
+        let batches =
+            Worker::new(&job.queue(Scan::new(&manifest.schema, &sources, (0..=width).collect()))?).map(without_removed);
+        let staging = Staging::new(&manifest.store);
+        let added = Layout::of(&staging, manifest).write(Box::new(batches), &job.tally(None), job)?;
+        let mut fold = Self { snapshot, fresh, staging, folded, deleted: deleted.collect(), added };
+        fold.trace_origins(job)?;
+        Ok(Some(fold))
+    }
+
+    /// Lets each row keep the stable id of the row that it replaces.
+    fn trace_origins(&mut self, job: &Job) -> Result<()> {
+        let manifest = &self.snapshot.manifest;
+        let Some(key) = self.fresh.columns.key.as_ref().filter(|_| manifest.has_stable_row_ids()) else {
+            return Ok(());
+        };
+        let mut origins = vec![NewFragment::NO_ORIGIN; rows_of(&self.added) as usize];
+        let keys = || keys_of(key, &manifest.schema, &self.added, job);
+        for found in key.search(&keys, &sources_of(&manifest.fragments), job)? {
+            let (source, row) = locate(found.address);
+            origins[found.sought as usize] = manifest.fragments[source].id() << 32 | u64::from(row);
+        }
+        let mut origins = origins.into_iter();
+        self.added
+            .iter_mut()
+            .for_each(|new| new.origins = origins.by_ref().take(new.fragment.rows() as usize).collect());
+        Ok(())
+    }
+
+    /// `staging` and `allows` are those of the change that was added, if any. `None` if all must be redone.
+    pub(crate) fn commit(
+        self,
+        staging: &Staging,
+        allows: &dyn Fn(&Sources) -> Result<bool>,
+        job: &Job,
+    ) -> Result<Option<Arc<Manifest>>> {
+        // The tier also hides the rows that other writers have added meanwhile.
+        let allows = |newer: &Sources| {
+            for shadow in self.fresh.shadows_on(newer.iter().filter_map(|source| source.fragment())) {
+                if !shadow.rows(&job.meter)?.is_empty() {
+                    return Ok(false);
+                }
+            }
+            allows(newer)
+        };
+        let edit = Edit::Update { deleted: self.deleted, added: self.added, folded: self.folded };
+        let committed = commit_rebasing(staging, &self.snapshot.manifest, &edit, &allows, job);
+        match &committed {
+            Ok(Some(manifest)) => {
+                self.staging.keep();
+                // The next fold or vacuum makes up for a failure.
+                let _ = trim(manifest, job);
+            }
+            Err(error) if !matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Conflict) => self.staging.keep(),
+            _ => {}
+        }
+        committed
+    }
+}
+
+/// Takes the folded generations off their shards' lists, where Lance's scanner would let them hide newer changes.
+pub(crate) fn trim(manifest: &Manifest, job: &Job) -> Result<()> {
+    let (store, Some(tier)) = (&manifest.store, Tier::of(manifest)?) else { return Ok(()) };
+    for shard in tier.shards(store)? {
+        retrying(store, job, || {
+            let mut next = shard.latest()?;
+            if !next.trim(tier.folded_generation(shard.id)) {
+                return Ok(Some(()));
+            }
+            // The fold's own process may not have lived to sync it.
+            store.sync_folder("_versions")?;
+            Ok(shard.publish(next)?.map(drop))
+        })?;
+    }
+    Ok(())
+}
+
+impl Fresh {
+    /// Shards don't hide each other's rows, and nothing says which of two is the newer.
+    pub(super) fn require_one_shard_a_key(&self, sources: &[Arc<Source>], job: &Job) -> Result<()> {
+        let shards = self.shards.iter().filter(|view| view.layers().next().is_some()).count();
+        let Some(key) = self.columns.key.as_ref().filter(|_| shards > 1) else { return Ok(()) };
+        let scan = Scan::new(self.columns.table(), &sources.into(), key.columns.clone());
+        let keys = || Ok(Box::new(Worker::new(&job.queue(scan.clone())?)) as Batches);
+        let checked = key.check_unique(&keys, sources.iter().map(|source| u64::from(source.rows())).sum(), job);
+        checked.map_err(|error| match error.kind() {
+            ErrorKind::Invalid => {
+                Error::invalid(format!("{error} in several shards of the fresh tier; delete it from all but one"))
+            }
+            _ => error,
+        })
+    }
+}

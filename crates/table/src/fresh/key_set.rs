@@ -1,0 +1,122 @@
+//! The keys of a layer, and the means to find them among many rows.
+
+use std::hash::BuildHasher;
+use std::sync::{Arc, LazyLock};
+
+use arrow::array::RecordBatch;
+use arrow::row::{Row, Rows};
+use foldhash::quality::RandomState;
+use foldhash::{HashMap, HashMapExt};
+use pennon_format::{Result, TableSchema};
+use pennon_scan::{Comparison, Order, Predicate, Set};
+use roaring::RoaringBitmap;
+
+use crate::keys::KeyColumns;
+
+/// Up to this many keys go into a scan's filter one by one. More would hardly leave a zone out.
+const MOST_POINTS: usize = 32_768;
+const BITS_PER_KEY: usize = 16;
+
+static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
+
+pub(super) fn hash(key: Row) -> u64 {
+    HASHER.hash_one(key.data())
+}
+
+pub(super) struct KeySet {
+    /// The key's columns.
+    pub(super) values: RecordBatch,
+    encoded: Rows,
+    /// A key whose hash another key has takes the next free number.
+    by_hash: HashMap<u64, u32>,
+    /// The rows whose key a newer row has too.
+    pub(super) superseded: RoaringBitmap,
+}
+
+impl KeySet {
+    pub(super) fn new(key: &KeyColumns, values: RecordBatch, newest_first: impl Iterator<Item = u32>) -> Result<Self> {
+        let (encoded, by_hash) = (key.encode(values.columns())?, HashMap::with_capacity(values.num_rows()));
+        let mut set = Self { values, encoded, by_hash, superseded: RoaringBitmap::new() };
+        for row in newest_first {
+            let key = set.encoded.row(row as usize);
+            match set.free_number(key, hash(key)) {
+                Some(number) => drop(set.by_hash.insert(number, row)),
+                None => drop(set.superseded.insert(row)),
+            }
+        }
+        Ok(set)
+    }
+
+    /// `None` if the key is in the set.
+    #[inline]
+    fn free_number(&self, key: Row, mut number: u64) -> Option<u64> {
+        while let Some(&row) = self.by_hash.get(&number) {
+            if self.encoded.row(row as usize) == key {
+                return None;
+            }
+            number = number.wrapping_add(1);
+        }
+        Some(number)
+    }
+
+    #[inline]
+    pub(super) fn contains(&self, key: Row, hash: u64) -> bool {
+        self.free_number(key, hash).is_none()
+    }
+}
+
+/// Rules out most of the zones and rows that have no key of some sets, so that one scan serves them all.
+pub(super) struct Screen {
+    pub(super) filter: Predicate,
+    /// Each key sets two bits of one word.
+    words: Vec<u64>,
+}
+
+impl Screen {
+    pub(super) fn of(schema: &TableSchema, key: &KeyColumns, sets: &[Arc<KeySet>]) -> Result<Self> {
+        let keys: usize = sets.iter().map(|set| set.values.num_rows()).sum();
+        let filter = match keys {
+            ..=MOST_POINTS => key.filter(&sets.iter().map(|set| set.values.clone()).collect::<Vec<_>>())?,
+            _ => range(schema, sets)?,
+        };
+        let mut screen = Self { filter, words: vec![0; (keys * BITS_PER_KEY / 64).next_power_of_two()] };
+        for key in sets.iter().flat_map(|set| &set.encoded) {
+            let (word, bits) = screen.place(hash(key));
+            screen.words[word] |= bits;
+        }
+        Ok(screen)
+    }
+
+    #[inline]
+    fn place(&self, hash: u64) -> (usize, u64) {
+        ((hash >> 12) as usize & (self.words.len() - 1), 1 << (hash % 64) | 1 << (hash / 64 % 64))
+    }
+
+    #[inline]
+    pub(super) fn admits(&self, hash: u64) -> bool {
+        let (word, bits) = self.place(hash);
+        self.words[word] & bits == bits
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        self.words.len() * 8 + MOST_POINTS.min(self.words.len() * 64 / BITS_PER_KEY) * 96
+    }
+}
+
+/// From the least to the greatest value of the key's first column.
+fn range(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Result<Predicate> {
+    let column = schema.key[0];
+    let order = Order::of_column(&schema.columns[column]).filter(|order| !matches!(order, Order::Float(_)));
+    let rows = || sets.iter().flat_map(|set| set.encoded.iter().enumerate().map(move |(row, key)| (key, set, row)));
+    let (Some(order), Some(least), Some(greatest)) =
+        (order, rows().min_by_key(|row| row.0), rows().max_by_key(|row| row.0))
+    else {
+        return Ok(Predicate::constant(true));
+    };
+    let mut bounds = Vec::new();
+    for ((_, set, row), comparison) in [(least, Comparison::GreaterOrEqual), (greatest, Comparison::LessOrEqual)] {
+        let bound = order.keys(&set.values.column(0).slice(row, 1))?.pop().flatten();
+        bounds.extend(bound.map(|bound| Set::comparing(comparison, bound)));
+    }
+    Ok(Predicate::within(column, order, Set::intersection(bounds), false))
+}

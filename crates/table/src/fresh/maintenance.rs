@@ -1,0 +1,95 @@
+//! Keeps the tier small while a writer writes, on one thread of its own.
+
+use std::thread::JoinHandle;
+
+use pennon_format::mem_wal::Tier;
+use pennon_format::{Error, ErrorKind, Manifest, Result, Store};
+
+use super::flush_own;
+use crate::{Job, compact};
+
+/// A new process reads every unflushed entry before its first query, and holds their rows in memory.
+const FLUSH_ENTRIES: u64 = 256;
+const FLUSH_BYTES: usize = 16 << 20;
+/// A writer that is this many flushes ahead waits.
+const MOST_FLUSHES_AHEAD: u64 = 4;
+/// Every query opens every generation.
+const FOLD_GENERATIONS: usize = 8;
+
+/// Some unflushed entries.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Backlog {
+    entries: u64,
+    bytes: usize,
+}
+
+impl Backlog {
+    pub(super) fn add(&mut self, entries: u64, bytes: usize) {
+        (self.entries, self.bytes) = (self.entries + entries, self.bytes + bytes);
+    }
+}
+
+pub(super) struct Maintenance {
+    store: Store,
+    memory_limit: Option<usize>,
+    /// What has been written since the last flush began.
+    backlog: Backlog,
+    running: Option<JoinHandle<Result<()>>>,
+}
+
+impl Maintenance {
+    pub(super) fn new(store: &Store, job: &Job) -> Self {
+        Self { store: store.clone(), memory_limit: job.memory_limit, backlog: Backlog::default(), running: None }
+    }
+
+    fn flushes_due(&self) -> u64 {
+        (self.backlog.entries / FLUSH_ENTRIES).max((self.backlog.bytes / FLUSH_BYTES) as u64)
+    }
+
+    /// Called before a write. Fails if the last round did.
+    pub(super) fn hold_back(&mut self) -> Result<()> {
+        let is_done = self.running.as_ref().is_some_and(JoinHandle::is_finished);
+        if is_done || self.flushes_due() >= MOST_FLUSHES_AHEAD { self.finish() } else { Ok(()) }
+    }
+
+    /// Called after a write.
+    pub(super) fn note(&mut self, written: Backlog) {
+        self.backlog.add(written.entries, written.bytes);
+        if self.running.is_none() && self.flushes_due() > 0 {
+            let (store, mut job) = (self.store.clone(), Job::new(1));
+            job.memory_limit = self.memory_limit;
+            // If no thread can be started, the next write tries again.
+            self.running =
+                std::thread::Builder::new().name("pennon-upkeep".into()).spawn(move || maintain(&store, &job)).ok();
+            if self.running.is_some() {
+                self.backlog = Backlog::default();
+            }
+        }
+    }
+
+    pub(super) fn finish(&mut self) -> Result<()> {
+        match self.running.take().map(JoinHandle::join) {
+            // Whoever got in the way is doing the same work, or has fenced the writer.
+            Some(Ok(Err(error))) if error.kind() != ErrorKind::Conflict => Err(Error::new(
+                error.kind(),
+                format!("acknowledged rows are safe, but flushing or compacting them failed: {error}"),
+            )),
+            Some(Err(_)) => Err(Error::internal("the upkeep of the fresh tier panicked")),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Maintenance {
+    fn drop(&mut self) {
+        let _ = self.finish();
+    }
+}
+
+fn maintain(store: &Store, job: &Job) -> Result<()> {
+    let (Some(tier), mut generations) = (Tier::of(&*Manifest::latest(store)?)?, 0) else { return Ok(()) };
+    for shard in tier.shards(store)? {
+        generations = generations.max(shard.latest()?.generations_after(tier.folded_generation(shard.id)).len());
+    }
+    if generations + 1 >= FOLD_GENERATIONS { compact(store, job).map(drop) } else { flush_own(store, true, job) }
+}
