@@ -22,7 +22,7 @@ pub use mask::Mask;
 pub use meter::{Counters, Meter};
 pub use parallel::in_parallel;
 pub use plan::{Options, Plan, Preference, Scan, Window};
-pub use predicate::{Comparison, Dynamic, Like, Opaque, Predicate, Set};
+pub use predicate::{Comparison, Dynamic, Integers, Like, Opaque, Predicate, Set};
 pub use source::{Hidden, Source, Sources, address, locate};
 pub use take::take;
 pub use worker::{Queue, Worker};

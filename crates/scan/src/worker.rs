@@ -31,6 +31,10 @@ impl Queue {
         Arc::new(Self { schema: plan.scan.output_schema(), plan, meter: meter.clone(), next: AtomicUsize::new(0) })
     }
 
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
     /// The share of the morsels that have been claimed, from 0 to 1.
     pub fn progress(&self) -> f64 {
         (self.next.load(Ordering::Relaxed) as f64 / self.plan.morsels().max(1) as f64).min(1.0)

@@ -18,6 +18,6 @@ mod syntax;
 pub use functions::CANONICAL;
 pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
 pub use message::message;
-pub use rules::checked;
+pub use rules::{checked, checked_plan};
 pub use session::{plan, session_state};
 pub use syntax::{is_complete, parse, split};

@@ -16,8 +16,8 @@ use crate::{bind, functions, growth, message, planners, rules};
 
 /// DataFusion's default features with the dialect's options, rules and functions.
 ///
-/// The caller adds its catalog, table functions and physical optimizer rules. It must keep the query planner, which
-/// is what makes integer overflow an error.
+/// The caller adds its catalog, table functions and physical optimizer rules. A query planner of its own must call
+/// [`checked_plan`](crate::checked_plan), which is what makes integer overflow an error.
 pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
     let options = config.options_mut();
     options.catalog.information_schema = true;

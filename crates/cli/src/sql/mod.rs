@@ -11,11 +11,11 @@ use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use pennon::Session;
+use pennon::{Session, SessionBuilder};
 
 use self::printer::{Format, Printer};
 use crate::failure::{Failure, Result};
-use crate::flags::{Input, Work, Writing};
+use crate::flags::{Input, Work, Writing, apply};
 use crate::{console, signals, values};
 
 const EXAMPLES: &str = "\
@@ -35,7 +35,7 @@ pub struct Sql {
     /// Name a dataset or a file as a table (repeatable)
     #[arg(short, long = "table", value_name = "NAME=PATH", value_parser = values::named_path)]
     tables: Vec<(String, String)>,
-    /// Name every NAME.lance in a folder
+    /// Name every NAME.lance in a folder, and create new tables there
     #[arg(long)]
     dir: Option<PathBuf>,
     /// How to write results [default: by the extension of --output, or else table]
@@ -54,7 +54,9 @@ impl Sql {
     pub fn run(self) -> Result<()> {
         let script = self.script()?;
         let mut printer = Printer::open(self.output.as_deref(), self.format)?;
-        let session = self.writing.session().read_options(self.input.options()).build()?;
+        let folder = self.dir.as_ref().map(|dir| dir.to_string_lossy());
+        let session = apply(self.writing.session(), folder, SessionBuilder::folder);
+        let session = session.read_options(self.input.options()).build()?;
         signals::interruptible(session, |session| {
             self.register_tables(session)?;
             let mut run = |script: &str| run_script(session, script, &mut printer, &self.writing.work);

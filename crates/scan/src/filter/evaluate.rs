@@ -55,7 +55,7 @@ impl Evaluator {
 
     fn keep_tested(&mut self, test: &Test, reader: &mut Reader, kept: &mut Selection) -> Result<()> {
         let mut narrowing = None;
-        if let Some(set) = test.set() {
+        if test.uses_statistics() {
             reader.learn(test.column, test.order, kept)?;
             let zone = reader.zone(test.column, kept.zone());
             match zone.map_or(Verdict::Unknown, |zone| test.verdict(zone)) {
@@ -64,7 +64,9 @@ impl Evaluator {
                     *kept = Selection::none(kept.zone());
                     return Ok(());
                 }
-                Verdict::Unknown => narrowing = zone.filter(|_| set.cuts.len() > 2).cloned(),
+                Verdict::Unknown => {
+                    narrowing = zone.filter(|_| test.set().is_some_and(|set| set.cuts.len() > 2)).cloned()
+                }
             }
         }
         let selection = kept.clone();

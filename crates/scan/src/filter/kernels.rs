@@ -8,7 +8,7 @@ use pennon_format::{Piece, Plain, Selection, Strings, Word, for_each_bit};
 use crate::key::{abbreviate, abbreviation, is_long};
 use crate::predicate::{Like, Matcher, Sieve, Test};
 use crate::zones::Zone;
-use crate::{Key, Order};
+use crate::{Integers, Key, Order};
 
 /// Up to this many cuts, comparing with each costs less than searching.
 const FEW_CUTS: usize = 16;
@@ -92,6 +92,7 @@ pub(super) fn keep_codes(rows: Rows, codes: &[u32], passing: &[u32]) {
 pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&Zone>) {
     let (set, sieve) = match &test.values {
         Matcher::Set(set, sieve) => (set, sieve),
+        Matcher::Among(integers) => return keep_among(rows, values, test.order, integers),
         Matcher::Like { pattern, negated } => return keep_like(rows, values, pattern, *negated),
     };
     let (inside, cuts) = match zone.and_then(|zone| zone.bounds.as_ref()) {
@@ -126,6 +127,24 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
                 _ => rows.keep_each(|row| passes(order.number(values.get(row)))),
             }
         }
+    }
+}
+
+#[multiversion(targets = "simd")]
+fn keep_among(rows: Rows, values: Plain, order: Order, integers: &Integers) {
+    #[inline(always)]
+    fn keep<T: Word + Into<i64>>(rows: Rows, bytes: &[u8], holds: impl Fn(i64) -> bool) {
+        let (values, holds) = (T::view(bytes), |stored| holds(T::load(stored).into()));
+        rows.keep_windows(|offset, wanted| match wanted.count_ones() {
+            ..24 => test_each(wanted, |bit| holds(values[offset + bit])),
+            _ => test_window(&values[offset..], wanted, holds),
+        });
+    }
+    let holds = integers.tester();
+    match (order, values) {
+        (Order::Signed(4), Plain::Fixed { bytes, .. }) => keep::<i32>(rows, bytes, holds),
+        (Order::Signed(8), Plain::Fixed { bytes, .. }) => keep::<i64>(rows, bytes, holds),
+        _ => rows.keep_each(|row| holds(order.number(values.get(row)) as i64)),
     }
 }
 

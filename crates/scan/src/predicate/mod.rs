@@ -3,6 +3,7 @@
 //! There is no NOT. A host pushes negation down to the tests, each of which says whether NULL passes, so a predicate
 //! is simply true or false of every row.
 
+mod integers;
 mod like;
 mod set;
 mod sieve;
@@ -14,6 +15,7 @@ use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
 use pennon_format::{Result, unique_id};
 
+pub use integers::Integers;
 pub use like::Like;
 pub use set::{Comparison, Set};
 pub(crate) use sieve::Sieve;
@@ -56,6 +58,7 @@ pub struct Test {
 pub(crate) enum Matcher {
     Set(Set, OnceLock<Option<Sieve>>),
     Like { pattern: Like, negated: bool },
+    Among(Arc<Integers>),
 }
 
 /// Which rows of a zone pass, as far as statistics show.
@@ -90,6 +93,11 @@ impl Predicate {
             return Self::constant(nulls_pass);
         }
         Self::test(column, order, nulls_pass, Matcher::Set(set, OnceLock::new()))
+    }
+
+    /// For a dynamic filter alone, since it may pass other rows too. The column holds integers of at most 64 bits.
+    pub fn among(column: usize, order: Order, integers: Arc<Integers>, nulls_pass: bool) -> Self {
+        Self::test(column, order, nulls_pass, Matcher::Among(integers))
     }
 
     pub fn like(column: usize, pattern: Like, negated: bool) -> Self {
@@ -154,6 +162,7 @@ impl Predicate {
             Self::All(terms) | Self::Any(terms) => terms.iter().map(Self::cost).fold(0, u32::saturating_add),
             Self::Opaque(_) => Self::CAN_FAIL,
             Self::Test(test) => match test.set() {
+                None if test.uses_statistics() => 2,
                 None => 32,
                 Some(set) if set.cuts.len() > 16 || test.order == Order::Bytes => 6,
                 Some(_) => 1,
@@ -167,7 +176,7 @@ impl Predicate {
     pub(crate) fn columns(&self, only_tested: bool, found: &mut Vec<usize>) {
         match self {
             Self::All(terms) | Self::Any(terms) => terms.iter().for_each(|term| term.columns(only_tested, found)),
-            Self::Test(test) if !only_tested || test.set().is_some() => found.push(test.column),
+            Self::Test(test) if !only_tested || test.uses_statistics() => found.push(test.column),
             Self::Opaque(opaque) if !only_tested => found.extend(opaque.columns()),
             _ => {}
         }
@@ -177,7 +186,7 @@ impl Predicate {
         let (terms, decisive, mut verdict) = match self {
             Self::All(terms) => (terms, Verdict::None, Verdict::All),
             Self::Any(terms) => (terms, Verdict::All, Verdict::None),
-            Self::Test(test) if test.set().is_some() => {
+            Self::Test(test) if test.uses_statistics() => {
                 return zone_of(test.column).map_or(Verdict::Unknown, |zone| test.verdict(zone));
             }
             _ => return Verdict::Unknown,
@@ -198,10 +207,19 @@ impl Test {
         if let Matcher::Set(set, _) = &self.values { Some(set) } else { None }
     }
 
+    pub(crate) fn uses_statistics(&self) -> bool {
+        !matches!(self.values, Matcher::Like { .. })
+    }
+
     pub(crate) fn verdict(&self, zone: &Zone) -> Verdict {
-        let values_pass = match (&zone.bounds, self.set()) {
+        let values_pass = match (&zone.bounds, &self.values) {
             (None, _) => self.nulls_pass,
-            (Some([least, greatest]), Some(set)) => match set.between(least, greatest) {
+            (Some([least, greatest]), Matcher::Among(integers))
+                if !integers.meets(least.number(), greatest.number()) =>
+            {
+                false
+            }
+            (Some([least, greatest]), Matcher::Set(set, _)) => match set.between(least, greatest) {
                 (inside, []) => inside,
                 _ => return Verdict::Unknown,
             },

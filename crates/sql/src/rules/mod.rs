@@ -20,7 +20,7 @@ use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
 
 pub(crate) use operands::{Operands, decimal_literal_as_float};
 pub(crate) use overflow::CheckedPlanner;
-pub use overflow::checked;
+pub use overflow::{checked, checked_plan};
 
 pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     vec![

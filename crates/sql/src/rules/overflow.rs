@@ -32,6 +32,15 @@ pub fn checked(expr: Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>> {
     Ok(rewritten.data)
 }
 
+/// Makes the arithmetic of an optimized plan fail on overflow, but for that in its scans' filters.
+pub fn checked_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let rewritten = plan.transform_up_with_subqueries(|node| match node {
+        LogicalPlan::TableScan(_) => Ok(Transformed::no(node)),
+        _ => rewrite_parts(node, can_wrap, check_operator),
+    })?;
+    Ok(rewritten.data)
+}
+
 fn can_wrap(expr: &Expr) -> bool {
     matches!(expr, Expr::BinaryExpr(binary) if checked_arithmetic(binary.op).is_some())
 }
@@ -70,10 +79,6 @@ pub(crate) struct CheckedPlanner;
 #[async_trait]
 impl QueryPlanner for CheckedPlanner {
     async fn create_physical_plan(&self, plan: &LogicalPlan, state: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
-        let plan = plan.clone().transform_up_with_subqueries(|node| match node {
-            LogicalPlan::TableScan(_) => Ok(Transformed::no(node)),
-            _ => rewrite_parts(node, can_wrap, check_operator),
-        })?;
-        DefaultPhysicalPlanner::default().create_physical_plan(&plan.data, state).await
+        DefaultPhysicalPlanner::default().create_physical_plan(&checked_plan(plan.clone())?, state).await
     }
 }

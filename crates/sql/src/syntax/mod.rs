@@ -10,8 +10,9 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::Tokenizer;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::limits;
 use dialect::Grammar;
@@ -25,8 +26,9 @@ pub fn parse(sql: &str) -> Result<Statement> {
     limits::TOKENS.check(token_count)?;
 
     let grammar = Grammar::for_tokens(token_count);
-    let tokens = Tokenizer::new(&grammar, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut tokens = Tokenizer::new(&grammar, sql).tokenize_with_location().map_err(ParserError::from)?;
     tokens::check(&tokens)?;
+    name_copy_options(&mut tokens);
 
     // A level of nesting takes the parser up to three calls: a table, its query and an expression.
     let mut parser =
@@ -41,6 +43,22 @@ pub fn parse(sql: &str) -> Result<Statement> {
         (Some(_), others) => plan_err!("expected one SQL statement, but found {}", others + 1),
         (None, _) => plan_err!("expected a SQL statement, but found none"),
     }
+}
+
+/// PostgreSQL and DuckDB write `COPY ... TO 'path' (options)`, where DataFusion wants a word before the options.
+fn name_copy_options(tokens: &mut Vec<TokenWithSpan>) {
+    let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
+    let words = tokens.iter().map(|token| &token.token).enumerate();
+    let mut words = words.filter(|(_, token)| !matches!(token, Token::Whitespace(_)));
+    if !words.next().is_some_and(|(_, first)| is(first, Keyword::COPY)) {
+        return;
+    }
+    let words: Vec<_> = words.collect();
+    let options = words.windows(3).rev().find_map(|three| match three {
+        [(_, to), (_, Token::SingleQuotedString(_)), (at, Token::LParen)] if is(to, Keyword::TO) => Some(*at),
+        _ => None,
+    });
+    options.into_iter().for_each(|at| tokens.insert(at, TokenWithSpan::wrap(Token::make_keyword("OPTIONS"))));
 }
 
 fn name_nesting_limit(error: DataFusionError) -> DataFusionError {

@@ -1,0 +1,189 @@
+//! What the names in a statement stand for: registered tables, views, and paths.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
+
+use arrow::datatypes::{DataType, TimeUnit};
+use async_trait::async_trait;
+use datafusion::catalog::{SchemaProvider, TableFunctionArgs, TableFunctionImpl, TableProvider};
+use datafusion::common::{ScalarValue, plan_err};
+use datafusion::logical_expr::{Expr, TableType};
+use pennon_files::Input;
+use pennon_format::{Manifest, Store, StoreOptions, is_url};
+use pennon_table::Snapshot;
+
+use crate::error::{EngineResult, from_files, to_engine};
+use crate::provider::{FileTable, LanceTable};
+use crate::statement::lock;
+use crate::{Error, FileFormat, ReadOptions, Result, Version};
+
+/// Whether a path is to be read as a Lance dataset rather than as files.
+pub(crate) fn is_dataset(path: &str) -> bool {
+    let has_file_extension = FileFormat::of_path(Path::new(path)).is_some();
+    Path::new(path).is_dir()
+        || path.trim_end_matches('/').ends_with(".lance")
+        || path.contains("://") && !has_file_extension
+}
+
+pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
+    if is_url(pattern) {
+        return Err(Error::unsupported(format!("{pattern}: only Lance datasets can be read from an object store")));
+    }
+    pennon_files::expand(pattern).map_err(from_files)
+}
+
+/// Whether a name that is not registered can only be meant as a path.
+pub(crate) fn is_path(name: &str) -> bool {
+    name.contains(['.', '/'])
+}
+
+#[derive(Clone)]
+enum Entry {
+    Path(String),
+    Provider(Arc<dyn TableProvider>),
+}
+
+pub(crate) struct Catalog {
+    store: StoreOptions,
+    read_options: ReadOptions,
+    named: Mutex<BTreeMap<String, Entry>>,
+}
+
+impl fmt::Debug for Catalog {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_list().entries(self.names()).finish()
+    }
+}
+
+impl Catalog {
+    pub(crate) fn new(store: StoreOptions, read_options: ReadOptions) -> Self {
+        Self { store, read_options, named: Mutex::default() }
+    }
+
+    pub(crate) fn names(&self) -> Vec<String> {
+        lock(&self.named).keys().cloned().collect()
+    }
+
+    pub(crate) fn register_path(&self, name: &str, path: &str) -> Result<()> {
+        let path = match is_dataset(path) {
+            true if is_url(path) => path.to_owned(),
+            true => Manifest::latest(&Store::open(path, &self.store)?)?.store.root().to_owned(),
+            false => expand(path).map(|_| path.to_owned())?,
+        };
+        lock(&self.named).insert(name.to_owned(), Entry::Path(path));
+        Ok(())
+    }
+
+    pub(crate) fn register_provider(&self, name: &str, provider: Arc<dyn TableProvider>) {
+        lock(&self.named).insert(name.to_owned(), Entry::Provider(provider));
+    }
+
+    /// Exactly, or else in any letter case if only one matches so.
+    fn find(&self, name: &str) -> Option<(String, Entry)> {
+        let (named, lowercase) = (lock(&self.named), name.to_lowercase());
+        let mut alike = named.iter().filter(|(known, _)| known.to_lowercase() == lowercase);
+        let found = named.get_key_value(name).or_else(|| alike.next().filter(|_| alike.next().is_none()));
+        found.map(|(name, entry)| (name.clone(), entry.clone()))
+    }
+
+    /// The path that a name was registered for.
+    pub(crate) fn path_of(&self, name: &str) -> Option<String> {
+        if let (_, Entry::Path(path)) = self.find(name)? { Some(path) } else { None }
+    }
+
+    fn open(&self, path: &str) -> Result<Arc<dyn TableProvider>> {
+        if is_dataset(path) {
+            return Ok(Arc::new(LanceTable::latest(&Store::open(path, &self.store)?)?));
+        }
+        let input = Input::open(&expand(path)?, &self.read_options, None).map_err(from_files)?;
+        Ok(Arc::new(FileTable::new(path, input)))
+    }
+}
+
+#[async_trait]
+impl SchemaProvider for Catalog {
+    fn table_names(&self) -> Vec<String> {
+        self.names()
+    }
+
+    async fn table(&self, name: &str) -> EngineResult<Option<Arc<dyn TableProvider>>> {
+        let opened = match self.find(name) {
+            Some((_, Entry::Provider(provider))) => Ok(provider),
+            Some((_, Entry::Path(path))) => self.open(&path),
+            None if is_path(name) || Path::new(name).exists() => self.open(name),
+            None => return Ok(None),
+        };
+        opened.map(Some).map_err(to_engine)
+    }
+
+    async fn table_type(&self, name: &str) -> EngineResult<Option<TableType>> {
+        Ok(self
+            .find(name)
+            .map(|(_, entry)| if let Entry::Provider(table) = entry { table.table_type() } else { TableType::Base }))
+    }
+
+    fn register_table(
+        &self,
+        name: String,
+        table: Arc<dyn TableProvider>,
+    ) -> EngineResult<Option<Arc<dyn TableProvider>>> {
+        self.register_provider(&name, table);
+        Ok(None)
+    }
+
+    fn deregister_table(&self, name: &str) -> EngineResult<Option<Arc<dyn TableProvider>>> {
+        match self.find(name) {
+            Some((name, Entry::Provider(provider))) => Ok(lock(&self.named).remove(&name).map(|_| provider)),
+            Some((_, Entry::Path(path))) => plan_err!("{name} is stored at {path}, and DROP removes no files"),
+            None => Ok(None),
+        }
+    }
+
+    fn table_exist(&self, name: &str) -> bool {
+        self.find(name).is_some()
+    }
+}
+
+/// `pennon_scan(path)` and `pennon_scan(path, version)`.
+pub(crate) struct ScanFunction(pub(crate) StoreOptions);
+
+impl fmt::Debug for ScanFunction {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("pennon_scan")
+    }
+}
+
+impl TableFunctionImpl for ScanFunction {
+    fn call_with_args(&self, args: TableFunctionArgs) -> EngineResult<Arc<dyn TableProvider>> {
+        let values: Option<Vec<_>> = args.exprs().iter().map(Expr::as_literal).collect();
+        let arguments = values.as_deref().and_then(|values| match values {
+            [path] => Some((path.try_as_str()??, None)),
+            [path, wanted] => Some((path.try_as_str()??, Some(version(wanted)?))),
+            _ => None,
+        });
+        let Some((path, version)) = arguments else {
+            return plan_err!("pennon_scan takes a path, and then perhaps a version number, a tag or a timestamp");
+        };
+        let store = Store::open(path, &self.0).map_err(to_engine)?;
+        let table = version.map_or_else(
+            || LanceTable::latest(&store),
+            |version| Snapshot::at(&store, &version).map(LanceTable::fixed),
+        );
+        Ok(Arc::new(table.map_err(to_engine)?))
+    }
+}
+
+fn version(value: &ScalarValue) -> Option<Version> {
+    let number = |value: ScalarValue| u64::try_from(i64::try_from(value.cast_to(&DataType::Int64).ok()?).ok()?).ok();
+    match value.data_type() {
+        integer if integer.is_integer() => number(value.clone()).map(Version::Number),
+        DataType::Timestamp(..) | DataType::Date32 => {
+            let nanoseconds = number(value.cast_to(&DataType::Timestamp(TimeUnit::Nanosecond, None)).ok()?)?;
+            Some(Version::Time(SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds)))
+        }
+        _ => Some(Version::Tag(value.try_as_str()??.to_owned())),
+    }
+}

@@ -1,0 +1,169 @@
+//! Notes the keys that go into a join's hash table, so that the scan on its other side can drop the rows that lack one.
+
+use std::fmt;
+use std::sync::{Arc, Mutex, OnceLock};
+use std::task::Poll;
+
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::stats::Statistics;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use futures::StreamExt;
+use pennon_scan::{Integers, Order, Predicate, Set};
+
+use crate::error::EngineResult;
+use crate::statement::lock;
+
+/// Up to this many keys, an exact set is quick to build. Only it can pick out zones among keys that lie far apart.
+const FEW_KEYS: usize = 1024;
+/// More keys than these make no filter: integers as a bitmap, and others as a set.
+const MOST_INTEGERS: usize = 1 << 24;
+const MOST_OTHERS: usize = 1 << 16;
+
+enum Known {
+    Set(Set),
+    Integers(Arc<Integers>),
+}
+
+/// The values of one key column on the side that is hashed.
+pub(crate) struct JoinKeys {
+    pub(crate) expr: Arc<dyn PhysicalExpr>,
+    order: Order,
+    nulls_match: bool,
+    /// The arrays so far, unless they became too many, and the partitions that have ended.
+    gathered: Mutex<(Option<(Vec<ArrayRef>, usize)>, Vec<usize>)>,
+    known: OnceLock<Known>,
+}
+
+impl JoinKeys {
+    pub(crate) fn new(expr: Arc<dyn PhysicalExpr>, data_type: &DataType, nulls_match: bool) -> Option<Self> {
+        let order = Order::of(data_type).filter(|order| !matches!(order, Order::Float(_)))?;
+        Some(Self {
+            expr,
+            order,
+            nulls_match,
+            gathered: Mutex::new((Some((Vec::new(), 0)), Vec::new())),
+            known: OnceLock::new(),
+        })
+    }
+
+    fn are_integers(&self) -> bool {
+        matches!(self.order, Order::Signed(..=8) | Order::Unsigned(..=4))
+    }
+
+    fn add(&self, values: ArrayRef) {
+        let gathered = &mut lock(&self.gathered).0;
+        if let Some((arrays, rows)) = gathered {
+            *rows += values.len();
+            arrays.push(values);
+        }
+        gathered.take_if(|(_, rows)| *rows > if self.are_integers() { MOST_INTEGERS } else { MOST_OTHERS });
+    }
+
+    fn end(&self, partition: usize, partitions: usize) {
+        let (gathered, ended) = &mut *lock(&self.gathered);
+        ended.extend((!ended.contains(&partition)).then_some(partition));
+        if let Some(known) =
+            gathered.take_if(|_| ended.len() == partitions).and_then(|(arrays, rows)| self.summarize(&arrays, rows))
+        {
+            let _ = self.known.set(known);
+        }
+    }
+
+    fn summarize(&self, arrays: &[ArrayRef], rows: usize) -> Option<Known> {
+        if rows <= FEW_KEYS || !self.are_integers() {
+            let keys = arrays.iter().map(|array| self.order.keys(array).ok()).collect::<Option<Vec<_>>>()?;
+            return Some(Known::Set(Set::points(keys.into_iter().flatten().flatten().collect())));
+        }
+        let widen = |array: &ArrayRef| {
+            let wide = arrow::compute::cast(array, &DataType::Int64).ok()?.as_primitive::<Int64Type>().clone();
+            Some(if array.null_count() == 0 { wide.values().clone() } else { wide.iter().flatten().collect() })
+        };
+        let wide = arrays.iter().map(widen).collect::<Option<Vec<_>>>()?;
+        Some(Known::Integers(Arc::new(Integers::new(&wide.iter().map(|keys| &keys[..]).collect::<Vec<_>>()))))
+    }
+
+    pub(crate) fn is_known(&self) -> bool {
+        self.known.get().is_some()
+    }
+
+    /// Passes the rows of a table's column that may have a match.
+    pub(crate) fn predicate(&self, column: usize, order: Order) -> Predicate {
+        match self.known.get() {
+            Some(Known::Set(set)) => Predicate::within(column, order, set.clone(), self.nulls_match),
+            Some(Known::Integers(integers)) => Predicate::among(column, order, integers.clone(), self.nulls_match),
+            None => Predicate::constant(true),
+        }
+    }
+}
+
+/// Passes its input on unchanged.
+pub(crate) struct KeysExec {
+    pub(crate) input: Arc<dyn ExecutionPlan>,
+    pub(crate) keys: Vec<Arc<JoinKeys>>,
+}
+
+impl fmt::Debug for KeysExec {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, formatter)
+    }
+}
+
+impl DisplayAs for KeysExec {
+    fn fmt_as(&self, format: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let label = if format == DisplayFormatType::TreeRender { "" } else { "PennonJoinKeys: " };
+        write!(
+            formatter,
+            "{label}keys=[{}]",
+            self.keys.iter().map(|keys| keys.expr.to_string()).collect::<Vec<_>>().join(", ")
+        )
+    }
+}
+
+impl ExecutionPlan for KeysExec {
+    fn name(&self) -> &str {
+        "PennonJoinKeys"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        self.input.properties()
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self { input: children.swap_remove(0), keys: self.keys.clone() }))
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![true]
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> EngineResult<Arc<Statistics>> {
+        self.input.partition_statistics(partition)
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
+        let (all, partitions) = (self.keys.clone(), self.input.output_partitioning().partition_count());
+        let mut input = self.input.execute(partition, context)?;
+        let batches = futures::stream::poll_fn(move |context| {
+            let Some(batch) = std::task::ready!(input.poll_next_unpin(context)).transpose()? else {
+                all.iter().for_each(|keys| keys.end(partition, partitions));
+                return Poll::Ready(None);
+            };
+            for keys in &all {
+                keys.add(keys.expr.evaluate(&batch)?.into_array(batch.num_rows())?);
+            }
+            Poll::Ready(Some(Ok(batch)))
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+}

@@ -1,0 +1,81 @@
+//! Pennon's own nodes of a physical plan.
+
+mod keys;
+mod ordered;
+mod scan;
+mod take;
+
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::{Duration, Instant};
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::SchemaRef;
+use datafusion::execution::SendableRecordBatchStream;
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{Partitioning, PlanProperties};
+use datafusion::prelude::SessionConfig;
+use pennon_scan::Meter;
+
+pub(crate) use keys::{JoinKeys, KeysExec};
+pub(crate) use scan::{Request, ScanExec};
+pub(crate) use take::TakeExec;
+
+use crate::Result;
+use crate::error::to_engine;
+use crate::statement::Statement;
+
+/// How long a task may keep its thread from the others.
+const TURN: Duration = Duration::from_millis(2);
+
+pub(crate) fn leaf_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
+    let (equivalences, partitioning) =
+        (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(partitions));
+    let properties = PlanProperties::new(equivalences, partitioning, EmissionType::Incremental, Boundedness::Bounded);
+    Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative))
+}
+
+/// Computes batches on the thread that asks for them. Empty ones only give it the chance to let another task run.
+pub(crate) fn stream_of(
+    schema: SchemaRef,
+    mut batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,
+) -> SendableRecordBatchStream {
+    let mut turn = None;
+    let stream = futures::stream::poll_fn(move |context| {
+        while turn.get_or_insert_with(Instant::now).elapsed() < TURN {
+            match batches.next() {
+                Some(Ok(batch)) if batch.num_rows() == 0 => {}
+                next => return Poll::Ready(next.map(|batch| batch.map_err(to_engine))),
+            }
+        }
+        turn = None;
+        context.waker().wake_by_ref();
+        Poll::Pending
+    });
+    Box::pin(RecordBatchStreamAdapter::new(schema, stream))
+}
+
+/// A meter for one node, which also counts towards its statement.
+pub(crate) fn new_meter(config: &SessionConfig) -> Arc<Meter> {
+    config.get_extension::<Statement>().map_or_else(Arc::default, |statement| statement.job.meter.part())
+}
+
+/// A node's counters, for EXPLAIN ANALYZE.
+fn metrics(own: &ExecutionPlanMetricsSet, meter: &Meter) -> MetricsSet {
+    let (counters, counted) = (meter.counters(), ExecutionPlanMetricsSet::new());
+    for (name, count) in [
+        ("rows_scanned", counters.rows_scanned),
+        ("bytes_read", counters.bytes_read),
+        ("zones_skipped", counters.zones_skipped),
+        ("sources_opened", counters.sources_opened),
+        ("fallback_values", counters.fallback_values),
+    ] {
+        MetricBuilder::new(&counted).global_counter(name).add(count as usize);
+    }
+    let mut all = own.clone_inner();
+    counted.clone_inner().iter().for_each(|metric| all.push(metric.clone()));
+    all
+}

@@ -1,0 +1,120 @@
+//! Fetches more columns for rows whose addresses it is given.
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{AsArray, RecordBatch};
+use arrow::datatypes::{SchemaRef, UInt64Type};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::stats::Statistics;
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
+use datafusion::physical_plan::execution_plan::CardinalityEffect;
+use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use futures::StreamExt;
+use pennon_scan::{Meter, Scan};
+
+use crate::error::{EngineResult, to_engine};
+
+/// Its columns are its input's, the last of which is the address, and then the scan's.
+#[derive(Clone)]
+pub(crate) struct TakeExec {
+    input: Arc<dyn ExecutionPlan>,
+    scan: Arc<Scan>,
+    properties: Arc<PlanProperties>,
+    meter: Arc<Meter>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl TakeExec {
+    pub(crate) fn new(input: Arc<dyn ExecutionPlan>, scan: Arc<Scan>, schema: SchemaRef, meter: Arc<Meter>) -> Self {
+        let equivalences = EquivalenceProperties::new_with_orderings(schema, input.output_ordering().cloned());
+        let partitioning = input.output_partitioning().clone();
+        let properties =
+            Arc::new(PlanProperties::new(equivalences, partitioning, input.pipeline_behavior(), input.boundedness()));
+        Self { input, scan, properties, meter, metrics: ExecutionPlanMetricsSet::new() }
+    }
+}
+
+impl fmt::Debug for TakeExec {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, formatter)
+    }
+}
+
+impl DisplayAs for TakeExec {
+    fn fmt_as(&self, format: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let names: Vec<_> =
+            self.scan.columns.iter().map(|&column| self.scan.schema.arrow.field(column).name().as_str()).collect();
+        let label = if format == DisplayFormatType::TreeRender { "" } else { "PennonTake: " };
+        write!(formatter, "{label}columns=[{}]", names.join(", "))
+    }
+}
+
+impl ExecutionPlan for TakeExec {
+    fn name(&self) -> &str {
+        "PennonTake"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        mut children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        Ok(Arc::new(Self::new(children.swap_remove(0), self.scan.clone(), self.schema(), self.meter.clone())))
+    }
+
+    fn maintains_input_order(&self) -> Vec<bool> {
+        vec![true]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn cardinality_effect(&self) -> CardinalityEffect {
+        CardinalityEffect::Equal
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> EngineResult<Arc<Statistics>> {
+        let rows = self.input.partition_statistics(partition)?.num_rows;
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+    }
+
+    /// A filter on the input's columns goes down. One on a column that is added here finds none there, and stays.
+    fn gather_filters_for_pushdown(
+        &self,
+        _: FilterPushdownPhase,
+        filters: Vec<Arc<dyn PhysicalExpr>>,
+        _: &ConfigOptions,
+    ) -> EngineResult<FilterDescription> {
+        FilterDescription::from_children(filters, &self.children())
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(super::metrics(&self.metrics, &self.meter))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
+        let (scan, meter, schema) = (self.scan.clone(), self.meter.clone(), self.schema());
+        let rows = MetricBuilder::new(&self.metrics).output_rows(partition);
+        let batches = self.input.execute(partition, context)?.map(move |batch| {
+            let batch = batch?;
+            rows.add(batch.num_rows());
+            let addresses = batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>().values();
+            let taken = pennon_scan::take(&scan, addresses, &meter).map_err(to_engine)?;
+            Ok(RecordBatch::try_new(schema.clone(), [batch.columns(), &taken].concat())?)
+        });
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+}

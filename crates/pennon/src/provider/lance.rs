@@ -1,0 +1,185 @@
+use std::any::Any;
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Instant;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use chrono::{DateTime, Utc};
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::plan_err;
+use datafusion::common::tree_node::TreeNode;
+use datafusion::datasource::DefaultTableSource;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use pennon_format::{Store, TableSchema};
+use pennon_scan::aggregate::Aggregation;
+use pennon_scan::{Options, Preference, Scan, Window};
+use pennon_table::Snapshot;
+
+use crate::Result;
+use crate::error::{EngineResult, to_engine};
+use crate::exec::{Request, ScanExec};
+use crate::filter::StaticFilter;
+use crate::settings::Settings;
+use crate::statement::{Statement, lock};
+
+/// What the operators above a scan want of it. Columns are positions in the snapshot's schema.
+#[derive(Clone, Default)]
+pub(crate) struct Hints {
+    /// The rows must come in stored order, and only those in the window.
+    pub(crate) ordered: Option<Window>,
+    pub(crate) is_top_k: bool,
+    pub(crate) preference: Option<Preference>,
+    /// The scan gives this aggregate's partial rows.
+    pub(crate) fused: Option<Fused>,
+}
+
+impl Hints {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.ordered.is_none() && !self.is_top_k && self.fused.is_none()
+    }
+}
+
+#[derive(Clone)]
+pub(crate) struct Fused {
+    pub(crate) aggregation: Arc<Aggregation>,
+    pub(crate) keys: Vec<usize>,
+    /// The aggregates, as the query has them.
+    pub(crate) description: String,
+}
+
+/// A dataset. A view or a caller's context may keep one for long, so its snapshot is chosen when it is scanned.
+#[derive(Clone)]
+pub(crate) struct LanceTable {
+    schema: SchemaRef,
+    snapshot: Arc<Snapshot>,
+    /// `None` if the snapshot is the only one wanted.
+    following: Option<Arc<Following>>,
+    pub(crate) hints: Hints,
+}
+
+struct Following {
+    /// When the table's own snapshot was the latest.
+    as_of: Instant,
+    /// In a caller's context, the query that scanned it last, and what that saw.
+    last_query: Mutex<Option<(DateTime<Utc>, Arc<Snapshot>)>>,
+}
+
+impl fmt::Debug for LanceTable {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.debug_tuple("LanceTable").field(&self.snapshot.manifest.store).finish()
+    }
+}
+
+impl LanceTable {
+    pub(crate) fn fixed(snapshot: Arc<Snapshot>) -> Self {
+        Self { schema: snapshot.schema().arrow.clone(), snapshot, following: None, hints: Hints::default() }
+    }
+
+    pub(crate) fn latest(store: &Store) -> Result<Self> {
+        let following = Some(Arc::new(Following { as_of: Instant::now(), last_query: Mutex::default() }));
+        Ok(Self { following, ..Self::fixed(Snapshot::latest(store)?) })
+    }
+
+    pub(crate) fn of(source: &Arc<dyn TableSource>) -> Option<&Self> {
+        let source: &dyn Any = source.as_ref();
+        source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
+    }
+
+    pub(crate) fn writable(&self) -> Result<&Store> {
+        let store = &self.snapshot.manifest.store;
+        self.following.as_ref().map(|_| store).ok_or_else(|| crate::table::read_only(&self.snapshot))
+    }
+
+    /// The same table with one more column, for each row's address.
+    pub(crate) fn with_addresses(&self) -> Self {
+        let all = self.snapshot.scan((0..=self.snapshot.schema().columns.len()).collect());
+        Self { schema: all.output_schema(), ..self.clone() }
+    }
+
+    pub(crate) fn with_hints(&self, hints: Hints) -> Self {
+        let schema = hints.fused.as_ref().map_or(self.schema.clone(), |fused| fused.aggregation.schema());
+        Self { schema, hints, ..self.clone() }
+    }
+
+    /// What the state's query sees.
+    pub(crate) fn snapshot(&self, state: &dyn Session) -> EngineResult<Arc<Snapshot>> {
+        let Some(following) = &self.following else { return Ok(self.snapshot.clone()) };
+        let store = &self.snapshot.manifest.store;
+        if let Some(statement) = state.config().get_extension::<Statement>() {
+            let is_recent = following.as_of >= statement.started;
+            let latest = || if is_recent { Ok(self.snapshot.clone()) } else { Snapshot::latest(store) };
+            return statement.snapshot(store, latest).map_err(to_engine);
+        }
+        let (query, mut last) = (state.execution_props().query_execution_start_time, lock(&following.last_query));
+        if let Some((_, seen)) = last.as_ref().filter(|(last, _)| Some(*last) == query) {
+            return Ok(seen.clone());
+        }
+        let snapshot = Snapshot::latest(store).map_err(to_engine)?;
+        *last = query.map(|query| (query, snapshot.clone()));
+        Ok(snapshot)
+    }
+
+    /// Where a column that the query was planned with is in the schema of the snapshot that it reads.
+    pub(crate) fn position(&self, name: &str, current: &TableSchema) -> EngineResult<usize> {
+        let planned = self.snapshot.schema().arrow.field_with_name(name).ok();
+        match (current.arrow.column_with_name(name), planned) {
+            (Some((position, field)), Some(planned)) if field == planned => Ok(position),
+            (None, None) if name == Scan::ADDRESS => Ok(current.columns.len()),
+            _ => plan_err!(
+                "column {name} of {} has changed since the view or table was defined",
+                self.snapshot.manifest.store.root()
+            ),
+        }
+    }
+}
+
+#[async_trait]
+impl TableProvider for LanceTable {
+    fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        use {Expr::*, TableProviderFilterPushDown::*};
+        let is_foreign = |part: &Expr| {
+            Ok(matches!(
+                part,
+                Exists(_) | InSubquery(_) | SetComparison(_) | ScalarSubquery(_) | OuterReferenceColumn(..)
+            ))
+        };
+        filters.iter().map(|filter| Ok(if filter.exists(is_foreign)? { Unsupported } else { Exact })).collect()
+    }
+
+    async fn scan(
+        &self,
+        state: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        limit: Option<usize>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let (snapshot, settings) = (self.snapshot(state)?, Settings::of(state.config_options()));
+        let position = |name: &str| self.position(name, snapshot.schema());
+        let columns = match (&self.hints.fused, projection) {
+            (Some(fused), _) => Ok(fused.aggregation.columns()),
+            (None, Some(wanted)) => wanted.iter().map(|&index| position(self.schema.field(index).name())).collect(),
+            (None, None) => self.schema.fields().iter().map(|field| position(field.name())).collect(),
+        }?;
+        let ordered = self.hints.ordered.or(limit.map(|fetch| Window { skip: 0, fetch: Some(fetch) }));
+        let filter = StaticFilter::plan(filters, snapshot.schema(), position, state)?;
+        let scan = Scan {
+            filter: filter.as_ref().map(StaticFilter::predicate).unwrap_or_default(),
+            preference: self.hints.preference.filter(|_| ordered.is_none()),
+            window: ordered.filter(|_| settings.limit_pushdown).unwrap_or_default(),
+            options: Options { fast_decode: settings.fast_decode, pruning: settings.pruning },
+            ..snapshot.scan(columns)
+        };
+        let request = Request { snapshot, filter, is_ordered: ordered.is_some(), fused: self.hints.fused.clone() };
+        Ok(Arc::new(ScanExec::new(request, scan, state.config()).map_err(to_engine)?))
+    }
+}

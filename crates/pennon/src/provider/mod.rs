@@ -1,0 +1,7 @@
+//! Datasets and files, as tables that DataFusion can plan a scan of.
+
+mod files;
+mod lance;
+
+pub(crate) use files::FileTable;
+pub(crate) use lance::{Fused, Hints, LanceTable};

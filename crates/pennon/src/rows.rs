@@ -1,0 +1,104 @@
+//! A statement's result, and the task that computes it ahead of its reader.
+
+use std::panic::AssertUnwindSafe;
+
+use arrow::array::{RecordBatch, RecordBatchReader};
+use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
+use datafusion::execution::SendableRecordBatchStream;
+use futures::executor::block_on;
+use futures::{FutureExt, StreamExt};
+use pennon_table::{Feed, Job};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::error::{from_engine, from_panic, interrupted};
+use crate::{Error, Result, Session, Stats};
+
+/// The rows of a statement, batch by batch. Dropping it stops the work.
+///
+/// A write gives one row with its `count`. A statement such as `SET` has no columns.
+pub struct Rows {
+    schema: SchemaRef,
+    /// `None` is sent after the last batch, so that a task that died is not taken to have finished.
+    batches: mpsc::Receiver<Result<Option<RecordBatch>>>,
+    job: Job,
+    finished: Option<Stats>,
+    /// Keeps the threads running.
+    _session: Session,
+}
+
+impl Rows {
+    /// Runs `start` on the session's threads, whose stacks are large enough to plan any statement, and waits for it.
+    pub(crate) fn spawn(
+        session: &Session,
+        job: &Job,
+        start: impl Future<Output = Result<SendableRecordBatchStream>> + Send + 'static,
+    ) -> Result<Self> {
+        let ((sender, batches), (started, schema)) = (mpsc::channel(2), oneshot::channel());
+        let mut stop = session.0.stop.subscribe();
+        session.0.handle.spawn(async move {
+            // A write is left to notice an interruption itself, so that it never commits after it has been said to fail.
+            let stream = caught(start).await;
+            let _ = started.send(stream.as_ref().map(|stream| stream.schema()).map_err(Error::clone));
+            let Ok(mut stream) = stream else { return };
+            let forward = async {
+                while let Some(batch) = stream.next().await.transpose().map_err(from_engine)? {
+                    if batch.num_rows() > 0 && sender.send(Ok(Some(batch))).await.is_err() {
+                        break;
+                    }
+                }
+                Ok(None)
+            };
+            let end = tokio::select! {
+                biased;
+                end = caught(forward) => end,
+                _ = stop.changed() => Err(interrupted()),
+                () = sender.closed() => return,
+            };
+            drop(stream);
+            let _ = sender.send(end).await;
+        });
+        let schema = block_on(schema).unwrap_or_else(|_| Err(interrupted()))?;
+        Ok(Self { schema, batches, job: job.clone(), finished: None, _session: session.clone() })
+    }
+
+    /// The result's columns.
+    pub fn schema(&self) -> SchemaRef {
+        self.schema.clone()
+    }
+
+    /// What the statement has cost so far.
+    pub fn stats(&self) -> Stats {
+        self.finished.unwrap_or_else(|| self.job.stats())
+    }
+
+    /// The same rows, for whatever takes an Arrow reader, such as [`Source::batches`](crate::Source::batches).
+    pub fn into_reader(self) -> impl RecordBatchReader + Send {
+        let schema = self.schema();
+        let batches = self.map(|batch| batch.map_err(|error| ArrowError::ExternalError(Box::new(error))));
+        arrow::array::RecordBatchIterator::new(batches, schema)
+    }
+
+    pub(crate) fn into_feed(self) -> Feed<'static> {
+        Feed::new(self.schema(), self)
+    }
+}
+
+async fn caught<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|payload| Err(from_panic(payload)))
+}
+
+impl Iterator for Rows {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.finished.is_some() {
+            return None;
+        }
+        let next = block_on(self.batches.recv()).unwrap_or_else(|| Err(interrupted())).transpose();
+        if !matches!(next, Some(Ok(_))) {
+            self.finished = Some(self.job.stats());
+        }
+        next
+    }
+}

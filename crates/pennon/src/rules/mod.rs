@@ -1,0 +1,69 @@
+//! Fits an optimized plan to what the scan can do.
+
+mod arithmetic;
+mod chain;
+mod fuse;
+mod order;
+mod route;
+mod take;
+mod top_k;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::execution::context::QueryPlanner;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
+
+use crate::error::EngineResult;
+use crate::settings::Settings;
+
+pub(crate) fn configure(options: &mut ConfigOptions) {
+    // A scan spreads itself over the threads, and dealing out an ordered one's batches would shuffle them.
+    options.optimizer.enable_round_robin_repartition = false;
+    // One hash table that every thread probes spares the larger side a trip through a repartition.
+    options.optimizer.hash_join_single_partition_threshold = 64 << 20;
+    options.optimizer.hash_join_single_partition_threshold_rows = 2 << 20;
+    options.execution.skip_physical_aggregate_schema_check = true;
+}
+
+pub(crate) fn install(state: SessionStateBuilder) -> SessionStateBuilder {
+    let mut rules = PhysicalOptimizer::new().rules;
+    for rule in rules.iter_mut().filter(|rule| rule.name() == "FilterPushdown(Post)") {
+        *rule = Arc::new(route::RouteDynamicFilters);
+    }
+    state.with_physical_optimizer_rules(rules).with_query_planner(Arc::new(Planner))
+}
+
+#[derive(Debug)]
+struct Planner;
+
+#[async_trait]
+impl QueryPlanner for Planner {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        state: &SessionState,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
+        let settings = Settings::of(state.config_options());
+        let plan = order::keep_order_of_result(plan.clone())?.transform_down_with_subqueries(|node| {
+            let rewritten = match &node {
+                LogicalPlan::Limit(limit) => match top_k::rewrite(&node, &settings, state)? {
+                    None => order::push_window(limit, &settings)?,
+                    rewritten => rewritten,
+                },
+                LogicalPlan::Sort(_) => top_k::rewrite(&node, &settings, state)?,
+                LogicalPlan::Aggregate(aggregate) if settings.fused_aggregate => fuse::rewrite(aggregate, state)?,
+                _ => None,
+            };
+            Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))
+        })?;
+        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(take::TakePlanner)]);
+        planner.create_physical_plan(&pennon_sql::checked_plan(plan.data)?, state).await
+    }
+}

@@ -1,0 +1,57 @@
+//! CREATE TABLE.
+
+use datafusion::common::Constraint;
+use datafusion::logical_expr::CreateMemoryTable;
+use datafusion::sql::parser::Statement as Syntax;
+use datafusion::sql::sqlparser::ast;
+use pennon_format::Manifest;
+
+use super::Run;
+use crate::catalog::is_path;
+use crate::{Error, ImportOptions, Mode, Result};
+
+/// Says whether the statement creates a temporary table, which is what DataFusion makes of any that doesn't say so.
+pub(super) fn take_temporary(syntax: &mut Syntax) -> bool {
+    let Syntax::Statement(statement) = syntax else { return false };
+    if let ast::Statement::CreateTable(table) = &mut **statement { std::mem::take(&mut table.temporary) } else { false }
+}
+
+impl Run {
+    pub(super) fn create(&self, table: CreateMemoryTable) -> Result<u64> {
+        let (name, catalog) = (table.name.table(), &self.session.0.catalog);
+        if table.name.schema().is_some() {
+            return Err(Error::invalid(format!("to create a dataset at a path, quote it: '{}'", table.name)));
+        }
+        let path = match (catalog.path_of(name), self.session.folder()) {
+            (Some(path), _) => path,
+            _ if is_path(name) => name.to_owned(),
+            (_, Some(folder)) => format!("{folder}/{name}.lance"),
+            (_, None) => {
+                let advice = format!("give a path, such as '{name}.lance', or use CREATE TEMPORARY TABLE");
+                return Err(Error::invalid(format!("there is no folder to create {name} in; {advice}")));
+            }
+        };
+        if !table.column_defaults.is_empty() {
+            return Err(Error::unsupported("not supported: DEFAULT, which a Lance dataset cannot store"));
+        }
+        let mut key = Vec::new();
+        for constraint in table.constraints.iter() {
+            let (Constraint::PrimaryKey(columns), true) = (constraint, key.is_empty()) else {
+                return Err(Error::unsupported("not supported: a constraint other than one PRIMARY KEY"));
+            };
+            key.extend(columns.iter().map(|&column| table.input.schema().field(column).name().clone()));
+        }
+        let store = self.session.store(&path)?;
+        let mut inserted = 0;
+        if !table.if_not_exists || Manifest::try_latest(&store)?.is_none() {
+            let options =
+                ImportOptions::default().key(key).mode(if table.or_replace { Mode::Overwrite } else { Mode::Create });
+            let rows = self.rows(self.state.clone(), (*table.input).clone())?;
+            inserted = pennon_table::import(&store, rows.into_feed(), &options, &self.job)?.inserted;
+        }
+        if !is_path(name) {
+            catalog.register_path(name, &path)?;
+        }
+        Ok(inserted)
+    }
+}

@@ -1,0 +1,80 @@
+//! Runs one statement: a query in DataFusion, and a write as a query that feeds the table's own commit.
+
+mod change;
+mod copy;
+mod create;
+
+use std::sync::Arc;
+
+use arrow::array::{Int64Array, RecordBatch};
+use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::sql::parser::Statement as Syntax;
+use pennon_table::Job;
+
+use crate::error::{from_engine, from_panic, interrupted};
+use crate::statement::Statement;
+use crate::{Result, Rows, Session};
+
+pub(crate) fn start(session: &Session, sql: String) -> Result<Rows> {
+    let job = session.job();
+    let (own_session, own_job) = (session.clone(), job.clone());
+    Rows::spawn(session, &job, async move {
+        let mut state = own_session.0.context.state();
+        Statement::begin(&mut state, &own_job, None);
+        Run { session: own_session, job: own_job, state }.statement(&sql).await
+    })
+}
+
+struct Run {
+    session: Session,
+    job: Job,
+    state: SessionState,
+}
+
+impl Run {
+    async fn statement(self, sql: &str) -> Result<SendableRecordBatchStream> {
+        let mut syntax = pennon_sql::parse(sql).map_err(from_engine)?;
+        if let Syntax::CopyTo(statement) = syntax {
+            let plan = pennon_sql::plan(&self.state, copy::query(&statement)?).await.map_err(from_engine)?;
+            return self.write(move |run| run.copy(&statement, plan)).await;
+        }
+        let is_temporary = create::take_temporary(&mut syntax);
+        let plan = match pennon_sql::plan(&self.state, syntax).await.map_err(from_engine)? {
+            LogicalPlan::Dml(statement) if change::is_ours(&statement)? => {
+                return self.write(|run| run.change(statement)).await;
+            }
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) if !is_temporary => {
+                return self.write(|run| run.create(table)).await;
+            }
+            plan @ (LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) => {
+                self.session.0.context.execute_logical_plan(plan).await.map_err(from_engine)?.into_unoptimized_plan()
+            }
+            plan => plan,
+        };
+        query(&self.state, plan).await
+    }
+
+    /// Runs a write off the session's workers, which its query needs. It gives its count of rows.
+    async fn write(
+        self,
+        write: impl FnOnce(&Self) -> Result<u64> + Send + 'static,
+    ) -> Result<SendableRecordBatchStream> {
+        let written = tokio::task::spawn_blocking(move || write(&self)).await;
+        let count = written.map_err(|error| error.try_into_panic().map_or_else(|_| interrupted(), from_panic))??;
+        let batch = RecordBatch::try_from_iter([("count", Arc::new(Int64Array::from(vec![count as i64])) as _)])?;
+        Ok(Box::pin(RecordBatchStreamAdapter::new(batch.schema(), futures::stream::iter([Ok(batch)]))))
+    }
+
+    fn rows(&self, state: SessionState, plan: LogicalPlan) -> Result<Rows> {
+        let rows = Rows::spawn(&self.session, &self.job, async move { query(&state, plan).await })?;
+        // An interruption from before the query began has reached only the meter.
+        self.job.meter.check().map(|()| rows)
+    }
+}
+
+async fn query(state: &SessionState, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+    let plan = state.create_physical_plan(&plan).await.map_err(from_engine)?;
+    datafusion::physical_plan::execute_stream(plan, state.task_ctx()).map_err(from_engine)
+}

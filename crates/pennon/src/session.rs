@@ -1,0 +1,234 @@
+//! A thread budget, a memory limit, settings, and named tables.
+
+use std::collections::BTreeMap;
+use std::num::NonZero;
+use std::sync::{Arc, Mutex, Weak};
+
+use datafusion::catalog::{CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList};
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::prelude::{SessionConfig, SessionContext};
+use pennon_format::{Manifest, Store, StoreOptions};
+use pennon_scan::Meter;
+use pennon_table::{Job, OnProgress};
+use tokio::runtime::{Handle, Runtime};
+use tokio::sync::watch;
+
+use crate::catalog::{Catalog, ScanFunction};
+use crate::error::{EngineResult, from_engine};
+use crate::settings::Settings;
+use crate::statement::lock;
+use crate::{
+    Change, Error, ErrorKind, ImportOptions, Progress, ReadOptions, Result, Rows, Source, Table, Version, rules, run,
+};
+
+/// Sets up a [`Session`].
+#[derive(Clone, Default)]
+pub struct SessionBuilder {
+    threads: Option<usize>,
+    memory_limit: Option<usize>,
+    store: StoreOptions,
+    read_options: ReadOptions,
+    folder: Option<String>,
+    on_progress: Option<OnProgress>,
+}
+
+impl SessionBuilder {
+    /// How many threads do the work. By default, one a core.
+    pub fn threads(self, threads: usize) -> Self {
+        Self { threads: Some(threads), ..self }
+    }
+
+    /// Past this many bytes, sorts, aggregates and merges spill to the temporary folder. By default there is no limit.
+    pub fn memory_limit(self, bytes: usize) -> Self {
+        Self { memory_limit: Some(bytes), ..self }
+    }
+
+    /// Whether a write to a local disk is synced before it is reported. It is, by default.
+    pub fn sync(mut self, sync: bool) -> Self {
+        self.store.sync = sync;
+        self
+    }
+
+    /// Settings of an object store, such as `endpoint`, which take precedence over the environment's.
+    pub fn storage_options(
+        mut self,
+        options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        self.store.remote =
+            options.into_iter().map(|(key, value)| (key.into(), value.into())).collect::<BTreeMap<_, _>>();
+        self
+    }
+
+    /// Settles what the readers of CSV and other files would otherwise detect.
+    pub fn read_options(self, read_options: ReadOptions) -> Self {
+        Self { read_options, ..self }
+    }
+
+    /// Where `CREATE TABLE name` puts `name.lance`. Without one, a new table must be given by its path.
+    pub fn folder(self, folder: impl Into<String>) -> Self {
+        Self { folder: Some(folder.into()), ..self }
+    }
+
+    /// Called, from any thread, as writes and upkeep go on.
+    pub fn on_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        Self { on_progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// Starts the session's threads.
+    pub fn build(self) -> Result<Session> {
+        const MOST_THREADS: usize = 1024;
+        let threads = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        if !(1..=MOST_THREADS).contains(&threads) {
+            return Err(Error::invalid(format!("the number of threads must be from 1 to {MOST_THREADS}")));
+        }
+        let mut runtime = tokio::runtime::Builder::new_multi_thread();
+        runtime.worker_threads(threads).thread_name("pennon").thread_stack_size(pennon_sql::STACK_BYTES).enable_all();
+        let runtime =
+            runtime.build().map_err(|error| Error::new(ErrorKind::Io, format!("cannot start threads: {error}")))?;
+        let catalog = Arc::new(Catalog::new(self.store.clone(), self.read_options.clone()));
+        let context = self.context(threads, &catalog).map_err(from_engine)?;
+        let (handle, stop, meters) = (runtime.handle().clone(), watch::Sender::new(()), Mutex::default());
+        Ok(Session(Arc::new(Shared {
+            runtime: Some(runtime),
+            handle,
+            threads,
+            context,
+            catalog,
+            stop,
+            meters,
+            setup: self,
+        })))
+    }
+
+    fn context(&self, threads: usize, catalog: &Arc<Catalog>) -> EngineResult<SessionContext> {
+        let mut config =
+            SessionConfig::new().with_target_partitions(threads).with_option_extension(Settings::default());
+        let options = config.options_mut();
+        options.catalog.create_default_catalog_and_schema = false;
+        rules::configure(options);
+        let mut environment = RuntimeEnvBuilder::new();
+        if let Some(limit) = self.memory_limit {
+            let reserved = &mut options.execution.sort_spill_reservation_bytes;
+            *reserved = (*reserved).min(limit / threads / 8);
+            environment = environment.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
+        }
+        let (catalogs, schemas) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
+        schemas.register_schema(&options.catalog.default_schema, catalog.clone())?;
+        catalogs.register_catalog(options.catalog.default_catalog.clone(), Arc::new(schemas));
+        let state = pennon_sql::session_state(config, environment.build_arc()?).with_catalog_list(Arc::new(catalogs));
+        let context = SessionContext::new_with_state(rules::install(state).build());
+        context.register_udtf("pennon_scan", Arc::new(ScanFunction(self.store.clone())));
+        Ok(context)
+    }
+}
+
+/// Runs SQL and opens tables. Its clones share everything, and may be used from several threads at once.
+#[derive(Clone)]
+pub struct Session(pub(crate) Arc<Shared>);
+
+pub(crate) struct Shared {
+    runtime: Option<Runtime>,
+    pub(crate) handle: Handle,
+    threads: usize,
+    pub(crate) context: SessionContext,
+    pub(crate) catalog: Arc<Catalog>,
+    /// Changes whenever running work is to stop.
+    pub(crate) stop: watch::Sender<()>,
+    meters: Mutex<Vec<Weak<Meter>>>,
+    setup: SessionBuilder,
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // The last handle may go on one of the runtime's own threads, or in the caller's runtime, where waiting panics.
+        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
+    }
+}
+
+impl Session {
+    /// A session with the default settings.
+    pub fn new() -> Result<Self> {
+        Self::builder().build()
+    }
+
+    /// Starts from the default settings.
+    pub fn builder() -> SessionBuilder {
+        SessionBuilder::default()
+    }
+
+    /// Runs one statement. A query's rows are computed as they are read. Any other statement is done on return.
+    pub fn sql(&self, sql: &str) -> Result<Rows> {
+        run::start(self, sql.to_owned())
+    }
+
+    /// Names a dataset, a file or a glob as a table. Each statement sees it as it is then.
+    pub fn register(&self, name: &str, path: &str) -> Result<()> {
+        self.0.catalog.register_path(name, path)
+    }
+
+    /// Names a table that is open.
+    pub fn register_table(&self, name: &str, table: &Table) -> Result<()> {
+        self.0.catalog.register_provider(name, table.provider()?);
+        Ok(())
+    }
+
+    /// The names of the tables and views, sorted.
+    pub fn table_names(&self) -> Vec<String> {
+        self.0.catalog.names()
+    }
+
+    /// Opens a dataset. The table follows later writes, this process's or another's.
+    pub fn open(&self, path: &str) -> Result<Table> {
+        let store = self.store(path)?;
+        Manifest::latest(&store)?;
+        Ok(Table::new(self, store, None))
+    }
+
+    /// Opens one version of a dataset, for reading.
+    pub fn open_at(&self, path: &str, version: Version) -> Result<Table> {
+        let store = self.store(path)?;
+        let snapshot = pennon_table::Snapshot::at(&store, &version)?;
+        Ok(Table::new(self, store, Some(snapshot)))
+    }
+
+    /// Writes a source's rows to a dataset, as one version.
+    pub fn import(&self, source: Source, dataset: &str, options: ImportOptions) -> Result<Change> {
+        let (store, job) = (self.store(dataset)?, self.job());
+        let existing = if options.appends() { Manifest::try_latest(&store)? } else { None };
+        let feed = source.feed(self, existing.as_ref().map(|manifest| &*manifest.schema.arrow), &job)?;
+        pennon_table::import(&store, feed, &options, &job)
+    }
+
+    /// Makes the statements and operations that are running fail with [`ErrorKind::Interrupted`], promptly.
+    pub fn interrupt(&self) {
+        lock(&self.0.meters).iter().filter_map(Weak::upgrade).for_each(|meter| meter.interrupt());
+        self.0.stop.send_replace(());
+    }
+
+    pub(crate) fn store(&self, path: &str) -> Result<Store> {
+        Store::open(path, &self.0.setup.store)
+    }
+
+    pub(crate) fn read_options(&self) -> &ReadOptions {
+        &self.0.setup.read_options
+    }
+
+    pub(crate) fn folder(&self) -> Option<&str> {
+        self.0.setup.folder.as_deref()
+    }
+
+    pub(crate) fn syncs(&self) -> bool {
+        self.0.setup.store.sync
+    }
+
+    /// The resources of a new operation, which [`Self::interrupt`] reaches.
+    pub(crate) fn job(&self) -> Job {
+        let mut job = Job::new(self.0.threads);
+        (job.memory_limit, job.on_progress) = (self.0.setup.memory_limit, self.0.setup.on_progress.clone());
+        let mut meters = lock(&self.0.meters);
+        meters.retain(|meter| meter.strong_count() > 0);
+        meters.push(Arc::downgrade(&job.meter));
+        job
+    }
+}

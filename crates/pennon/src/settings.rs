@@ -1,0 +1,33 @@
+//! The switches that `SET pennon.name = false` turns off. None changes an answer.
+
+use datafusion::common::config::{ConfigExtension, ConfigOptions};
+use datafusion::common::extensions_options;
+
+extensions_options! {
+    /// Pennon's optimizations.
+    pub(crate) struct Settings {
+        /// Decode common encodings with Pennon's own decoders.
+        pub fast_decode: bool, default = true
+        /// Skip zones by their statistics.
+        pub pruning: bool, default = true
+        /// Let top-k, joins, min and max filter a scan as they run.
+        pub dynamic_filters: bool, default = true
+        /// Fetch the other columns of a top-k for its survivors alone.
+        pub late_materialization: bool, default = true
+        /// Apply LIMIT and OFFSET in the scan.
+        pub limit_pushdown: bool, default = true
+        /// Aggregate inside the scan.
+        pub fused_aggregate: bool, default = true
+    }
+}
+
+impl ConfigExtension for Settings {
+    const PREFIX: &'static str = "pennon";
+}
+
+impl Settings {
+    /// The defaults, in a context that is not Pennon's own.
+    pub(crate) fn of(options: &ConfigOptions) -> Self {
+        options.extensions.get::<Self>().cloned().unwrap_or_default()
+    }
+}

@@ -1,0 +1,82 @@
+use std::io::Read;
+use std::sync::Arc;
+
+use arrow::array::RecordBatchReader;
+use arrow::datatypes::Schema;
+use pennon_files::Input;
+use pennon_scan::{Plan, Queue, Worker};
+use pennon_table::{Feed, Job, Snapshot};
+
+use crate::catalog::{expand, is_dataset};
+use crate::error::from_files;
+use crate::{Error, Result, Session};
+
+/// Rows to write.
+pub struct Source(pub(crate) Origin);
+
+pub(crate) enum Origin {
+    Paths(Vec<String>),
+    Reader(Box<dyn Read + Send>),
+    Batches(Box<dyn RecordBatchReader + Send>),
+}
+
+impl Source {
+    /// Parquet, CSV, JSON Lines or Arrow files, globs of them, or Lance datasets, in order.
+    pub fn paths(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        Self(Origin::Paths(paths.into_iter().map(|path| path.as_ref().to_owned()).collect()))
+    }
+
+    /// The bytes of a file, whose format the session's [`ReadOptions`](crate::ReadOptions) must name.
+    pub fn reader(reader: impl Read + Send + 'static) -> Self {
+        Self(Origin::Reader(Box::new(reader)))
+    }
+
+    /// Arrow batches.
+    pub fn batches(batches: impl RecordBatchReader + Send + 'static) -> Self {
+        Self(Origin::Batches(Box::new(batches)))
+    }
+
+    /// The columns of a text file that `expected` has take their types from it.
+    pub(crate) fn feed(self, session: &Session, expected: Option<&Schema>, job: &Job) -> Result<Feed<'static>> {
+        let input = match self.0 {
+            Origin::Batches(batches) => return Ok(Feed::new(batches.schema(), batches.map(|batch| Ok(batch?)))),
+            Origin::Paths(paths) if paths.iter().any(|path| is_dataset(path)) => return datasets(session, &paths, job),
+            Origin::Paths(paths) => {
+                let files = paths.iter().map(|path| expand(path)).collect::<Result<Vec<_>>>()?;
+                Input::open(&files.concat(), session.read_options(), expected)
+            }
+            Origin::Reader(reader) => Input::spool(reader, session.read_options(), expected),
+        };
+        let input = input.map_err(from_files)?;
+        let (schema, rows, parts) = (input.schema(), input.rows(), 0..input.parts());
+        Ok(Feed { rows, ..Feed::new(schema, read_parts(Arc::new(input), parts, None)) })
+    }
+}
+
+pub(crate) fn read_parts(
+    input: Arc<Input>,
+    parts: std::ops::Range<usize>,
+    columns: Option<Vec<usize>>,
+) -> impl Iterator<Item = Result<arrow::array::RecordBatch>> + Send {
+    let read =
+        move |part| input.read(part, columns.as_deref()).unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
+    parts.flat_map(read).map(|batch| batch.map_err(from_files))
+}
+
+fn datasets(session: &Session, paths: &[String], job: &Job) -> Result<Feed<'static>> {
+    if let Some(file) = paths.iter().find(|path| !is_dataset(path)) {
+        return Err(Error::invalid(format!("{file} is not a Lance dataset, so it cannot be read together with one")));
+    }
+    let snapshots = paths.iter().map(|path| Snapshot::latest(&session.store(path)?)).collect::<Result<Vec<_>>>()?;
+    let schema = snapshots[0].schema().arrow.clone();
+    let (mut queues, mut rows) = (Vec::new(), Some(0));
+    for (snapshot, path) in snapshots.iter().zip(paths) {
+        if snapshot.schema().arrow.fields() != schema.fields() {
+            return Err(Error::invalid(format!("{path} and {} have different columns", paths[0])));
+        }
+        let plan = Plan::new(snapshot.scan((0..schema.fields().len()).collect()), 1, &job.meter)?;
+        rows = snapshot.sources.iter().fold(rows, |rows, source| Some(rows? + u64::from(source.known_live_rows()?)));
+        queues.push(Queue::new(Arc::new(plan), &job.meter));
+    }
+    Ok(Feed { rows, ..Feed::new(schema, queues.into_iter().flat_map(|queue| Worker::new(&queue))) })
+}

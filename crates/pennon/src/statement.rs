@@ -1,0 +1,43 @@
+//! What the parts of one statement share. It travels in the configuration of the statement's own DataFusion state.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Instant;
+
+use datafusion::execution::SessionState;
+use pennon_format::Store;
+use pennon_table::{Job, Snapshot};
+
+use crate::Result;
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) struct Statement {
+    pub(crate) job: Job,
+    pub(crate) started: Instant,
+    /// One for each dataset, however often the statement names it.
+    snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
+}
+
+impl Statement {
+    /// Starts a statement in a state, which it must see only the given snapshots of their datasets in.
+    pub(crate) fn begin(state: &mut SessionState, job: &Job, seen: Option<&Arc<Snapshot>>) {
+        let snapshots = seen.into_iter().map(|seen| (seen.manifest.store.root().to_owned(), seen.clone())).collect();
+        let statement = Self { job: job.clone(), started: Instant::now(), snapshots: Mutex::new(snapshots) };
+        state.config_mut().set_extension(Arc::new(statement));
+    }
+
+    pub(crate) fn snapshot(
+        &self,
+        store: &Store,
+        latest: impl FnOnce() -> Result<Arc<Snapshot>>,
+    ) -> Result<Arc<Snapshot>> {
+        let mut snapshots = lock(&self.snapshots);
+        if let Some(known) = snapshots.get(store.root()) {
+            return Ok(known.clone());
+        }
+        Ok(snapshots.entry(store.root().to_owned()).or_insert(latest()?).clone())
+    }
+}

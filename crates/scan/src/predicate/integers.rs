@@ -1,0 +1,51 @@
+/// The many keys of a join, as a bitmap that takes one pass to build and one memory access to ask.
+///
+/// Each number in their span has a bit of its own if that is affordable. Otherwise some share one.
+pub struct Integers {
+    least: i64,
+    greatest: i64,
+    /// A number's bit is its distance from the least, times the first of these, shifted right by the second.
+    spread: (u64, u32),
+    words: Vec<u64>,
+}
+
+const BITS_PER_KEY: usize = 16;
+/// Fits in a core's own cache.
+const SMALL_BITS: usize = 1 << 23;
+
+impl Integers {
+    pub fn new(keys: &[&[i64]]) -> Self {
+        let all = || keys.iter().copied().flatten();
+        let (least, greatest) = all().fold((i64::MAX, i64::MIN), |(a, b), &key| (a.min(key), b.max(key)));
+        let hashed_bits =
+            (keys.iter().map(|keys| keys.len()).sum::<usize>() * BITS_PER_KEY).max(64).next_power_of_two();
+        let (bits, spread) = match greatest.abs_diff(least) {
+            span if span < (4 * hashed_bits).max(SMALL_BITS) as u64 => (span as usize + 64, (1, 0)),
+            _ => (hashed_bits, (0x9e37_79b9_7f4a_7c15, 64 - hashed_bits.ilog2())),
+        };
+        let mut words = vec![0; bits / 64];
+        for bit in all().map(|&key| key.abs_diff(least).wrapping_mul(spread.0) >> spread.1) {
+            words[bit as usize / 64] |= 1 << (bit % 64);
+        }
+        Self { least, greatest, spread, words }
+    }
+
+    /// Free of branches, so that a loop over it can be vectorized.
+    #[inline(always)]
+    pub(crate) fn tester(&self) -> impl Fn(i64) -> bool + Copy {
+        let (&Self { least, greatest, spread, .. }, words) = (self, &self.words[..]);
+        assert!(!words.is_empty());
+        move |number| {
+            let bit = (number.wrapping_sub(least) as u64).wrapping_mul(spread.0) >> spread.1;
+            let word = words[(bit as usize / 64).min(words.len() - 1)];
+            (number >= least) & (number <= greatest) & (word >> (bit % 64) & 1 == 1)
+        }
+    }
+
+    /// Whether a key may lie between two numbers, both included.
+    pub(crate) fn meets(&self, first: i128, last: i128) -> bool {
+        let (first, last) = (first.max(self.least.into()), last.min(self.greatest.into()));
+        let word = |number: i128| (number - i128::from(self.least)) as usize / 64;
+        first <= last && (self.spread.1 != 0 || self.words[word(first)..=word(last)].iter().any(|&word| word != 0))
+    }
+}
