@@ -20,5 +20,6 @@ pub use job::{Job, OnProgress, Progress, Stats};
 pub use snapshot::Snapshot;
 pub use upkeep::{Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, compact, vacuum};
 pub use write::{
-    Change, ImportOptions, MergeOptions, Mode, Transaction, WhenMatched, WhenNotMatched, import, merge, transact,
+    Change, ImportOptions, MergeOptions, Mode, Transaction, WhenMatched, WhenNotMatched, import, merge, merge_last,
+    transact,
 };

@@ -28,6 +28,16 @@ pub trait Opaque: Send + Sync {
     fn columns(&self) -> &[usize];
     /// Which rows pass. The answer for a row depends on that row alone.
     fn evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer>;
+
+    /// The column, if [`Self::may_pass`] can judge its zones.
+    fn bounded_column(&self) -> Option<usize> {
+        None
+    }
+
+    /// False only if no value from the least to the greatest passes.
+    fn may_pass(&self, _bounds: &[Key; 2]) -> bool {
+        true
+    }
 }
 
 /// A condition that tightens while the scan runs. It only spares work: the host still drops what it does not want.
@@ -189,7 +199,13 @@ impl Predicate {
             Self::Test(test) if test.uses_statistics() => {
                 return zone_of(test.column).map_or(Verdict::Unknown, |zone| test.verdict(zone));
             }
-            _ => return Verdict::Unknown,
+            Self::Opaque(opaque) => {
+                let zone = opaque.bounded_column().and_then(zone_of).filter(|zone| zone.nulls == 0);
+                let is_ruled_out =
+                    zone.and_then(|zone| zone.bounds.as_ref()).is_some_and(|bounds| !opaque.may_pass(bounds));
+                return if is_ruled_out { Verdict::None } else { Verdict::Unknown };
+            }
+            Self::Test(_) => return Verdict::Unknown,
         };
         for term in terms {
             match term.verdict(zone_of) {

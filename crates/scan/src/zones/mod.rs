@@ -16,7 +16,7 @@ pub use stored::{FOLDER, data_file_of};
 pub use write::{Recorder, analyze, is_analyzed};
 
 use self::stored::Stored;
-use crate::{Key, Order};
+use crate::{Key, Order, Source};
 
 /// Longer strings are cut short as bounds.
 const BOUND_BYTES: usize = 64;
@@ -113,6 +113,17 @@ impl ZoneMap {
     fn heap_bytes(&self, order: Order) -> usize {
         self.zones.len() * (size_of::<OnceLock<Zone>>() + if order == Order::Bytes { 2 * BOUND_BYTES } else { 0 })
     }
+}
+
+/// Bounds on all the values of a column, and whether it may hold NULLs, if statistics at hand cover every source.
+pub fn range(sources: &[Arc<Source>], column: &Column) -> Option<([Key; 2], bool)> {
+    let mut all = Zone::default();
+    for source in sources {
+        Order::of_column(column).filter(|_| source.remote_store().is_none())?;
+        all.include(source.zone_map(column).whole()?);
+        all.nulls = all.nulls.min(1);
+    }
+    Some((all.bounds?, all.nulls > 0))
 }
 
 fn file_id(fragment: &Fragment, file: FileEntry) -> FileId {

@@ -27,7 +27,7 @@ pub enum Mode {
 #[derive(Clone, Debug, Default)]
 pub struct ImportOptions {
     mode: Mode,
-    key: Option<Vec<String>>,
+    pub(super) key: Option<Vec<String>>,
     rows_per_fragment: Option<usize>,
 }
 

@@ -2,6 +2,7 @@
 
 mod fragments;
 mod import;
+mod last;
 mod merge;
 mod rebase;
 mod rows;
@@ -9,6 +10,7 @@ mod transaction;
 
 pub(crate) use fragments::{FRAGMENT_BYTES, FRAGMENT_ROWS, Layout};
 pub use import::{ImportOptions, Mode, import};
+pub use last::merge_last;
 pub use merge::{MergeOptions, WhenMatched, WhenNotMatched, merge};
 pub(crate) use rebase::{commit_rebasing, retrying};
 pub use transaction::{Transaction, transact};
