@@ -1,17 +1,23 @@
-# Needs Rust, a C compiler and Python 3.11 or later. Each target sets up the rest.
+# Needs Rust, a C and C++ compiler and Python 3.11 or later. Each target sets up the rest.
 
 PYTHON ?= python3
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 
-.PHONY: build test lint bench
+.PHONY: build duckdb test lint bench
 
 build:
 	cargo build --release --locked
 
+duckdb:
+	cargo build --release --locked --workspace --lib
+	crates/duckdb/package.sh "$(TARGET)/release/libpennon_duckdb.so" dist/pennon.duckdb_extension
+
 test: .venv/tests/ready .venv/lance14/ready
 	cargo test --workspace --locked
 	cargo build --workspace --locked
+	crates/duckdb/package.sh "$(TARGET)/debug/libpennon_duckdb.so" "$(TARGET)/debug/pennon.duckdb_extension"
 	PENNON="$(TARGET)/debug/pennon" LANCE14_PYTHON="$(CURDIR)/.venv/lance14/bin/python" \
+		PENNON_DUCKDB="$(TARGET)/debug/pennon.duckdb_extension" \
 		.venv/tests/bin/python -m pytest tests $(PYTEST_FLAGS)
 
 lint: .venv/tests/ready
@@ -21,7 +27,7 @@ lint: .venv/tests/ready
 	.venv/tests/bin/ruff format --check .
 	.venv/tests/bin/python -m mypy
 
-bench: build .venv/bench/ready .venv/official/ready
+bench: build duckdb .venv/bench/ready .venv/official/ready
 	.venv/bench/bin/python -m bench --pennon "$(TARGET)/release/pennon" \
 		--official-python .venv/official/bin/python $(BENCH_FLAGS)
 

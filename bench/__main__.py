@@ -16,7 +16,7 @@ from bench.config import PEERS, ROOT, BenchError, Config
 from bench.inputs.tiers import TIERS
 from bench.peers import client
 from bench.report import Report
-from bench.workloads import fresh, importing, merge, reads, scans, tpch
+from bench.workloads import extension, fresh, importing, merge, reads, scans, tpch
 
 WORKLOADS = {
     "scans": scans,
@@ -25,6 +25,7 @@ WORKLOADS = {
     "import": importing,
     "fresh": fresh,
     "tpch": tpch,
+    "extension": extension,
 }
 
 
@@ -74,6 +75,12 @@ def parse_arguments() -> argparse.Namespace:
         help="the binary (default: $PENNON, or Cargo's release build)",
     )
     add(
+        "--extension",
+        type=absolute,
+        default=ROOT / "dist" / "pennon.duckdb_extension",
+        help="Pennon's DuckDB extension (default: the one that `make duckdb` builds)",
+    )
+    add(
         "--official-python",
         type=absolute,
         help="a Python that has requirements-official.txt installed",
@@ -89,6 +96,8 @@ def check_engines(config: Config, workloads: list[ModuleType]) -> None:
     """Find a missing engine now rather than an hour into the run."""
     if not config.pennon.is_file():
         raise BenchError(f"{config.pennon} is missing: build it, or pass --pennon")
+    if extension in workloads and not config.extension.is_file():
+        raise BenchError(f"{config.extension} is missing: run `make duckdb`")
     for peer in config.peers:
         if any(peer in workload.USES for workload in workloads):
             with client.start(config, peer):

@@ -28,6 +28,7 @@ class Config:
     tiers: tuple[str, ...]
     data: Path
     pennon: Path
+    extension: Path
     official_python: Path | None
 
     def wants(self, query: str) -> bool:

@@ -9,6 +9,7 @@ import pytest
 pytest.register_assert_rewrite("support")
 
 from support.cli import Pennon  # noqa: E402
+from support.duck import Duck, Shell  # noqa: E402
 from support.oracle import Oracle  # noqa: E402
 from support.pylance import Pylance, RemotePylance  # noqa: E402
 
@@ -31,6 +32,22 @@ def empty_folder(
 @pytest.fixture(scope="session")
 def pennon(pytestconfig: pytest.Config) -> Pennon:
     return Pennon(program("PENNON", pytestconfig))
+
+
+@pytest.fixture(scope="session")
+def extension(pytestconfig: pytest.Config) -> Path:
+    return program("PENNON_DUCKDB", pytestconfig)
+
+
+@pytest.fixture
+def duck(extension: Path) -> Iterator[Duck]:
+    with Duck.connect(extension) as connected:
+        yield connected
+
+
+@pytest.fixture
+def duck_shell(extension: Path) -> Shell:
+    return Shell(extension)
 
 
 @pytest.fixture

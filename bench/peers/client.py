@@ -60,7 +60,7 @@ def start(
         child = subprocess.Popen(
             [python, "-m", "bench.peers.worker", name, threads, paths],
             cwd=ROOT,
-            env=os.environ | limits,
+            env=os.environ | limits | {"PENNON_DUCKDB": str(config.extension)},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -1,5 +1,6 @@
-"""DuckDB: on its own storage, on Parquet, and with the official Lance extension."""
+"""DuckDB: on its own storage, on Parquet, and with either extension for Lance."""
 
+import os
 from importlib import resources
 
 import duckdb
@@ -13,9 +14,12 @@ def quoted(path: object) -> str:
 def connect(
     threads: int, database: str = ":memory:", read_only: bool = False
 ) -> duckdb.DuckDBPyConnection:
-    connection = duckdb.connect(
-        database, read_only, {"autoinstall_known_extensions": False, "threads": threads}
-    )
+    settings = {
+        "autoinstall_known_extensions": False,
+        "allow_unsigned_extensions": True,
+        "threads": threads,
+    }
+    connection = duckdb.connect(database, read_only, {**settings})
     connection.execute("SET enable_progress_bar = false")
     return connection
 
@@ -31,6 +35,10 @@ class DuckDB:
             folder = resources.files("duckdb_extension_lance") / "extensions"
             extension = folder / f"v{duckdb.__version__}" / "lance.duckdb_extension"
             self.connection.execute(f"LOAD {quoted(extension)}")
+        elif name.startswith("pennon-"):
+            pushdown = name.removeprefix("pennon-")
+            self.connection.execute(f"LOAD {quoted(os.environ['PENNON_DUCKDB'])}")
+            self.connection.execute(f"SET pennon_exec_pushdown = {quoted(pushdown)}")
         else:
             self.connection.execute("SET parquet_metadata_cache = true")
         for table, path in tables.items():

@@ -108,12 +108,16 @@ def sweep_threads(config: Config, report: Report) -> None:
             n: replace(Pennon.of(config), threads=n).warm(tables, query) for n in SWEEP
         }
         times[name] = {f"Pennon, --threads {n}": s for n, s in seconds.items()}
-        speed_up = seconds[1] / seconds[2]
-        report.add_target(f"{name}, speed-up from 1 to 2 threads", speed_up, "≥", 1.7)
-        if past := [s for n, s in seconds.items() if n > cores()]:
-            loss = max(past) / seconds[max(n for n in SWEEP if n <= cores())]
-            report.add_target(f"{name}, slowdown past the core count", loss, "≤", 1.15)
+        add_sweep_targets(report, name, seconds)
     report.add_times("Threads", times)
+
+
+def add_sweep_targets(report: Report, name: str, seconds: dict[int, float]) -> None:
+    speed_up = seconds[1] / seconds[2]
+    report.add_target(f"{name}, speed-up from 1 to 2 threads", speed_up, "≥", 1.7)
+    if past := [s for n, s in seconds.items() if n > cores()]:
+        loss = max(past) / seconds[max(n for n in SWEEP if n <= cores())]
+        report.add_target(f"{name}, slowdown past the core count", loss, "≤", 1.15)
 
 
 def measure_memory(config: Config, report: Report) -> None:

@@ -1,5 +1,6 @@
 """The 22 TPC-H queries on Lance datasets that pylance wrote, at scale 1 at most."""
 
+from pathlib import Path
 from statistics import geometric_mean
 
 from bench.config import PEERS, Config
@@ -25,15 +26,20 @@ def prepare(config: Config) -> None:
         table.lance()
 
 
-def run(config: Config, report: Report) -> None:
-    pennon = Pennon.of(config)
+def analyzed(config: Config) -> tuple[dict[str, Path], dict[str, Path]]:
+    """The datasets and the Parquet files, by table, all in the page cache."""
     datasets = {table.name: table.lance() for table in tables_of(config)}
     files = {table.name: table.parquet() for table in tables_of(config)}
     fill_page_cache(*datasets.values(), *files.values())
     for dataset in datasets.values():
         forget(dataset)
-        pennon.run("analyze", dataset)
+        Pennon.of(config).run("analyze", dataset)
+    return datasets, files
 
+
+def run(config: Config, report: Report) -> None:
+    pennon = Pennon.of(config)
+    datasets, files = analyzed(config)
     times: Times = {}
     with client.start(config, PEER, files) as peer:
         for name in filter(config.wants, QUERIES):

@@ -1,1 +1,47 @@
+//! Pennon's DuckDB extension: a thin front on the table and the scan.
+//!
+//! Where the host exports DuckDB's C++ symbols, the [`shim`] registers the scan and rewrites plans around it.
+//! Elsewhere the [`plain`] scan stands in. All else goes through the C API.
 
+mod copy;
+mod filter;
+mod host;
+mod plain;
+mod register;
+mod run;
+mod shim;
+mod status;
+mod table;
+mod types;
+mod vector;
+
+use host::{Context, guard, sys};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// DuckDB finds this by the stem of the extension's file name.
+///
+/// # Safety
+/// Only DuckDB's loader may call it.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn pennon_init_c_api_v2(input: *const sys::duckdb_v2_extension_input) {
+    // SAFETY: the loader's input is live for the call.
+    let input = unsafe { &*input };
+    // SAFETY: the footer ties this file to the DuckDB release whose API it was built for.
+    if unsafe { sys::duckdb_rs_extension_api_v2_init(input, "v2.0.0") } != Ok(true) {
+        return;
+    }
+    guard(input.err, || {
+        let loader = register::Loader { extension: input.extension, context: Context(input.context) };
+        let shim = shim::load(input.get_api.map_or(std::ptr::null(), |in_host| in_host as *const _));
+        match shim {
+            Ok(shim) => shim.install(loader)?,
+            Err(_) => plain::register(loader)?,
+        }
+        loader.replacement_scan()?;
+        loader.pushdown_setting()?;
+        status::register(loader)?;
+        copy::register(loader)
+    });
+}
