@@ -29,6 +29,12 @@ def test_create_append_and_overwrite(duck, peers):
     assert datasets.version("t.lance") == 3
 
 
+def test_rows_keep_their_order(duck):
+    duck.run("SET threads = 8; CREATE TABLE t AS FROM range(500000) r(id)")
+    duck.run("COPY t TO 't.lance'")
+    assert_identical(lance.dataset("t.lance").to_table(), duck.query("FROM t"))
+
+
 def test_no_rows_make_an_empty_table(duck):
     copy(duck, events([]))
     assert duck.run("SELECT count(*), max(note) FROM 't.lance'") == [(0, None)]
@@ -122,6 +128,8 @@ def test_other_types_are_refused_by_name(duck, value, name):
         ("SELECT 1 AS other", "MODE 'append'", "other"),
         ("SELECT 1 AS id", "MODE 'replace'", "'upsert', not 'replace'"),
         ("SELECT 1 AS id", "COMPRESSION zstd", "no option COMPRESSION"),
+        ("SELECT 1 AS id, 2 AS rank", "PARTITION_BY id, OVERWRITE", "one folder"),
+        ("SELECT 1 AS id", "APPEND", "use MODE 'append'"),
         ("SELECT 1 AS id", "MODE 'overwrite', USE_TMP_FILE", "one folder"),
         ("SELECT 1 AS id FROM range(2)", "MODE 'overwrite', KEY id", "id = 1"),
     ],

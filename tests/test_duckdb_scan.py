@@ -3,6 +3,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from uuid import uuid4
 
 import duckdb
 import lance
@@ -13,7 +14,7 @@ from support import datasets
 from support.arrow_types import storable
 from support.cli import wait_until
 from support.duck import Duck, nodes
-from support.tables import ZONE, events
+from support.tables import ZONE, events, keyed
 
 ROWS = 16 * ZONE
 
@@ -80,6 +81,32 @@ def test_each_statement_sees_the_latest_commit(duck):
         assert duck.connection.execute(
             "SELECT id FROM v WHERE id = ?", [newest]
         ).fetchall()
+
+
+def test_the_fresh_tier(duck, duck_shell):
+    dataset = lance.write_dataset(keyed(events(range(10_000))), "t.lance")
+    dataset.initialize_mem_wal()
+    fresh = events(range(9000, 11_000, 2), "new")
+    duck.twin("t", "t.lance")
+    duck.connection.register("fresh", fresh)
+    duck.run("DELETE FROM own.t WHERE id IN (SELECT id FROM fresh)")
+    duck.run("INSERT INTO own.t FROM fresh")
+    count = "SELECT count(*) FROM 't.lance' WHERE note LIKE 'old%'"
+
+    def check():
+        duck.assert_agrees("SELECT kind, sum(amount) FROM t GROUP BY 1 ORDER BY 1")
+        duck.assert_agrees("FROM t ORDER BY rank LIMIT 50")
+        duck.assert_agrees("SELECT count(*) FROM (FROM t LIMIT 999 OFFSET 10000)")
+        assert duck.run(count) == duck_shell.run(count) == [(9500,)]
+
+    with dataset.mem_wal_writer(str(uuid4()), durable_write=True) as writer:
+        writer.put(keyed(fresh))
+        check()
+    # Closing the writer has flushed its log to a generation.
+    check()
+    duck.run("COPY (SELECT 9000 AS id, 'newest' AS note) TO 't.lance' (MODE 'upsert')")
+    assert duck.run("SELECT note FROM t WHERE id = 9000") == [("newest",)]
+    check()
 
 
 def test_awkward_names(duck):

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from support.cli import ALL_OFF, Pennon
+from support.duck import Duck
 from support.oracle import Oracle, assert_rows
 
 
@@ -38,6 +39,14 @@ def test_query(pennon: Pennon, oracle: Oracle, folder: Path, number: int) -> Non
             f" {settings}{sql}", "--dir", folder, "--threads", threads
         )
         assert_rows(answer, expected, settings)
+
+
+def test_queries_from_duckdb(duck: Duck, folder: Path) -> None:
+    for dataset in folder.glob("*.lance"):
+        duck.twin(dataset.stem, dataset)
+    for number in range(1, 23):
+        sql = (Path(__file__).parent / "tpch" / f"q{number:02}.sql").read_text()
+        duck.assert_agrees(sql)
 
 
 def test_lineitem_needs_no_reference_decoder(pennon: Pennon, folder: Path) -> None:

@@ -96,6 +96,10 @@ struct Condition::Evaluator {
 
 Condition::Condition(ClientContext &context, unique_ptr<Expression> expression, Duty duty)
     : context(context), duty(duty), columns(ColumnsIn(*expression)) {
+    if (columns.empty()) {
+        // A chunk needs a column to have rows.
+        columns.push_back(0);
+    }
     Rewrite(expression, [&](unique_ptr<Expression> &node) {
         auto call = AsCall(*node, DynamicFilterScalarFun::NAME);
         if (call && call->BindInfo()) {

@@ -2,6 +2,7 @@
 
 #include "duckdb/main/extension/extension_loader.hpp"
 #include "duckdb/optimizer/optimizer_extension.hpp"
+#include "duckdb/planner/operator/logical_copy_to_file.hpp"
 #include "duckdb/planner/operator/logical_filter.hpp"
 #include "duckdb/planner/operator/logical_limit.hpp"
 #include "duckdb/planner/operator/logical_projection.hpp"
@@ -67,14 +68,9 @@ static void AbsorbFilter(unique_ptr<LogicalOperator> &filter) {
         return;
     }
     auto &data = get->bind_data->Cast<ScanData>();
-    auto filters = data.filters;
     for (auto &term : filter->expressions) {
-        filters.push_back(OnTable(*term, *get));
-        if (ColumnsIn(*filters.back()).empty()) {
-            return;
-        }
+        data.filters.push_back(OnTable(*term, *get));
     }
-    data.filters = std::move(filters);
     data.details["Further Filters"] =
         StringUtil::Join(data.filters, data.filters.size(), "\n", [](auto &term) { return term->ToString(); });
     auto outputs = filter->GetColumnBindings();
@@ -116,6 +112,16 @@ static void PushLimit(unique_ptr<LogicalOperator> &node) {
     node = std::move(limit.children[0]);
 }
 
+// DuckDB keeps these options from a format, and with some of them it empties the folder before the format can object.
+static void CheckCopy(LogicalCopyToFile &copy) {
+    auto has_file_options = copy.overwrite_mode != CopyOverwriteMode::COPY_ERROR_ON_CONFLICT ||
+                            copy.partition_output || copy.per_thread_output || copy.rotate;
+    if (copy.function.name == "lance" && has_file_options) {
+        throw InvalidInputException("a Lance dataset is one folder, so PARTITION_BY, ORDER_BY, PER_THREAD_OUTPUT, "
+                                    "APPEND and OVERWRITE do not apply: use MODE 'append' or MODE 'overwrite'");
+    }
+}
+
 static void CountPartitions(ClientContext &context, LogicalOperator &node) {
     if (auto get = AsScan(node)) {
         vector<idx_t> outputs(get->projection_ids.begin(), get->projection_ids.end());
@@ -144,6 +150,8 @@ static void Optimize(OptimizerExtensionInput &input, unique_ptr<LogicalOperator>
         return FuseAggregate(input.context, *node);
     case LogicalOperatorType::LOGICAL_TOP_N:
         return MaterializeLate(input.optimizer.binder, node);
+    case LogicalOperatorType::LOGICAL_COPY_TO_FILE:
+        return CheckCopy(node->Cast<LogicalCopyToFile>());
     case LogicalOperatorType::LOGICAL_EXPLAIN:
         return CountPartitions(input.context, *node);
     default:

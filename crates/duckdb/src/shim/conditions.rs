@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanBufferBuilder};
 use arrow::buffer::BooleanBuffer;
-use pennon_format::{Error, Result};
+use pennon_format::Result;
 use pennon_scan::{Dynamic, Key, Opaque, Order, Predicate, Scan};
 
 use super::engine::listed;
@@ -102,9 +102,6 @@ impl Opaque for Condition {
     }
 
     fn evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer> {
-        if columns.is_empty() {
-            return Err(Error::internal("a filter has no column"));
-        }
         let types: Vec<_> = self.columns().iter().map(|&column| self.table.columns[column].sql_type.0.raw).collect();
         let (factory, mut passes) = (self.context.factory()?, BooleanBufferBuilder::new(rows));
         for start in (0..rows).step_by(CHUNK_ROWS) {
