@@ -10,6 +10,10 @@ use serde_json::json;
 use crate::failure::{Failure, Result};
 use crate::{console, signals, values};
 
+pub fn session() -> SessionBuilder {
+    Session::builder().on_warning(|warning| console::note(&format!("warning: {warning}")))
+}
+
 /// Flags of every command that does work.
 #[derive(Args)]
 #[command(next_help_heading = "Execution")]
@@ -27,7 +31,7 @@ pub struct Work {
 
 impl Work {
     pub fn session(&self) -> SessionBuilder {
-        let session = apply(Session::builder(), self.threads, SessionBuilder::threads);
+        let session = apply(session(), self.threads, SessionBuilder::threads);
         apply(session, self.memory_limit, SessionBuilder::memory_limit)
     }
 

@@ -63,7 +63,18 @@ mod tests {
     #[test]
     fn every_command_that_does_work_takes_the_common_flags() {
         Cli::command().debug_assert();
-        for command in ["sql", "import a b d", "merge a d", "compact d", "analyze d", "check d", "vacuum d"] {
+        for command in [
+            "sql",
+            "import a b d",
+            "merge a d",
+            "upsert a d",
+            "delete a d",
+            "flush d",
+            "compact d",
+            "analyze d",
+            "check d",
+            "vacuum d",
+        ] {
             assert_eq!(refusal(&format!("pennon {command} --threads 2 --memory-limit 1GB --stats")), None);
         }
     }

@@ -17,6 +17,7 @@ use pennon_table::Snapshot;
 
 use crate::error::{EngineResult, from_files, to_engine};
 use crate::provider::{FileTable, LanceTable};
+use crate::session::OnWarning;
 use crate::statement::lock;
 use crate::{Error, FileFormat, ReadOptions, Result, Version};
 
@@ -148,7 +149,7 @@ impl SchemaProvider for Catalog {
 }
 
 /// `pennon_scan(path)` and `pennon_scan(path, version)`.
-pub(crate) struct ScanFunction(pub(crate) StoreOptions);
+pub(crate) struct ScanFunction(pub(crate) StoreOptions, pub(crate) Option<OnWarning>);
 
 impl fmt::Debug for ScanFunction {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -170,10 +171,16 @@ impl TableFunctionImpl for ScanFunction {
         let store = Store::open(path, &self.0).map_err(to_engine)?;
         let table = version.map_or_else(
             || LanceTable::latest(&store),
-            |version| Snapshot::at(&store, &version).map(LanceTable::fixed),
+            |version| snapshot_at(&store, &version, self.1.as_ref()).map(LanceTable::fixed),
         );
         Ok(Arc::new(table.map_err(to_engine)?))
     }
+}
+
+pub(crate) fn snapshot_at(store: &Store, version: &Version, on_warning: Option<&OnWarning>) -> Result<Arc<Snapshot>> {
+    let snapshot = Snapshot::at(store, version)?;
+    on_warning.into_iter().for_each(|warn| snapshot.warning().into_iter().for_each(|warning| warn(&warning)));
+    Ok(snapshot)
 }
 
 fn version(value: &ScalarValue) -> Option<Version> {

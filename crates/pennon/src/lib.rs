@@ -33,18 +33,20 @@ mod settings;
 mod source;
 mod statement;
 mod table;
+mod writer;
 
 pub use pennon_files::{FileFormat, ReadOptions};
 pub use pennon_format::{Error, ErrorKind, Result, Version};
 pub use pennon_sql::{MAX_SQL_BYTES, is_complete};
 pub use pennon_table::{
-    Analysis, Change, Check, Commit, Compaction, ImportOptions, Info, MergeOptions, Mode, Progress, Stats, Vacuum,
-    VacuumOptions, WhenMatched, WhenNotMatched,
+    Analysis, Change, Check, Commit, Compaction, Flush, ImportOptions, Info, MergeOptions, Mode, Progress, Stats,
+    Vacuum, VacuumOptions, WhenMatched, WhenNotMatched, Written,
 };
 pub use rows::Rows;
 pub use session::{Session, SessionBuilder};
 pub use source::Source;
 pub use table::Table;
+pub use writer::{Writer, WriterOptions};
 /// The releases of Arrow and DataFusion whose types appear in this crate's API.
 pub use {arrow, datafusion};
 

@@ -14,7 +14,7 @@ use pennon_table::{Job, OnProgress};
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::watch;
 
-use crate::catalog::{Catalog, ScanFunction};
+use crate::catalog::{Catalog, ScanFunction, snapshot_at};
 use crate::error::{EngineResult, from_engine};
 use crate::settings::Settings;
 use crate::statement::lock;
@@ -31,7 +31,10 @@ pub struct SessionBuilder {
     read_options: ReadOptions,
     folder: Option<String>,
     on_progress: Option<OnProgress>,
+    on_warning: Option<OnWarning>,
 }
+
+pub(crate) type OnWarning = Arc<dyn Fn(&str) + Send + Sync>;
 
 impl SessionBuilder {
     /// How many threads do the work. By default, one a core.
@@ -73,6 +76,11 @@ impl SessionBuilder {
     /// Called, from any thread, as writes and upkeep go on.
     pub fn on_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
         Self { on_progress: Some(Arc::new(report)), ..self }
+    }
+
+    /// Called, from any thread, with what a user should know though nothing failed.
+    pub fn on_warning(self, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
+        Self { on_warning: Some(Arc::new(report)), ..self }
     }
 
     /// Starts the session's threads.
@@ -118,7 +126,7 @@ impl SessionBuilder {
         catalogs.register_catalog(options.catalog.default_catalog.clone(), Arc::new(schemas));
         let state = pennon_sql::session_state(config, environment.build_arc()?).with_catalog_list(Arc::new(catalogs));
         let context = SessionContext::new_with_state(rules::install(state).build());
-        context.register_udtf("pennon_scan", Arc::new(ScanFunction(self.store.clone())));
+        context.register_udtf("pennon_scan", Arc::new(ScanFunction(self.store.clone(), self.on_warning.clone())));
         Ok(context)
     }
 }
@@ -185,10 +193,10 @@ impl Session {
         Ok(Table::new(self, store, None))
     }
 
-    /// Opens one version of a dataset, for reading.
+    /// Opens one version of a dataset, for reading. That is the base alone, without the fresh tier.
     pub fn open_at(&self, path: &str, version: Version) -> Result<Table> {
         let store = self.store(path)?;
-        let snapshot = pennon_table::Snapshot::at(&store, &version)?;
+        let snapshot = snapshot_at(&store, &version, self.0.setup.on_warning.as_ref())?;
         Ok(Table::new(self, store, Some(snapshot)))
     }
 

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::TableProvider;
@@ -6,9 +6,10 @@ use pennon_format::{Manifest, Store};
 use pennon_table::Snapshot;
 
 use crate::provider::LanceTable;
+use crate::statement::lock;
 use crate::{
-    Analysis, Change, Check, Commit, Compaction, Error, Info, MergeOptions, Result, Session, Source, Vacuum,
-    VacuumOptions,
+    Analysis, Change, Check, Commit, Compaction, Error, Flush, Info, MergeOptions, Result, Session, Source, Vacuum,
+    VacuumOptions, Writer, WriterOptions, Written,
 };
 
 /// A Lance dataset, from [`Session::open`] or [`Session::open_at`].
@@ -18,11 +19,13 @@ pub struct Table {
     pub(crate) store: Store,
     /// The version that was asked for, if one was.
     fixed: Option<Arc<Snapshot>>,
+    /// Kept between upserts, and shared among clones so that their writes can share a sync.
+    writer: Arc<Mutex<Option<Arc<Writer>>>>,
 }
 
 impl Table {
     pub(crate) fn new(session: &Session, store: Store, fixed: Option<Arc<Snapshot>>) -> Self {
-        Self { session: session.clone(), store, fixed }
+        Self { session: session.clone(), store, fixed, writer: Arc::default() }
     }
 
     fn snapshot(&self) -> Result<Arc<Snapshot>> {
@@ -57,7 +60,7 @@ impl Table {
         ))
     }
 
-    /// Describes the table without reading its rows.
+    /// Describes the table. It reads no values but the keys, and those only if there are fresh rows.
     pub fn info(&self) -> Result<Info> {
         pennon_table::info(&*self.snapshot()?)
     }
@@ -73,12 +76,42 @@ impl Table {
         pennon_table::merge(store, source.feed(&self.session, Some(&*self.schema()?), &job)?, &options, &job)
     }
 
-    /// Rewrites small and much-deleted fragments.
+    /// Adds each row, or replaces the whole row that has its key, through the fresh tier. See [`Writer::upsert`].
+    ///
+    /// Unlike a [`Writer`], each call takes over from any other writer. Dropping the table waits for upkeep.
+    pub fn upsert(&self, source: Source) -> Result<Written> {
+        self.own_writer()?.upsert(source)
+    }
+
+    /// Deletes the rows that have the source's keys, through the fresh tier.
+    pub fn delete(&self, keys: Source) -> Result<Written> {
+        self.own_writer()?.delete(keys)
+    }
+
+    /// A writer for a stream of upserts and deletes. The table must have a key.
+    pub fn writer(&self, options: WriterOptions) -> Result<Writer> {
+        Writer::open(self, options)
+    }
+
+    fn own_writer(&self) -> Result<Arc<Writer>> {
+        let mut kept = lock(&self.writer);
+        match &*kept {
+            Some(writer) if writer.is_current()? => Ok(writer.clone()),
+            _ => Ok(kept.insert(Arc::new(self.writer(WriterOptions::default())?)).clone()),
+        }
+    }
+
+    /// Turns the unflushed entries of the fresh tier into generations, which fences another tool's writer of them.
+    pub fn flush(&self) -> Result<Flush> {
+        pennon_table::flush(self.writable()?, &self.session.job())
+    }
+
+    /// Folds the fresh tier into the base, and rewrites small and much-deleted fragments. It fences no writer.
     pub fn compact(&self) -> Result<Compaction> {
         pennon_table::compact(self.writable()?, &self.session.job())
     }
 
-    /// Stores zone maps for the data files that lack them. It makes no new version.
+    /// Stores zone maps for the data files that lack them, and the masks of the fresh tier. It makes no new version.
     pub fn analyze(&self) -> Result<Analysis> {
         pennon_table::analyze(&*self.snapshot()?, &self.session.job())
     }

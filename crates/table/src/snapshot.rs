@@ -59,11 +59,21 @@ impl Snapshot {
         Ok(self.manifest.live_rows()? - live_rows(&self.sources[self.fresh_sources().len()..], job)?)
     }
 
-    /// Whether this is a base alone whose tier now has writes, or can't be read. That deserves a warning.
+    /// Whether this is a base alone whose tier now has writes, or can't be read.
     pub fn omits_fresh_rows(&self) -> bool {
         let has_writes =
             || Self::latest(&self.manifest.store).ok().is_none_or(|latest| !latest.fresh_sources().is_empty());
         self.fresh.is_none() && Tier::of(&self.manifest).is_ok_and(|tier| tier.is_some()) && has_writes()
+    }
+
+    /// What to tell a user who asked for this version, if it leaves fresh rows out.
+    pub fn warning(&self) -> Option<String> {
+        let (root, version) = (self.manifest.store.root(), self.manifest.version());
+        self.omits_fresh_rows().then(|| {
+            format!(
+                "version {version} of {root} is its base alone, without the fresh rows; ask for no version to see them"
+            )
+        })
     }
 
     /// Every live row of some columns.

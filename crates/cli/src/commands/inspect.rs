@@ -6,12 +6,12 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use chrono::{DateTime, SecondsFormat};
 use clap::Args;
 use indicatif::{HumanBytes, HumanCount};
-use pennon::{Session, Version};
+use pennon::Version;
 use serde_json::{Value, json};
 
 use crate::console::say;
 use crate::failure::Result;
-use crate::flags::perform;
+use crate::flags::{self, perform};
 use crate::render::{self, Column, Kind};
 use crate::values;
 
@@ -29,7 +29,7 @@ pub struct Info {
 
 impl Info {
     pub fn run(self) -> Result<()> {
-        let info = perform(Session::builder(), |session| match self.version {
+        let info = perform(flags::session(), |session| match self.version {
             Some(version) => session.open_at(&self.dataset, version)?.info(),
             None => session.open(&self.dataset)?.info(),
         })?;
@@ -45,12 +45,15 @@ impl Info {
 
 fn facts(info: &pennon::Info) -> Vec<(&'static str, String)> {
     let count = |number| HumanCount(number).to_string();
+    let unless_zero = |rows, meaning| if rows == 0 { String::new() } else { format!("{}, {meaning}", count(rows)) };
     let tags: Vec<_> = info.tags.iter().map(|(name, version)| format!("{name} (version {version})")).collect();
     vec![
         ("Path", info.path.clone()),
         ("Version", info.version.to_string()),
         ("Time", timestamp(info.time).unwrap_or_default()),
         ("Rows", count(info.rows)),
+        ("Fresh rows", unless_zero(info.fresh_rows, "which plain Lance readers can't see until the next compact")),
+        ("Stale rows", unless_zero(info.stale_rows, "replaced or deleted, which plain Lance readers still see")),
         ("Deleted rows", count(info.deleted_rows)),
         ("Fragments", count(info.fragments)),
         ("Data files", format!("{} ({} with zone maps)", count(info.data_files), count(info.analyzed_files))),
@@ -72,6 +75,8 @@ fn info_as_json(info: &pennon::Info) -> Value {
         "version": info.version,
         "time": timestamp(info.time),
         "rows": info.rows,
+        "fresh_rows": info.fresh_rows,
+        "stale_rows": info.stale_rows,
         "deleted_rows": info.deleted_rows,
         "fragments": info.fragments,
         "data_files": info.data_files,
@@ -97,7 +102,7 @@ pub struct History {
 
 impl History {
     pub fn run(self) -> Result<()> {
-        let commits = perform(Session::builder(), |session| session.open(&self.dataset)?.history())?.into_iter();
+        let commits = perform(flags::session(), |session| session.open(&self.dataset)?.history())?.into_iter();
         if self.json {
             let objects = commits.map(|commit| {
                 json!({

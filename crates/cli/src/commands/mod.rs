@@ -1,5 +1,6 @@
 //! The commands. Each is a struct of its arguments with a `run` method, listed here.
 
+mod fresh;
 mod inspect;
 mod upkeep;
 mod write;
@@ -17,7 +18,13 @@ pub enum Command {
     Import(write::Import),
     /// Update, insert or delete rows by key, as one new version
     Merge(write::Merge),
-    /// Rewrite small and mostly deleted fragments
+    /// Add or replace rows by key, without a new version
+    Upsert(fresh::Write),
+    /// Delete rows by key, without a new version
+    Delete(fresh::Write),
+    /// Turn the log of upserts and deletes into a generation
+    Flush(fresh::Flush),
+    /// Fold upserts and deletes into the base table, and rewrite small and mostly deleted fragments
     Compact(upkeep::Compact),
     /// Store zone maps for data files that another writer made
     Analyze(upkeep::Analyze),
@@ -37,6 +44,9 @@ impl Command {
             Self::Sql(command) => command.run(),
             Self::Import(command) => command.run(),
             Self::Merge(command) => command.run(),
+            Self::Upsert(command) => command.upsert(),
+            Self::Delete(command) => command.delete(),
+            Self::Flush(command) => command.run(),
             Self::Compact(command) => command.run(),
             Self::Analyze(command) => command.run(),
             Self::Check(command) => command.run(),

@@ -22,7 +22,20 @@ impl Compact {
     pub fn run(self) -> Result<()> {
         let done = perform(self.writing.session(), |session| session.open(&self.dataset)?.compact())?;
         self.writing.work.report(done.stats);
+        let has_folded = done.fresh_rows_folded + done.stale_rows_removed > 0;
+        if has_folded {
+            let (fresh, stale) =
+                (counted(done.fresh_rows_folded, "fresh row"), counted(done.stale_rows_removed, "stale row"));
+            say(&format!("Folded {fresh} into the base table, and removed {stale}"))?;
+        }
+        if done.fresh_rows_left > 0 {
+            say(&format!(
+                "Left {} that a writer has not flushed, or has written meanwhile",
+                counted(done.fresh_rows_left, "fresh row")
+            ))?;
+        }
         let rewritten = match done.fragments_removed {
+            0 if has_folded => "No fragment to rewrite".into(),
             0 => "Nothing to compact".into(),
             removed => format!("Compacted {} into {}", counted(removed, "fragment"), HumanCount(done.fragments_added)),
         };

@@ -75,9 +75,11 @@ impl Writer {
     }
 
     /// Whether it can go on: the table has the same columns, and no other writer has taken over.
+    ///
+    /// It does not wait for a write that is under way, since that makes the same checks.
     pub fn is_current(&self) -> Result<bool> {
         Ok(self.layout.suits(&*Manifest::latest(&self.layout.manifest.store)?)
-            && held(&self.state).target.as_mut().is_none_or(Target::is_ours))
+            && self.state.try_lock().ok().is_none_or(|mut state| state.target.as_mut().is_none_or(Target::is_ours)))
     }
 
     /// Writes each batch whole or not at all, and tells `acknowledge` how many rows are durable after each.

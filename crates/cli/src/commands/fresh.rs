@@ -1,0 +1,89 @@
+//! `upsert`, `delete` and `flush`: the commands of the fresh tier.
+
+use std::io::{self, Write as _};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use clap::Args;
+use pennon::{Error, Source, Writer, WriterOptions, Written};
+
+use crate::console::{counted, say};
+use crate::failure::Result;
+use crate::flags::{Input, Writing, apply, perform};
+use crate::values;
+
+#[derive(Args)]
+pub struct Write {
+    /// A Parquet, CSV, JSON Lines or Arrow file, a Lance dataset, or '-' for standard input
+    source: String,
+    /// The dataset to change, which must have a key
+    dataset: String,
+    /// The most rows that are written as one batch, whole or not at all [default: 65536]
+    #[arg(long, value_name = "N", value_parser = values::positive)]
+    batch_rows: Option<usize>,
+    /// Print how many rows are durable after each batch, and nothing else
+    #[arg(long)]
+    ack: bool,
+    /// Leave flushing and compacting to the commands for them
+    #[arg(long)]
+    no_maintenance: bool,
+    #[command(flatten)]
+    input: Input,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl Write {
+    pub fn upsert(self) -> Result<()> {
+        self.run(Writer::upsert, |rows| format!("Upserted {} into", counted(rows, "row")))
+    }
+
+    pub fn delete(self) -> Result<()> {
+        self.run(Writer::delete, |rows| format!("Deleted {} from", counted(rows, "key")))
+    }
+
+    fn run(self, write: fn(&Writer, Source) -> pennon::Result<Written>, summary: fn(u64) -> String) -> Result<()> {
+        let source = self.input.source(&[self.source])?;
+        let (durable, prints) = (Arc::new(AtomicU64::new(0)), self.ack);
+        let count = durable.clone();
+        let options = WriterOptions::default().maintenance(!self.no_maintenance).on_durable(move |rows| {
+            count.store(rows, Ordering::Relaxed);
+            // Unlike a closed pipe after a query, this leaves work undone, so it is a failure.
+            let printed = if prints { writeln!(io::stdout(), "{rows}") } else { Ok(()) };
+            printed.map_err(|error| Error::io("write to", "standard output", &error))
+        });
+        let options = apply(options, self.batch_rows, WriterOptions::batch_rows);
+
+        let written = perform(self.writing.session().read_options(self.input.options()), |session| {
+            let writer = session.open(&self.dataset)?.writer(options)?;
+            let written = write(&writer, source).map_err(|error| match durable.load(Ordering::Relaxed) {
+                0 => error,
+                rows => Error::new(error.kind(), format!("{error} (after {} had been written)", counted(rows, "row"))),
+            })?;
+            writer.close().map(|()| written)
+        })?;
+        self.writing.work.report(written.stats);
+        if self.ack { Ok(()) } else { say(&format!("{} {}", summary(written.rows), self.dataset)) }
+    }
+}
+
+#[derive(Args)]
+pub struct Flush {
+    /// The dataset to flush
+    dataset: String,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl Flush {
+    pub fn run(self) -> Result<()> {
+        let done = perform(self.writing.session(), |session| session.open(&self.dataset)?.flush())?;
+        self.writing.work.report(done.stats);
+        match done.generations {
+            0 => say("Nothing to flush"),
+            generations => {
+                say(&format!("Flushed {} into {}", counted(done.rows, "row"), counted(generations, "generation")))
+            }
+        }
+    }
+}
