@@ -9,6 +9,7 @@ use pennon_format::{Fragment, FragmentWriter, Manifest, NewFragment, Result, Sta
 use pennon_scan::in_parallel;
 use pennon_scan::zones::Recorder;
 
+use super::dictionaries::Dictionaries;
 use crate::feed::batch_bytes;
 use crate::job::Tally;
 use crate::{Batches, Job};
@@ -34,11 +35,16 @@ pub(crate) struct Layout<'a> {
 struct Supply<'a> {
     batches: Option<Batches<'a>>,
     left_over: Option<RecordBatch>,
+    /// Rows that the last fragment could not take, and that come before those left over.
+    returned: Option<RecordBatch>,
     fragments: usize,
 }
 
 impl Supply<'_> {
     fn next(&mut self, most_rows: usize) -> Result<Option<RecordBatch>> {
+        if self.returned.is_some() {
+            return Ok(self.returned.take());
+        }
         while self.left_over.as_ref().is_none_or(|batch| batch.num_rows() == 0) {
             self.left_over = self.batches.as_mut().and_then(Iterator::next).transpose()?;
             if self.left_over.is_none() {
@@ -63,12 +69,12 @@ impl<'a> Layout<'a> {
         let is_small = batches.size_hint().1.is_some_and(|batches| batches <= 2);
         let encoders = if is_small { 1 } else { job.threads.min(MOST_ENCODERS) };
         let buffer_bytes = job.memory_limit.map_or(job.buffer_bytes(), |_| job.buffer_bytes() / encoders);
-        let supply = Mutex::new(Supply { batches: Some(batches), left_over: None, fragments: 0 });
+        let supply = Mutex::new(Supply { batches: Some(batches), left_over: None, returned: None, fragments: 0 });
         let encode = |_| {
             let written = std::iter::from_fn(|| self.write_next(&supply, buffer_bytes, tally).transpose());
             written.collect::<Result<Vec<_>>>().inspect_err(|_| {
                 let mut supply = supply.lock().unwrap_or_else(PoisonError::into_inner);
-                (supply.batches, supply.left_over) = (None, None);
+                (supply.batches, supply.left_over, supply.returned) = (None, None, None);
             })
         };
         let mut written = in_parallel(encoders, encoders, encode)?.concat();
@@ -88,10 +94,16 @@ impl<'a> Layout<'a> {
             tally.add(batch.num_rows())
         };
         let (mut rows, mut buffered) = (first.num_rows(), batch_bytes(&first));
+        let mut dictionaries = Dictionaries::of(&self.schema.arrow);
+        dictionaries.admit(&first)?;
         let mut waiting = VecDeque::from([(buffered, first)]);
         while rows < self.fragment_rows && writer.bytes() < FRAGMENT_BYTES {
             tally.add(0)?;
             let Some(batch) = supply.next((self.fragment_rows - rows).min(BATCH_ROWS))? else { break };
+            if !dictionaries.admit(&batch)? {
+                supply.returned = Some(batch);
+                break;
+            }
             let bytes = batch_bytes(&batch);
             (rows, buffered) = (rows + batch.num_rows(), buffered + bytes);
             waiting.push_back((bytes, batch));

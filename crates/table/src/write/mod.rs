@@ -1,5 +1,6 @@
 //! Changes to the base table. Each is one version, or nothing.
 
+mod dictionaries;
 mod fragments;
 mod import;
 mod last;
