@@ -2,16 +2,17 @@
 
 import os
 import pickle
-import shutil
 import subprocess
 import sys
-import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import lance
 import pyarrow as pa
+from lance.mem_wal import LsmScanner, ShardSnapshot, ShardWriter
+
+WRITERS: dict[tuple[Path, str], ShardWriter] = {}
 
 
 class Pylance:
@@ -75,12 +76,39 @@ class Actions:
         getattr(lance.dataset(path), method)(*arguments, **options)
 
     @staticmethod
-    def put_in_mem_wal(path: str, table: pa.Table, unflushed_copy: str) -> None:
-        """Closing the writer flushes its log, so a copy keeps the state before."""
+    def restore(path: str, version: int) -> None:
+        lance.dataset(path, version).restore()  # type: ignore[no-untyped-call]
+
+    @staticmethod
+    def open_writer(path: str, shard: str, **options: Any) -> None:
+        """Claims a shard, and replays its log."""
         dataset = lance.dataset(path)
-        with dataset.mem_wal_writer(str(uuid.uuid4()), durable_write=True) as writer:
-            writer.put(table)
-            shutil.copytree(path, unflushed_copy)
+        writer = dataset.mem_wal_writer(shard, max_wal_flush_interval_ms=1, **options)
+        WRITERS[Path(path).resolve(), shard] = writer
+
+    @staticmethod
+    def use_writer(path: str, shard: str, method: str, *arguments: Any) -> str | None:
+        """Returns the message of its refusal, if there is one."""
+        try:
+            getattr(WRITERS[Path(path).resolve(), shard], method)(*arguments)
+        except (OSError, RuntimeError, ValueError) as error:
+            return str(error)
+        return None
+
+    @staticmethod
+    def read_tier(path: str, shards: dict[str, dict[int, str]], where: str) -> pa.Table:
+        """Scans the base and some generations."""
+        snapshots = [ShardSnapshot(shard) for shard in shards]
+        for snapshot, generations in zip(snapshots, shards.values(), strict=True):
+            for number, folder in sorted(generations.items()):
+                snapshot.with_sstable(number, folder)
+            snapshot.with_current_generation(max(generations, default=0) + 1)
+        scanner = LsmScanner.from_snapshots(lance.dataset(path), snapshots)
+        return (scanner.filter(where) if where else scanner).to_table()
+
+    @staticmethod
+    def read_as_writer(path: str, shard: str) -> pa.Table:
+        return WRITERS[Path(path).resolve(), shard].lsm_scanner().to_table()
 
 
 def answer(action: str, arguments: Any, options: Any) -> tuple[Any, str | None]:

@@ -67,9 +67,17 @@ pub struct ReadOptions {
     pub(crate) decimal_separator: Option<char>,
     pub(crate) null: Option<String>,
     pub(crate) column_types: Vec<(String, String)>,
+    pub(crate) batch_rows: Option<usize>,
 }
 
 impl ReadOptions {
+    /// The most rows in a batch of a text file, all of which one bad value turns into an error.
+    #[doc(hidden)]
+    pub fn batch_rows(mut self, rows: usize) -> Self {
+        self.batch_rows = Some(rows.max(1));
+        self
+    }
+
     /// The format, whatever the extension says. A reader has no extension and needs this.
     pub fn format(mut self, format: FileFormat) -> Self {
         self.format = Some(format);

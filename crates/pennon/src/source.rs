@@ -9,7 +9,7 @@ use pennon_table::{Feed, Job, Snapshot};
 
 use crate::catalog::{expand, is_dataset};
 use crate::error::from_files;
-use crate::{Error, Result, Session};
+use crate::{Error, ReadOptions, Result, Session};
 
 /// Rows to write.
 pub struct Source(pub(crate) Origin);
@@ -38,14 +38,24 @@ impl Source {
 
     /// The columns of a text file that `expected` has take their types from it.
     pub(crate) fn feed(self, session: &Session, expected: Option<&Schema>, job: &Job) -> Result<Feed<'static>> {
+        self.feed_with(session, session.read_options(), expected, job)
+    }
+
+    pub(crate) fn feed_with(
+        self,
+        session: &Session,
+        options: &ReadOptions,
+        expected: Option<&Schema>,
+        job: &Job,
+    ) -> Result<Feed<'static>> {
         let input = match self.0 {
             Origin::Batches(batches) => return Ok(Feed::new(batches.schema(), batches.map(|batch| Ok(batch?)))),
             Origin::Paths(paths) if paths.iter().any(|path| is_dataset(path)) => return datasets(session, &paths, job),
             Origin::Paths(paths) => {
                 let files = paths.iter().map(|path| expand(path)).collect::<Result<Vec<_>>>()?;
-                Input::open(&files.concat(), session.read_options(), expected)
+                Input::open(&files.concat(), options, expected)
             }
-            Origin::Reader(reader) => Input::spool(reader, session.read_options(), expected),
+            Origin::Reader(reader) => Input::spool(reader, options, expected),
         };
         let input = input.map_err(from_files)?;
         let (schema, rows, parts) = (input.schema(), input.rows(), 0..input.parts());

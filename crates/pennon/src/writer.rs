@@ -89,15 +89,16 @@ impl Writer {
             Origin::Paths(ref paths) if paths.len() == 1 && self.options.batch_rows.is_some() => Some(paths[0].clone()),
             _ => None,
         };
-        let error = match source.feed(&self.session, Some(expected), job) {
+        let options = self.options.batch_rows.into_iter().fold(options.clone(), ReadOptions::batch_rows);
+        let error = match source.feed_with(&self.session, &options, Some(expected), job) {
             Ok(feed) => return Ok(feed.in_batches_of(self.options.batch_rows)),
             Err(error) => error,
         };
-        // A text file is checked whole when it is opened. The batches before its bad row are written all the same.
+        // A malformed row keeps a text file from being opened. The batches before it are written all the same.
         let good_part = only_path.filter(|_| error.kind() == ErrorKind::Invalid).and_then(|path| {
             let format = FileFormat::of_path(Path::new(&path))
                 .filter(|format| matches!(format, FileFormat::Csv | FileFormat::JsonLines))?;
-            self.stream(File::open(path).ok()?, &options.clone().format(format), expected).ok()
+            self.stream(File::open(path).ok()?, &options.format(format), expected).ok()
         });
         let Some(feed) = good_part else { return Err(error) };
         Ok(Feed::new(feed.schema, feed.batches.take_while(Result::is_ok).chain([Err(error)])))

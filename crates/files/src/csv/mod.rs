@@ -47,6 +47,7 @@ impl CsvFile {
         }
         let spellings = self.spellings.clone();
         let batch_rows = rows_per_batch(slots(schema.fields()).saturating_mul(4));
+        let batch_rows = self.settings.options.batch_rows.unwrap_or(batch_rows);
         Ok(generate(move || {
             let cells = table.next(batch_rows)?;
             let columns = columns.iter().map(|&index| (index, &spellings[index]));

@@ -40,7 +40,7 @@ impl JsonFile {
     pub fn read(&self, location: &Location, columns: Vec<usize>, schema: SchemaRef) -> Result<Batches> {
         let text = Text::new(&location.name, location.open()?, self.settings.encoding);
         let parser = Parser::new(self.fields.clone(), columns, schema, &self.settings);
-        Ok(parser.batches(text, BATCH_ROWS))
+        Ok(parser.batches(text, self.settings.options.batch_rows.unwrap_or(BATCH_ROWS)))
     }
 }
 

@@ -16,6 +16,8 @@ use crate::keys::KeyColumns;
 /// Up to this many keys go into a scan's filter one by one. More would hardly leave a zone out.
 const MOST_POINTS: usize = 32_768;
 const BITS_PER_KEY: usize = 16;
+/// Roughly what a short key takes in a set.
+pub(super) const BYTES_PER_KEY: usize = 48;
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 

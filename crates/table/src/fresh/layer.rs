@@ -10,7 +10,7 @@ use pennon_format::{Fragment, Manifest, Result, TableSchema, unique_id};
 use pennon_scan::{Hidden, Meter, Plan, Queue, Scan, Source, Sources, Worker};
 use roaring::RoaringBitmap;
 
-use super::key_set::KeySet;
+use super::key_set::{BYTES_PER_KEY, KeySet};
 use super::stored_masks;
 use super::tail::Run;
 use crate::keys::KeyColumns;
@@ -182,7 +182,6 @@ impl Layer {
 
     /// Roughly what it holds in memory once its keys are read.
     pub(super) fn heap_bytes(&self) -> usize {
-        const BYTES_PER_KEY: usize = 48;
         match &self.body {
             Body::Log(run) => run.bytes + run.rows.num_rows() * BYTES_PER_KEY,
             Body::Generation(_, generation) => {

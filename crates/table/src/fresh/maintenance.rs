@@ -6,6 +6,7 @@ use pennon_format::mem_wal::Tier;
 use pennon_format::{Error, ErrorKind, Manifest, Result, Store};
 
 use super::flush_own;
+use super::key_set::BYTES_PER_KEY;
 use crate::{Job, compact};
 
 /// A new process reads every unflushed entry before its first query, and holds their rows in memory.
@@ -15,6 +16,8 @@ const FLUSH_BYTES: usize = 16 << 20;
 const MOST_FLUSHES_AHEAD: u64 = 4;
 /// Every query opens every generation.
 const FOLD_GENERATIONS: usize = 8;
+/// A fold holds the keys of every generation in memory.
+const FOLD_ROWS: usize = 2 << 20;
 
 /// Some unflushed entries.
 #[derive(Clone, Copy, Default)]
@@ -32,6 +35,7 @@ impl Backlog {
 pub(super) struct Maintenance {
     store: Store,
     memory_limit: Option<usize>,
+    flush_bytes: usize,
     /// What has been written since the last flush began.
     backlog: Backlog,
     running: Option<JoinHandle<Result<()>>>,
@@ -39,11 +43,18 @@ pub(super) struct Maintenance {
 
 impl Maintenance {
     pub(super) fn new(store: &Store, job: &Job) -> Self {
-        Self { store: store.clone(), memory_limit: job.memory_limit, backlog: Backlog::default(), running: None }
+        let flush_bytes = FLUSH_BYTES.min(job.buffer_bytes() / MOST_FLUSHES_AHEAD as usize);
+        Self {
+            store: store.clone(),
+            memory_limit: job.memory_limit,
+            flush_bytes,
+            backlog: Backlog::default(),
+            running: None,
+        }
     }
 
     fn flushes_due(&self) -> u64 {
-        (self.backlog.entries / FLUSH_ENTRIES).max((self.backlog.bytes / FLUSH_BYTES) as u64)
+        (self.backlog.entries / FLUSH_ENTRIES).max((self.backlog.bytes / self.flush_bytes) as u64)
     }
 
     /// Called before a write. Fails if the last round did.
@@ -87,9 +98,14 @@ impl Drop for Maintenance {
 }
 
 fn maintain(store: &Store, job: &Job) -> Result<()> {
-    let (Some(tier), mut generations) = (Tier::of(&*Manifest::latest(store)?)?, 0) else { return Ok(()) };
+    let Some(tier) = Tier::of(&*Manifest::latest(store)?)? else { return Ok(()) };
+    let (mut generations, mut rows) = (0, 0_u64);
     for shard in tier.shards(store)? {
-        generations = generations.max(shard.latest()?.generations_after(tier.folded_generation(shard.id)).len());
+        let listed = shard.latest()?.generations_after(tier.folded_generation(shard.id));
+        generations = generations.max(listed.len());
+        rows = listed.iter().filter_map(|listed| listed.rows).fold(rows, u64::saturating_add);
     }
-    if generations + 1 >= FOLD_GENERATIONS { compact(store, job).map(drop) } else { flush_own(store, true, job) }
+    let is_full =
+        generations + 1 >= FOLD_GENERATIONS || rows >= FOLD_ROWS.min(job.buffer_bytes() / BYTES_PER_KEY) as u64;
+    if is_full { compact(store, job).map(drop) } else { flush_own(store, true, job) }
 }
