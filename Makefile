@@ -14,7 +14,7 @@ duckdb:
 
 test: .venv/tests/ready .venv/lance14/ready
 	cargo test --workspace --locked
-	cargo build --workspace --locked
+	cargo build --workspace --all-targets --locked
 	crates/duckdb/package.sh "$(TARGET)/debug/libpennon_duckdb.so" "$(TARGET)/debug/pennon.duckdb_extension"
 	PENNON="$(TARGET)/debug/pennon" LANCE14_PYTHON="$(CURDIR)/.venv/lance14/bin/python" \
 		PENNON_DUCKDB="$(TARGET)/debug/pennon.duckdb_extension" \

@@ -162,6 +162,12 @@ impl Binder<'_> {
             self.adopt_spelling(&mut join.relation, &key);
             if keeps_right {
                 self.merge(key, first, right);
+            } else if self.scope.merged(&key).is_none() {
+                // DataFusion finds a column ambiguous once it has been joined on twice.
+                let mut holders =
+                    self.scope.relations[first..].iter().filter(|relation| relation.columns.contains(&key));
+                let value = holders.next().filter(|_| holders.count() > 1).map(|leftmost| leftmost.column(&key));
+                self.scope.merged.extend(value.map(|value| (key, value)));
             }
         }
         Ok(())

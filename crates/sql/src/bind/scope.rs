@@ -65,7 +65,7 @@ pub(super) struct Scope {
     pub aliases: Vec<String>,
     /// Whether an alias spelled exactly beats a column that is not, as it does in HAVING.
     pub exact_alias_wins: bool,
-    /// The USING columns of right and full joins, whose values may come from either side.
+    /// The USING columns that are spelled out: those of several joins, or whose values may come from either side.
     pub merged: Vec<(String, Expr)>,
     /// The sum of the sizes of the subqueries in its expressions, and the depth of joins that they add.
     pub subquery_size: usize,

@@ -6,6 +6,7 @@ mod floats;
 mod not_in;
 mod operands;
 mod overflow;
+mod sort_keys;
 mod ticks;
 
 use std::sync::Arc;

@@ -32,8 +32,9 @@ pub fn checked(expr: Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>> {
     Ok(rewritten.data)
 }
 
-/// Makes the arithmetic of an optimized plan fail on overflow, but for that in its scans' filters.
+/// Readies an optimized plan to run: its arithmetic, but for that in its scans' filters, fails on overflow.
 pub fn checked_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = plan.transform_up_with_subqueries(super::sort_keys::compute_first)?.data;
     let rewritten = plan.transform_up_with_subqueries(|node| match node {
         LogicalPlan::TableScan(_) => Ok(Transformed::no(node)),
         _ => rewrite_parts(node, can_wrap, check_operator),

@@ -1,6 +1,7 @@
 //! The fresh tier, on a table of keys and values that a map stands in for.
 
 mod disk;
+mod faults;
 mod reading;
 mod simulation;
 mod writing;

@@ -1,0 +1,5 @@
+mod fixture;
+mod generated;
+mod library;
+mod logic;
+mod plans;
