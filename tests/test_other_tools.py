@@ -116,3 +116,18 @@ def test_metadata_and_unknown_manifest_fields(pennon: Pennon, name: str) -> None
     assert after.schema.equals(dataset.schema, check_metadata=True)
     assert (after.config(), after.metadata) == (dataset.config(), dataset.metadata)
     assert unknown in latest_manifest("t.lance").read_bytes()
+
+
+def test_compaction_carries_an_index_of_stable_row_ids(
+    pennon: Pennon, pylance: Pylance
+) -> None:
+    table = sample(range(400), range(400))
+    pylance.write(table, "t.lance", max_rows_per_file=100, enable_stable_row_ids=True)
+    pylance.apply("t.lance", "create_index", "v", INDICES["v"], num_partitions=2)
+    nearest = {"column": "v", "q": [0.5] * 4, "k": 20, "nprobes": 2}
+    before = pylance.read("t.lance", nearest=nearest)
+    pennon.run("compact", "t.lance")
+    dataset = lance.dataset("t.lance")
+    assert len(dataset.get_fragments()) == 1
+    assert dataset.stats.index_stats("v_idx")["num_unindexed_rows"] == 0
+    assert_rows(pylance.read("t.lance", nearest=nearest), before)

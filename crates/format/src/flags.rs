@@ -7,7 +7,7 @@ const READ_ONLY: (bool, bool) = (true, false);
 const NEITHER: (bool, bool) = (false, false);
 
 /// By bit, lowest first.
-const FEATURES: [(&str, (bool, bool)); 18] = [
+const FEATURES: [(&str, (bool, bool)); 19] = [
     ("deletion files", READ_WRITE),
     ("stable row ids", READ_WRITE),
     ("file format 2", READ_WRITE),
@@ -26,7 +26,12 @@ const FEATURES: [(&str, (bool, bool)); 18] = [
     ("non-reusable field ids", READ_WRITE),
     ("zone statistics seeds", READ_ONLY),
     ("clustering and object metadata", READ_ONLY),
+    ("indices of row positions beside stable row ids", READ_WRITE),
 ];
+
+/// Lance 15 sets this for writers, so that none takes such an index to follow its rows to a new fragment. Our Lance
+/// release does not know it. Pennon keeps it set, and never moves an index that way.
+pub(crate) const POSITIONAL_INDICES: u64 = 1 << 18;
 
 pub(crate) fn check_readable(flags: u64, dataset: &str) -> Result<()> {
     check(flags, dataset, "read", |(read, _)| read)

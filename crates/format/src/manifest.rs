@@ -141,6 +141,16 @@ impl Manifest {
         self.lance.uses_stable_row_ids()
     }
 
+    /// Whether every index stays valid for rows that move to another fragment, since it holds their stable ids.
+    pub fn indices_follow_rows(&self) -> bool {
+        let holds_ids = |index: &Index| {
+            lance_table::format::IndexMetadata::try_from(index.stored.clone())
+                .is_ok_and(|index| !index.results_are_row_addrs())
+        };
+        let is_marked = self.lance.writer_feature_flags & flags::POSITIONAL_INDICES != 0;
+        self.has_stable_row_ids() && !is_marked && self.indices.iter().all(holds_ids)
+    }
+
     /// The other folders that hold some of the dataset's files.
     pub fn base_paths(&self) -> impl Iterator<Item = &str> {
         self.lance.base_paths.values().map(|base| base.path.as_str())

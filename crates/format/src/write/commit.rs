@@ -16,7 +16,7 @@ use super::file::DEFAULT_VERSION;
 use super::{NewFragment, Staging, encode, lineage};
 use crate::error::{lance_message, parse};
 use crate::versions::VersionFile;
-use crate::{Error, Manifest, Result, TableSchema, deletions, mem_wal};
+use crate::{Error, Manifest, Result, TableSchema, deletions, flags, mem_wal};
 
 /// Rows to delete, by fragment id.
 type Deleted = BTreeMap<u64, RoaringBitmap>;
@@ -63,6 +63,8 @@ pub fn commit(staging: &Staging, previous: Option<&Manifest>, edit: &Edit) -> Re
     if let Some(lance) = lance_previous.as_mut().filter(|lance| lance.next_row_id != attempt.next_row_id.get()) {
         lance.to_mut().next_row_id = attempt.next_row_id.get();
     }
+    let carried = previous.map_or(0, |manifest| manifest.lance.writer_feature_flags & flags::POSITIONAL_INDICES);
+    lance_previous.iter_mut().filter(|_| carried != 0).for_each(|lance| lance.to_mut().writer_feature_flags ^= carried);
     let lance_previous = lance_previous.as_deref();
     transaction::canonicalize_non_reusable_field_ids(lance_previous, &mut operation, None).map_err(refused)?;
     transaction::validate_operation(lance_previous, &operation).map_err(refused)?;
@@ -73,8 +75,9 @@ pub fn commit(staging: &Staging, previous: Option<&Manifest>, edit: &Edit) -> Re
         .flat_map(|manifest| &manifest.indices)
         .map(|index| parse(|| IndexMetadata::try_from(index.stored.clone())));
     let indices = indices.collect::<Result<_>>()?;
-    let (next, indices) =
+    let (mut next, indices) =
         transaction.build_manifest(lance_previous, indices, &record, &attempt.config()).map_err(refused)?;
+    next.writer_feature_flags |= carried;
     let folded = if let Edit::Update { folded, .. } = edit { &folded[..] } else { &[] };
     let bytes = bytes::Bytes::from(encode::manifest_file(next, &indices, previous, folded)?);
 

@@ -70,7 +70,7 @@ fn can_move(manifest: &Manifest, fragment: &Fragment) -> bool {
     let coverage = coverage(manifest, fragment);
     match manifest.indices.iter().any(|index| index.name == FRAGMENT_REUSE_INDEX) {
         true => coverage.is_empty(),
-        false => manifest.has_stable_row_ids() || !coverage.contains(&true),
+        false => !coverage.contains(&true) || manifest.indices_follow_rows(),
     }
 }
 
