@@ -12,7 +12,7 @@ mod values;
 use std::ffi::OsString;
 use std::panic;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches, Parser};
 
 use crate::commands::Command;
 use crate::failure::{Failure, Result};
@@ -37,10 +37,20 @@ struct Cli {
 ///
 /// This takes over the process's signals and panic hook, and exits by itself for help and for wrong usage.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    let command = Cli::parse_from(arguments).command;
+    let matches = Cli::command().get_matches_from(arguments);
+    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
+    size_encoder_pool(matches.subcommand().and_then(|(_, flags)| flags.try_get_one("threads").ok()?.copied()));
     // The library turns its dependencies' panics on damaged files into errors, which are reported once, below.
     panic::set_hook(Box::new(|_| {}));
     failure::catch_panic(|| run(command)).inspect_err(Failure::report).err().map_or(0, |failure| failure.status())
+}
+
+/// Lance's encoder runs on a pool of its own, which only the environment can size.
+#[allow(unsafe_code)]
+fn size_encoder_pool(threads: Option<usize>) {
+    let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+    // SAFETY: this calls C's `setenv` before the command has started any thread that could read the environment.
+    unsafe { std::env::set_var("LANCE_CPU_THREADS", threads.to_string()) };
 }
 
 fn run(command: Command) -> Result<()> {
@@ -51,7 +61,6 @@ fn run(command: Command) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
     use clap::error::ErrorKind;
 
     use super::*;

@@ -51,9 +51,10 @@ impl Rows {
             };
             let end = tokio::select! {
                 biased;
-                end = caught(forward) => end,
                 _ = stop.changed() => Err(interrupted()),
                 () = sender.closed() => return,
+                // Last, since busy work uses up the task's turn and leaves nothing for what is polled after it.
+                end = caught(forward) => end,
             };
             drop(stream);
             let _ = sender.send(end).await;

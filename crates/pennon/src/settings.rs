@@ -2,6 +2,7 @@
 
 use datafusion::common::config::{ConfigExtension, ConfigOptions};
 use datafusion::common::extensions_options;
+use pennon_scan::Options;
 
 extensions_options! {
     /// Pennon's optimizations.
@@ -18,6 +19,8 @@ extensions_options! {
         pub limit_pushdown: bool, default = true
         /// Aggregate inside the scan.
         pub fused_aggregate: bool, default = true
+        /// Order joins by their estimated sizes.
+        pub join_order: bool, default = true
     }
 }
 
@@ -26,6 +29,10 @@ impl ConfigExtension for Settings {
 }
 
 impl Settings {
+    pub(crate) fn scan(&self) -> Options {
+        Options { fast_decode: self.fast_decode, pruning: self.pruning }
+    }
+
     /// The defaults, in a context that is not Pennon's own.
     pub(crate) fn of(options: &ConfigOptions) -> Self {
         options.extensions.get::<Self>().cloned().unwrap_or_default()

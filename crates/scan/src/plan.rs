@@ -222,7 +222,7 @@ impl Plan {
     }
 }
 
-fn surviving_zones(filter: &Predicate, reader: &Reader) -> Vec<u32> {
+pub(crate) fn surviving_zones(filter: &Predicate, reader: &Reader) -> Vec<u32> {
     let all = 0..reader.source.zones();
     match filter.verdict(&|column| reader.zone_map(column)?.whole()) {
         Verdict::None => Vec::new(),

@@ -48,6 +48,10 @@ impl TableProvider for FileTable {
         TableType::Base
     }
 
+    fn statistics(&self) -> Option<Statistics> {
+        Some(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(self.input.rows()? as usize)))
+    }
+
     async fn scan(
         &self,
         state: &dyn Session,
@@ -98,9 +102,8 @@ impl ExecutionPlan for FilesExec {
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> EngineResult<Arc<Statistics>> {
-        let rows = self.table.input.rows().filter(|_| partition.is_none());
-        let rows = rows.map_or(Precision::Absent, |rows| Precision::Inexact(rows as usize));
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+        let rows = self.table.statistics().filter(|_| partition.is_none()).map(|statistics| statistics.num_rows);
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows.unwrap_or_default())))
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {

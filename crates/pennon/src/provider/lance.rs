@@ -14,7 +14,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, T
 use datafusion::physical_plan::ExecutionPlan;
 use pennon_format::{Store, TableSchema};
 use pennon_scan::aggregate::Aggregation;
-use pennon_scan::{Options, Preference, Scan, Window};
+use pennon_scan::{Preference, Scan, Window};
 use pennon_table::Snapshot;
 
 use crate::Result;
@@ -176,7 +176,7 @@ impl TableProvider for LanceTable {
             filter: filter.as_ref().map(StaticFilter::predicate).unwrap_or_default(),
             preference: self.hints.preference.filter(|_| ordered.is_none()),
             window: ordered.filter(|_| settings.limit_pushdown).unwrap_or_default(),
-            options: Options { fast_decode: settings.fast_decode, pruning: settings.pruning },
+            options: settings.scan(),
             ..snapshot.scan(columns)
         };
         let request = Request { snapshot, filter, is_ordered: ordered.is_some(), fused: self.hints.fused.clone() };

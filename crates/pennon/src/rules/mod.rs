@@ -2,7 +2,9 @@
 
 mod arithmetic;
 mod chain;
+mod estimate;
 mod fuse;
+mod joins;
 mod order;
 mod route;
 mod take;
@@ -29,6 +31,8 @@ pub(crate) fn configure(options: &mut ConfigOptions) {
     // One hash table that every thread probes spares the larger side a trip through a repartition.
     options.optimizer.hash_join_single_partition_threshold = 64 << 20;
     options.optimizer.hash_join_single_partition_threshold_rows = 2 << 20;
+    // Its guesses at sizes would undo the sides that `joins` chose.
+    options.optimizer.join_reordering = false;
     options.execution.skip_physical_aggregate_schema_check = true;
 }
 
@@ -51,7 +55,8 @@ impl QueryPlanner for Planner {
         state: &SessionState,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let settings = Settings::of(state.config_options());
-        let plan = order::keep_order_of_result(plan.clone())?.transform_down_with_subqueries(|node| {
+        let plan = if settings.join_order { joins::reorder(plan.clone(), state)? } else { plan.clone() };
+        let plan = order::keep_order_of_result(plan)?.transform_down_with_subqueries(|node| {
             let rewritten = match &node {
                 LogicalPlan::Limit(limit) => match top_k::rewrite(&node, &settings, state)? {
                     None => order::push_window(limit, &settings)?,

@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
-use pennon_scan::{Options, Scan};
+use pennon_scan::Scan;
 use pennon_table::Snapshot;
 
 use super::chain::named_as;
@@ -93,7 +93,7 @@ pub(super) fn take(
         .iter()
         .filter_map(|column| column.map_or_else(|| kept.next(), |column| Some(Column::new_unqualified(name(column)))));
     let exprs = sources.enumerate().map(|(column, source)| named_as(Expr::Column(source), wanted, column)).collect();
-    let options = Options { fast_decode: settings.fast_decode, pruning: settings.pruning };
+    let options = settings.scan();
     let node = Arc::new(Take { input, scan: Arc::new(Scan { options, ..snapshot.scan(columns) }), schema });
     Projection::try_new_with_schema(exprs, Arc::new(LogicalPlan::Extension(Extension { node })), wanted.clone())
         .map(LogicalPlan::Projection)

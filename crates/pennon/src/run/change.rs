@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::common::{Column, internal_err};
+use datafusion::common::{Column, DFSchema, internal_err};
 use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, Projection, TableScan, WriteOp};
+use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, Projection, TableScan, Values, WriteOp};
 use pennon_scan::Scan;
 use pennon_table::{Transaction, transact};
 
@@ -30,7 +30,10 @@ impl Run {
     pub(super) fn change(&self, statement: DmlStatement) -> Result<u64> {
         let table = LanceTable::of(&statement.target).ok_or_else(|| Error::internal("a change has no dataset"))?;
         let (store, job) = (table.writable()?, &self.job);
-        let inserted = || self.rows(self.state.clone(), (*statement.input).clone()).map(crate::Rows::into_feed);
+        let inserted = || {
+            let rows = allowing_nulls(&statement.input).map_err(from_engine)?;
+            self.rows(self.state.clone(), rows).map(crate::Rows::into_feed)
+        };
         let change = match statement.op {
             WriteOp::Insert(InsertOp::Append) => {
                 pennon_table::import(store, inserted()?, &ImportOptions::default().mode(Mode::Append), job)
@@ -83,6 +86,17 @@ impl Run {
             _ => transaction.delete(Box::new(rows)),
         }
     }
+}
+
+/// DataFusion would refuse a NULL in VALUES itself, by a made-up name rather than the table's name for the column.
+fn allowing_nulls(rows: &LogicalPlan) -> EngineResult<LogicalPlan> {
+    let [LogicalPlan::Values(values)] = rows.inputs()[..] else { return Ok(rows.clone()) };
+    let nullable = values
+        .schema
+        .iter()
+        .map(|(table, field)| (table.cloned(), Arc::new(field.as_ref().clone().with_nullable(true))));
+    let schema = Arc::new(DFSchema::new_with_metadata(nullable.collect(), Default::default())?);
+    rows.with_new_exprs(rows.expressions(), vec![LogicalPlan::Values(Values { schema, ..values.clone() })])
 }
 
 /// Puts another scan in place of the target's, which is the plan's first.
