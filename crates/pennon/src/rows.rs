@@ -1,12 +1,14 @@
 //! A statement's result, and the task that computes it ahead of its reader.
 
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
+use std::task::{Context, Poll, Wake};
+use std::thread::{self, Thread};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::SchemaRef;
 use arrow::error::ArrowError;
 use datafusion::execution::SendableRecordBatchStream;
-use futures::executor::block_on;
 use futures::{FutureExt, StreamExt};
 use pennon_table::{Feed, Job};
 use tokio::sync::{mpsc, oneshot};
@@ -82,6 +84,24 @@ impl Rows {
 
     pub(crate) fn into_feed(self) -> Feed<'static> {
         Feed::new(self.schema(), self)
+    }
+}
+
+/// Unlike an executor's, this works inside another executor.
+fn block_on<T>(future: impl Future<Output = T>) -> T {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let (waker, mut future) =
+        (Arc::new(Unpark(thread::current())).into(), std::pin::pin!(tokio::task::unconstrained(future)));
+    loop {
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return output,
+            Poll::Pending => thread::park(),
+        }
     }
 }
 

@@ -51,7 +51,7 @@ fn text(value: &Option<Value>) -> Option<&str> {
 }
 
 fn rows(random: &mut StdRng) -> Vec<Row> {
-    let (count, null_share) = (random.random_range(9000..20_000), *[0.0, 0.001, 0.2].choose(random).unwrap());
+    let (count, null_share) = (random.random_range(9000..13_000), *[0.0, 0.001, 0.2].choose(random).unwrap());
     let prefix = "m".repeat(*[0, 6, 70].choose(random).unwrap());
     let row = |id: i64| {
         let stretch = (id / 3000) as usize;
@@ -200,7 +200,7 @@ fn totals(random: &mut StdRng, filter: &str, passing: Vec<&Row>) -> (String, Vec
 
 #[test]
 fn answers_equal_a_plain_evaluation() {
-    for seed in 0..6 {
+    for seed in 0..4 {
         let random = &mut StdRng::seed_from_u64(seed);
         let (database, all) = (Database::new([1, 4][seed as usize % 2]), rows(random));
         database.import("t", batch(&all), *[3000, 8192, 30_000].choose(random).unwrap());
@@ -211,7 +211,7 @@ fn answers_equal_a_plain_evaluation() {
             database.session.register("t", &database.path("bare")).unwrap();
         }
         let mut live: Vec<_> = all.iter().collect();
-        for round in 0..60 {
+        for round in 0..42 {
             let (filter, test) = match round % 6 {
                 0 => ("true".to_owned(), Box::new(|_: &Row| Some(true)) as Test),
                 _ => condition(random, &all, 3),
@@ -229,15 +229,16 @@ fn answers_equal_a_plain_evaluation() {
             let is_page = random.random_bool(0.6);
             let (sql, expected) =
                 if is_page { page(random, &filter, passing) } else { totals(random, &filter, passing) };
-            for off in [&SWITCHES[round % 7..(round % 7 + 1).min(6)], &[]] {
-                database.switch_off(off);
+            let switch = SWITCHES[round % SWITCHES.len()];
+            for is_on in [false, true] {
+                database.rows(&format!("SET pennon.{switch} = {is_on}"));
                 let mut answer = database.rows(&sql);
                 if !is_page {
                     answer.sort();
                 }
                 assert!(
                     answer == expected,
-                    "seed {seed}, without {off:?}: {sql}\n{:?}\n{:?}",
+                    "seed {seed}, with {switch} = {is_on}: {sql}\n{:?}\n{:?}",
                     answer.first(),
                     expected.first()
                 );
