@@ -8,8 +8,9 @@ TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 build:
 	cargo build --release --locked
 
+# With the command line selected too, both builds share their compiled dependencies.
 duckdb:
-	cargo build --release --locked --workspace --lib
+	cargo build --release --locked --lib -p pennon-duckdb -p pennon-cli
 	crates/duckdb/package.sh "$(TARGET)/release/libpennon_duckdb.so" dist/pennon.duckdb_extension
 
 test: .venv/tests/ready .venv/lance14/ready
