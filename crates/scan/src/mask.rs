@@ -37,7 +37,11 @@ impl Mask {
     /// The rows of a zone that are not dead.
     pub fn live(&self, zone: u32, source_rows: u32) -> Selection {
         let mut selection = Selection::whole(zone, source_rows);
-        self.zone(zone).into_iter().for_each(|dead| selection.remove(dead));
+        self.drop_dead(&mut selection);
         selection
+    }
+
+    pub(crate) fn drop_dead(&self, selection: &mut Selection) {
+        self.zone(selection.zone()).into_iter().for_each(|dead| selection.remove(dead));
     }
 }

@@ -113,9 +113,17 @@ impl Reader {
             .map(drop)
     }
 
-    pub(crate) fn live(&mut self, zone: u32) -> Result<Selection> {
-        let dead = self.dead.take().map_or_else(|| self.source.dead(&self.meter), Ok)?;
-        Ok(self.dead.insert(dead).live(zone, self.source.rows()))
+    /// Whether the mask takes no scan of keys.
+    pub(crate) fn is_mask_at_hand(&self) -> bool {
+        self.dead.is_some() || self.source.known_live_rows().is_some()
+    }
+
+    pub(crate) fn drop_dead(&mut self, selection: &mut Selection) -> Result<()> {
+        if !selection.is_empty() {
+            let dead = self.dead.take().map_or_else(|| self.source.dead(&self.meter), Ok)?;
+            self.dead.insert(dead).drop_dead(selection);
+        }
+        Ok(())
     }
 
     pub(crate) fn zone_rows(&self, zone: u32) -> usize {

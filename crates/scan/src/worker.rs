@@ -102,8 +102,7 @@ impl Worker {
                 reader.counters.zones_skipped += 1;
                 continue;
             }
-            let mut selection = reader.live(zone)?;
-            self.filter.keep(reader, &mut selection)?;
+            let mut selection = self.filter.passing(reader, zone)?;
             cut(&mut selection, &mut progress.window);
             if !selection.is_empty() {
                 return Ok(Some((selection, reader)));

@@ -93,6 +93,21 @@ impl Filter {
         self.terms.iter().any(|term| term.predicate.verdict(&|column| reader.zone(column, zone)) == Verdict::None)
     }
 
+    /// The live rows of a zone that pass.
+    pub(crate) fn passing(&mut self, reader: &mut Reader, zone: u32) -> Result<Selection> {
+        let mut selection = Selection::whole(zone, reader.source.rows());
+        // A mask that is yet to be found waits for a row that passes, unless a dead row could make a term fail.
+        let masks_first = reader.is_mask_at_hand() || self.terms.iter().any(|term| term.cost == Predicate::CAN_FAIL);
+        if masks_first {
+            reader.drop_dead(&mut selection)?;
+        }
+        self.keep(reader, &mut selection)?;
+        if !masks_first {
+            reader.drop_dead(&mut selection)?;
+        }
+        Ok(selection)
+    }
+
     pub(crate) fn keep(&mut self, reader: &mut Reader, selection: &mut Selection) -> Result<()> {
         self.zones = self.zones.wrapping_add(1);
         for term in &mut self.terms {

@@ -1,7 +1,7 @@
 //! The keys of a layer, and the means to find them among many rows.
 
 use std::hash::BuildHasher;
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::row::{Row, Rows};
@@ -31,6 +31,8 @@ pub(super) struct KeySet {
     encoded: Rows,
     /// A key whose hash another key has takes the next free number.
     by_hash: HashMap<u64, u32>,
+    /// The rows of the least and the greatest key.
+    ends: OnceLock<Vec<usize>>,
     /// The rows whose key a newer row has too.
     pub(super) superseded: RoaringBitmap,
 }
@@ -38,7 +40,7 @@ pub(super) struct KeySet {
 impl KeySet {
     pub(super) fn new(key: &KeyColumns, values: RecordBatch, newest_first: impl Iterator<Item = u32>) -> Result<Self> {
         let (encoded, by_hash) = (key.encode(values.columns())?, HashMap::with_capacity(values.num_rows()));
-        let mut set = Self { values, encoded, by_hash, superseded: RoaringBitmap::new() };
+        let mut set = Self { values, encoded, by_hash, ends: OnceLock::new(), superseded: RoaringBitmap::new() };
         for row in newest_first {
             let key = set.encoded.row(row as usize);
             match set.free_number(key, hash(key)) {
@@ -47,6 +49,13 @@ impl KeySet {
             }
         }
         Ok(set)
+    }
+
+    fn ends(&self) -> impl Iterator<Item = (Row<'_>, &Self, usize)> {
+        let (rows, key) = (0..self.encoded.num_rows(), |&row: &usize| self.encoded.row(row));
+        let ends =
+            self.ends.get_or_init(|| rows.clone().min_by_key(key).into_iter().chain(rows.max_by_key(key)).collect());
+        ends.iter().map(move |row| (key(row), self, *row))
     }
 
     /// `None` if the key is in the set.
@@ -109,7 +118,7 @@ impl Screen {
 fn range(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Result<Predicate> {
     let column = schema.key[0];
     let order = Order::of_column(&schema.columns[column]).filter(|order| !matches!(order, Order::Float(_)));
-    let rows = || sets.iter().flat_map(|set| set.encoded.iter().enumerate().map(move |(row, key)| (key, set, row)));
+    let rows = || sets.iter().flat_map(|set| set.ends());
     let (Some(order), Some(least), Some(greatest)) =
         (order, rows().min_by_key(|row| row.0), rows().max_by_key(|row| row.0))
     else {

@@ -16,16 +16,22 @@ const MOST_ATTEMPTS: u32 = 200;
 const MOST_WEIGHT: usize = 128 << 20;
 
 /// The last snapshot of each table that has a tier, and apart from it the last that was rebuilt from a pin.
-static RECENT: LazyLock<Cache<(String, usize, bool), Option<Arc<Snapshot>>>> = LazyLock::new(|| Cache::new(1024));
+static RECENT: LazyLock<Cache<Place, Option<Arc<Snapshot>>>> = LazyLock::new(|| Cache::new(1024));
+
+type Place = (String, usize, bool);
+
+fn place(store: &Store, is_pinned: bool) -> Place {
+    (store.root().to_owned(), store.options().fingerprint(), is_pinned)
+}
 
 pub(super) fn recent(store: &Store, is_pinned: bool) -> Option<Arc<Snapshot>> {
-    RECENT.get(&(store.root().to_owned(), store.options().fingerprint(), is_pinned)).flatten()
+    RECENT.get(&place(store, is_pinned)).flatten()
 }
 
 pub(super) fn remember(store: &Store, is_pinned: bool, snapshot: Option<&Arc<Snapshot>>) {
     let layers = snapshot.iter().flat_map(|snapshot| &snapshot.fresh).flat_map(Fresh::layers);
     let bytes = MOST_WEIGHT.min(layers.map(|layer| layer.heap_bytes()).sum::<usize>() + (1 << 20));
-    RECENT.insert((store.root().to_owned(), store.options().fingerprint(), is_pinned), snapshot.cloned(), bytes);
+    RECENT.insert(place(store, is_pinned), snapshot.cloned(), bytes);
 }
 
 /// The tier as a snapshot has it.

@@ -7,7 +7,9 @@ use foldhash::HashSet;
 use pennon_format::Result;
 
 /// The values that one fragment has in each column with narrow codes: its position, its limit, and those values.
-pub(super) struct Dictionaries(Vec<(usize, usize, HashSet<Box<[u8]>>)>);
+pub(super) struct Dictionaries(Vec<(usize, usize, Values)>);
+
+type Values = HashSet<Box<[u8]>>;
 
 impl Dictionaries {
     pub(super) fn of(schema: &Schema) -> Self {

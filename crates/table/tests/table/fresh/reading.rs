@@ -97,6 +97,16 @@ fn masks_that_are_missing_or_damaged_are_found_again() {
 }
 
 #[test]
+fn a_source_in_which_no_row_passes_needs_no_mask() {
+    let (_folder, store) = with_generations();
+    files(&store, "masks").iter().for_each(|path| store.delete(path).unwrap());
+    let snapshot = Snapshot::latest(&elsewhere(&store)).unwrap();
+    assert_eq!(measured(lookup(&snapshot, 0, 7)).0, all([7], 0));
+    let is_masked: Vec<_> = snapshot.sources.iter().map(|source| source.known_live_rows().is_some()).collect();
+    assert_eq!(is_masked, [false, false, false, true, false]);
+}
+
+#[test]
 fn a_filter_never_enters_a_mask() {
     let (_folder, store) = create(2 * ZONE, ZONE_ROWS * 2);
     upsert(&store, all([7, ZONE + 7], 1));
