@@ -6,6 +6,7 @@
 
 mod bind;
 mod context;
+mod delete;
 mod functions;
 mod growth;
 mod limits;

@@ -42,9 +42,23 @@ fn cause(error: &DataFusionError) -> String {
             ParserError::ParserError(text) | ParserError::TokenizerError(text) => format!("syntax error: {text}"),
             other => other.to_string(),
         },
-        DataFusionError::NotImplemented(text) => format!("not supported: {text}"),
+        DataFusionError::NotImplemented(text) => format!("not supported: {}", feature(text)),
         DataFusionError::Internal(text) => text.clone(),
         other => other.message().into_owned(),
+    }
+}
+
+/// DataFusion names some features by a dump of their syntax tree.
+fn feature(text: &str) -> String {
+    let node =
+        |prefix| text.strip_prefix(prefix).and_then(|dump: &str| dump.split(|c: char| !c.is_alphabetic()).next());
+    match (node("Physical plan does not support logical expression "), node("Unsupported ast node in sqltorel: ")) {
+        (Some("ScalarSubquery" | "Exists" | "InSubquery" | "SetComparison"), _) => {
+            "a subquery of this form in this place; write it as a join".to_owned()
+        }
+        (Some("OuterReferenceColumn"), _) => "this use of an outer table's column; write it as a join".to_owned(),
+        (_, Some(kind)) => format!("{kind} expressions"),
+        _ => text.to_owned(),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference, plan_err};
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::functions_nested::expr_fn::make_array;
@@ -10,7 +10,7 @@ use datafusion::logical_expr::planner::{
     ExprPlanner, PlannedRelation, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, RelationPlanner,
     RelationPlannerContext, RelationPlanning, TypePlanner,
 };
-use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, LogicalPlan, LogicalPlanBuilder, cast};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, SetExpr, TableAlias, TableFactor};
 
 use crate::bind::{alias_of, bare_values, spelling};
@@ -27,6 +27,13 @@ impl ExprPlanner for Expressions {
             && let Ok(operands) = Operands::new([&mut expr.left, &mut expr.right], schema)
         {
             operands.in_floating_point();
+        }
+        // The right side is the short one in a long sum, and rules out most.
+        if matches!(expr.op, BinaryOperator::Plus | BinaryOperator::Minus)
+            && expr.right.get_type(schema).is_ok_and(|data_type| data_type.is_temporal())
+        {
+            keep_time_of_day(&mut expr.left, &expr.right, schema);
+            keep_time_of_day(&mut expr.right, &expr.left, schema);
         }
         Ok(PlannerResult::Original(expr))
     }
@@ -65,6 +72,18 @@ impl ExprPlanner for Expressions {
             data_type = field.map_or(&DataType::Null, Field::data_type);
         }
         Ok(PlannerResult::Planned(expr))
+    }
+}
+
+/// A date that moves by what may not be whole days becomes a timestamp. Arrow would drop the hours.
+fn keep_time_of_day(date: &mut Expr, step: &Expr, schema: &DFSchema) {
+    let whole_days =
+        matches!(step, Expr::Literal(ScalarValue::IntervalMonthDayNano(Some(step)), _) if step.nanoseconds == 0);
+    if !whole_days
+        && matches!(step.get_type(schema), Ok(DataType::Interval(_) | DataType::Duration(_)))
+        && matches!(date.get_type(schema), Ok(DataType::Date32 | DataType::Date64))
+    {
+        *date = cast(std::mem::take(date), DataType::Timestamp(TimeUnit::Microsecond, None));
     }
 }
 

@@ -12,6 +12,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::SqlToRel;
 
 use crate::context::Context;
+use crate::delete::AliasedCondition;
 use crate::{bind, functions, growth, message, planners, rules};
 
 /// DataFusion's default features with the dialect's options, rules and functions.
@@ -49,7 +50,11 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
 pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
     let context = Context::load(state, &mut statement).await?;
     bind::bind(&context, &mut statement)?;
-    let plan = SqlToRel::new(&context).statement_to_plan(statement).map_err(shorten)?;
+    let (planner, condition) = (SqlToRel::new(&context), AliasedCondition::take(&mut statement));
+    let mut plan = planner.statement_to_plan(statement).map_err(shorten)?;
+    if let Some(condition) = condition {
+        plan = condition.restore(plan, &planner).map_err(shorten)?;
+    }
     growth::check(&plan)?;
     Ok(plan)
 }

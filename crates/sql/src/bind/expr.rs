@@ -1,9 +1,10 @@
 //! Expressions: column references, window names, subqueries and numbers.
 
 use arrow::datatypes::DECIMAL128_MAX_PRECISION;
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, CastKind, DataType, Expr, Ident, Query, Value, VisitMut, VisitorMut, WindowSpec, WindowType,
+    AccessExpr, BinaryOperator, CastKind, DataType, Expr, Ident, Query, Value, VisitMut, VisitorMut, WindowSpec,
+    WindowType,
 };
 
 use super::Binder;
@@ -51,6 +52,9 @@ impl Binder<'_> {
                     name.value = name.value.to_lowercase();
                 }
             }
+            // DataFusion would take these as exclusive or, and as a search for a regular expression.
+            Expr::BinaryOp { op: BinaryOperator::BitwiseXor, .. } => return not_impl_err!("^; use power(a, b)"),
+            Expr::SimilarTo { .. } => return not_impl_err!("SIMILAR TO; use LIKE, or ~ with a regular expression"),
             Expr::Value(literal) => {
                 if let Value::Number(digits, _) = &mut literal.value
                     && is_double(digits)

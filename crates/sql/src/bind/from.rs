@@ -28,14 +28,27 @@ pub(crate) fn alias_of(factor: &mut TableFactor) -> Option<&mut Option<TableAlia
 impl Binder<'_> {
     /// Adds the relations of a FROM clause to the current scope.
     pub(super) fn tables(&mut self, tables: &mut [TableWithJoins]) -> Result<()> {
+        let has_joins = tables.iter().any(|table| !table.joins.is_empty());
         for table in tables {
             let first = self.scope.relations.len();
+            if has_joins {
+                self.name_subquery(&mut table.relation);
+            }
             self.factor(&mut table.relation)?;
             for join in &mut table.joins {
+                self.name_subquery(&mut join.relation);
                 self.join(join, first)?;
             }
         }
         Ok(())
+    }
+
+    /// Without a name, its columns could not be told from those that they are joined to.
+    fn name_subquery(&self, factor: &mut TableFactor) {
+        if let TableFactor::Derived { alias: alias @ None, .. } = factor {
+            let name = Ident::new(format!("unnamed_subquery_{}", self.scope.relations.len() + 1));
+            *alias = Some(TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+        }
     }
 
     pub(super) fn table(&self, name: &mut ObjectName) -> Result<Relation> {
@@ -125,6 +138,16 @@ impl Binder<'_> {
         let right = self.scope.relations.len();
         self.factor(&mut join.relation)?;
         let keeps_right = matches!(join.join_operator, Right(_) | RightOuter(_) | FullOuter(_));
+        let only_right = matches!(join.join_operator, RightSemi(_) | RightAnti(_));
+        let end = self.scope.relations.len();
+        let tested = match join.join_operator {
+            LeftSemi(_) | LeftAnti(_) => right..end,
+            _ if only_right => first..right,
+            _ => 0..0,
+        };
+        for Relation { name, columns, .. } in &self.scope.relations[tested] {
+            self.scope.hidden.extend(columns.iter().filter_map(|column| Some((name.clone()?, column.clone()))));
+        }
         let (Join(constraint)
         | Inner(constraint)
         | CrossJoin(constraint)
@@ -157,6 +180,9 @@ impl Binder<'_> {
                     keys.extend(spelling(name, left_columns.clone().map(String::as_str))?.map(str::to_owned));
                 }
             }
+        }
+        for table in self.scope.relations[right..].iter().flat_map(|relation| &relation.name).filter(|_| !only_right) {
+            self.scope.hidden.extend(keys.iter().map(|key| (table.clone(), key.clone())));
         }
         for key in keys {
             self.adopt_spelling(&mut join.relation, &key);

@@ -8,6 +8,7 @@ mod from;
 mod query;
 mod scope;
 mod select;
+mod star;
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::parser::{CopyToSource, Statement};

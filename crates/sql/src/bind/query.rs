@@ -2,7 +2,8 @@
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
-    Cte, Expr, OrderBy, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier, TableAlias, TableFactor,
+    Cte, Expr, OrderBy, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier, TableAlias, TableFactor,
+    Value,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -104,7 +105,16 @@ impl Binder<'_> {
     }
 
     fn order_by(&mut self, order_by: &mut Option<OrderBy>, output: &Relation) -> Result<()> {
-        let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = order_by else { return Ok(()) };
+        let Some(OrderBy { kind, .. }) = order_by else { return Ok(()) };
+        let keys = match kind {
+            OrderByKind::Expressions(keys) => keys,
+            OrderByKind::All(options) => {
+                let position = |number: usize| Expr::value(Value::Number(number.to_string(), false));
+                let key = |expr| OrderByExpr { expr, options: *options, with_fill: None };
+                *kind = OrderByKind::Expressions((1..=output.columns.len()).map(position).map(key).collect());
+                return limits::COLUMNS.check(output.columns.len());
+            }
+        };
         self.scope.aliases.clone_from(&output.columns);
         self.scope.exact_alias_wins = true;
         for key in keys {

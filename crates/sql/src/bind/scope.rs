@@ -1,5 +1,6 @@
 //! The names that are visible at a point of a statement, and how a written name finds one.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use arrow::datatypes::Schema;
@@ -62,6 +63,8 @@ impl Relation {
 #[derive(Default)]
 pub(super) struct Scope {
     pub relations: Vec<Relation>,
+    /// The tables' columns that `*` leaves out: the second of a USING pair, and the tested side of a semi or anti join.
+    pub hidden: HashSet<(String, String)>,
     pub aliases: Vec<String>,
     /// Whether an alias spelled exactly beats a column that is not, as it does in HAVING.
     pub exact_alias_wins: bool,

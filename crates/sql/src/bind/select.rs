@@ -48,7 +48,7 @@ impl Binder<'_> {
         within_limits(Relation { name: None, columns, size, depth })
     }
 
-    fn select_list(&mut self, items: &mut [SelectItem]) -> Result<Vec<String>> {
+    fn select_list(&mut self, items: &mut Vec<SelectItem>) -> Result<Vec<String>> {
         let mut taken = Names::default();
         let mut columns = vec![Vec::new(); items.len()];
         // Wildcards go first, since their columns can't be renamed.
@@ -63,6 +63,19 @@ impl Binder<'_> {
         }
         for (item, columns) in items.iter_mut().zip(&mut columns) {
             columns.extend(self.select_item(item, &mut taken)?);
+        }
+        if !self.scope.hidden.is_empty() {
+            let mut written_out = Vec::new();
+            for (item, columns) in items.drain(..).zip(&mut columns) {
+                let SelectItem::Wildcard(options) = &item else {
+                    written_out.push(item);
+                    continue;
+                };
+                let visible = self.scope.visible_columns(options)?;
+                *columns = visible.iter().map(|(name, _)| name.clone()).collect();
+                written_out.extend(visible.into_iter().map(|(_, item)| item));
+            }
+            *items = written_out;
         }
         Ok(columns.concat())
     }

@@ -5,6 +5,7 @@ mod average;
 mod extreme;
 mod floats;
 mod fold;
+mod intervals;
 mod sum;
 mod total;
 
@@ -16,9 +17,10 @@ pub(crate) use arithmetic::checked_arithmetic;
 pub(crate) use extreme::float_extreme;
 pub use floats::CANONICAL;
 pub(crate) use floats::{canonical, round_half_even};
+pub(crate) use intervals::interval_length;
 
 pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    floats::all().into_iter().chain(arithmetic::all())
+    floats::all().into_iter().chain(arithmetic::all()).chain([Arc::clone(&intervals::FUNCTION)])
 }
 
 pub(crate) fn aggregates() -> [Arc<AggregateUDF>; 2] {

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
-use datafusion::common::{DFSchema, Result, ScalarValue};
+use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::functions::math::expr_fn::round;
+use datafusion::functions_nested::expr_fn::array_length;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, cast, lit,
 };
@@ -50,6 +51,11 @@ fn coerce_node(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan
                 Operands::new([left], join.left.schema())?.with(right, join.right.schema())?.unify(options);
             }
         }
+        LogicalPlan::Sort(sort) => {
+            for key in &mut sort.expr {
+                Operands::new([&mut key.expr], &schema)?.by_length();
+            }
+        }
         LogicalPlan::Union(union) => unify_inputs(union, options)?,
         _ => {}
     }
@@ -59,6 +65,10 @@ fn coerce_node(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan
 /// Casts the operands of an expression whose own operands have been coerced.
 fn prepare(expr: &mut Expr, schema: &DFSchema, options: &ConfigOptions) -> Result<()> {
     Operands::new(compared_operands(expr), schema)?.unify(options);
+    // A function returns one of its operands, so they must stay as they are.
+    if !matches!(expr, Expr::ScalarFunction(_)) {
+        Operands::new(compared_operands(expr), schema)?.by_length();
+    }
     if let Some((value, subquery)) = subquery_comparison(expr) {
         let mut outputs = columns(subquery);
         Operands::new(&mut outputs, subquery.schema())?.with(value, schema)?.unify(options);
@@ -77,6 +87,21 @@ fn prepare(expr: &mut Expr, schema: &DFSchema, options: &ConfigOptions) -> Resul
         }
         Expr::ScalarFunction(call) => match call.func.name() {
             "power" | "log" => Operands::new(&mut call.args, schema)?.in_floating_point(),
+            "array_sort" => {
+                let defaults = ["ASC", "NULLS LAST"].into_iter().skip(call.args.len().saturating_sub(1));
+                call.args.extend(defaults.map(lit));
+            }
+            // DataFusion would count the characters of the list as text.
+            "character_length" if call.args.len() == 1 && call.args[0].get_type(schema)?.is_list() => {
+                *expr = cast(array_length(call.args.remove(0)), DataType::Int32);
+            }
+            "to_char" => {
+                if let [_, Expr::Literal(format, _)] = &call.args[..]
+                    && format.try_as_str().flatten().is_some_and(|format| !format.contains('%'))
+                {
+                    return plan_err!("to_char takes a strftime pattern such as '%Y-%m-%d', not '{format}'");
+                }
+            }
             "nvl2" => Operands::new(call.args.iter_mut().skip(1), schema)?.unify(options),
             name if matches!(name, "coalesce" | "nvl" | "make_array") || name.starts_with("array_") => {
                 Operands::new(&mut call.args, schema)?.unify(options);

@@ -1,5 +1,6 @@
 //! Rewrites of the logical plan that correct DataFusion's answers.
 
+mod changes;
 mod coercion;
 mod comparisons;
 mod floats;

@@ -6,6 +6,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
 use super::update;
+use crate::functions::interval_length;
 
 /// Expressions that are compared or combined, with their types.
 #[derive(Default)]
@@ -56,6 +57,16 @@ impl<'a> Operands<'a> {
     pub fn in_floating_point(mut self) {
         if self.types().all(|data_type| data_type.is_numeric() || data_type.is_null()) {
             self.convert(DataType::is_decimal, &self.float_type().unwrap_or(DataType::Float64));
+        }
+    }
+
+    /// Replaces intervals, and the durations that they meet, by their lengths.
+    pub fn by_length(self) {
+        let is_interval = |data_type: &DataType| matches!(data_type, DataType::Interval(_));
+        let fits =
+            |t: &DataType| is_interval(t) || t.is_string() || matches!(t, DataType::Duration(_) | DataType::Null);
+        if self.types().any(is_interval) && self.types().all(fits) {
+            self.0.into_iter().for_each(|(expr, _)| update(expr, interval_length));
         }
     }
 

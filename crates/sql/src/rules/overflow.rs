@@ -34,6 +34,7 @@ pub fn checked(expr: Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>> {
 
 /// Readies an optimized plan to run: its arithmetic, but for that in its scans' filters, fails on overflow.
 pub fn checked_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
+    let plan = plan.transform_down(super::changes::guard)?.data;
     let plan = plan.transform_up_with_subqueries(super::sort_keys::compute_first)?.data;
     let rewritten = plan.transform_up_with_subqueries(|node| match node {
         LogicalPlan::TableScan(_) => Ok(Transformed::no(node)),

@@ -64,6 +64,8 @@ impl Dialect for Grammar {
         supports_limit_comma,
         supports_named_fn_args_with_assignment_operator,
         supports_nested_comments,
+        supports_numeric_literal_underscores,
+        supports_order_by_all,
         supports_parens_around_table_factor,
         supports_projection_trailing_commas,
         supports_select_wildcard_except,

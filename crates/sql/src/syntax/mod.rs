@@ -25,10 +25,16 @@ pub fn parse(sql: &str) -> Result<Statement> {
     let token_count = script::count_tokens(sql);
     limits::TOKENS.check(token_count)?;
 
+    let sql = &script::with_line_feeds(sql);
     let grammar = Grammar::for_tokens(token_count);
     let mut tokens = Tokenizer::new(&grammar, sql).tokenize_with_location().map_err(ParserError::from)?;
     tokens::check(&tokens)?;
     name_copy_options(&mut tokens);
+    for token in &mut tokens {
+        if let Token::Number(digits, _) = &mut token.token {
+            digits.retain(|c| c != '_');
+        }
+    }
 
     // A level of nesting takes the parser up to three calls: a table, its query and an expression.
     let mut parser =

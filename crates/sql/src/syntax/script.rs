@@ -1,5 +1,6 @@
 //! Finds where statements end, in one pass and without keeping tokens.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use datafusion::common::Result;
@@ -34,6 +35,15 @@ pub(super) fn without_byte_order_mark(sql: &str) -> &str {
     sql.strip_prefix('\u{feff}').unwrap_or(sql)
 }
 
+/// Turns each lone CR outside strings into LF, the only line end at which the tokenizer ends a comment.
+pub(super) fn with_line_feeds(sql: &str) -> Cow<'_, str> {
+    if !sql.contains('\r') {
+        return sql.into();
+    }
+    let is_lone_return = |span: &Range<usize>| &sql[span.clone()] == "\r" && !sql[span.end..].starts_with('\n');
+    lexemes(sql).map(|(_, span)| if is_lone_return(&span) { "\n" } else { &sql[span] }).collect()
+}
+
 /// About how many tokens the parser would allocate for the text.
 pub(super) fn count_tokens(sql: &str) -> usize {
     lexemes(sql).count()
@@ -62,7 +72,7 @@ fn first_lexeme(text: &str) -> Option<(Kind, Option<usize>)> {
     let first = text.chars().next()?;
     Some(match text.as_bytes() {
         [b';', ..] => (Kind::Semicolon, Some(1)),
-        [b'-', b'-', ..] => (Kind::Blank, text.find('\n')),
+        [b'-', b'-', ..] => (Kind::Blank, text.find(['\n', '\r'])),
         [b'/', b'*', ..] => block_comment(text.as_bytes()).map_or((Kind::Code, None), |end| (Kind::Blank, Some(end))),
         // A doubled quote reads as two strings side by side, which ends in the same place.
         [b'\'' | b'"' | b'`', ..] => (Kind::Code, text[1..].find(first).map(|inner| inner + 2)),
