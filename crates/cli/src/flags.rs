@@ -83,6 +83,9 @@ pub struct Input {
     /// Rows to skip at the top of a CSV file
     #[arg(long, value_name = "N")]
     skip_rows: Option<usize>,
+    /// Lines to skip at the end of a CSV file, not counting empty ones
+    #[arg(long, value_name = "N")]
+    skip_footer: Option<usize>,
     /// The first CSV row names the columns
     #[arg(long, conflicts_with = "no_header")]
     header: bool,
@@ -109,6 +112,7 @@ impl Input {
         options = apply(options, self.delimiter, ReadOptions::delimiter);
         options = apply(options, self.encoding.as_deref(), ReadOptions::encoding);
         options = apply(options, self.skip_rows, ReadOptions::skip_rows);
+        options = apply(options, self.skip_footer, ReadOptions::skip_footer);
         options = apply(options, (self.header || self.no_header).then_some(self.header), ReadOptions::header);
         options = apply(options, self.date_format.as_deref(), ReadOptions::date_format);
         options = apply(options, self.decimal_separator, ReadOptions::decimal_separator);

@@ -62,6 +62,7 @@ pub struct ReadOptions {
     pub(crate) delimiter: Option<u8>,
     pub(crate) encoding: Option<String>,
     pub(crate) skip_rows: Option<usize>,
+    pub(crate) skip_footer: Option<usize>,
     pub(crate) header: Option<bool>,
     pub(crate) date_format: Option<String>,
     pub(crate) decimal_separator: Option<char>,
@@ -99,6 +100,14 @@ impl ReadOptions {
     /// How many lines, empty ones included, stand above the table in a CSV file.
     pub fn skip_rows(mut self, lines: usize) -> Self {
         self.skip_rows = Some(lines);
+        self
+    }
+
+    /// How many lines, not counting empty ones, stand below the table in a CSV file.
+    ///
+    /// With 0, last rows that look like totals or notes are read as data.
+    pub fn skip_footer(mut self, lines: usize) -> Self {
+        self.skip_footer = Some(lines);
         self
     }
 

@@ -217,8 +217,9 @@ const AMBIGUOUS_NUMBER: &str = "could have a decimal mark or a thousands separat
 const AMBIGUOUS_DATE: &str = "could have the day or the month first; \
                               give --date-format '%d/%m/%Y' or --date-format '%m/%d/%Y'";
 
-/// Requires seconds, since 12:30 could as well be a score or minutes and seconds.
+/// Requires seconds, AM or PM, since 12:30 could as well be a score or minutes and seconds.
 fn is_time(text: &str) -> bool {
     let exact = |time: chrono::NaiveTime| chrono::Timelike::nanosecond(&time).is_multiple_of(1000);
-    clock(text).is_some_and(|(time, rest)| rest.is_empty() && exact(time)) && text.matches(':').count() == 2
+    clock(text).is_some_and(|(time, rest)| rest.is_empty() && exact(time))
+        && (text.matches(':').count() == 2 || text.ends_with(['m', 'M']))
 }

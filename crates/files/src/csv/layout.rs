@@ -21,9 +21,19 @@ pub(super) struct Layout {
     pub names: Vec<String>,
     /// The rows of data start on this line or after it.
     pub first_line: u64,
+    /// Whether the first row of data starts with a number, date or boolean.
+    pub starts_with_value: bool,
+    /// The header as it is written, if no row of data could be the same.
+    header: Option<Vec<String>>,
 }
 
 impl Layout {
+    /// Files that were joined end to end repeat their header, perhaps after a byte-order mark.
+    pub fn is_header_again(&self, record: &Record) -> bool {
+        let cells = record.cells().map(|cell| cell.unwrap_or_default().trim_matches(['\u{feff}', '"', ' ']));
+        self.header.as_ref().is_some_and(|header| cells.eq(header.iter().map(String::as_str)))
+    }
+
     /// Consumes nothing that belongs to the table.
     pub fn detect(text: &mut Text, settings: &Settings) -> Result<Self> {
         let options = &settings.options;
@@ -55,7 +65,7 @@ impl Layout {
         let rows = sample_rows(sample, delimiter, ended);
         let start = if options.skip_rows.is_some() { 0 } else { table_start(&rows) };
         let Some((first, below)) = rows[start..].split_first() else {
-            return Ok(Self { delimiter, names: Vec::new(), first_line: line });
+            return Ok(Self { delimiter, names: Vec::new(), first_line: line, starts_with_value: false, header: None });
         };
         let header = options.header.or_else(|| is_header(first, below, settings)).ok_or_else(|| {
             let problem = "can't tell whether this row holds column names or data; \
@@ -63,11 +73,18 @@ impl Layout {
             Error::at_line(&name, line + first.line, problem)
         })?;
         let names = if header { header_names(first, below, settings) } else { made_up_names(first, settings) };
-        Ok(Self { delimiter, names, first_line: line + first.line + u64::from(header) })
+        let data = if header { below.first() } else { Some(first) };
+        Ok(Self {
+            delimiter,
+            names,
+            first_line: line + first.line + u64::from(header),
+            starts_with_value: data.is_some_and(|row| is_value(&row.cells[0])),
+            header: (header && first.cells.len() > 1 && names_values(first, below)).then(|| first.cells.clone()),
+        })
     }
 }
 
-fn line_length(text: &str, ended: bool) -> Option<usize> {
+pub(super) fn line_length(text: &str, ended: bool) -> Option<usize> {
     text.find(['\n', '\r']).map(|at| at + 1).or(ended.then_some(text.len()))
 }
 
@@ -94,7 +111,7 @@ impl Row {
 }
 
 /// Whether a cell is a number, date or boolean, as a column's name seldom is.
-fn is_value(cell: &str) -> bool {
+pub(super) fn is_value(cell: &str) -> bool {
     let is_number = [Mark::Point, Mark::Comma].iter().any(|mark| Number::parse(cell, *mark).is_some());
     is_number || is_date(cell) || parse_bool(cell).is_some()
 }
@@ -163,7 +180,6 @@ fn table_start(rows: &[Row]) -> usize {
     let is_full = |row: &Row| row.cells.len() > 1 && used.iter().all(|&column| row.has(column));
     let start = rows.iter().position(is_full).unwrap_or(0);
     let (notes, first, below) = (&rows[..start], &rows[start], &rows[start + 1..]);
-    let names_values = !first.has_value() && below.iter().any(Row::has_value);
     let is_title = |row: &Row| {
         let is_phrase = row.cells.iter().any(|cell| cell.contains(' '));
         row.filled() == 1 && (first.after_gap || is_phrase || (width > 2 && !first.has_value()))
@@ -171,7 +187,17 @@ fn table_start(rows: &[Row]) -> usize {
     let is_remark = |row: &Row| row.cells[0].starts_with('#');
     let set_apart = first.after_gap && !first.has_value();
     let only_titles = notes.iter().all(|row| is_title(row) || is_remark(row));
-    if names_values || set_apart || only_titles { start } else { 0 }
+    if names_values(first, below) || set_apart || only_titles { start } else { 0 }
+}
+
+/// Whether the row is all words, and one of them stands above a column that is mostly values.
+fn names_values(row: &Row, below: &[Row]) -> bool {
+    let is_mostly_values = |column: usize| {
+        let cells = below.iter().filter_map(|row| row.cells.get(column));
+        let cells = cells.filter(|cell| !cell.is_empty() && !is_missing(cell));
+        cells.clone().filter(|cell| is_value(cell)).count() * 2 > cells.count()
+    };
+    !row.has_value() && (0..row.cells.len()).filter(|&i| row.has(i) && !is_missing(&row.cells[i])).any(is_mostly_values)
 }
 
 /// `None` for a row such as `country,2023,2024` above rows of a word and two numbers.

@@ -63,7 +63,10 @@ impl Record {
             // Text follows the closing quote, as in `"Hello," she said`: the quotes are content.
         }
         let end = bytes.iter().position(is_end).unwrap_or(bytes.len());
-        self.text.push_str(text[start..end].trim_ascii_end());
+        let field = text[start..end].trim_ascii_end();
+        // Exports write ="007" to keep Excel from dropping the zeros.
+        let formula = field.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
+        self.text.push_str(formula.filter(|content| !content.contains('"')).unwrap_or(field));
         self.ends.push((self.text.len(), false));
         Ok(Some(end))
     }

@@ -3,7 +3,7 @@
 use std::io::{self, Read};
 
 use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE};
+use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
 use super::MAX_RECORD_BYTES;
 use crate::error::{Error, Result};
@@ -139,6 +139,11 @@ impl Text {
         }
         self.buffer.drain(..std::mem::take(&mut self.position));
         let block = self.feed.block().map_err(|error| Error::io(&self.name, error))?;
+        if self.state == State::Fresh
+            && let Some(problem) = not_text(&block)
+        {
+            return Err(Error::in_file(&self.name, problem));
+        }
         if self.decoder.is_none() {
             self.decoder = detect(&block, self.state == State::Fresh).map(Encoding::new_decoder);
         }
@@ -164,6 +169,25 @@ pub(crate) fn line_ends(text: &str) -> u64 {
     (feeds + returns.count()) as u64
 }
 
+/// What to do with a file that starts like another format, any of which would decode as some legacy encoding.
+fn not_text(start: &[u8]) -> Option<&'static str> {
+    Some(match start {
+        [0x1f, 0x8b, ..]
+        | [0x28, 0xb5, 0x2f, 0xfd, ..]
+        | [0xfd, b'7', b'z', b'X', b'Z', ..]
+        | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => "it is compressed; unpack it first",
+        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
+            "it is a workbook or an archive; save or unpack it as CSV"
+        }
+        [b'P', b'A', b'R', b'1', 0x15, ..] => "it is Parquet; give --input-format parquet",
+        [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
+            "it is Arrow; give --input-format arrow"
+        }
+        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "it is UTF-32; save it as UTF-8",
+        _ => return None,
+    })
+}
+
 /// The encoding, unless the block is plain ASCII. A byte-order mark overrules it in the decoder.
 fn detect(block: &[u8], at_start: bool) -> Option<&'static Encoding> {
     match block {
@@ -180,6 +204,12 @@ fn detect(block: &[u8], at_start: bool) -> Option<&'static Encoding> {
     }
     if good > bad {
         return Some(UTF_8);
+    }
+    // The detector goes by words. With none to go by, it takes the sign in £5 for a Polish letter.
+    let is_letter = |byte: u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
+    let in_word = |pair: &[u8]| !pair.is_ascii() && pair.iter().copied().all(is_letter);
+    if block.last().is_some_and(u8::is_ascii) && !block.windows(2).any(in_word) {
+        return Some(WINDOWS_1252);
     }
     let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
     detector.feed(block, false);

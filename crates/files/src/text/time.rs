@@ -92,7 +92,10 @@ fn date(text: &str, order: Option<Order>) -> Option<(NaiveDate, &str)> {
     let separator = rest.chars().next().filter(|c| "-/. ".contains(*c))?;
     let (second, rest) = word(&rest[1..]);
     let (third, rest) = word(rest.strip_prefix(", ").or_else(|| rest.strip_prefix(separator))?);
-    let named = |word: &str| Some(word.parse::<Month>().ok()?.number_from_month());
+    let named = |word: &str| {
+        let month = word.parse().ok().or(word.eq_ignore_ascii_case("sept").then_some(Month::September))?;
+        Some(month.number_from_month())
+    };
     let (year, month, day) = if let Some(month) = named(first) {
         (third, month, second)
     } else if let Some(month) = named(second) {
@@ -152,6 +155,8 @@ fn offset(zone: &str) -> Option<FixedOffset> {
 pub(crate) struct Span {
     has_time: bool,
     has_nanoseconds: bool,
+    /// Some year is outside those that a count of nanoseconds holds.
+    is_distant: bool,
     zoned: bool,
     local: bool,
 }
@@ -160,6 +165,7 @@ impl Span {
     pub fn add(&mut self, moment: &Moment) {
         self.has_time |= moment.time.is_some();
         self.has_nanoseconds |= moment.time.is_some_and(|time| time.nanosecond() % 1000 != 0);
+        self.is_distant |= !(1678..=2261).contains(&moment.date.year());
         self.zoned |= moment.offset.is_some();
         self.local |= moment.offset.is_none();
     }
@@ -170,6 +176,7 @@ impl Span {
             (false, ..) => DataType::Date32,
             // Nothing says which zone the local times are in.
             (true, true, true) => DataType::Utf8,
+            _ if self.has_nanoseconds && self.is_distant => DataType::Utf8,
             (true, zoned, _) => DataType::Timestamp(unit, zoned.then(|| "UTC".into())),
         }
     }

@@ -39,6 +39,8 @@ fn untidy_files_read_like_the_clean_one() {
         format!("Prices\n{CLEAN}"),
         format!("\nPrice list,,,\nExported,2024-03-01,,\n,,,\n{CLEAN}"),
         format!("# made by hand, mostly\n{CLEAN}"),
+        format!("{CLEAN}\u{1a}"),
+        CLEAN.replace("\n2,", "\n\u{feff}id,name,price,day\n2,"),
     ];
     for text in texts {
         assert_eq!(show(read(&text, &csv())), clean, "{text}");
@@ -76,7 +78,9 @@ fn types_follow_from_every_cell() {
         (&["1/31/2024 12:05 AM", "2024-02-01"], "Timestamp(µs): 2024-01-31T00:05:00|2024-02-01T00:00:00"),
         (&["2024-01-31T13:00:00.5+02:00"], "Timestamp(µs, \"UTC\"): 2024-01-31T11:00:00.500Z"),
         (&["2024-01-31 13:00:00.000000001"], "Timestamp(ns): 2024-01-31T13:00:00.000000001"),
-        (&["13:05:09"], "Time64(µs): 13:05:09"),
+        (&["9999-12-31 23:59:59.9999999"], "Utf8: 9999-12-31 23:59:59.9999999"),
+        (&["5 Sept 2024"], "Date32: 2024-09-05"),
+        (&["13:05:09", "1:05 PM"], "Time64(µs): 13:05:09|13:05:00"),
     ];
     for (cells, expected) in cases {
         assert_eq!(column(cells), *expected);
@@ -115,12 +119,55 @@ fn small_and_odd_tables() {
         ("day\n2024/01/31\n", &["day Date32: 2024-01-31"]),
         ("1,Ann\n2,Bo\n", &["column1 Int64: 1|2", "column2 Utf8: Ann|Bo"]),
         ("1,2024-01-31,x\n", &["column1 Int64: 1", "column2 Date32: 2024-01-31", "column3 Utf8: x"]),
+        (
+            "a,,c\nAnn,x,Oslo\nBo,y,Rome\nCy,3,Bern\n",
+            &["a Utf8: Ann|Bo|Cy", "column2 Utf8: x|y|3", "c Utf8: Oslo|Rome|Bern"],
+        ),
+        ("a,b\nx,y\na,b\n", &["a Utf8: x|a", "b Utf8: y|b"]),
+        ("id,zip\n1,=\"00123\"\n", &["id Int64: 1", "zip Utf8: 00123"]),
         (",a,a\n0,x,y\n", &["column1 Int64: 0", "a Utf8: x", "a_2 Utf8: y"]),
         ("a,b\n\"x\"\"\ny\",5\" disk\n\"\",\n", &["a Utf8: x\"\ny|", "b Utf8: 5\" disk|NULL"]),
     ];
     for (text, expected) in cases {
         assert_eq!(show(read(text, &csv())), *expected, "{text}");
     }
+}
+
+#[test]
+fn a_footer_is_neither_read_nor_dropped_unasked() {
+    let clean = show(read(CLEAN, &csv()));
+    let footers = [
+        ("Total,,1234.75,\n", 1, "--skip-footer 1"),
+        ("Source: the shop,,,\n", 1, "--skip-footer 1"),
+        (",,,\n,TOTAL:,1234.75,\n\nPage 1 of 1,,,\n,,,\n", 2, "--skip-footer 2"),
+        ("\n(2 rows)", 1, "--skip-footer"),
+    ];
+    for (footer, lines, advice) in footers {
+        for end in ["\n", "\r\n", "\r"] {
+            let text = format!("{CLEAN}{footer}").replace('\n', end);
+            assert_fails(read(&text, &csv()), &[advice]);
+            assert_eq!(show(read(&text, &csv().skip_footer(lines))), clean, "{text}");
+        }
+    }
+    let firms = "firm,n\nBP,1\nEni,2\nTotal,3\n";
+    assert_eq!(show(read(firms, &csv().skip_footer(0)))[0], "firm Utf8: BP|Eni|Total");
+    assert_eq!(show(read(format!("{firms}Shell plc,4\nA B,\n"), &csv()))[1], "n Int64: 1|2|3|4|NULL");
+}
+
+#[test]
+fn other_formats_do_not_pass_as_text() {
+    assert_fails(read(b"\x1f\x8b\x08\0a,b\n", &csv()), &["compressed"]);
+    assert_fails(read(b"PK\x03\x04\x14\0", &csv()), &["workbook"]);
+    assert_fails(read(b"\xff\xfe\0\0a\0\0\0", &json()), &["UTF-32"]);
+    for format in [pennon_files::FileFormat::Parquet, pennon_files::FileFormat::Arrow] {
+        let bytes = write(format, &read(CLEAN, &csv()).unwrap());
+        assert_fails(read(bytes, &csv()), &[&format!("--input-format {format}")]);
+    }
+}
+
+#[test]
+fn signs_alone_are_western() {
+    assert_eq!(show(read(b"id,price\n1,\xa35\n2,\xa37\n", &csv()))[1], "price Utf8: £5|£7");
 }
 
 #[test]

@@ -1,0 +1,73 @@
+//! Totals and notes below a table. They may be data too, so only the user can have them skipped.
+
+use std::collections::VecDeque;
+
+use super::layout::{is_value, line_length};
+use super::record::Record;
+use crate::error::{Error, Result};
+use crate::text::Text;
+
+const TOTALS: [&str; 8] = ["total", "totals", "grand total", "totale", "totaal", "summe", "gesamt", "合計"];
+
+/// The line on which the last `lines` lines that hold anything begin.
+pub(super) fn first_line(mut text: Text, lines: usize) -> Result<u64> {
+    let mut last = VecDeque::new();
+    loop {
+        let (line, mut is_empty) = (text.line(), true);
+        let found = text.next(true, |ahead, ended| {
+            let length = line_length(ahead, ended);
+            is_empty = ahead[..length.unwrap_or(0)].chars().all(|c| c.is_whitespace() || ",;|\"\u{1a}".contains(c));
+            Ok(length)
+        })?;
+        if !found {
+            return Ok(last.front().copied().unwrap_or(line));
+        } else if !is_empty {
+            last.push_back(line);
+            last.drain(..last.len().saturating_sub(lines));
+        }
+    }
+}
+
+/// Follows the rows, to tell whether the last ones look like a footer.
+#[derive(Default)]
+pub(super) struct Footer {
+    rows: u64,
+    after_gap: bool,
+    /// The first line and the number of the latest rows that all look like one.
+    suspects: Option<(u64, usize)>,
+}
+
+impl Footer {
+    pub fn add_gap(&mut self) {
+        self.after_gap = true;
+    }
+
+    /// `below_values` says that the table's first column holds numbers or dates.
+    pub fn add(&mut self, line: u64, row: &Record, below_values: bool) {
+        let mut filled = row.cells().flatten().filter(|cell| !cell.is_empty());
+        let label = filled.next().unwrap_or_default();
+        let is_suspect = match filled.next() {
+            None => {
+                let under_values = below_values && row.cells().next().flatten() == Some(label);
+                let set_apart = self.after_gap || self.suspects.is_some() || under_values;
+                self.rows > 0 && row.len() > 1 && set_apart && label.contains(' ') && !is_value(label)
+            }
+            Some(amount) => {
+                let is_total = TOTALS.iter().any(|word| label.trim_end_matches(':').eq_ignore_ascii_case(word));
+                self.rows > 1 && is_total && is_value(amount)
+            }
+        };
+        let (first, count) = self.suspects.unwrap_or((line, 0));
+        *self = Self { rows: self.rows + 1, after_gap: false, suspects: is_suspect.then_some((first, count + 1)) };
+    }
+
+    /// To be called after the last row.
+    pub fn check(&self, name: &str) -> Result<()> {
+        let Some((line, count)) = self.suspects else { return Ok(()) };
+        let problem = format!(
+            "the file seems to end with a total or a note; \
+             give --skip-footer {count} to leave it out, or --skip-footer 0 to read it as data"
+        );
+        Err(Error::at_line(name, line, problem))
+    }
+}
