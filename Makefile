@@ -2,6 +2,7 @@
 
 PYTHON ?= python3
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
+MINIO := $(CURDIR)/.venv/minio/bin/minio
 
 .PHONY: build duckdb test lint bench
 
@@ -13,12 +14,12 @@ duckdb:
 	cargo build --release --locked --lib -p pennon-duckdb -p pennon-cli
 	crates/duckdb/package.sh "$(TARGET)/release/libpennon_duckdb.so" dist/pennon.duckdb_extension
 
-test: .venv/tests/ready .venv/lance14/ready
+test: .venv/tests/ready .venv/lance14/ready $(MINIO)
 	cargo test --workspace --locked
 	cargo build --workspace --all-targets --locked
 	crates/duckdb/package.sh "$(TARGET)/debug/libpennon_duckdb.so" "$(TARGET)/debug/pennon.duckdb_extension"
 	PENNON="$(TARGET)/debug/pennon" LANCE14_PYTHON="$(CURDIR)/.venv/lance14/bin/python" \
-		PENNON_DUCKDB="$(TARGET)/debug/pennon.duckdb_extension" \
+		PENNON_DUCKDB="$(TARGET)/debug/pennon.duckdb_extension" MINIO="$$(command -v "$(MINIO)")" \
 		.venv/tests/bin/python -m pytest tests $(PYTEST_FLAGS)
 
 lint: .venv/tests/ready
@@ -28,9 +29,12 @@ lint: .venv/tests/ready
 	.venv/tests/bin/ruff format --check .
 	.venv/tests/bin/python -m mypy
 
-bench: build duckdb .venv/bench/ready .venv/official/ready
+bench: build duckdb .venv/bench/ready .venv/official/ready $(MINIO)
 	.venv/bench/bin/python -m bench --pennon "$(TARGET)/release/pennon" \
-		--official-python .venv/official/bin/python $(BENCH_FLAGS)
+		--official-python .venv/official/bin/python --minio "$(MINIO)" $(BENCH_FLAGS)
+
+$(MINIO):
+	bench/s3/install.sh "$(CURDIR)/.venv/minio"
 
 # Each virtual environment is made anew when one of its requirement files changes.
 .venv/tests/ready: tests/requirements.txt bench/requirements.txt

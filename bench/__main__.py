@@ -16,7 +16,16 @@ from bench.config import PEERS, ROOT, BenchError, Config
 from bench.inputs.tiers import TIERS
 from bench.peers import client
 from bench.report import Report
-from bench.workloads import extension, fresh, importing, merge, reads, scans, tpch
+from bench.workloads import (
+    extension,
+    fresh,
+    importing,
+    merge,
+    reads,
+    remote,
+    scans,
+    tpch,
+)
 
 WORKLOADS = {
     "scans": scans,
@@ -26,6 +35,7 @@ WORKLOADS = {
     "fresh": fresh,
     "tpch": tpch,
     "extension": extension,
+    "s3": remote,
 }
 
 
@@ -84,6 +94,12 @@ def parse_arguments() -> argparse.Namespace:
         "--official-python",
         type=absolute,
         help="a Python that has requirements-official.txt installed",
+    )
+    add(
+        "--minio",
+        type=absolute,
+        default=ROOT / ".venv" / "minio" / "bin" / "minio",
+        help="the S3 server (default: the one that `make bench` installs)",
     )
     add("--prepare", action="store_true", help="generate the inputs and stop")
     arguments = parser.parse_args()

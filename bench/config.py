@@ -30,6 +30,7 @@ class Config:
     pennon: Path
     extension: Path
     official_python: Path | None
+    minio: Path
 
     def wants(self, query: str) -> bool:
         return not self.queries or query in self.queries

@@ -13,6 +13,7 @@ from bench.config import BenchError, Config
 from bench.queries import Query
 
 Stats = dict[str, float]
+Tables = Mapping[str, Path | str]
 
 
 def derived_folder(dataset: Path) -> Path:
@@ -37,6 +38,7 @@ def stats_of(done: process.Finished, statements: int) -> list[Stats]:
 class Pennon:
     binary: Path
     threads: int
+    flags: Sequence[str] = ()
 
     @staticmethod
     def of(config: Config) -> "Pennon":
@@ -45,7 +47,8 @@ class Pennon:
     def run(
         self, command: str, *arguments: str | Path, memory: bool = False
     ) -> process.Finished:
-        line = (self.binary, command, "--threads", str(self.threads), *arguments)
+        flags = ("--threads", str(self.threads), *self.flags)
+        line = (self.binary, command, *flags, *arguments)
         return process.run(line, self.threads, memory)
 
     def write(self, command: str, *arguments: str | Path) -> Stats:
@@ -53,7 +56,7 @@ class Pennon:
 
     def sql(
         self,
-        tables: Mapping[str, Path],
+        tables: Tables,
         statements: Sequence[str],
         output: str = "csv",
         memory: bool = False,
@@ -64,24 +67,24 @@ class Pennon:
             "sql", "--stats", "--format", output, *names, text, memory=memory
         )
 
-    def answer(self, tables: Mapping[str, Path], sql: str) -> tuple[pa.Table, Stats]:
+    def answer(self, tables: Tables, sql: str) -> tuple[pa.Table, Stats]:
         """The result and the counters of one statement in a fresh process."""
         done = self.sql(tables, [sql], "arrow")
         return pa.ipc.open_stream(done.stdout).read_all(), stats_of(done, 1)[0]
 
-    def checked(self, tables: Mapping[str, Path], query: Query) -> Stats:
+    def checked(self, tables: Tables, query: Query) -> Stats:
         answer, stats = self.answer(tables, query.sql)
         query.check(f"{query.name} by Pennon", answer)
         return stats
 
-    def warm(self, tables: Mapping[str, Path], query: Query) -> float:
+    def warm(self, tables: Tables, query: Query) -> float:
         def series(runs: int) -> list[float]:
             done = self.sql(tables, [query.sql] * (1 + runs))
             return [stats["seconds"] for stats in stats_of(done, 1 + runs)[1:]]
 
         return timing.settle(self.checked(tables, query)["seconds"], series)
 
-    def fresh(self, tables: Mapping[str, Path], query: Query) -> float:
+    def fresh(self, tables: Tables, query: Query) -> float:
         """Wall time of a process that runs the query once, start-up included."""
         self.checked(tables, query)
         return timing.measure(lambda: self.sql(tables, [query.sql]).seconds)

@@ -1,13 +1,17 @@
 import os
 from collections.abc import Iterator
 from pathlib import Path
+from uuid import uuid4
 
 import duckdb
 import lance
 import pytest
+from moto.server import ThreadedMotoServer
 
 pytest.register_assert_rewrite("support")
 
+from bench.s3.proxy import Proxy, proxy  # noqa: E402
+from bench.s3.server import Endpoint, minio  # noqa: E402
 from support.cli import Pennon  # noqa: E402
 from support.duck import Duck, Shell  # noqa: E402
 from support.oracle import Oracle  # noqa: E402
@@ -19,6 +23,10 @@ def program(variable: str, config: pytest.Config) -> Path:
     if not path.is_file():
         pytest.fail(f"{variable} must name a program: see tests/README.md", False)
     return path
+
+
+def pytest_report_header() -> str:
+    return f"S3 server: {os.environ.get('MINIO') or 'moto, since MINIO is not set'}"
 
 
 @pytest.fixture(autouse=True)
@@ -81,3 +89,33 @@ def pylance(request: pytest.FixtureRequest) -> Pylance:
 @pytest.fixture
 def peers(pylance14: Pylance, pylance15: Pylance) -> list[Pylance]:
     return [pylance14, pylance15]
+
+
+@pytest.fixture(scope="session")
+def s3_server(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Endpoint]:
+    if os.environ.get("MINIO"):
+        folder = tmp_path_factory.mktemp("minio")
+        with minio(program("MINIO", pytestconfig), folder) as endpoint:
+            yield endpoint
+    else:
+        imitation = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
+        imitation.start()
+        yield Endpoint(imitation.get_host_and_port()[1])
+        imitation.stop()
+
+
+@pytest.fixture
+def front(s3_server: Endpoint) -> Iterator[Proxy]:
+    """A proxy in front of the S3 server."""
+    with proxy(s3_server) as started:
+        yield started
+
+
+@pytest.fixture
+def url(s3_server: Endpoint) -> str:
+    """A place for a dataset, in a new bucket."""
+    bucket = uuid4().hex
+    s3_server.files().create_dir(bucket)
+    return f"s3://{bucket}/t.lance"

@@ -1,12 +1,8 @@
 """The extension on a local S3 server."""
 
-from urllib.request import Request, urlopen
-from uuid import uuid4
-
 import duckdb
 import lance
 import pytest
-from moto.server import ThreadedMotoServer
 
 from support.oracle import assert_identical
 from support.tables import events
@@ -14,25 +10,9 @@ from support.tables import events
 ROWS = events(range(10_000))
 
 
-@pytest.fixture(scope="module")
-def settings():
-    server = ThreadedMotoServer("127.0.0.1", port=0, verbose=False)
-    server.start()
-    yield {
-        "aws_endpoint": "http://{}:{}".format(*server.get_host_and_port()),
-        "aws_region": "us-east-1",
-        "aws_access_key_id": "test-key",
-        "aws_secret_access_key": "test-secret",
-        "aws_allow_http": "true",
-    }
-    server.stop()
-
-
 @pytest.fixture
-def url(settings):
-    bucket = uuid4().hex
-    urlopen(Request(f"{settings['aws_endpoint']}/{bucket}", method="PUT")).close()
-    return f"s3://{bucket}/t.lance"
+def settings(s3_server):
+    return s3_server.options
 
 
 def test_explicit_options(duck, settings, url):

@@ -47,6 +47,14 @@ class Pylance:
         query = dataset.sql(sql).table_name(name).build()
         return pa.Table.from_batches(query.to_batch_records())
 
+    def remote(
+        self, url: str, options: dict[str, str], method_name: str, **args: Any
+    ) -> pa.Table:
+        """Open a copy of the one table from an object store, and call a method on it."""
+        (name,) = self.datasets
+        self.datasets[name] = lance.dataset(url, storage_options=options)
+        return getattr(self, method_name)(**args)
+
     def import_parquet(self, source: str, dataset: str) -> None:
         import_parquet(source, dataset)
 

@@ -10,8 +10,19 @@ use serde_json::json;
 use crate::failure::{Failure, Result};
 use crate::{console, signals, values};
 
-pub fn session() -> SessionBuilder {
-    Session::builder().on_warning(|warning| console::note(&format!("warning: {warning}")))
+/// Flags of every command.
+#[derive(Args)]
+pub struct Storage {
+    /// A setting of the object store, such as region=eu-west-1 (repeatable)
+    #[arg(long = "storage-option", value_name = "KEY=VALUE", value_parser = values::Setting, help_heading = "Execution")]
+    options: Vec<(String, String)>,
+}
+
+impl Storage {
+    pub fn session(&self) -> SessionBuilder {
+        let session = Session::builder().storage_options(self.options.clone());
+        session.on_warning(|warning| console::note(&format!("warning: {warning}")))
+    }
 }
 
 /// Flags of every command that does work.
@@ -27,11 +38,13 @@ pub struct Work {
     /// Print the time and counters as JSON on standard error
     #[arg(long)]
     stats: bool,
+    #[command(flatten)]
+    storage: Storage,
 }
 
 impl Work {
     pub fn session(&self) -> SessionBuilder {
-        let session = apply(session(), self.threads, SessionBuilder::threads);
+        let session = apply(self.storage.session(), self.threads, SessionBuilder::threads);
         apply(session, self.memory_limit, SessionBuilder::memory_limit)
     }
 

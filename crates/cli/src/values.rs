@@ -1,7 +1,12 @@
 //! Parsers for the values of flags. Their errors follow clap's "invalid value 'x' for '--flag':".
 
+use std::ffi::OsStr;
+
 use arrow::compute::kernels::cast_utils::string_to_datetime;
 use chrono::Utc;
+use clap::builder::TypedValueParser;
+use clap::error::ErrorKind;
+use clap::{Arg, Command};
 use pennon::Version;
 
 type Parsed<T> = Result<T, &'static str>;
@@ -40,6 +45,20 @@ pub fn named_path(text: &str) -> Parsed<(String, String)> {
 /// A column's name may hold `=`, so the last one splits.
 pub fn column_type(text: &str) -> Parsed<(String, String)> {
     both(text.rsplit_once('=')).ok_or("expected COL=TYPE")
+}
+
+/// `KEY=VALUE`. Unlike clap's own, its error does not repeat the text, which may hold a secret.
+#[derive(Clone)]
+pub struct Setting;
+
+impl TypedValueParser for Setting {
+    type Value = (String, String);
+
+    fn parse_ref(&self, _: &Command, _: Option<&Arg>, text: &OsStr) -> Result<Self::Value, clap::Error> {
+        let is_key = |key: &str| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+        both(text.to_str().and_then(|text| text.split_once('=')).filter(|(key, _)| is_key(key)))
+            .ok_or_else(|| clap::Error::raw(ErrorKind::ValueValidation, "--storage-option expects KEY=VALUE\n"))
+    }
 }
 
 fn both(halves: Option<(&str, &str)>) -> Option<(String, String)> {

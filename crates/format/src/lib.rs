@@ -29,7 +29,7 @@ pub use fragment::{FileEntry, Fragment};
 pub use manifest::{Index, Manifest};
 pub use schema::{Column, TableSchema, find_column};
 pub use selection::{Selection, ZONE_ROWS, for_each_bit, low_bits};
-pub use store::{Stamp, Step, Store, StoreOptions, Watcher, in_background, is_url};
+pub use store::{Fetch, Stamp, Step, Store, StoreOptions, Watcher, in_background, is_url};
 pub use values::{Dictionary, Piece, Plain, Shape, Strings, Values, Word};
 pub use versions::{Reference, Version, VersionFile, list_branches, list_tags, list_versions};
 pub use write::{Edit, FragmentWriter, NewFragment, Staging, commit};

@@ -100,7 +100,9 @@ impl Manifest {
     pub fn try_latest(store: &Store) -> Result<Option<Arc<Self>>> {
         let mut missed = None;
         loop {
-            let Some(newest) = list_versions(store)?.pop() else { return Ok(None) };
+            let names =
+                store.list_least("_versions", |name| VersionFile::parse(name).is_some_and(|file| file.inverted))?;
+            let Some(newest) = names.iter().filter_map(|name| VersionFile::parse(name)).max() else { return Ok(None) };
             match newest.load(store) {
                 // A commit and a vacuum came between the listing and the read.
                 Err(error) if error.kind() == crate::ErrorKind::NotFound && missed != Some(newest) => {

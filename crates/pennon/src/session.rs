@@ -186,6 +186,18 @@ impl Session {
         self.0.catalog.names()
     }
 
+    /// The name and the path of every `NAME.lance` in a folder, on a disk or in an object store, sorted.
+    pub fn datasets_in(&self, folder: &str) -> Result<Vec<(String, String)>> {
+        let store = self.store(folder)?;
+        if !store.is_remote() {
+            std::fs::read_dir(store.root()).map_err(|error| Error::io("list", folder, &error))?;
+        }
+        let dataset = |entry: &String| Some((entry.strip_suffix(".lance")?.to_owned(), store.locate(entry)));
+        let mut datasets: Vec<_> = store.list("")?.iter().filter_map(dataset).collect();
+        datasets.sort();
+        Ok(datasets)
+    }
+
     /// Opens a dataset. The table follows later writes, this process's or another's.
     pub fn open(&self, path: &str) -> Result<Table> {
         let store = self.store(path)?;

@@ -4,6 +4,7 @@
 //! of them on the host's threads. Internal to Pennon: only the `pennon` crate is a stable API.
 
 pub mod aggregate;
+mod ahead;
 mod filter;
 mod key;
 mod mask;

@@ -1,14 +1,30 @@
 //! One worker's hold on one source. Files, statistics and the mask are each opened when first needed.
 
 use std::cell::OnceCell;
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt64Array};
-use pennon_format::{ColumnReader, Result, Selection, TableSchema, ZONE_ROWS};
+use pennon_format::{ColumnReader, Fetch, Result, Selection, TableSchema, ZONE_ROWS};
 
 use crate::zones::{self, Zone, ZoneMap};
 use crate::{Counters, Mask, Meter, Options, Order, Source, address};
+
+/// Some zones of each of some columns.
+pub(crate) type Wanted = BTreeMap<usize, Vec<u32>>;
+
+#[derive(Default)]
+pub(crate) struct Fetched {
+    wanted: Wanted,
+    _fetch: Fetch,
+}
+
+impl Fetched {
+    fn has(&self, column: usize, zone: u32) -> bool {
+        self.wanted.get(&column).is_some_and(|zones| zones.binary_search(&zone).is_ok())
+    }
+}
 
 pub(crate) struct Reader {
     pub(crate) schema: Arc<TableSchema>,
@@ -18,6 +34,7 @@ pub(crate) struct Reader {
     columns: Vec<Option<Box<ColumnReader>>>,
     maps: Vec<OnceCell<Arc<ZoneMap>>>,
     dead: Option<Arc<Mask>>,
+    fetched: [Fetched; 2],
     /// The zone that was last counted as scanned, and how many of its rows.
     counted: (u32, usize),
     /// Not yet reported to the meter.
@@ -34,6 +51,7 @@ impl Reader {
             columns: schema.columns.iter().map(|_| None).collect(),
             maps: vec![OnceCell::new(); schema.columns.len()],
             dead: None,
+            fetched: Default::default(),
             counted: (0, 0),
             counters: Counters::default(),
         }
@@ -67,10 +85,15 @@ impl Reader {
 
     /// The selected rows of some columns. The column past the schema's last is the rows' addresses in `source`.
     pub(crate) fn read(&mut self, source: usize, columns: &[usize], selections: &[Selection]) -> Result<Vec<ArrayRef>> {
+        let mut fetch = Fetch::default();
         if self.source.remote_store().is_some() {
-            let mut runs = Vec::new();
-            selections.iter().for_each(|selection| selection.append_runs(ZONE_ROWS as u32 / 4, &mut runs));
-            self.request(columns, &runs)?;
+            let lacking = |&column: &usize| {
+                let is_fetched = |zone| self.fetched.iter().any(|fetched| fetched.has(column, zone));
+                let (lacking, mut runs) = (selections.iter().filter(|rows| !is_fetched(rows.zone())), Vec::new());
+                lacking.for_each(|rows| rows.append_runs(ZONE_ROWS as u32 / 4, &mut runs));
+                (column, runs)
+            };
+            self.request(columns.iter().map(lacking).collect(), &mut fetch)?;
         }
         let read = |&column: &usize| {
             if column < self.columns.len() {
@@ -89,28 +112,34 @@ impl Reader {
         columns.iter().filter(|&&column| column < width).map(|&column| Ok(self.column(column)?.row_bytes())).sum()
     }
 
-    /// Starts fetching some zones of some columns, if the source is remote.
-    pub(crate) fn prefetch(&mut self, columns: &[usize], zones: &[u32]) -> Result<()> {
-        if self.source.remote_store().is_none() {
-            return Ok(());
-        }
-        let (mut zones, mut runs) = (zones.to_vec(), Vec::new());
-        zones.sort_unstable();
-        zones.iter().for_each(|&zone| Selection::whole(zone, self.source.rows()).append_runs(0, &mut runs));
-        self.request(columns, &runs)
+    /// Starts fetching whole zones of a remote source. They stay at hand for as long as the result does.
+    pub(crate) fn fetch(&mut self, mut wanted: Wanted) -> Result<Fetched> {
+        let (rows, mut fetch) = (self.source.rows(), Fetch::default());
+        let runs_of = |(&column, zones): (&usize, &mut Vec<u32>)| {
+            let mut runs = Vec::new();
+            zones.sort_unstable();
+            zones.iter().for_each(|&zone| Selection::whole(zone, rows).append_runs(0, &mut runs));
+            (column, runs)
+        };
+        self.request(wanted.iter_mut().map(runs_of).collect(), &mut fetch)?;
+        Ok(Fetched { wanted, _fetch: fetch })
     }
 
-    fn request(&mut self, columns: &[usize], runs: &[Range<u32>]) -> Result<()> {
-        let Some(store) = self.source.remote_store().filter(|_| !runs.is_empty()).cloned() else { return Ok(()) };
-        for &column in columns.iter().filter(|&&column| column < self.schema.columns.len()).collect::<Vec<_>>() {
-            self.column(column)?;
+    /// [`Self::fetch`] for this reader's own use, if the source is remote. The zones of the call before are kept too.
+    pub(crate) fn prefetch(&mut self, wanted: Wanted) -> Result<()> {
+        if self.source.remote_store().is_some() {
+            self.fetched.swap(0, 1);
+            self.fetched[1] = self.fetch(wanted)?;
         }
-        let wanted = self.columns.iter_mut().enumerate().filter(|(column, _)| columns.contains(column));
-        let readers: Vec<_> = wanted.filter_map(|(_, reader)| reader.as_mut()).map(Mutex::new).collect();
-        // Each column must first fetch the index of its pages.
-        store
-            .map_requests(&readers, |reader| reader.lock().unwrap_or_else(PoisonError::into_inner).prefetch(runs))
-            .map(drop)
+        Ok(())
+    }
+
+    fn request(&mut self, mut runs: Vec<(usize, Vec<Range<u32>>)>, fetch: &mut Fetch) -> Result<()> {
+        runs.retain(|(column, runs)| *column < self.columns.len() && !runs.is_empty());
+        for (column, runs) in &runs {
+            self.column(*column)?.announce(runs, fetch);
+        }
+        runs.iter().try_for_each(|(column, runs)| self.column(*column)?.prefetch(runs, fetch))
     }
 
     /// Whether the mask takes no scan of keys.

@@ -7,6 +7,7 @@ use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
 use pennon_format::{Error, READ_BYTES, Result, Selection};
 
+use crate::ahead::{Ahead, Requested};
 use crate::filter::Filter;
 use crate::reader::Reader;
 use crate::{Counters, Meter, Plan, Window, in_parallel};
@@ -19,6 +20,7 @@ pub struct Queue {
     pub meter: Arc<Meter>,
     schema: SchemaRef,
     next: AtomicUsize,
+    pub(crate) ahead: Option<Ahead>,
 }
 
 impl Queue {
@@ -28,7 +30,13 @@ impl Queue {
             zones_skipped: plan.zones_skipped,
             ..Counters::default()
         });
-        Arc::new(Self { schema: plan.scan.output_schema(), plan, meter: meter.clone(), next: AtomicUsize::new(0) })
+        Arc::new(Self {
+            schema: plan.scan.output_schema(),
+            ahead: Ahead::of(&plan),
+            plan,
+            meter: meter.clone(),
+            next: AtomicUsize::new(0),
+        })
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -56,6 +64,7 @@ struct Progress {
     morsel: usize,
     zones_done: usize,
     window: Window,
+    requested: Requested,
     /// Rows that have passed the filter, and did not fit in the last batch.
     left_over: Option<Selection>,
 }
@@ -82,27 +91,34 @@ impl Worker {
         if self.reader.as_ref().is_none_or(|reader| !Arc::ptr_eq(&reader.source, source)) {
             self.reader = Some(Reader::new(&plan.scan.schema, source, plan.scan.options, &self.queue.meter));
         }
-        self.progress = Some(Progress { morsel: index, zones_done: 0, window: morsel.window, left_over: None });
+        self.progress = Some(Progress {
+            morsel: index,
+            zones_done: 0,
+            window: morsel.window,
+            requested: Requested::default(),
+            left_over: None,
+        });
+        self.queue.ahead.iter().for_each(|ahead| ahead.pass(&self.queue, index));
         Some(index)
     }
 
     /// The wanted rows of the morsel's next zone that has any.
     pub(crate) fn next_zone(&mut self) -> Result<Option<(Selection, &mut Reader)>> {
         let (Some(progress), Some(reader)) = (&mut self.progress, &mut self.reader) else { return Ok(None) };
-        let (scan, zones) = (&self.queue.plan.scan, &self.queue.plan.morsels[progress.morsel].zones);
+        let (plan, morsel) = (&*self.queue.plan, &self.queue.plan.morsels[progress.morsel]);
         self.queue.meter.check()?;
         self.filter.refresh();
-        if progress.zones_done == 0 && scan.preference.is_none() && reader.source.remote_store().is_some() {
-            let wanted: Vec<_> = zones.iter().copied().filter(|&zone| !self.filter.rules_out(reader, zone)).collect();
-            reader.prefetch(&[&self.filter.columns()[..], &scan.columns].concat(), &wanted)?;
-        }
-        while let Some(&zone) = zones.get(progress.zones_done).filter(|_| progress.window.fetch != Some(0)) {
+        while let Some(&zone) = morsel.zones.get(progress.zones_done).filter(|_| progress.window.fetch != Some(0)) {
+            if let Some(ahead) = &self.queue.ahead {
+                ahead.request((plan, morsel, progress.zones_done), &mut progress.requested, &self.filter, reader)?;
+            }
             progress.zones_done += 1;
             if self.filter.rules_out(reader, zone) {
                 reader.counters.zones_skipped += 1;
                 continue;
             }
             let mut selection = self.filter.passing(reader, zone)?;
+            self.queue.ahead.iter().for_each(|ahead| ahead.note_zone(!selection.is_empty()));
             cut(&mut selection, &mut progress.window);
             if !selection.is_empty() {
                 return Ok(Some((selection, reader)));

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 
 use crate::console::say;
 use crate::failure::Result;
-use crate::flags::{self, perform};
+use crate::flags::{Storage, perform};
 use crate::render::{self, Column, Kind};
 use crate::values;
 
@@ -25,11 +25,13 @@ pub struct Info {
     /// Print a JSON object
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    storage: Storage,
 }
 
 impl Info {
     pub fn run(self) -> Result<()> {
-        let info = perform(flags::session(), |session| match self.version {
+        let info = perform(self.storage.session(), |session| match self.version {
             Some(version) => session.open_at(&self.dataset, version)?.info(),
             None => session.open(&self.dataset)?.info(),
         })?;
@@ -98,11 +100,13 @@ pub struct History {
     /// Print a JSON array
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    storage: Storage,
 }
 
 impl History {
     pub fn run(self) -> Result<()> {
-        let commits = perform(flags::session(), |session| session.open(&self.dataset)?.history())?.into_iter();
+        let commits = perform(self.storage.session(), |session| session.open(&self.dataset)?.history())?.into_iter();
         if self.json {
             let objects = commits.map(|commit| {
                 json!({

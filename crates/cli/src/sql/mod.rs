@@ -6,7 +6,6 @@ mod script;
 mod shell;
 
 use std::collections::HashSet;
-use std::fs;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
@@ -90,8 +89,7 @@ impl Sql {
             session.register(name, path)?;
         }
         let Some(dir) = &self.dir else { return Ok(()) };
-        let datasets =
-            datasets_in(dir).map_err(|error| Failure::io(format!("cannot list {}", dir.display()), error))?;
+        let datasets = session.datasets_in(&dir.to_string_lossy())?;
         for (name, path) in datasets.iter().filter(|(name, _)| !named.contains(name)) {
             // One unreadable dataset must not put its neighbours out of reach.
             if let Err(error) = session.register(name, path) {
@@ -101,19 +99,6 @@ impl Sql {
         }
         Ok(())
     }
-}
-
-/// The name and path of every `NAME.lance`.
-fn datasets_in(dir: &Path) -> io::Result<Vec<(String, String)>> {
-    let mut datasets = Vec::new();
-    for entry in fs::read_dir(dir)? {
-        let entry = entry?;
-        if let Some(name) = entry.file_name().to_string_lossy().strip_suffix(".lance") {
-            datasets.push((name.into(), entry.path().to_string_lossy().into()));
-        }
-    }
-    datasets.sort();
-    Ok(datasets)
 }
 
 /// Runs statements in order, up to the first that fails.

@@ -15,7 +15,7 @@ pub use unpack::visit_array;
 
 use self::gather::Gather;
 use crate::file::Reference;
-use crate::{Column, Dictionary, Error, Piece, Result, Selection, Shape};
+use crate::{Column, Dictionary, Error, Fetch, Piece, Result, Selection, Shape};
 
 /// What reading has cost.
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,10 +65,19 @@ impl ColumnReader {
         std::mem::take(&mut self.usage)
     }
 
-    /// Starts fetching the given rows of a remote file.
-    pub fn prefetch(&mut self, rows: &[Range<u32>]) -> Result<()> {
+    /// Starts fetching what [`Self::prefetch`] would have to wait for, so that many columns can share that round trip.
+    pub fn announce(&self, rows: &[Range<u32>], fetch: &mut Fetch) {
+        match &self.origin {
+            Origin::Stored { pages: Some(pages), .. } => pages.announce_indexes(rows, fetch),
+            Origin::Stored { reference, .. } => reference.prefetch(rows, fetch),
+            Origin::Memory(_) => {}
+        }
+    }
+
+    /// Starts fetching the given rows of a remote file, which have been announced.
+    pub fn prefetch(&mut self, rows: &[Range<u32>], fetch: &mut Fetch) -> Result<()> {
         match &mut self.origin {
-            Origin::Stored { pages: Some(pages), .. } => pages.prefetch(rows, &mut self.usage),
+            Origin::Stored { pages: Some(pages), .. } => pages.prefetch(rows, &mut self.usage, fetch),
             _ => Ok(()),
         }
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 
 use crate::decode::{Chunk, Chunks, PageIndex};
 use crate::file::{DataFile, StoredColumn};
-use crate::{Dictionary, Piece, Result, Selection, Shape, Usage, Values, ZONE_ROWS};
+use crate::{Dictionary, Fetch, Piece, Result, Selection, Shape, Usage, Values, ZONE_ROWS};
 
 static FIRST_CODE: [u32; ZONE_ROWS] = [0; ZONE_ROWS];
 static ALL_NULL: [u16; ZONE_ROWS] = [1; ZONE_ROWS];
@@ -73,7 +73,19 @@ impl Pages {
         })
     }
 
-    pub(super) fn prefetch(&mut self, runs: &[Range<u32>], usage: &mut Usage) -> Result<()> {
+    pub(super) fn announce_indexes(&self, runs: &[Range<u32>], fetch: &mut Fetch) {
+        let is_current = |page| self.current.as_ref().is_some_and(|(current, _)| *current == page);
+        for page in self.column.pages_of_runs(runs).into_iter().filter(|&page| !is_current(page)) {
+            self.file.announce_page_index(&self.column, page, self.shape, fetch);
+        }
+    }
+
+    pub(super) fn prefetch(&mut self, runs: &[Range<u32>], usage: &mut Usage, fetch: &mut Fetch) -> Result<()> {
+        for page in self.column.pages_of_runs(runs) {
+            if self.index(page, usage)?.is_none() {
+                self.file.prefetch_page(&self.column.pages[page], runs, fetch);
+            }
+        }
         let mut ranges = Vec::new();
         for run in runs {
             let rows = run.start as usize..run.end as usize;
@@ -84,7 +96,7 @@ impl Pages {
                 }
             }
         }
-        self.file.contents.prefetch(&ranges);
+        self.file.contents.prefetch(&ranges, fetch);
         Ok(())
     }
 

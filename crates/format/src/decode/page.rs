@@ -28,6 +28,16 @@ pub(crate) struct Chunks {
 }
 
 impl PageIndex {
+    /// Those of a page's buffers that [`Self::load`] reads.
+    pub(crate) fn ranges(layout: &Layout, buffers: &[Range<u64>]) -> Vec<Range<u64>> {
+        match layout {
+            Layout::Constant(_) => buffers.to_vec(),
+            Layout::MiniBlock(layout) => {
+                buffers.iter().step_by(2).take(1 + usize::from(layout.dictionary.is_some())).cloned().collect()
+            }
+        }
+    }
+
     /// `buffers` are the page's places in the file, and `read` fetches some of them.
     pub(crate) fn load(
         layout: Layout,
@@ -35,13 +45,11 @@ impl PageIndex {
         buffers: &[Range<u64>],
         read: impl FnOnce(&[Range<u64>]) -> Result<Vec<Bytes>>,
     ) -> Result<Self> {
+        let ranges = Self::ranges(&layout, buffers);
         match (layout, buffers) {
-            (Layout::Constant(layout), _) => constant(layout, rows, &read(buffers)?),
-            (Layout::MiniBlock(layout), [words, chunks, rest @ ..])
-                if layout.dictionary.is_none() || !rest.is_empty() =>
-            {
-                let head =
-                    read(&[std::slice::from_ref(words), &rest[..usize::from(layout.dictionary.is_some())]].concat())?;
+            (Layout::Constant(layout), _) => constant(layout, rows, &read(&ranges)?),
+            (Layout::MiniBlock(layout), [_, chunks, rest @ ..]) if layout.dictionary.is_none() || !rest.is_empty() => {
+                let head = read(&ranges)?;
                 let dictionary = layout.dictionary.as_ref().map(|(items, count)| dictionary(items, *count, &head[1]));
                 Chunks::parse(layout, dictionary.transpose()?, &head[0], rows, chunks).map(Self::Chunks)
             }

@@ -20,7 +20,7 @@ use self::footer::Footer;
 use crate::decode::{Layout, PageIndex};
 use crate::error::parse;
 use crate::store::{Contents, Stamp};
-use crate::{Cache, Error, Result, Shape, Store, unique_id};
+use crate::{Cache, Error, Fetch, Result, Shape, Store, unique_id};
 
 /// Charged to every open file, so that the cache also bounds the number of mappings.
 const MAPPING_WEIGHT: usize = 16 << 10;
@@ -116,6 +116,26 @@ impl DataFile {
         Ok(Arc::new(column))
     }
 
+    /// Starts fetching what [`Self::page_index`] would read.
+    pub(crate) fn announce_page_index(&self, column: &StoredColumn, page: usize, shape: Shape, fetch: &mut Fetch) {
+        let Page { rows, buffers, layout: Some(layout) } = &column.pages[page] else { return };
+        if PAGE_INDEXES.get(&(column.id, page)).is_none()
+            && let Some(layout) = Layout::of(layout, shape, rows.len())
+        {
+            self.contents.announce(&PageIndex::ranges(&layout, buffers), fetch);
+        }
+    }
+
+    /// Starts fetching a page for the reference decoder, if the runs hold enough of it to make that worth while.
+    pub(crate) fn prefetch_page(&self, page: &Page, runs: &[Range<u32>], fetch: &mut Fetch) {
+        const LEAST_SHARE: usize = 8;
+        let inside =
+            |run: &Range<u32>| (run.start as usize).max(page.rows.start)..(run.end as usize).min(page.rows.end);
+        if runs.iter().map(|run| inside(run).len()).sum::<usize>() * LEAST_SHARE >= page.rows.len() {
+            self.contents.announce(&page.buffers, fetch);
+        }
+    }
+
     /// `None` for a page that only the reference decoder reads. Adds the bytes that it reads to `bytes_read`.
     pub(crate) fn page_index(
         &self,
@@ -140,6 +160,14 @@ impl DataFile {
 }
 
 impl StoredColumn {
+    /// The pages that hold some of the runs, which ascend.
+    pub(crate) fn pages_of_runs(&self, runs: &[Range<u32>]) -> Vec<usize> {
+        let mut pages: Vec<_> =
+            runs.iter().flat_map(|run| self.pages_holding(&(run.start as usize..run.end as usize))).collect();
+        pages.dedup();
+        pages
+    }
+
     /// The pages that hold some of the column's rows.
     pub(crate) fn pages_holding(&self, rows: &Range<usize>) -> Range<usize> {
         self.pages.partition_point(|page| page.rows.end <= rows.start)

@@ -24,7 +24,7 @@ use tokio::runtime::Runtime;
 use super::{DataFile, blob, stitch};
 use crate::error::{lance_message, parse};
 use crate::store::Contents;
-use crate::{Column, Error, ErrorKind, Result, Usage};
+use crate::{Column, Error, ErrorKind, Fetch, Result, Usage};
 
 static PAGE_CACHE: LazyLock<LanceCache> = LazyLock::new(|| LanceCache::with_capacity(64 << 20));
 
@@ -224,6 +224,17 @@ impl Reference {
             Some(Part { file, field, columns, opened: None })
         };
         Self { column: column.clone(), parts: files.into_iter().filter_map(part).collect() }
+    }
+
+    /// Starts fetching pages that hold the runs. Those that are not counted in rows are left until they are read.
+    pub(crate) fn prefetch(&self, runs: &[Range<u32>], fetch: &mut Fetch) {
+        for Part { file, columns, .. } in self.parts.iter().filter(|part| part.file.contents.is_remote()) {
+            let stored = columns.values().filter_map(|&index| file.column(index).ok());
+            for column in stored.filter(|column| column.rows as u64 == file.rows()) {
+                let pages = column.pages_of_runs(runs);
+                pages.into_iter().for_each(|page| file.prefetch_page(&column.pages[page], runs, fetch));
+            }
+        }
     }
 
     pub(crate) fn read(&mut self, runs: &[Range<u32>], usage: &mut Usage) -> Result<ArrayRef> {

@@ -1,26 +1,22 @@
 //! A connection to one bucket. Requests run on an I/O thread, apart from the CPU workers.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
-use std::time::Duration;
 
 use bytes::Bytes;
-use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
-use object_store::{BackoffConfig, ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ObjectStore, ObjectStoreExt};
 use tokio::runtime::{Builder, Handle};
 use tokio::sync::Semaphore;
 
+use super::settings::{self, Settings};
 use crate::{Cache, Error, ErrorKind, Result};
 
 /// Requests in flight to one bucket.
 pub(super) const MAX_REQUESTS: usize = 64;
 
-type Settings = BTreeMap<String, String>;
-
-static CLIENTS: LazyLock<Cache<(u32, String, Settings), Arc<Client>>> = LazyLock::new(|| Cache::new(4));
+static CLIENTS: LazyLock<Cache<(u32, String, [Settings; 3]), Arc<Client>>> = LazyLock::new(|| Cache::new(4));
 
 fn runtime() -> Result<Handle> {
     static RUNTIME: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
@@ -70,23 +66,29 @@ impl Client {
             }
             _ => return Err(Error::unsupported(format!("Pennon does not read {scheme}:// URLs"))),
         };
-        let environment = std::env::vars_os()
-            .filter_map(|(key, value)| Some((key.to_str()?.to_lowercase(), value.into_string().ok()?)));
-        let environment: Settings = environment.filter(|(key, _)| key.starts_with(prefix)).collect();
+        let environment = settings::environment(prefix);
         let options: Settings = options.iter().map(|(key, value)| (key.to_lowercase(), value.clone())).collect();
-        let settings: Settings = environment.clone().into_iter().chain(options.clone()).collect();
+        let profile = if prefix == "aws_" { settings::profile(&environment) } else { Settings::new() };
         let bucket = format!("{scheme}://{name}");
-        CLIENTS.get_or_load(&(std::process::id(), bucket.clone(), settings.clone()), || {
+        let sources = [profile, environment, options];
+        let [profile, environment, options] = &sources;
+        CLIENTS.get_or_load(&(std::process::id(), bucket.clone(), sources.clone()), || {
             // Fails only if the host has chosen a provider already.
             #[allow(deprecated, reason = "the other provider needs cmake to build")]
             let _ = rustls::crypto::ring::default_provider().install_default();
             let is_secret = |key: &str| ["key", "token", "secret"].iter().any(|word| key.contains(word));
-            let secrets: Vec<_> = settings
+            let secrets: Vec<_> = sources
                 .iter()
+                .flatten()
                 .filter(|(key, value)| is_secret(key) && value.len() > 3)
                 .map(|(_, value)| value.clone())
                 .collect();
-            let store = if prefix == "aws_" { s3(&bucket, &environment, &options) } else { other(&bucket, &settings) };
+            let store = match prefix {
+                "aws_" => {
+                    settings::s3(profile, environment, options)?.with_url(&bucket).build().map(|s3| Arc::new(s3) as _)
+                }
+                _ => other(&bucket, environment.iter().chain(options)),
+            };
             let store =
                 store.map_err(|error| Error::invalid(format!("cannot use {bucket}: {}", redact(&error, &secrets))))?;
             let (permits, has_conditional_puts) = (Semaphore::new(MAX_REQUESTS), AtomicBool::new(false));
@@ -144,6 +146,24 @@ impl Client {
         self.try_call(url, request).map_err(|error| self.explain(action, url, &error))
     }
 
+    /// Like [`Self::call`], for a listing. The library does not retry one whose reply is cut short.
+    pub(super) fn list<T, F>(self: &Arc<Self>, url: &str, request: fn(Arc<dyn ObjectStore>, Path) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = object_store::Result<T>> + Send + 'static,
+    {
+        const RETRIES: u32 = 5;
+        for attempt in 0..RETRIES {
+            match self.try_call(url, request) {
+                Err(error) if error.to_string().contains("list response body") => {
+                    std::thread::sleep(std::time::Duration::from_millis(25 << attempt));
+                }
+                listed => return listed.map_err(|error| self.explain("list", url, &error)),
+            }
+        }
+        self.call("list", url, request)
+    }
+
     pub(super) fn fetch_range(
         self: &Arc<Self>,
         url: &str,
@@ -167,7 +187,10 @@ impl Client {
         let (kind, cause) = match error {
             _ if detail.contains("NoSuchBucket") => (ErrorKind::Io, "the bucket does not exist".to_owned()),
             NotFound { .. } => (ErrorKind::NotFound, "no such object".to_owned()),
-            PermissionDenied { .. } | Unauthenticated { .. } => {
+            // A listing's errors are not sorted by their status.
+            _ if matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
+                || detail.contains("403 Forbidden") =>
+            {
                 (ErrorKind::Io, format!("access denied; check the credentials ({detail})"))
             }
             _ => (ErrorKind::Io, detail),
@@ -189,26 +212,10 @@ fn redact(error: &object_store::Error, secrets: &[String]) -> String {
     secrets.iter().fold(text, |text, secret| text.replace(secret, "***"))
 }
 
-fn s3(bucket: &str, environment: &Settings, options: &Settings) -> object_store::Result<Arc<dyn ObjectStore>> {
-    let backoff =
-        BackoffConfig { init_backoff: Duration::from_millis(25), max_backoff: Duration::from_secs(3), base: 3.0 };
-    let retry = RetryConfig { backoff, max_retries: 10, retry_timeout: Duration::from_secs(60) };
-    let mut builder = AmazonS3Builder::new().with_url(bucket).with_retry(retry);
-    for (key, value) in environment {
-        if let Ok(key) = key.parse() {
-            builder = builder.with_config(key, value);
-        }
-    }
-    for (key, value) in options {
-        builder = builder.with_config(key.parse()?, value);
-    }
-    if builder.get_config_value(&AmazonS3ConfigKey::Endpoint).is_some_and(|endpoint| endpoint.starts_with("http://")) {
-        builder = builder.with_allow_http(true);
-    }
-    Ok(Arc::new(builder.build()?))
-}
-
-fn other(bucket: &str, settings: &Settings) -> object_store::Result<Arc<dyn ObjectStore>> {
+fn other<'a>(
+    bucket: &str,
+    settings: impl Iterator<Item = (&'a String, &'a String)>,
+) -> object_store::Result<Arc<dyn ObjectStore>> {
     let url = bucket
         .parse()
         .map_err(|error: url::ParseError| object_store::Error::Generic { store: "URL", source: error.into() })?;

@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::extents::RemoteFile;
+use super::extents::{Fetch, RemoteFile};
 use crate::{Error, Result};
 
 /// Random access to an immutable file.
@@ -40,19 +40,29 @@ impl Contents {
         Ok(bytes.slice((range.start - start) as usize..(range.end - start) as usize))
     }
 
+    pub(crate) fn is_remote(&self) -> bool {
+        matches!(self, Self::Remote(_))
+    }
+
     /// Reads several ranges in one round trip.
     pub(crate) fn read_all(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        const CHEAPER_THAN_A_REQUEST: u64 = 8 << 10;
-        self.request(ranges, CHEAPER_THAN_A_REQUEST);
+        let mut fetch = Fetch::default();
+        self.announce(ranges, &mut fetch);
         ranges.iter().map(|range| self.read(range.clone())).collect()
     }
 
-    /// Starts fetching exactly these ranges of a remote file.
-    pub(crate) fn prefetch(&self, ranges: &[Range<u64>]) {
-        self.request(ranges, 0);
+    /// Starts the requests that [`Self::read_all`] would make.
+    pub(crate) fn announce(&self, ranges: &[Range<u64>], fetch: &mut Fetch) {
+        const CHEAPER_THAN_A_REQUEST: u64 = 8 << 10;
+        self.request(ranges, CHEAPER_THAN_A_REQUEST, fetch);
     }
 
-    fn request(&self, ranges: &[Range<u64>], gap: u64) {
+    /// Starts fetching exactly these ranges of a remote file.
+    pub(crate) fn prefetch(&self, ranges: &[Range<u64>], fetch: &mut Fetch) {
+        self.request(ranges, 0, fetch);
+    }
+
+    fn request(&self, ranges: &[Range<u64>], gap: u64, fetch: &mut Fetch) {
         let Self::Remote(file) = self else { return };
         let mut ranges: Vec<_> =
             ranges.iter().filter(|range| !range.is_empty() && self.holds(range)).cloned().collect();
@@ -64,6 +74,6 @@ impl Contents {
             }
             near
         });
-        ranges.into_iter().for_each(|range| drop(file.request(range)));
+        fetch.0.extend(ranges.into_iter().map(|range| file.request(range).1));
     }
 }

@@ -1,4 +1,6 @@
 //! The ranges of remote files that have arrived or are on their way, bounded in bytes, oldest out first.
+//!
+//! Those that a reader holds stay, whatever the bound: the readers have budgets of their own.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
@@ -11,16 +13,38 @@ use crate::{Result, unique_id};
 
 const MAX_BYTES: u64 = 192 << 20;
 /// Extents may overlap, so the one that covers a range need not be the last to start before it.
-const CANDIDATES: usize = 8;
+const CANDIDATES: usize = 32;
 
 /// A file's id, and a range's start and end.
 type Key = (u64, u64, u64);
 type Arrival = Arc<OnceLock<Result<Bytes>>>;
 
+/// Keeps ranges that were asked for from being forgotten before they are read.
+#[derive(Default)]
+pub struct Fetch(pub(super) Vec<Arrival>);
+
 struct Extents {
     by_place: BTreeMap<Key, Arrival>,
     by_age: VecDeque<Key>,
     bytes: u64,
+}
+
+impl Extents {
+    fn make_room(&mut self, bytes: u64) {
+        let mut unseen = self.by_age.len();
+        while self.bytes + bytes > MAX_BYTES
+            && unseen > 0
+            && let Some(oldest) = self.by_age.pop_front()
+        {
+            unseen -= 1;
+            if self.by_place.get(&oldest).is_some_and(|arrival| Arc::strong_count(arrival) > 1) {
+                self.by_age.push_back(oldest);
+            } else {
+                self.by_place.remove(&oldest);
+                self.bytes -= oldest.2 - oldest.1;
+            }
+        }
+    }
 }
 
 fn extents() -> MutexGuard<'static, Extents> {
@@ -56,12 +80,7 @@ impl RemoteFile {
             return (key.1, arrival.clone());
         }
         let (key, arrival) = ((self.id, range.start, range.end), Arrival::default());
-        while extents.bytes + (range.end - range.start) > MAX_BYTES
-            && let Some(oldest) = extents.by_age.pop_front()
-        {
-            extents.by_place.remove(&oldest);
-            extents.bytes -= oldest.2 - oldest.1;
-        }
+        extents.make_room(range.end - range.start);
         extents.bytes += range.end - range.start;
         extents.by_age.push_back(key);
         extents.by_place.insert(key, arrival.clone());

@@ -5,6 +5,7 @@ mod contents;
 mod extents;
 mod local;
 mod remote;
+mod settings;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -17,6 +18,7 @@ use bytes::Bytes;
 
 pub use client::in_background;
 pub(crate) use contents::Contents;
+pub use extents::Fetch;
 
 use crate::{Error, Result};
 
@@ -78,6 +80,9 @@ trait Backend: Send + Sync {
     fn stamp(&self, path: &str, known_size: Option<u64>) -> Result<Stamp>;
     fn contents(&self, path: &str, size: u64) -> Result<Contents>;
     fn list(&self, folder: &str) -> Result<Vec<String>>;
+    fn list_start(&self, _: &str) -> Result<Option<(Vec<String>, bool)>> {
+        Ok(None)
+    }
     fn walk(&self, folder: &str) -> Result<Vec<(String, Stamp)>>;
     fn create(&self, path: &str) -> Result<Box<dyn Upload>>;
     fn put_new(&self, path: &str, bytes: Bytes) -> Result<bool>;
@@ -163,6 +168,14 @@ impl Store {
     /// The names of the files and folders in a folder. None if it is absent.
     pub fn list(&self, folder: &str) -> Result<Vec<String>> {
         self.backend.list(&self.within(folder)?)
+    }
+
+    /// Like [`Self::list`], but a long listing may stop early if it is sorted and its first name `is_enough`.
+    pub(crate) fn list_least(&self, folder: &str, is_enough: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+        match self.backend.list_start(&self.within(folder)?)? {
+            Some((names, is_all)) if is_all || names.is_sorted() && is_enough(&names[0]) => Ok(names),
+            _ => self.list(folder),
+        }
     }
 
     /// Every file under a folder, by its path in the store.

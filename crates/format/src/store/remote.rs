@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{StreamExt, TryStreamExt};
 use object_store::{MultipartUpload, ObjectMeta, ObjectStoreExt, PutMode};
 
 use super::client::Client;
@@ -14,6 +14,7 @@ use super::{Backend, Contents, Stamp, StoreOptions, Upload};
 use crate::{Error, Result, if_found};
 
 const PART_BYTES: usize = 16 << 20;
+const LISTING_PAGE: usize = 1000;
 const PUT_ATTEMPTS: u32 = 6;
 
 pub(super) struct Remote {
@@ -104,14 +105,25 @@ impl Backend for Remote {
     }
 
     fn list(&self, url: &str) -> Result<Vec<String>> {
-        let listed = self.client.call("list", url, async |store, path| store.list_with_delimiter(Some(&path)).await)?;
+        let listed =
+            self.client.list(url, |store, path| async move { store.list_with_delimiter(Some(&path)).await })?;
         let paths = listed.objects.iter().map(|object| &object.location).chain(&listed.common_prefixes);
         Ok(paths.filter_map(|path| path.filename().map(str::to_owned)).collect())
     }
 
+    /// The files that one request lists, and whether they are all.
+    fn list_start(&self, url: &str) -> Result<Option<(Vec<String>, bool)>> {
+        let (depth, objects): (_, Vec<ObjectMeta>) = self.client.list(url, |store, path| async move {
+            Ok((path.parts().count(), store.list(Some(&path)).take(LISTING_PAGE).try_collect().await?))
+        })?;
+        let names = objects.iter().filter_map(|object| Some(object.location.parts().nth(depth)?.as_ref().to_owned()));
+        let names: Vec<_> = names.collect();
+        Ok((!names.is_empty() || objects.len() < LISTING_PAGE).then_some((names, objects.len() < LISTING_PAGE)))
+    }
+
     fn walk(&self, url: &str) -> Result<Vec<(String, Stamp)>> {
         let objects: Vec<ObjectMeta> =
-            self.client.call("list", url, async |store, path| store.list(Some(&path)).try_collect().await)?;
+            self.client.list(url, |store, path| async move { store.list(Some(&path)).try_collect().await })?;
         Ok(objects
             .iter()
             .map(|object| (format!("{}/{}", self.client.bucket, object.location), stamp_of(object)))

@@ -82,9 +82,11 @@ impl Filter {
         }
     }
 
-    pub(crate) fn columns(&self) -> Vec<usize> {
+    /// The columns of the terms that statistics don't settle for the zone.
+    pub(crate) fn undecided_columns(&self, reader: &Reader, zone: u32) -> Vec<usize> {
+        let is_open = |term: &&Term| term.predicate.verdict(&|column| reader.zone(column, zone)) == Verdict::Unknown;
         let mut columns = Vec::new();
-        self.terms.iter().for_each(|term| term.predicate.columns(false, &mut columns));
+        self.terms.iter().filter(is_open).for_each(|term| term.predicate.columns(false, &mut columns));
         columns
     }
 
