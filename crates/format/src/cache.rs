@@ -4,9 +4,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use quick_cache::Weighter;
 
 use crate::Result;
+use crate::process::PerProcess;
 
 /// A process-wide cache, bounded by the bytes that its values hold.
-pub struct Cache<K, V>(quick_cache::sync::Cache<K, (V, usize), ByBytes>);
+pub struct Cache<K, V> {
+    megabytes: u64,
+    entries: PerProcess<Entries<K, V>>,
+}
+
+type Entries<K, V> = quick_cache::sync::Cache<K, (V, usize), ByBytes>;
 
 #[derive(Clone)]
 struct ByBytes;
@@ -20,22 +26,26 @@ impl<K, V> Weighter<K, (V, usize)> for ByBytes {
 
 impl<K: Eq + Hash + Clone, V: Clone> Cache<K, V> {
     pub fn new(megabytes: u64) -> Self {
+        Self { megabytes, entries: PerProcess::new() }
+    }
+
+    fn entries(&self) -> &Entries<K, V> {
         // The estimate sets the number of shards, and a value must fit in one shard.
         const ESTIMATED_ITEMS: usize = 128;
-        Self(quick_cache::sync::Cache::with_weighter(ESTIMATED_ITEMS, megabytes << 20, ByBytes))
+        self.entries.get(|| Entries::with_weighter(ESTIMATED_ITEMS, self.megabytes << 20, ByBytes))
     }
 
     pub fn get(&self, key: &K) -> Option<V> {
-        self.0.get(key).map(|(value, _)| value)
+        self.entries().get(key).map(|(value, _)| value)
     }
 
     pub fn insert(&self, key: K, value: V, bytes: usize) {
-        self.0.insert(key, (value, bytes));
+        self.entries().insert(key, (value, bytes));
     }
 
     /// Threads that want the same key share one call of `load`, which gives the value and its size.
     pub fn get_or_load(&self, key: &K, load: impl FnOnce() -> Result<(V, usize)>) -> Result<V> {
-        self.0.get_or_insert_with(key, load).map(|(value, _)| value)
+        self.entries().get_or_insert_with(key, load).map(|(value, _)| value)
     }
 }
 

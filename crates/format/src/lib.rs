@@ -13,6 +13,7 @@ mod flags;
 mod fragment;
 mod manifest;
 pub mod mem_wal;
+mod process;
 mod schema;
 mod selection;
 mod store;

@@ -42,8 +42,9 @@ pub(crate) fn is_path(name: &str) -> bool {
 }
 
 #[derive(Clone)]
-enum Entry {
+pub(crate) enum Entry {
     Path(String),
+    Dataset(Store),
     Provider(Arc<dyn TableProvider>),
 }
 
@@ -62,6 +63,11 @@ impl fmt::Debug for Catalog {
 impl Catalog {
     pub(crate) fn new(store: StoreOptions, read_options: ReadOptions) -> Self {
         Self { store, read_options, named: Mutex::default() }
+    }
+
+    /// Another catalog that opens paths as this one does.
+    pub(crate) fn with_only(&self, named: BTreeMap<String, Entry>) -> Self {
+        Self { named: Mutex::new(named), ..Self::new(self.store.clone(), self.read_options.clone()) }
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
@@ -114,6 +120,7 @@ impl SchemaProvider for Catalog {
         let opened = match self.find(name) {
             Some((_, Entry::Provider(provider))) => Ok(provider),
             Some((_, Entry::Path(path))) => self.open(&path),
+            Some((_, Entry::Dataset(store))) => LanceTable::latest(&store).map(|table| Arc::new(table) as _),
             None if is_path(name) || Path::new(name).exists() => self.open(name),
             None => return Ok(None),
         };
@@ -139,7 +146,7 @@ impl SchemaProvider for Catalog {
         match self.find(name) {
             Some((name, Entry::Provider(provider))) => Ok(lock(&self.named).remove(&name).map(|_| provider)),
             Some((_, Entry::Path(path))) => plan_err!("{name} is stored at {path}, and DROP removes no files"),
-            None => Ok(None),
+            _ => Ok(None),
         }
     }
 

@@ -24,7 +24,9 @@ mod catalog;
 mod error;
 mod exec;
 mod filter;
+mod interrupt;
 mod provider;
+mod query;
 mod rows;
 mod rules;
 mod run;
@@ -35,6 +37,7 @@ mod statement;
 mod table;
 mod writer;
 
+pub use interrupt::Interrupt;
 pub use pennon_files::{FileFormat, ReadOptions};
 pub use pennon_format::{Error, ErrorKind, Result, Version};
 pub use pennon_sql::{MAX_SQL_BYTES, is_complete};
@@ -42,6 +45,7 @@ pub use pennon_table::{
     Analysis, Change, Check, Commit, Compaction, Flush, ImportOptions, Info, MergeOptions, Mode, Progress, Stats,
     Vacuum, VacuumOptions, WhenMatched, WhenNotMatched, Written,
 };
+pub use query::Query;
 pub use rows::Rows;
 pub use session::{Session, SessionBuilder};
 pub use source::Source;

@@ -37,7 +37,7 @@ impl Rows {
         start: impl Future<Output = Result<SendableRecordBatchStream>> + Send + 'static,
     ) -> Result<Self> {
         let ((sender, batches), (started, schema)) = (mpsc::channel(2), oneshot::channel());
-        let mut stop = session.0.stop.subscribe();
+        let (mut stop, meter) = (session.0.stop.subscribe(), job.meter.clone());
         session.0.handle.spawn(async move {
             // A write is left to notice an interruption itself, so that it never commits after it has been said to fail.
             let stream = caught(start).await;
@@ -51,9 +51,10 @@ impl Rows {
                 }
                 Ok(None)
             };
+            let stopped = async { while stop.changed().await.is_ok() && meter.check().is_ok() {} };
             let end = tokio::select! {
                 biased;
-                _ = stop.changed() => Err(interrupted()),
+                () = stopped => Err(interrupted()),
                 () = sender.closed() => return,
                 // Last, since busy work uses up the task's turn and leaves nothing for what is polled after it.
                 end = caught(forward) => end,

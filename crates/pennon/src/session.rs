@@ -19,7 +19,8 @@ use crate::error::{EngineResult, from_engine};
 use crate::settings::Settings;
 use crate::statement::lock;
 use crate::{
-    Change, Error, ErrorKind, ImportOptions, Progress, ReadOptions, Result, Rows, Source, Table, Version, rules, run,
+    Change, Error, ErrorKind, ImportOptions, Interrupt, Progress, Query, ReadOptions, Result, Rows, Source, Table,
+    Version, rules,
 };
 
 /// Sets up a [`Session`].
@@ -97,16 +98,11 @@ impl SessionBuilder {
         let catalog = Arc::new(Catalog::new(self.store.clone(), self.read_options.clone()));
         let context = self.context(threads, &catalog).map_err(from_engine)?;
         let (handle, stop, meters) = (runtime.handle().clone(), watch::Sender::new(()), Mutex::default());
-        Ok(Session(Arc::new(Shared {
-            runtime: Some(runtime),
-            handle,
-            threads,
-            context,
-            catalog,
-            stop,
-            meters,
-            setup: self,
-        })))
+        let store = Arc::new(self.store.clone());
+        Ok(Session(
+            Arc::new(Shared { runtime: Some(runtime), handle, threads, context, catalog, stop, meters, setup: self }),
+            store,
+        ))
     }
 
     fn context(&self, threads: usize, catalog: &Arc<Catalog>) -> EngineResult<SessionContext> {
@@ -133,7 +129,7 @@ impl SessionBuilder {
 
 /// Runs SQL and opens tables. Its clones share everything, and may be used from several threads at once.
 #[derive(Clone)]
-pub struct Session(pub(crate) Arc<Shared>);
+pub struct Session(pub(crate) Arc<Shared>, Arc<StoreOptions>);
 
 pub(crate) struct Shared {
     runtime: Option<Runtime>,
@@ -141,7 +137,7 @@ pub(crate) struct Shared {
     threads: usize,
     pub(crate) context: SessionContext,
     pub(crate) catalog: Arc<Catalog>,
-    /// Changes whenever running work is to stop.
+    /// Changes whenever some of the running work is to stop, which its meter then says.
     pub(crate) stop: watch::Sender<()>,
     meters: Mutex<Vec<Weak<Meter>>>,
     setup: SessionBuilder,
@@ -167,7 +163,23 @@ impl Session {
 
     /// Runs one statement. A query's rows are computed as they are read. Any other statement is done on return.
     pub fn sql(&self, sql: &str) -> Result<Rows> {
-        run::start(self, sql.to_owned())
+        self.query(sql).run()
+    }
+
+    /// Starts a statement that has parameters, or tables of its own.
+    pub fn query(&self, sql: &str) -> Query {
+        let session = Self(self.0.clone(), Arc::new(self.0.setup.store.clone()));
+        Query { session, sql: sql.to_owned(), parameters: Default::default(), tables: Vec::new() }
+    }
+
+    /// A clone that opens and imports with more settings of an object store. Paths in SQL keep the builder's.
+    pub fn with_storage_options(
+        &self,
+        options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
+    ) -> Self {
+        let mut store = StoreOptions::clone(&self.1);
+        store.remote.extend(options.into_iter().map(|(key, value)| (key.into(), value.into())));
+        Self(self.0.clone(), Arc::new(store))
     }
 
     /// Names a dataset, a file or a glob as a table. Each statement sees it as it is then.
@@ -227,7 +239,7 @@ impl Session {
     }
 
     pub(crate) fn store(&self, path: &str) -> Result<Store> {
-        Store::open(path, &self.0.setup.store)
+        Store::open(path, &self.1)
     }
 
     pub(crate) fn read_options(&self) -> &ReadOptions {
@@ -246,6 +258,7 @@ impl Session {
     pub(crate) fn job(&self) -> Job {
         let mut job = Job::new(self.0.threads);
         (job.memory_limit, job.on_progress) = (self.0.setup.memory_limit, self.0.setup.on_progress.clone());
+        job.meter = Interrupt::new_meter(&self.0.stop);
         let mut meters = lock(&self.0.meters);
         meters.retain(|meter| meter.strong_count() > 0);
         meters.push(Arc::downgrade(&job.meter));

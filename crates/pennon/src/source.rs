@@ -9,7 +9,7 @@ use pennon_table::{Feed, Job, Snapshot};
 
 use crate::catalog::{expand, is_dataset};
 use crate::error::from_files;
-use crate::{Error, ReadOptions, Result, Session};
+use crate::{Error, ReadOptions, Result, Session, Table};
 
 /// Rows to write.
 pub struct Source(pub(crate) Origin);
@@ -18,6 +18,7 @@ pub(crate) enum Origin {
     Paths(Vec<String>),
     Reader(Box<dyn Read + Send>),
     Batches(Box<dyn RecordBatchReader + Send>),
+    Table(Table),
 }
 
 impl Source {
@@ -36,6 +37,11 @@ impl Source {
         Self(Origin::Batches(Box::new(batches)))
     }
 
+    /// The rows of a table, as they are when the write begins.
+    pub fn table(table: &Table) -> Self {
+        Self(Origin::Table(table.clone()))
+    }
+
     /// The columns of a text file that `expected` has take their types from it.
     pub(crate) fn feed(self, session: &Session, expected: Option<&Schema>, job: &Job) -> Result<Feed<'static>> {
         self.feed_with(session, session.read_options(), expected, job)
@@ -50,6 +56,7 @@ impl Source {
     ) -> Result<Feed<'static>> {
         let input = match self.0 {
             Origin::Batches(batches) => return Ok(Feed::new(batches.schema(), batches.map(|batch| Ok(batch?)))),
+            Origin::Table(table) => return rows_of(&[table.snapshot()?], job),
             Origin::Paths(paths) if paths.iter().any(|path| is_dataset(path)) => return datasets(session, &paths, job),
             Origin::Paths(paths) => {
                 let files = paths.iter().map(|path| expand(path)).collect::<Result<Vec<_>>>()?;
@@ -78,11 +85,16 @@ fn datasets(session: &Session, paths: &[String], job: &Job) -> Result<Feed<'stat
         return Err(Error::invalid(format!("{file} is not a Lance dataset, so it cannot be read together with one")));
     }
     let snapshots = paths.iter().map(|path| Snapshot::latest(&session.store(path)?)).collect::<Result<Vec<_>>>()?;
+    rows_of(&snapshots, job)
+}
+
+fn rows_of(snapshots: &[Arc<Snapshot>], job: &Job) -> Result<Feed<'static>> {
     let schema = snapshots[0].schema().arrow.clone();
     let (mut queues, mut rows) = (Vec::new(), Some(0));
-    for (snapshot, path) in snapshots.iter().zip(paths) {
+    for snapshot in snapshots {
         if snapshot.schema().arrow.fields() != schema.fields() {
-            return Err(Error::invalid(format!("{path} and {} have different columns", paths[0])));
+            let [path, first] = [snapshot, &snapshots[0]].map(|snapshot| snapshot.manifest.store.root());
+            return Err(Error::invalid(format!("{path} and {first} have different columns")));
         }
         let plan = Plan::new(snapshot.scan((0..schema.fields().len()).collect()), 1, &job.meter)?;
         rows = snapshot.sources.iter().fold(rows, |rows, source| Some(rows? + u64::from(source.known_live_rows()?)));

@@ -5,6 +5,7 @@ use datafusion::catalog::TableProvider;
 use pennon_format::{Manifest, Store};
 use pennon_table::Snapshot;
 
+use crate::catalog::Entry;
 use crate::provider::LanceTable;
 use crate::statement::lock;
 use crate::{
@@ -28,7 +29,16 @@ impl Table {
         Self { session: session.clone(), store, fixed, writer: Arc::default() }
     }
 
-    fn snapshot(&self) -> Result<Arc<Snapshot>> {
+    fn manifest(&self) -> Result<Arc<Manifest>> {
+        self.fixed.as_ref().map_or_else(|| Manifest::latest(&self.store), |fixed| Ok(fixed.manifest.clone()))
+    }
+
+    pub(crate) fn entry(&self) -> Entry {
+        let fixed = |snapshot| Entry::Provider(Arc::new(LanceTable::fixed(snapshot)));
+        self.fixed.clone().map_or_else(|| Entry::Dataset(self.store.clone()), fixed)
+    }
+
+    pub(crate) fn snapshot(&self) -> Result<Arc<Snapshot>> {
         self.fixed.clone().map_or_else(|| Snapshot::latest(&self.store), Ok)
     }
 
@@ -46,9 +56,18 @@ impl Table {
 
     /// The table's columns.
     pub fn schema(&self) -> Result<SchemaRef> {
-        let manifest =
-            self.fixed.as_ref().map_or_else(|| Manifest::latest(&self.store), |fixed| Ok(fixed.manifest.clone()));
-        Ok(manifest?.schema.arrow.clone())
+        Ok(self.manifest()?.schema.arrow.clone())
+    }
+
+    /// The names of the key's columns. None if the table has no key.
+    pub fn key(&self) -> Result<Vec<String>> {
+        let schema = &self.manifest()?.schema;
+        Ok(schema.key.iter().map(|&column| schema.arrow.field(column).name().clone()).collect())
+    }
+
+    /// The version of the base table.
+    pub fn version(&self) -> Result<u64> {
+        Ok(self.manifest()?.version())
     }
 
     /// The table for a DataFusion `SessionContext` of your own, whose threads, settings and SQL dialect then apply.

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, SchemaRef};
-use datafusion::catalog::TableFunctionArgs;
+use datafusion::catalog::{SchemaProvider, TableFunctionArgs};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::file_options::file_type::FileType;
 use datafusion::common::{DFSchema, DataFusionError, Result, TableReference, plan_datafusion_err};
@@ -26,6 +26,9 @@ use crate::syntax::{Flow, flow, visit_statement};
 use crate::{limits, planners};
 
 type Source = Arc<dyn TableSource>;
+
+/// Tables that hide the catalog's, as an extension of one statement's configuration.
+pub struct OwnTables(pub Arc<dyn SchemaProvider>);
 
 pub(crate) struct Context<'a> {
     state: &'a SessionState,
@@ -70,7 +73,9 @@ fn is_show(statement: &Statement) -> bool {
 }
 
 async fn find_table(state: &SessionState, name: &TableReference) -> Result<Option<Source>> {
-    let Ok(schema) = state.schema_for_ref(name.clone()) else { return Ok(None) };
+    let own = state.config().get_extension::<OwnTables>().map(|own| own.0.clone());
+    let own = own.filter(|own| name.schema().is_none() && own.table_exist(name.table()));
+    let Some(schema) = own.or_else(|| state.schema_for_ref(name.clone()).ok()) else { return Ok(None) };
     Ok(schema.table(name.table()).await?.map(provider_as_source))
 }
 
@@ -116,7 +121,8 @@ impl ContextProvider for Context<'_> {
         if let Some(table) = self.tables.get(&name) {
             return table.clone().map_err(DataFusionError::Shared);
         }
-        let known = self.state.schema_for_ref(name.clone()).map(|schema| schema.table_names()).unwrap_or_default();
+        let mut known = self.state.schema_for_ref(name.clone()).map(|schema| schema.table_names()).unwrap_or_default();
+        known.extend(self.state.config().get_extension::<OwnTables>().iter().flat_map(|own| own.0.table_names()));
         let suggestion = closest(name.table(), known.iter().map(String::as_str));
         Err(DataFusionError::Plan(unknown("table", &name.to_string(), suggestion)))
     }

@@ -16,9 +16,10 @@ mod rules;
 mod session;
 mod syntax;
 
+pub use context::OwnTables;
 pub use functions::CANONICAL;
 pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
 pub use message::message;
 pub use rules::{checked, checked_plan};
 pub use session::{plan, session_state};
-pub use syntax::{is_complete, parse, split};
+pub use syntax::{Parameters, is_complete, parse, parse_with, split};

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, mpsc};
+use std::sync::{Arc, Mutex, mpsc};
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
 use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema};
@@ -23,10 +23,11 @@ use tokio::runtime::Runtime;
 
 use super::{DataFile, blob, stitch};
 use crate::error::{lance_message, parse};
+use crate::process::PerProcess;
 use crate::store::Contents;
 use crate::{Column, Error, ErrorKind, Fetch, Result, Usage};
 
-static PAGE_CACHE: LazyLock<LanceCache> = LazyLock::new(|| LanceCache::with_capacity(64 << 20));
+static PAGE_CACHE: PerProcess<LanceCache> = PerProcess::new();
 
 /// Lance's decoders and encoders spawn tasks. Each of our threads has a companion that runs them while it
 /// waits, so the host's thread budget holds and the caller may itself be inside a runtime.
@@ -176,7 +177,7 @@ impl Part {
                 base,
                 Arc::default(),
                 metadata,
-                &PAGE_CACHE,
+                PAGE_CACHE.get(|| LanceCache::with_capacity(64 << 20)),
                 options,
             )
             .await

@@ -11,24 +11,24 @@ use tokio::runtime::{Builder, Handle};
 use tokio::sync::Semaphore;
 
 use super::settings::{self, Settings};
+use crate::process::PerProcess;
 use crate::{Cache, Error, ErrorKind, Result};
 
 /// Requests in flight to one bucket.
 pub(super) const MAX_REQUESTS: usize = 64;
 
-static CLIENTS: LazyLock<Cache<(u32, String, [Settings; 3]), Arc<Client>>> = LazyLock::new(|| Cache::new(4));
+static CLIENTS: LazyLock<Cache<(String, [Settings; 3]), Arc<Client>>> = LazyLock::new(|| Cache::new(4));
 
 fn runtime() -> Result<Handle> {
-    static RUNTIME: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
-    let mut current = RUNTIME.lock().unwrap_or_else(PoisonError::into_inner);
-    // A forked child has none of its parent's threads.
-    if let Some((_, handle)) = current.as_ref().filter(|(process, _)| *process == std::process::id()) {
+    static RUNTIME: PerProcess<Mutex<Option<Handle>>> = PerProcess::new();
+    let mut current = RUNTIME.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
+    if let Some(handle) = &*current {
         return Ok(handle.clone());
     }
     let mut builder = Builder::new_multi_thread();
     builder.worker_threads(2).max_blocking_threads(2 * MAX_REQUESTS).thread_name("pennon-io").enable_all();
     let runtime = Box::leak(Box::new(builder.build().map_err(|error| Error::io("start", "the I/O threads", &error))?));
-    Ok(current.insert((std::process::id(), runtime.handle().clone())).1.clone())
+    Ok(current.insert(runtime.handle().clone()).clone())
 }
 
 /// Starts work that mostly waits for an object store, and that nothing depends on.
@@ -72,7 +72,7 @@ impl Client {
         let bucket = format!("{scheme}://{name}");
         let sources = [profile, environment, options];
         let [profile, environment, options] = &sources;
-        CLIENTS.get_or_load(&(std::process::id(), bucket.clone(), sources.clone()), || {
+        CLIENTS.get_or_load(&(bucket.clone(), sources.clone()), || {
             // Fails only if the host has chosen a provider already.
             #[allow(deprecated, reason = "the other provider needs cmake to build")]
             let _ = rustls::crypto::ring::default_provider().install_default();

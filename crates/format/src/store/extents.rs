@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use bytes::Bytes;
 
 use super::client::Client;
+use crate::process::PerProcess;
 use crate::{Result, unique_id};
 
 const MAX_BYTES: u64 = 192 << 20;
@@ -23,6 +24,7 @@ type Arrival = Arc<OnceLock<Result<Bytes>>>;
 #[derive(Default)]
 pub struct Fetch(pub(super) Vec<Arrival>);
 
+#[derive(Default)]
 struct Extents {
     by_place: BTreeMap<Key, Arrival>,
     by_age: VecDeque<Key>,
@@ -48,9 +50,8 @@ impl Extents {
 }
 
 fn extents() -> MutexGuard<'static, Extents> {
-    static EXTENTS: Mutex<Extents> =
-        Mutex::new(Extents { by_place: BTreeMap::new(), by_age: VecDeque::new(), bytes: 0 });
-    EXTENTS.lock().unwrap_or_else(PoisonError::into_inner)
+    static EXTENTS: PerProcess<Mutex<Extents>> = PerProcess::new();
+    EXTENTS.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) struct RemoteFile {

@@ -1,6 +1,8 @@
 use std::fmt;
+use std::ops::Range;
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
@@ -9,22 +11,73 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableType};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use pennon_files::Input;
+use pennon_table::{Batches, Feed};
 
 use crate::error::EngineResult;
 use crate::exec::{leaf_properties, stream_of};
 use crate::source::read_parts;
+use crate::{Error, Result};
 
-/// Parquet, CSV, JSON Lines or Arrow files.
+/// Parquet, CSV, JSON Lines or Arrow files, or batches in memory.
 #[derive(Clone)]
 pub(crate) struct FileTable {
     path: String,
-    input: Arc<Input>,
+    input: Parts,
     is_ordered: bool,
+}
+
+/// Rows in runs that can be read apart.
+#[derive(Clone)]
+enum Parts {
+    Files(Arc<Input>),
+    Memory(SchemaRef, Arc<[RecordBatch]>),
+}
+
+impl Parts {
+    fn count(&self) -> usize {
+        match self {
+            Self::Files(input) => input.parts(),
+            Self::Memory(_, batches) => batches.len(),
+        }
+    }
+
+    fn rows(&self) -> Option<u64> {
+        match self {
+            Self::Files(input) => input.rows(),
+            Self::Memory(_, batches) => Some(batches.iter().map(|batch| batch.num_rows() as u64).sum()),
+        }
+    }
+
+    fn read(self, parts: Range<usize>, columns: Option<Vec<usize>>) -> Batches<'static> {
+        match self {
+            Self::Files(input) => Box::new(read_parts(input, parts, columns)),
+            Self::Memory(_, batches) => Box::new(parts.map(move |part| match &columns {
+                Some(columns) => Ok(batches[part].project(columns)?),
+                None => Ok(batches[part].clone()),
+            })),
+        }
+    }
 }
 
 impl FileTable {
     pub(crate) fn new(path: &str, input: Input) -> Self {
-        Self { path: path.to_owned(), input: Arc::new(input), is_ordered: false }
+        Self { path: path.to_owned(), input: Parts::Files(Arc::new(input)), is_ordered: false }
+    }
+
+    pub(crate) fn in_memory(
+        name: &str,
+        schema: SchemaRef,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Result<Self> {
+        let mut parts = Vec::new();
+        for batch in batches {
+            if batch.schema_ref().fields() != schema.fields() {
+                return Err(Error::invalid(format!("a batch of {name} does not have the columns of its schema")));
+            }
+            let starts = (0..batch.num_rows()).step_by(Feed::BATCH_ROWS);
+            parts.extend(starts.map(|start| batch.slice(start, Feed::BATCH_ROWS.min(batch.num_rows() - start))));
+        }
+        Ok(Self { path: format!("{name} in memory"), input: Parts::Memory(schema, parts.into()), is_ordered: false })
     }
 
     pub(crate) fn ordered(&self) -> Self {
@@ -41,7 +94,10 @@ impl fmt::Debug for FileTable {
 #[async_trait]
 impl TableProvider for FileTable {
     fn schema(&self) -> SchemaRef {
-        self.input.schema()
+        match &self.input {
+            Parts::Files(input) => input.schema(),
+            Parts::Memory(schema, _) => schema.clone(),
+        }
     }
 
     fn table_type(&self) -> TableType {
@@ -61,7 +117,7 @@ impl TableProvider for FileTable {
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let schema = datafusion::common::project_schema(&self.schema(), projection)?;
         let threads = if self.is_ordered || limit.is_some() { 1 } else { state.config().target_partitions() };
-        let properties = leaf_properties(schema, threads.min(self.input.parts()).max(1));
+        let properties = leaf_properties(schema, threads.min(self.input.count()).max(1));
         Ok(Arc::new(FilesExec { table: self.clone(), columns: projection.cloned(), properties }))
     }
 }
@@ -108,8 +164,8 @@ impl ExecutionPlan for FilesExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
         let input = self.table.input.clone();
-        let first_part = |partition| input.parts() * partition / self.properties.partitioning.partition_count();
+        let first_part = |partition| input.count() * partition / self.properties.partitioning.partition_count();
         let parts = first_part(partition)..first_part(partition + 1);
-        Ok(stream_of(self.schema(), read_parts(input, parts, self.columns.clone())))
+        Ok(stream_of(self.schema(), input.read(parts, self.columns.clone())))
     }
 }

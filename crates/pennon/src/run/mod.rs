@@ -11,19 +11,24 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement as Syntax;
+use pennon_sql::{OwnTables, Parameters};
 use pennon_table::Job;
 
 use crate::error::{from_engine, from_panic, interrupted};
 use crate::statement::Statement;
-use crate::{Result, Rows, Session};
+use crate::{Query, Result, Rows, Session};
 
-pub(crate) fn start(session: &Session, sql: String) -> Result<Rows> {
+pub(crate) fn start(Query { session, sql, parameters, tables }: Query) -> Result<Rows> {
     let job = session.job();
+    let tables = tables.into_iter().map(|(name, table)| Ok((name, table?))).collect::<Result<_>>()?;
     let (own_session, own_job) = (session.clone(), job.clone());
-    Rows::spawn(session, &job, async move {
+    Rows::spawn(&session, &job, async move {
+        // An interruption from before the task listened for one has reached only the meter.
+        own_job.meter.check()?;
         let mut state = own_session.0.context.state();
         Statement::begin(&mut state, &own_job, None);
-        Run { session: own_session, job: own_job, state }.statement(&sql).await
+        state.config_mut().set_extension(Arc::new(OwnTables(Arc::new(own_session.0.catalog.with_only(tables)))));
+        Run { session: own_session, job: own_job, state }.statement(&sql, &parameters).await
     })
 }
 
@@ -34,8 +39,8 @@ struct Run {
 }
 
 impl Run {
-    async fn statement(self, sql: &str) -> Result<SendableRecordBatchStream> {
-        let mut syntax = pennon_sql::parse(sql).map_err(from_engine)?;
+    async fn statement(self, sql: &str, parameters: &Parameters) -> Result<SendableRecordBatchStream> {
+        let mut syntax = pennon_sql::parse_with(sql, parameters).map_err(from_engine)?;
         if let Syntax::CopyTo(statement) = syntax {
             let plan = pennon_sql::plan(&self.state, copy::query(&statement)?).await.map_err(from_engine)?;
             return self.write(move |run| run.copy(&statement, plan)).await;

@@ -1,6 +1,7 @@
 //! From text to a syntax tree of bounded size.
 
 mod dialect;
+mod parameters;
 mod script;
 mod shape;
 mod tokens;
@@ -16,10 +17,16 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::limits;
 use dialect::Grammar;
+pub use parameters::Parameters;
 pub use script::{is_complete, split};
 
 /// Parses exactly one statement, and refuses one that is past a limit.
 pub fn parse(sql: &str) -> Result<Statement> {
+    parse_with(sql, &Parameters::default())
+}
+
+/// The same, with constants in place of its parameters.
+pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
     limits::BYTES.check(sql.len())?;
     let sql = script::without_byte_order_mark(sql);
     let token_count = script::count_tokens(sql);
@@ -27,7 +34,9 @@ pub fn parse(sql: &str) -> Result<Statement> {
 
     let sql = &script::with_line_feeds(sql);
     let grammar = Grammar::for_tokens(token_count);
-    let mut tokens = Tokenizer::new(&grammar, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let tokens = Tokenizer::new(&grammar, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let mut tokens = parameters::substitute(tokens, parameters)?;
+    let grammar = Grammar::for_tokens(token_count.max(tokens.len()));
     tokens::check(&tokens)?;
     name_copy_options(&mut tokens);
     for token in &mut tokens {

@@ -1,0 +1,146 @@
+use std::sync::{PoisonError, RwLock};
+use std::time::Duration;
+
+use pennon::{Error, MergeOptions, Result, Source, VacuumOptions, WhenMatched, WhenNotMatched, WriterOptions, Written};
+use pyo3::prelude::*;
+
+use crate::call::call;
+use crate::frame::Frame;
+use crate::input::Input;
+use crate::owned::Owned;
+use crate::reports::Report;
+use crate::session::choose;
+
+#[pyclass(frozen, module = "pennon._pennon")]
+pub struct Table(pub Owned<pennon::Table>);
+
+impl Table {
+    fn call<T: Send + 'static>(
+        &self,
+        py: Python,
+        work: impl FnOnce(&pennon::Table) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let table = self.0.get()?;
+        call(py, move || work(&table))
+    }
+}
+
+#[pymethods]
+impl Table {
+    fn path(&self) -> PyResult<String> {
+        Ok(self.0.get()?.path().to_owned())
+    }
+
+    fn version(&self, py: Python) -> PyResult<u64> {
+        self.call(py, pennon::Table::version)
+    }
+
+    fn key(&self, py: Python) -> PyResult<Vec<String>> {
+        self.call(py, pennon::Table::key)
+    }
+
+    /// The columns, with no rows.
+    fn header(&self, py: Python) -> PyResult<Frame> {
+        self.call(py, pennon::Table::schema).map(Frame::empty)
+    }
+
+    fn info(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.call(py, pennon::Table::info)?.report(py)
+    }
+
+    fn history(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
+        self.call(py, pennon::Table::history)?.into_iter().map(|commit| commit.report(py)).collect()
+    }
+
+    fn merge(
+        &self,
+        py: Python,
+        rows: Input,
+        on: Option<Vec<String>>,
+        when_matched: &str,
+        when_not_matched: &str,
+    ) -> PyResult<Py<PyAny>> {
+        let matched =
+            [("update", WhenMatched::Update), ("delete", WhenMatched::Delete), ("ignore", WhenMatched::Ignore)];
+        let not_matched = [("insert", WhenNotMatched::Insert), ("ignore", WhenNotMatched::Ignore)];
+        let options = MergeOptions::default()
+            .when_matched(choose("when_matched", when_matched, &matched)?)
+            .when_not_matched(choose("when_not_matched", when_not_matched, &not_matched)?);
+        let options = on.into_iter().fold(options, MergeOptions::on);
+        self.call(py, move |table| table.merge(rows.source()?, options))?.report(py)
+    }
+
+    fn upsert(&self, py: Python, rows: Input) -> PyResult<Py<PyAny>> {
+        self.call(py, move |table| table.upsert(rows.source()?))?.report(py)
+    }
+
+    fn delete(&self, py: Python, keys: Input) -> PyResult<Py<PyAny>> {
+        self.call(py, move |table| table.delete(keys.source()?))?.report(py)
+    }
+
+    fn writer(&self, py: Python, batch_rows: Option<usize>, maintenance: bool) -> PyResult<Writer> {
+        let options =
+            batch_rows.into_iter().fold(WriterOptions::default().maintenance(maintenance), WriterOptions::batch_rows);
+        Ok(Writer(Owned::new(RwLock::new(Some(self.call(py, |table| table.writer(options))?)))))
+    }
+
+    fn flush(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.call(py, pennon::Table::flush)?.report(py)
+    }
+
+    fn compact(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.call(py, pennon::Table::compact)?.report(py)
+    }
+
+    fn analyze(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.call(py, pennon::Table::analyze)?.report(py)
+    }
+
+    fn check(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.call(py, pennon::Table::check)?.report(py)
+    }
+
+    fn vacuum(&self, py: Python, older_than: Option<Duration>, dry_run: bool) -> PyResult<Py<PyAny>> {
+        let options = older_than.into_iter().fold(VacuumOptions::default().dry_run(dry_run), VacuumOptions::older_than);
+        self.call(py, |table| table.vacuum(options))?.report(py)
+    }
+}
+
+/// `None` once it is closed.
+#[pyclass(frozen, module = "pennon._pennon")]
+pub struct Writer(Owned<RwLock<Option<pennon::Writer>>>);
+
+impl Writer {
+    fn write(
+        &self,
+        py: Python,
+        rows: Input,
+        write: fn(&pennon::Writer, Source) -> Result<Written>,
+    ) -> PyResult<Py<PyAny>> {
+        let writer = self.0.get()?;
+        let written = call(py, move || {
+            let writer = writer.read().unwrap_or_else(PoisonError::into_inner);
+            write(writer.as_ref().ok_or_else(|| Error::invalid("the writer is closed"))?, rows.source()?)
+        });
+        written?.report(py)
+    }
+}
+
+#[pymethods]
+impl Writer {
+    fn upsert(&self, py: Python, rows: Input) -> PyResult<Py<PyAny>> {
+        self.write(py, rows, pennon::Writer::upsert)
+    }
+
+    fn delete(&self, py: Python, keys: Input) -> PyResult<Py<PyAny>> {
+        self.write(py, keys, pennon::Writer::delete)
+    }
+
+    fn close(&self, py: Python) -> PyResult<()> {
+        let writer = self.0.get()?;
+        call(py, move || {
+            let open = writer.write().unwrap_or_else(PoisonError::into_inner).take();
+            open.map_or(Ok(()), pennon::Writer::close)
+        })
+    }
+}

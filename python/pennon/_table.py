@@ -1,0 +1,227 @@
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any, Literal
+
+from pennon import _display, _inputs, _pennon, _reports
+from pennon._errors import Error, InvalidError
+from pennon._inputs import Columns, Data
+from pennon._parameters import Parameters
+from pennon._result import Result
+from pennon._writer import Writer
+
+if TYPE_CHECKING:
+    import pyarrow
+
+    from pennon._session import Session
+
+
+class Table:
+    """A Lance dataset, from `pennon.open` or `pennon.write`.
+
+    Threads may share a table, and it may be pickled or used in a forked child.
+    """
+
+    def __init__(
+        self,
+        session: Session,
+        path: str,
+        version: int | None,
+        storage: dict[str, str],
+        native: _pennon.Table,
+    ) -> None:
+        self._session = session
+        self._opening = (path, version, storage)
+        self._by_process = {os.getpid(): native}
+
+    @property
+    def path(self) -> str:
+        """The dataset's absolute path, or its URL."""
+        return self._opening[0]
+
+    @property
+    def version(self) -> int:
+        """The version of the base table. Upserts and deletes make no new one."""
+        return self._native().version()
+
+    @property
+    def key(self) -> list[str]:
+        """The names of the columns that identify a row, if any do."""
+        return self._native().key()
+
+    @property
+    def columns(self) -> list[str]:
+        """The names of the columns."""
+        return [name for name, _ in self._native().header().columns()]
+
+    @property
+    def schema(self) -> pyarrow.Schema:
+        """The names and types of the columns."""
+        import pyarrow
+
+        return pyarrow.schema(self._native().header())
+
+    def scan(
+        self,
+        columns: Columns | None = None,
+        filter: str | None = None,
+        limit: int | None = None,
+        offset: int | None = None,
+        *,
+        params: Parameters | None = None,
+    ) -> Result:
+        """Read rows in stored order.
+
+        Args:
+            columns: The names of the columns to read. By default, all.
+            filter: A condition in SQL, such as `"kind = ? AND amount > 0"`.
+            limit: The most rows to give.
+            offset: How many matching rows to skip first.
+            params: The values of the filter's parameters.
+        """
+        names = _inputs.names(columns)
+        if names == []:
+            raise InvalidError("columns must name at least one column")
+        quoted = ('"' + name.replace('"', '""') + '"' for name in names or ())
+        query = f"SELECT {', '.join(quoted) or '*'} FROM t"
+        if filter is not None:
+            # The line break ends a comment.
+            query += " WHERE (" + filter + "\n)"
+        for clause, rows in (("limit", limit), ("offset", offset)):
+            if rows is not None:
+                query += f" {clause} {_inputs.count(clause, rows, least=0)}"
+        return self._session.sql(query, params, t=self)
+
+    def info(self) -> _reports.Info:
+        """Describe the table: its rows, its files and its fresh tier."""
+        return self._native().info()
+
+    def history(self) -> list[_reports.Commit]:
+        """The versions that still exist, oldest first."""
+        return self._native().history()
+
+    def upsert(self, data: Data) -> _reports.Written:
+        """Add each row, or replace the whole row that has its key.
+
+        The rows go to the fresh tier. On return they are durable, and every Pennon
+        query sees them. Plain Lance readers do after `compact`.
+        """
+        return self._native().upsert(_inputs.rows(data, self._session))
+
+    def delete(self, keys: Data | Sequence[Any]) -> _reports.Written:
+        """Delete rows by key, through the fresh tier.
+
+        Args:
+            keys: Rows that have the key's columns, or a list of the key's values,
+                which are tuples if it has several columns.
+        """
+        return self._native().delete(self._keys(keys))
+
+    def writer(
+        self, *, batch_rows: int | None = None, maintenance: bool = True
+    ) -> Writer:
+        """A writer for a stream of upserts and deletes, to use in a `with` block.
+
+        Args:
+            batch_rows: The most rows that are written as one batch, whole or not at
+                all. By default, 65,536.
+            maintenance: Whether to flush and compact in the background.
+        """
+        rows = _inputs.count("batch_rows", batch_rows)
+        return Writer(self, self._native().writer(rows, maintenance))
+
+    def merge(
+        self,
+        data: Data,
+        on: Columns | None = None,
+        *,
+        when_matched: Literal["update", "delete", "ignore"] = "update",
+        when_not_matched: Literal["insert", "ignore"] = "insert",
+    ) -> _reports.Change:
+        """Update, delete and insert rows, as one version of the base table.
+
+        Args:
+            data: The rows. Columns that they leave out keep their values.
+            on: The columns to match rows on. By default, the key.
+            when_matched: What to do with a row of the table that has a match.
+            when_not_matched: What to do with a row of the data that has none.
+        """
+        rows, columns = _inputs.rows(data, self._session), _inputs.names(on)
+        return self._native().merge(rows, columns, when_matched, when_not_matched)
+
+    def flush(self) -> _reports.Flush:
+        """Turn the unflushed entries of the fresh tier's log into a generation."""
+        return self._native().flush()
+
+    def compact(self) -> _reports.Compaction:
+        """Fold the fresh tier into the base, and rewrite small or sparse fragments."""
+        return self._native().compact()
+
+    def analyze(self) -> _reports.Analysis:
+        """Store zone maps for the data files that another writer made."""
+        return self._native().analyze()
+
+    def check(self) -> _reports.Check:
+        """Read every row, and name what is damaged."""
+        return self._native().check()
+
+    def vacuum(
+        self, older_than: timedelta | None = None, *, dry_run: bool = False
+    ) -> _reports.Vacuum:
+        """Remove old versions, and the files that nothing needs.
+
+        Args:
+            older_than: Whatever is newer than this is kept. By default, a week.
+            dry_run: Only list what would be removed.
+        """
+        if older_than is not None and older_than < timedelta(0):
+            raise InvalidError("older_than must not be negative")
+        return self._native().vacuum(older_than, dry_run)
+
+    def __arrow_c_schema__(self) -> object:
+        return self._native().header().__arrow_c_schema__()
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.scan().__arrow_c_stream__(requested_schema)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_by_process": {}}
+
+    def __repr__(self) -> str:
+        path, version, _ = self._opening
+        at = "" if version is None else f" at version {version}"
+        return f"<pennon.Table {path!r}{at}>"
+
+    def _repr_html_(self) -> str | None:
+        try:
+            return _display.html(self.scan(limit=_display.ROWS + 1)._whole(), self.path)
+        except Error:
+            return None
+
+    def _native(self) -> _pennon.Table:
+        process = os.getpid()
+        return self._by_process.get(process) or self._by_process.setdefault(
+            process, self._session._native().open(*self._opening)
+        )
+
+    def _as_input(self) -> object:
+        return self._native()
+
+    def _keys(self, keys: Any) -> object:
+        """A list of strings is keys here, not paths."""
+        if isinstance(keys, list | tuple | set | range):
+            keys = list(keys)
+            if not (keys and all(isinstance(item, dict) for item in keys)):
+                keys = columns_of(keys, self.key)
+        return _inputs.rows(keys, self._session)
+
+
+def columns_of(keys: list[Any], names: list[str]) -> dict[str, list[Any]]:
+    if not names:
+        raise InvalidError("the table has no key, which deletes need")
+    rows = [key if isinstance(key, tuple | list) else (key,) for key in keys]
+    if any(len(row) != len(names) for row in rows):
+        raise InvalidError(f"each key must have one value for {' and '.join(names)}")
+    return {name: [row[place] for row in rows] for place, name in enumerate(names)}

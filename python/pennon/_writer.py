@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from pennon import _inputs, _pennon
+from pennon._inputs import Data
+from pennon._reports import Written
+
+if TYPE_CHECKING:
+    from pennon._table import Table
+
+
+class Writer:
+    """Keeps a table's log open for upserts and deletes. From `Table.writer`.
+
+    Each write is durable and visible when it returns, so leaving a `with` block by
+    an exception undoes none. Threads may share a writer, and their writes then share
+    a sync. Once another tool's writer has taken over, writes raise `ConflictError`.
+    """
+
+    def __init__(self, table: Table, native: _pennon.Writer) -> None:
+        self._table = table
+        self._native = native
+
+    def upsert(self, data: Data) -> Written:
+        """Add each row, or replace the whole row that has its key."""
+        return self._native.upsert(_inputs.rows(data, self._table._session))
+
+    def delete(self, keys: Data | Sequence[Any]) -> Written:
+        """Delete rows by key, given as for `Table.delete`."""
+        return self._native.delete(self._table._keys(keys))
+
+    def close(self) -> None:
+        """Wait for the upkeep in the background, and raise if it failed."""
+        self._native.close()
+
+    def __enter__(self) -> Writer:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<pennon.Writer {self._table.path!r}>"
