@@ -4,7 +4,7 @@ PYTHON ?= python3
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 MINIO := $(CURDIR)/.venv/minio/bin/minio
 
-.PHONY: build duckdb test lint bench
+.PHONY: build duckdb python test lint bench
 
 build:
 	cargo build --release --locked
@@ -13,6 +13,10 @@ build:
 duckdb:
 	cargo build --release --locked --lib -p pennon-duckdb -p pennon-cli
 	crates/duckdb/package.sh "$(TARGET)/release/libpennon_duckdb.so" dist/pennon.duckdb_extension
+
+python:
+	cargo build --release --locked --lib -p pennon-python -p pennon-cli
+	crates/python/package.sh "$(TARGET)/release/lib_pennon.so" dist/python
 
 test: .venv/tests/ready .venv/lance14/ready $(MINIO)
 	cargo test --workspace --locked
@@ -29,7 +33,7 @@ lint: .venv/tests/ready
 	.venv/tests/bin/ruff format --check .
 	.venv/tests/bin/python -m mypy
 
-bench: build duckdb .venv/bench/ready .venv/official/ready $(MINIO)
+bench: build duckdb python .venv/bench/ready .venv/official/ready $(MINIO)
 	.venv/bench/bin/python -m bench --pennon "$(TARGET)/release/pennon" \
 		--official-python .venv/official/bin/python --minio "$(MINIO)" $(BENCH_FLAGS)
 

@@ -21,6 +21,7 @@ from bench.workloads import (
     fresh,
     importing,
     merge,
+    python,
     reads,
     remote,
     scans,
@@ -36,6 +37,7 @@ WORKLOADS = {
     "tpch": tpch,
     "extension": extension,
     "s3": remote,
+    "python": python,
 }
 
 
@@ -91,6 +93,12 @@ def parse_arguments() -> argparse.Namespace:
         help="Pennon's DuckDB extension (default: the one that `make duckdb` builds)",
     )
     add(
+        "--package",
+        type=absolute,
+        default=ROOT / "dist" / "python",
+        help="the folder with Pennon's Python package (default: that of `make python`)",
+    )
+    add(
         "--official-python",
         type=absolute,
         help="a Python that has requirements-official.txt installed",
@@ -114,6 +122,8 @@ def check_engines(config: Config, workloads: list[ModuleType]) -> None:
         raise BenchError(f"{config.pennon} is missing: build it, or pass --pennon")
     if extension in workloads and not config.extension.is_file():
         raise BenchError(f"{config.extension} is missing: run `make duckdb`")
+    if python in workloads and not (config.package / "pennon").is_dir():
+        raise BenchError(f"{config.package} has no package: run `make python`")
     for peer in config.peers:
         if any(peer in workload.USES for workload in workloads):
             with client.start(config, peer):

@@ -29,6 +29,7 @@ class Config:
     data: Path
     pennon: Path
     extension: Path
+    package: Path
     official_python: Path | None
     minio: Path
 

@@ -56,11 +56,12 @@ def start(
     threads = str(config.threads)
     limits = {"LANCE_CPU_THREADS": threads, "POLARS_MAX_THREADS": threads}
     paths = json.dumps(tables or {}, default=str)
+    ours = {"PENNON_DUCKDB": str(config.extension), "PYTHONPATH": str(config.package)}
     with process.pinned(config.threads):
         child = subprocess.Popen(
             [python, "-m", "bench.peers.worker", name, threads, paths],
             cwd=ROOT,
-            env=os.environ | limits | {"PENNON_DUCKDB": str(config.extension)},
+            env=os.environ | limits | ours,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,

@@ -16,6 +16,10 @@ def open_engine(name: str, threads: int, tables: dict[str, str]) -> object:
         from bench.peers.pylance_engine import Pylance
 
         return Pylance(tables)
+    if name == "python":
+        from bench.peers.pennon_engine import Package
+
+        return Package(threads, tables)
     if name == "polars":
         from bench.peers.polars_engine import Polars
 

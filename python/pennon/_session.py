@@ -70,7 +70,9 @@ class Session:
         """The plan of a query. With `analyze` it is run, and shows its counters."""
         prefix = "EXPLAIN ANALYZE" if analyze else "EXPLAIN"
         plans = self.sql(f"{prefix} {query}", params, **tables)._whole()
-        return "\n".join(":\n".join(row) for row in plans.cells(sys.maxsize, sys.maxsize))
+        return "\n".join(
+            ":\n".join(row) for row in plans.cells(sys.maxsize, sys.maxsize)
+        )
 
     def open(
         self,
@@ -92,7 +94,8 @@ class Session:
             if not _inputs.is_a(path, "lance", "LanceDataset"):
                 raise TypeError(f"expected a path, not {type(path).__name__}")
             storage = (path.latest_storage_options() or {}) | storage
-            path, version = path.uri, path.version if version is None else version
+            version = path.version if version is None else version
+            path = path.uri
         if isinstance(version, datetime):
             if version.timestamp() < 0:
                 raise NotFoundError(f"{os.fspath(path)} has no version at {version}")

@@ -1,0 +1,86 @@
+"""The Python package: what it adds to a query, and single-row upserts."""
+
+import os
+from functools import partial
+
+from bench import timing
+from bench.config import Config
+from bench.files import fill_page_cache, scratch
+from bench.inputs.keyed import Keyed, Write
+from bench.inputs.tpch import Table
+from bench.model import Model
+from bench.peers import client
+from bench.pennon import Pennon
+from bench.process import progress
+from bench.report import Report, Times
+from bench.workloads import lineitem
+
+SCANS = ("q6", "point")
+QUERIES = (*SCANS, "upsert")
+USES = ("pylance",)
+PYTHON, COMMAND = "Pennon from Python", "Pennon"
+UPSERTS = 1000
+
+
+def prepare(config: Config) -> None:
+    if any(map(config.wants, SCANS)):
+        Table(config.data, config.scale).lance()
+    if config.wants("upsert"):
+        Keyed(config).base()
+
+
+def run(config: Config, report: Report) -> None:
+    if any(map(config.wants, SCANS)):
+        queries(config, report)
+    if config.wants("upsert"):
+        single_rows(config, report)
+
+
+def queries(config: Config, report: Report) -> None:
+    pennon, dataset = Pennon.of(config), Table(config.data, config.scale).lance()
+    pennon.run("analyze", dataset)
+    fill_page_cache(dataset)
+    tables = {"lineitem": dataset}
+    times: Times = {}
+    for name in filter(config.wants, SCANS):
+        query = lineitem.query(config, name)
+        with client.start(config, "python", tables) as package:
+            ours = package.warm(query, "query", sql=query.sql)
+        command = pennon.warm(tables, query)
+        times[name] = {PYTHON: ours, COMMAND: command}
+        allowed = max(command / 10, 0.0005)
+        target = f"{name}, ms that Python adds to the command line's time"
+        report.add_target(target, 1000 * (ours - command), "≤", 1000 * allowed)
+    report.add_times("Queries from Python", times, (PYTHON, COMMAND))
+
+
+def single_rows(config: Config, report: Report) -> None:
+    """Each row is acknowledged before the next is sent."""
+    keyed, pennon = Keyed(config), Pennon.of(config)
+    write = Write.drawn("python-rows", UPSERTS, keyed.key_space)
+    source, total = keyed.source(write), Model(keyed, [write]).sum()
+
+    def once(peer: client.Peer, options: dict[str, bool]) -> float:
+        with scratch(config.data, analyzed) as dataset:
+            os.sync()
+            peer.call("open_writer", None, dataset=dataset, **options)
+            seconds = peer.call("put", source=source, batch_rows=1)
+            peer.call("close_writer")
+            pennon.checked({"t": dataset}, total)
+            return seconds
+
+    # pylance does not sync its log on a local disk.
+    writers = {
+        PYTHON: ("python", {"sync": False}),
+        f"{PYTHON} with fsync": ("python", {"sync": True}),
+    }
+    if "pylance" in config.peers:
+        writers["pylance"] = ("pylance", {})
+    row = {}
+    with scratch(config.data, keyed.base()) as analyzed:
+        pennon.run("analyze", analyzed)
+        for label, (engine, options) in writers.items():
+            progress(f"upsert: {label}")
+            with client.start(config, engine) as peer:
+                row[label] = timing.measure(partial(once, peer, options)) / UPSERTS
+    report.add_times("A single-row upsert", {"upsert": row}, (PYTHON, "pylance"))
