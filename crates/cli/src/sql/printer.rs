@@ -135,7 +135,7 @@ mod tests {
     #[test]
     fn the_format_follows_the_extension() {
         let format = |name| Format::of_path(Path::new(name));
-        assert_eq!(["a.csv", "a.MD", "a.txt"].map(format), [Format::Csv, Format::Markdown, Format::Table].map(Ok));
+        assert_eq!(["a.csv", "a.MD", "a.out"].map(format), [Format::Csv, Format::Markdown, Format::Table].map(Ok));
         assert!(matches!(format("a.lance"), Err(Failure::Usage(_))));
     }
 }
