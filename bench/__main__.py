@@ -17,6 +17,7 @@ from bench.inputs.tiers import TIERS
 from bench.peers import client
 from bench.report import Report
 from bench.workloads import (
+    cluster,
     extension,
     fresh,
     importing,
@@ -37,6 +38,7 @@ WORKLOADS = {
     "tpch": tpch,
     "extension": extension,
     "s3": remote,
+    "cluster": cluster,
     "python": python,
 }
 

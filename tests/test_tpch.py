@@ -8,6 +8,7 @@ import lance
 import pyarrow.parquet as pq
 import pytest
 
+from bench.workers import workers, workers_flag
 from support.cli import ALL_OFF, Pennon
 from support.duck import Duck
 from support.oracle import Oracle, assert_rows
@@ -39,6 +40,19 @@ def test_query(pennon: Pennon, oracle: Oracle, folder: Path, number: int) -> Non
             f" {settings}{sql}", "--dir", folder, "--threads", threads
         )
         assert_rows(answer, expected, settings)
+
+
+def test_queries_on_three_workers(pennon: Pennon, folder: Path) -> None:
+    with workers(pennon.binary, 3, "--root", folder, "--threads", "2") as started:
+        for number in range(1, 23):
+            sql = (
+                " " + (Path(__file__).parent / "tpch" / f"q{number:02}.sql").read_text()
+            )
+            answer, stats = pennon.measure(sql, "--dir", folder, workers_flag(started))
+            assert_rows(answer, pennon.query(sql, "--dir", folder), sql)
+            assert stats["rows_scanned"] == sum(
+                part["rows_scanned"] for part in stats["workers"].values()
+            )
 
 
 def test_queries_from_duckdb(duck: Duck, folder: Path) -> None:

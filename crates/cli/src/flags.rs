@@ -49,17 +49,27 @@ impl Work {
     }
 
     pub fn report(&self, stats: Stats) {
-        if self.stats {
-            let counters = json!({
-                "seconds": stats.seconds,
+        self.report_with_workers(stats, Vec::new());
+    }
+
+    pub fn report_with_workers(&self, stats: Stats, workers: Vec<(String, Stats)>) {
+        let counters = |stats: Stats| {
+            json!({
                 "partitions": stats.partitions,
                 "rows_scanned": stats.rows_scanned,
                 "bytes_read": stats.bytes_read,
                 "zones_skipped": stats.zones_skipped,
                 "sources_opened": stats.sources_opened,
                 "fallback_values": stats.fallback_values,
-            });
-            console::note(&counters.to_string());
+            })
+        };
+        if self.stats {
+            let mut report = counters(stats);
+            report["seconds"] = stats.seconds.into();
+            if !workers.is_empty() {
+                report["workers"] = workers.into_iter().map(|(address, part)| (address, counters(part))).collect();
+            }
+            console::note(&report.to_string());
         }
     }
 }

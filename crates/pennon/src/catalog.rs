@@ -101,6 +101,11 @@ impl Catalog {
         if let (_, Entry::Path(path)) = self.find(name)? { Some(path) } else { None }
     }
 
+    /// The path that a name was registered for, or that it is.
+    pub(crate) fn stored_at(&self, name: &str) -> Option<String> {
+        self.path_of(name).or_else(|| (is_path(name) && self.find(name).is_none()).then(|| name.to_owned()))
+    }
+
     fn open(&self, path: &str) -> Result<Arc<dyn TableProvider>> {
         if is_dataset(path) {
             return Ok(Arc::new(LanceTable::latest(&Store::open(path, &self.store)?)?));
@@ -145,7 +150,6 @@ impl SchemaProvider for Catalog {
     fn deregister_table(&self, name: &str) -> EngineResult<Option<Arc<dyn TableProvider>>> {
         match self.find(name) {
             Some((name, Entry::Provider(provider))) => Ok(lock(&self.named).remove(&name).map(|_| provider)),
-            Some((_, Entry::Path(path))) => plan_err!("{name} is stored at {path}, and DROP removes no files"),
             _ => Ok(None),
         }
     }

@@ -21,6 +21,8 @@
 #![warn(missing_docs)]
 
 mod catalog;
+#[cfg(feature = "distributed")]
+mod cluster;
 mod error;
 mod exec;
 mod filter;
@@ -37,6 +39,8 @@ mod statement;
 mod table;
 mod writer;
 
+#[cfg(feature = "distributed")]
+pub use cluster::{Worker, WorkerOptions};
 pub use interrupt::Interrupt;
 pub use pennon_files::{FileFormat, ReadOptions};
 pub use pennon_format::{Error, ErrorKind, Result, Version};

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Wake};
 use std::thread::{self, Thread};
 
 use arrow::array::{RecordBatch, RecordBatchReader};
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow::error::ArrowError;
 use datafusion::execution::SendableRecordBatchStream;
 use futures::{FutureExt, StreamExt};
@@ -24,6 +24,8 @@ pub struct Rows {
     /// `None` is sent after the last batch, so that a task that died is not taken to have finished.
     batches: mpsc::Receiver<Result<Option<RecordBatch>>>,
     job: Job,
+    /// Each worker's address, and its part in the job.
+    pub(crate) workers: Vec<(String, Job)>,
     finished: Option<Stats>,
     /// Keeps the threads running.
     _session: Session,
@@ -63,7 +65,7 @@ impl Rows {
             let _ = sender.send(end).await;
         });
         let schema = block_on(schema).unwrap_or_else(|_| Err(interrupted()))?;
-        Ok(Self { schema, batches, job: job.clone(), finished: None, _session: session.clone() })
+        Ok(Self { schema, batches, job: job.clone(), workers: Vec::new(), finished: None, _session: session.clone() })
     }
 
     /// The result's columns.
@@ -73,7 +75,14 @@ impl Rows {
 
     /// What the statement has cost so far.
     pub fn stats(&self) -> Stats {
-        self.finished.unwrap_or_else(|| self.job.stats())
+        let mut stats = self.finished.unwrap_or_else(|| self.job.stats());
+        stats.partitions = stats.partitions.max(self.worker_stats().iter().map(|(_, part)| part.partitions).sum());
+        stats
+    }
+
+    /// On a cluster, each worker's address and its part of [`Self::stats`], which it reports after the last row.
+    pub fn worker_stats(&self) -> Vec<(String, Stats)> {
+        self.workers.iter().map(|(address, part)| (address.clone(), part.stats())).collect()
     }
 
     /// The same rows, for whatever takes an Arrow reader, such as [`Source::batches`](crate::Source::batches).
@@ -86,10 +95,17 @@ impl Rows {
     pub(crate) fn into_feed(self) -> Feed<'static> {
         Feed::new(self.schema(), self)
     }
+
+    /// For a new table. That a query happens to give no NULL must not forbid them for good.
+    pub(crate) fn into_nullable_feed(self) -> Feed<'static> {
+        let fields = self.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
+        let schema = Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), self.schema.metadata().clone()));
+        Feed::new(schema.clone(), self.map(move |batch| Ok(RecordBatch::try_new(schema.clone(), batch?.columns().to_vec())?)))
+    }
 }
 
 /// Unlike an executor's, this works inside another executor.
-fn block_on<T>(future: impl Future<Output = T>) -> T {
+pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     struct Unpark(Thread);
     impl Wake for Unpark {
         fn wake(self: Arc<Self>) {

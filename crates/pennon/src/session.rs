@@ -5,6 +5,7 @@ use std::num::NonZero;
 use std::sync::{Arc, Mutex, Weak};
 
 use datafusion::catalog::{CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList};
+use datafusion::common::config::ConfigOptions;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
@@ -33,6 +34,10 @@ pub struct SessionBuilder {
     folder: Option<String>,
     on_progress: Option<OnProgress>,
     on_warning: Option<OnWarning>,
+    #[cfg(feature = "distributed")]
+    workers: Vec<String>,
+    #[cfg(feature = "distributed")]
+    token: Option<String>,
 }
 
 pub(crate) type OnWarning = Arc<dyn Fn(&str) + Send + Sync>;
@@ -84,6 +89,18 @@ impl SessionBuilder {
         Self { on_warning: Some(Arc::new(report)), ..self }
     }
 
+    /// Spreads queries over the workers at these addresses, each `HOST:PORT`. Writes stay in this process.
+    #[cfg(feature = "distributed")]
+    pub fn workers(self, addresses: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { workers: addresses.into_iter().map(Into::into).collect(), ..self }
+    }
+
+    /// The secret that a cluster's workers and its coordinators share.
+    #[cfg(feature = "distributed")]
+    pub fn token(self, token: impl Into<String>) -> Self {
+        Self { token: Some(token.into()), ..self }
+    }
+
     /// Starts the session's threads.
     pub fn build(self) -> Result<Session> {
         const MOST_THREADS: usize = 1024;
@@ -99,10 +116,24 @@ impl SessionBuilder {
         let context = self.context(threads, &catalog).map_err(from_engine)?;
         let (handle, stop, meters) = (runtime.handle().clone(), watch::Sender::new(()), Mutex::default());
         let store = Arc::new(self.store.clone());
-        Ok(Session(
-            Arc::new(Shared { runtime: Some(runtime), handle, threads, context, catalog, stop, meters, setup: self }),
-            store,
-        ))
+        let shared = Shared {
+            runtime: Some(runtime),
+            handle,
+            threads,
+            context,
+            catalog,
+            stop,
+            meters,
+            #[cfg(feature = "distributed")]
+            cluster: crate::cluster::Cluster::new(&self.workers, self.token.as_deref(), self.on_warning.clone())?,
+            setup: self,
+        };
+        Ok(Session(Arc::new(shared), store))
+    }
+
+    fn fit_to_memory(&self, threads: usize, options: &mut ConfigOptions) {
+        let reserved = &mut options.execution.sort_spill_reservation_bytes;
+        *reserved = self.memory_limit.map_or(*reserved, |limit| (*reserved).min(limit / threads / 8));
     }
 
     fn context(&self, threads: usize, catalog: &Arc<Catalog>) -> EngineResult<SessionContext> {
@@ -111,10 +142,9 @@ impl SessionBuilder {
         let options = config.options_mut();
         options.catalog.create_default_catalog_and_schema = false;
         rules::configure(options);
+        self.fit_to_memory(threads, options);
         let mut environment = RuntimeEnvBuilder::new();
         if let Some(limit) = self.memory_limit {
-            let reserved = &mut options.execution.sort_spill_reservation_bytes;
-            *reserved = (*reserved).min(limit / threads / 8);
             environment = environment.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
         }
         let (catalogs, schemas) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
@@ -140,6 +170,8 @@ pub(crate) struct Shared {
     /// Changes whenever some of the running work is to stop, which its meter then says.
     pub(crate) stop: watch::Sender<()>,
     meters: Mutex<Vec<Weak<Meter>>>,
+    #[cfg(feature = "distributed")]
+    pub(crate) cluster: Option<crate::cluster::Cluster>,
     setup: SessionBuilder,
 }
 
@@ -248,6 +280,16 @@ impl Session {
 
     pub(crate) fn folder(&self) -> Option<&str> {
         self.0.setup.folder.as_deref()
+    }
+
+    #[cfg(feature = "distributed")]
+    pub(crate) fn token(&self) -> Option<&str> {
+        self.0.setup.token.as_deref()
+    }
+
+    #[cfg(feature = "distributed")]
+    pub(crate) fn fit_to_memory(&self, options: &mut ConfigOptions) {
+        self.0.setup.fit_to_memory(self.0.threads, options);
     }
 
     pub(crate) fn syncs(&self) -> bool {

@@ -1,6 +1,7 @@
 //! What a scan reads, and how that is cut into morsels.
 
 use std::cmp::Ordering;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
@@ -9,7 +10,7 @@ use pennon_format::{Result, TableSchema, ZONE_ROWS};
 use crate::predicate::Verdict;
 use crate::reader::Reader;
 use crate::zones::Zone;
-use crate::{Dynamic, Key, Meter, Predicate, Sources};
+use crate::{Dynamic, Key, Meter, Predicate, Sources, address};
 
 /// Enough morsels for a slow one not to leave the other workers idle.
 const MORSELS_PER_THREAD: usize = 4;
@@ -59,16 +60,25 @@ pub struct Scan {
     /// See [`Plan::window_left`].
     pub window: Window,
     pub options: Options,
+    /// Only the zones that start at these [`address`]es are read. A scan with a window has [`Self::WHOLE`].
+    pub share: Range<u64>,
 }
 
 impl Scan {
     pub const ADDRESS: &str = "__pennon_row";
+    pub const WHOLE: Range<u64> = 0..u64::MAX;
 
     /// Every live row of some columns.
     pub fn new(schema: &Arc<TableSchema>, sources: &Sources, columns: Vec<usize>) -> Self {
         let (schema, sources, (filter, dynamic, preference, window, options)) =
             (schema.clone(), sources.clone(), Default::default());
-        Self { schema, sources, columns, filter, dynamic, preference, window, options }
+        Self { schema, sources, columns, filter, dynamic, preference, window, options, share: Self::WHOLE }
+    }
+
+    fn shared_zones(&self, source: usize) -> Range<u32> {
+        let zones = u64::from(self.sources[source].zones());
+        let zone = |at: u64| at.saturating_sub(address(source, 0)).div_ceil(ZONE_ROWS as u64).min(zones) as u32;
+        zone(self.share.start)..zone(self.share.end)
     }
 
     pub fn output_schema(&self) -> SchemaRef {
@@ -131,6 +141,35 @@ impl Plan {
         self.morsels.iter().map(|morsel| self.morsel_rows(morsel)).sum()
     }
 
+    /// Cuts the snapshot into runs that have about as many of this plan's rows each. They have no gaps between them.
+    pub fn shares(&self, count: usize) -> Vec<Self> {
+        let start = |source, zone: u32| address(source, zone * ZONE_ROWS as u32);
+        let mut zones = Vec::new();
+        for Morsel { source, zones: own, .. } in &self.morsels {
+            let rows =
+                |zone: u32| (self.scan.sources[*source].rows() as usize - zone as usize * ZONE_ROWS).min(ZONE_ROWS);
+            zones.extend(own.iter().map(|&zone| (start(*source, zone), rows(zone))));
+        }
+        zones.sort_unstable();
+        let (total, mut before, mut cuts) = (self.most_rows(), 0, vec![0]);
+        for (at, rows) in zones {
+            if cuts.len() < count && before * count >= total * cuts.len() {
+                cuts.push(at);
+            }
+            before += rows;
+        }
+        cuts.resize(count + 1, u64::MAX);
+        let share = |share: Range<u64>| {
+            let within = |morsel: &Morsel| {
+                let zones = morsel.zones.iter().copied().filter(|&zone| share.contains(&start(morsel.source, zone)));
+                Some(Morsel { zones: zones.collect(), ..*morsel }).filter(|morsel| !morsel.zones.is_empty())
+            };
+            let morsels = self.morsels.iter().filter_map(within).collect();
+            Self { scan: Scan { share, ..self.scan.clone() }, morsels, zones_skipped: 0, ..*self }
+        };
+        cuts.windows(2).map(|ends| share(ends[0]..ends[1])).collect()
+    }
+
     fn morsel_rows(&self, morsel: &Morsel) -> usize {
         let rows = self.scan.sources[morsel.source].rows() as usize;
         let stored = morsel.zones.iter().map(|&zone| (rows - zone as usize * ZONE_ROWS).min(ZONE_ROWS)).sum::<usize>();
@@ -187,9 +226,14 @@ impl Plan {
         self.request_zone_maps()?;
         let readers: Vec<_> =
             scan.sources.iter().map(|source| Reader::new(&scan.schema, source, scan.options, meter)).collect();
-        let surviving: Vec<_> = readers.iter().map(|reader| surviving_zones(&scan.filter, reader)).collect();
+        let shared: Vec<_> = (0..scan.sources.len()).map(|source| scan.shared_zones(source)).collect();
+        let surviving: Vec<_> = shared
+            .iter()
+            .zip(&readers)
+            .map(|(zones, reader)| surviving_zones(&scan.filter, reader, zones.clone()))
+            .collect();
         let zones = surviving.iter().map(Vec::len).sum();
-        self.zones_skipped = scan.sources.iter().map(|source| u64::from(source.zones())).sum::<u64>() - zones as u64;
+        self.zones_skipped = (shared.iter().map(Range::len).sum::<usize>() - zones) as u64;
 
         self.window_left = scan.window;
         let window = Window { skip: 0, fetch: scan.window.fetch.map(|fetch| fetch.saturating_add(scan.window.skip)) };
@@ -215,15 +259,18 @@ impl Plan {
         scan.filter.columns(true, &mut columns);
         match (scan.sources.iter().find_map(|source| source.remote_store()), columns.first()) {
             (Some(store), Some(&column)) if scan.options.pruning => {
-                store.map_requests(&scan.sources, |source| Ok(source.zone_map(&scan.schema.columns[column]))).map(drop)
+                let shared: Vec<_> = (0..scan.sources.len()).filter(|&at| !scan.shared_zones(at).is_empty()).collect();
+                store.map_requests(&shared, |&at| Ok(scan.sources[at].zone_map(&scan.schema.columns[column]))).map(drop)
             }
             _ => Ok(()),
         }
     }
 }
 
-pub(crate) fn surviving_zones(filter: &Predicate, reader: &Reader) -> Vec<u32> {
-    let all = 0..reader.source.zones();
+pub(crate) fn surviving_zones(filter: &Predicate, reader: &Reader, all: Range<u32>) -> Vec<u32> {
+    if all.is_empty() {
+        return Vec::new();
+    }
     match filter.verdict(&|column| reader.zone_map(column)?.whole()) {
         Verdict::None => Vec::new(),
         Verdict::All => all.collect(),

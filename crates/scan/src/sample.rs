@@ -19,8 +19,9 @@ pub fn selectivity(scan: &Scan, meter: &Arc<Meter>) -> Option<f64> {
     }
     let mut readers: Vec<_> =
         scan.sources.iter().map(|source| Reader::new(&scan.schema, source, scan.options, meter)).collect();
-    let surviving =
-        |(source, reader)| surviving_zones(&scan.filter, reader).into_iter().map(move |zone| (source, zone));
+    let surviving = |(source, reader)| {
+        surviving_zones(&scan.filter, reader, 0..reader.source.zones()).into_iter().map(move |zone| (source, zone))
+    };
     let zones: Vec<_> = readers.iter().enumerate().flat_map(surviving).collect();
     let rows: usize = zones.iter().map(|&(source, zone)| readers[source].zone_rows(zone)).sum();
     let stored: usize = scan.sources.iter().map(|source| source.rows() as usize).sum();

@@ -17,7 +17,7 @@ mod session;
 mod syntax;
 
 pub use context::OwnTables;
-pub use functions::CANONICAL;
+pub use functions::{CANONICAL, extremes};
 pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
 pub use message::message;
 pub use rules::{checked, checked_plan};

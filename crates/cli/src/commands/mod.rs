@@ -3,6 +3,8 @@
 mod fresh;
 mod inspect;
 mod upkeep;
+#[cfg(feature = "distributed")]
+pub mod worker;
 mod write;
 
 use clap::Subcommand;
@@ -36,6 +38,9 @@ pub enum Command {
     Info(inspect::Info),
     /// List a dataset's versions, oldest first
     History(inspect::History),
+    /// Serve parts of the queries that `sql --workers` spreads
+    #[cfg(feature = "distributed")]
+    Worker(worker::Worker),
 }
 
 impl Command {
@@ -53,6 +58,8 @@ impl Command {
             Self::Vacuum(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::History(command) => command.run(),
+            #[cfg(feature = "distributed")]
+            Self::Worker(command) => command.run(),
         }
     }
 }

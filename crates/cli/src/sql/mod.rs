@@ -47,6 +47,9 @@ pub struct Sql {
     input: Input,
     #[command(flatten)]
     writing: Writing,
+    #[cfg(feature = "distributed")]
+    #[command(flatten)]
+    cluster: crate::commands::worker::Cluster,
 }
 
 impl Sql {
@@ -55,6 +58,8 @@ impl Sql {
         let mut printer = Printer::open(self.output.as_deref(), self.format)?;
         let folder = self.dir.as_ref().map(|dir| dir.to_string_lossy());
         let session = apply(self.writing.session(), folder, SessionBuilder::folder);
+        #[cfg(feature = "distributed")]
+        let session = self.cluster.join(session);
         let session = session.read_options(self.input.options()).build()?;
         signals::interruptible(session, |session| {
             self.register_tables(session)?;
@@ -108,7 +113,7 @@ fn run_script(session: &Session, script: &str, printer: &mut Printer, work: &Wor
         let mut rows = session.sql(statement)?;
         let schema = rows.schema();
         printer.print(schema, rows.by_ref().map(|batch| signals::check().and(batch.map_err(Failure::from))))?;
-        work.report(rows.stats());
+        work.report_with_workers(rows.stats(), rows.worker_stats());
     }
     Ok(())
 }

@@ -25,8 +25,10 @@ use crate::{Cache, Error, Fetch, Result, Shape, Store, unique_id};
 /// Charged to every open file, so that the cache also bounds the number of mappings.
 const MAPPING_WEIGHT: usize = 16 << 10;
 
-static FILES: LazyLock<Cache<(String, Stamp, usize), Arc<DataFile>>> = LazyLock::new(|| Cache::new(128));
-static PAGE_INDEXES: LazyLock<Cache<(u64, usize), Option<Arc<PageIndex>>>> = LazyLock::new(|| Cache::new(96));
+type FileKey = (String, Stamp, usize);
+type ColumnKey = (u64, usize);
+static FILES: LazyLock<Cache<FileKey, Arc<DataFile>>> = LazyLock::new(|| Cache::new(128));
+static PAGE_INDEXES: LazyLock<Cache<ColumnKey, Option<Arc<PageIndex>>>> = LazyLock::new(|| Cache::new(96));
 
 pub(crate) struct DataFile {
     id: u64,

@@ -17,7 +17,9 @@ use crate::{Cache, Error, ErrorKind, Result};
 /// Requests in flight to one bucket.
 pub(super) const MAX_REQUESTS: usize = 64;
 
-static CLIENTS: LazyLock<Cache<(String, [Settings; 3]), Arc<Client>>> = LazyLock::new(|| Cache::new(4));
+/// A bucket, and the settings from the profile, the environment and the caller.
+type ClientKey = (String, [Settings; 3]);
+static CLIENTS: LazyLock<Cache<ClientKey, Arc<Client>>> = LazyLock::new(|| Cache::new(4));
 
 fn runtime() -> Result<Handle> {
     static RUNTIME: PerProcess<Mutex<Option<Handle>>> = PerProcess::new();

@@ -152,7 +152,8 @@ impl Backend for Local {
         let put = |path: &Path| {
             let draft = self.draft(path, &bytes)?;
             self.step(Step::Publish, path)?;
-            Ok(drop(draft.persist(path)?))
+            draft.persist(path)?;
+ Ok(())
         };
         put(path.as_ref()).map_err(|error| Error::io("write", path, &error))
     }

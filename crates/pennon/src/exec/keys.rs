@@ -9,6 +9,7 @@ use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::stats::Statistics;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
+use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::StreamExt;
@@ -23,6 +24,9 @@ const FEW_KEYS: usize = 1024;
 const MOST_INTEGERS: usize = 1 << 24;
 const MOST_OTHERS: usize = 1 << 16;
 
+/// Arrays, and their total length.
+type Gathered = (Vec<ArrayRef>, usize);
+
 enum Known {
     Set(Set),
     Integers(Arc<Integers>),
@@ -34,7 +38,7 @@ pub(crate) struct JoinKeys {
     order: Order,
     nulls_match: bool,
     /// The arrays so far, unless they became too many, and the partitions that have ended.
-    gathered: Mutex<(Option<(Vec<ArrayRef>, usize)>, Vec<usize>)>,
+    gathered: Mutex<(Option<Gathered>, Vec<usize>)>,
     known: OnceLock<Known>,
 }
 
@@ -149,6 +153,10 @@ impl ExecutionPlan for KeysExec {
 
     fn partition_statistics(&self, partition: Option<usize>) -> EngineResult<Arc<Statistics>> {
         self.input.partition_statistics(partition)
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        Some(super::added())
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {

@@ -1,6 +1,7 @@
 //! Pennon's own nodes of a physical plan.
 
 mod keys;
+mod metrics;
 mod ordered;
 mod scan;
 mod take;
@@ -14,13 +15,15 @@ use arrow::datatypes::SchemaRef;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, SchedulingType};
-use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{Partitioning, PlanProperties};
 use datafusion::prelude::SessionConfig;
 use pennon_scan::Meter;
 
 pub(crate) use keys::{JoinKeys, KeysExec};
+pub(crate) use metrics::added;
+#[cfg(feature = "distributed")]
+pub(crate) use metrics::{counters_in, is_added};
 pub(crate) use scan::{Request, ScanExec};
 pub(crate) use take::TakeExec;
 
@@ -30,6 +33,15 @@ use crate::statement::Statement;
 
 /// How long a task may keep its thread from the others.
 const TURN: Duration = Duration::from_millis(2);
+
+/// Marks a statement that is planned for a cluster, where a scan has a partition for each thread of a worker.
+pub(crate) struct Spread;
+
+impl Spread {
+    pub(crate) fn is_wanted(config: &SessionConfig) -> bool {
+        config.get_extension::<Self>().is_some()
+    }
+}
 
 pub(crate) fn leaf_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
     let (equivalences, partitioning) =
@@ -61,21 +73,4 @@ pub(crate) fn stream_of(
 /// A meter for one node, which also counts towards its statement.
 pub(crate) fn new_meter(config: &SessionConfig) -> Arc<Meter> {
     config.get_extension::<Statement>().map_or_else(Arc::default, |statement| statement.job.meter.part())
-}
-
-/// A node's counters, for EXPLAIN ANALYZE.
-fn metrics(own: &ExecutionPlanMetricsSet, meter: &Meter) -> MetricsSet {
-    let (counters, counted) = (meter.counters(), ExecutionPlanMetricsSet::new());
-    for (name, count) in [
-        ("rows_scanned", counters.rows_scanned),
-        ("bytes_read", counters.bytes_read),
-        ("zones_skipped", counters.zones_skipped),
-        ("sources_opened", counters.sources_opened),
-        ("fallback_values", counters.fallback_values),
-    ] {
-        MetricBuilder::new(&counted).global_counter(name).add(count as usize);
-    }
-    let mut all = own.clone_inner();
-    counted.clone_inner().iter().for_each(|metric| all.push(metric.clone()));
-    all
 }

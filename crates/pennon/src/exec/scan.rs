@@ -20,7 +20,7 @@ use pennon_scan::aggregate::Aggregator;
 use pennon_scan::{Meter, Plan, Queue, Scan, Window, Worker};
 use pennon_table::Snapshot;
 
-use super::{leaf_properties, new_meter, ordered, stream_of};
+use super::{Spread, leaf_properties, new_meter, ordered, stream_of};
 use crate::Result;
 use crate::error::EngineResult;
 use crate::filter::{Condition, DynamicFilter, StaticFilter};
@@ -44,11 +44,12 @@ type Run = (Arc<Queue>, Vec<usize>);
 
 #[derive(Clone)]
 pub(crate) struct ScanExec {
-    request: Arc<Request>,
-    plan: Arc<Plan>,
+    pub(crate) request: Arc<Request>,
+    pub(crate) plan: Arc<Plan>,
     dynamic: Vec<Arc<DynamicFilter>>,
     /// Computed by an ordered scan's workers, since nothing above it runs in parallel.
     projector: Option<Arc<Projector>>,
+    is_spread: bool,
     properties: Arc<PlanProperties>,
     meter: Arc<Meter>,
     metrics: ExecutionPlanMetricsSet,
@@ -60,9 +61,23 @@ impl ScanExec {
         let schema = request.fused.as_ref().map_or_else(|| scan.output_schema(), |fused| fused.aggregation.schema());
         let meter = new_meter(config);
         let plan = Arc::new(Plan::new(scan, config.target_partitions(), &meter)?);
-        let properties = leaf_properties(schema, if request.is_ordered { 1 } else { plan.workers() });
+        let is_spread = Spread::is_wanted(config);
+        let partitions = if is_spread { config.target_partitions() } else { plan.workers() };
+        let properties = leaf_properties(schema, if request.is_ordered { 1 } else { partitions });
         let (dynamic, projector, metrics, run) = Default::default();
-        Ok(Self { request: Arc::new(request), plan, dynamic, projector, properties, meter, metrics, run })
+        Ok(Self { request: Arc::new(request), plan, dynamic, projector, is_spread, properties, meter, metrics, run })
+    }
+
+    #[cfg(feature = "distributed")]
+    pub(crate) fn with_partitions(self, partitions: usize) -> Self {
+        Self { properties: leaf_properties(self.schema(), partitions), ..self }
+    }
+
+    /// Scans that together read the same rows, each about as many as the others.
+    #[cfg(feature = "distributed")]
+    pub(crate) fn shares(&self, count: usize) -> Vec<Self> {
+        let share = |plan| Self { plan: Arc::new(plan), run: Arc::default(), ..self.clone() };
+        self.plan.shares(count).into_iter().map(share).collect()
     }
 
     /// The table's column that one of the scan's is.
@@ -104,7 +119,11 @@ impl ScanExec {
             _ if !scan.filter.is_true() => {
                 Precision::Inexact((self.plan.most_rows() as f64 * SELECTIVITY).ceil() as usize)
             }
-            (Some(live), None) if scan.window == Window::default() && self.dynamic.is_empty() => Precision::Exact(live),
+            (Some(live), None)
+                if scan.window == Window::default() && scan.share == Scan::WHOLE && self.dynamic.is_empty() =>
+            {
+                Precision::Exact(live)
+            }
             _ => Precision::Inexact(self.plan.most_rows()),
         }
     }
@@ -177,7 +196,7 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        Some(super::metrics(&self.metrics, &self.meter))
+        Some(super::metrics::with_counters(&self.metrics, &self.meter))
     }
 
     fn try_swapping_with_projection(
@@ -185,7 +204,11 @@ impl ExecutionPlan for ScanExec {
         projection: &ProjectionExec,
     ) -> EngineResult<Option<Arc<dyn ExecutionPlan>>> {
         // Rows that the window drops later, or that the host's own LIMIT does, must not make an expression fail.
-        if !self.request.is_ordered || self.projector.is_some() || self.plan.window_left != Window::default() {
+        if !self.request.is_ordered
+            || self.is_spread
+            || self.projector.is_some()
+            || self.plan.window_left != Window::default()
+        {
             return Ok(None);
         }
         let projector = Some(Arc::new(projection.projection_expr().make_projector(&self.schema())?));

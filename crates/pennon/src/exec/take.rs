@@ -16,6 +16,7 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
 use futures::StreamExt;
 use pennon_scan::{Meter, Scan};
+use pennon_table::Snapshot;
 
 use crate::error::{EngineResult, to_engine};
 
@@ -23,19 +24,26 @@ use crate::error::{EngineResult, to_engine};
 #[derive(Clone)]
 pub(crate) struct TakeExec {
     input: Arc<dyn ExecutionPlan>,
-    scan: Arc<Scan>,
+    pub(crate) snapshot: Arc<Snapshot>,
+    pub(crate) scan: Arc<Scan>,
     properties: Arc<PlanProperties>,
     meter: Arc<Meter>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl TakeExec {
-    pub(crate) fn new(input: Arc<dyn ExecutionPlan>, scan: Arc<Scan>, schema: SchemaRef, meter: Arc<Meter>) -> Self {
+    pub(crate) fn new(
+        input: Arc<dyn ExecutionPlan>,
+        snapshot: Arc<Snapshot>,
+        scan: Arc<Scan>,
+        schema: SchemaRef,
+        meter: Arc<Meter>,
+    ) -> Self {
         let equivalences = EquivalenceProperties::new_with_orderings(schema, input.output_ordering().cloned());
         let partitioning = input.output_partitioning().clone();
         let properties =
             Arc::new(PlanProperties::new(equivalences, partitioning, input.pipeline_behavior(), input.boundedness()));
-        Self { input, scan, properties, meter, metrics: ExecutionPlanMetricsSet::new() }
+        Self { input, snapshot, scan, properties, meter, metrics: ExecutionPlanMetricsSet::new() }
     }
 }
 
@@ -71,7 +79,13 @@ impl ExecutionPlan for TakeExec {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self::new(children.swap_remove(0), self.scan.clone(), self.schema(), self.meter.clone())))
+        Ok(Arc::new(Self::new(
+            children.swap_remove(0),
+            self.snapshot.clone(),
+            self.scan.clone(),
+            self.schema(),
+            self.meter.clone(),
+        )))
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
@@ -102,7 +116,7 @@ impl ExecutionPlan for TakeExec {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        Some(super::metrics(&self.metrics, &self.meter))
+        Some(super::metrics::with_counters(&self.metrics, &self.meter))
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {

@@ -28,10 +28,10 @@ use crate::{Error, Result};
 
 /// A WHERE clause that the scan applies exactly.
 pub(crate) struct StaticFilter {
-    table: Arc<TableSchema>,
+    pub(crate) table: Arc<TableSchema>,
     /// The table's columns that the expression's are.
-    columns: Vec<usize>,
-    expr: Arc<dyn PhysicalExpr>,
+    pub(crate) columns: Vec<usize>,
+    pub(crate) expr: Arc<dyn PhysicalExpr>,
 }
 
 impl StaticFilter {

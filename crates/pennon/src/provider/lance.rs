@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
@@ -13,7 +13,7 @@ use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use pennon_format::{Store, TableSchema};
-use pennon_scan::aggregate::Aggregation;
+use pennon_scan::aggregate::{Aggregation, Measure};
 use pennon_scan::{Preference, Scan, Window};
 use pennon_table::Snapshot;
 
@@ -47,6 +47,21 @@ pub(crate) struct Fused {
     pub(crate) keys: Vec<usize>,
     /// The aggregates, as the query has them.
     pub(crate) description: String,
+    #[cfg_attr(not(feature = "distributed"), allow(dead_code))]
+    pub(crate) measures: Vec<Measure>,
+}
+
+impl Fused {
+    /// `None` if the scan can't compute it.
+    pub(crate) fn new(
+        table: &TableSchema,
+        keys: Vec<usize>,
+        typed: Vec<(Measure, DataType)>,
+        description: String,
+    ) -> Option<Self> {
+        let measures = typed.iter().map(|(measure, _)| measure.clone()).collect();
+        Some(Self { aggregation: Aggregation::new(table, keys.clone(), typed)?, keys, description, measures })
+    }
 }
 
 /// A dataset. A view or a caller's context may keep one for long, so its snapshot is chosen when it is scanned.

@@ -11,7 +11,7 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Projection, TableScan, cast, lit, when,
 };
-use pennon_scan::aggregate::{Aggregation, Measure};
+use pennon_scan::aggregate::Measure;
 
 use super::arithmetic::Arithmetic;
 use super::chain::{Chain, named_as};
@@ -58,10 +58,9 @@ pub(super) fn rewrite(aggregate: &Aggregate, state: &SessionState) -> EngineResu
     if only_counts && snapshot.sources.iter().all(|source| source.known_live_rows().is_some()) {
         return Ok(None);
     }
-    let Some(aggregation) = Aggregation::new(snapshot.schema(), keys.clone(), measures) else { return Ok(None) };
-
     let description = calls.iter().map(|call| call.human_display().to_string()).collect::<Vec<_>>().join(", ");
-    let hints = Hints { fused: Some(Fused { aggregation, keys: keys.clone(), description }), ..Hints::default() };
+    let Some(fused) = Fused::new(snapshot.schema(), keys.clone(), measures, description) else { return Ok(None) };
+    let hints = Hints { fused: Some(fused), ..Hints::default() };
     let source = provider_as_source(Arc::new(table.with_hints(hints)));
     let scan = TableScan::try_new(chain.scan.table_name.clone(), source, None, chain.scan.filters.clone(), None)?;
     let merges = merges.iter().zip(scan.projected_schema.columns().split_off(keys.len())).enumerate();

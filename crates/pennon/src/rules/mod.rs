@@ -22,8 +22,13 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
+pub(crate) use route::RouteDynamicFilters;
+
 use crate::error::EngineResult;
+use crate::exec::Spread;
 use crate::settings::Settings;
+
+const STOCK_ROUTING: &str = "FilterPushdown(Post)";
 
 pub(crate) fn configure(options: &mut ConfigOptions) {
     // A scan spreads itself over the threads, and dealing out an ordered one's batches would shuffle them.
@@ -38,14 +43,20 @@ pub(crate) fn configure(options: &mut ConfigOptions) {
 
 pub(crate) fn install(state: SessionStateBuilder) -> SessionStateBuilder {
     let mut rules = PhysicalOptimizer::new().rules;
-    for rule in rules.iter_mut().filter(|rule| rule.name() == "FilterPushdown(Post)") {
-        *rule = Arc::new(route::RouteDynamicFilters);
+    for rule in rules.iter_mut().filter(|rule| rule.name() == STOCK_ROUTING) {
+        *rule = Arc::new(RouteDynamicFilters);
     }
     state.with_physical_optimizer_rules(rules).with_query_planner(Arc::new(Planner))
 }
 
+/// Each worker routes the dynamic filters of its own task.
+#[cfg(feature = "distributed")]
+pub(crate) fn without_routing() -> Vec<Arc<dyn datafusion::physical_optimizer::PhysicalOptimizerRule + Send + Sync>> {
+    PhysicalOptimizer::new().rules.into_iter().filter(|rule| rule.name() != STOCK_ROUTING).collect()
+}
+
 #[derive(Debug)]
-struct Planner;
+pub(crate) struct Planner;
 
 #[async_trait]
 impl QueryPlanner for Planner {
@@ -56,7 +67,9 @@ impl QueryPlanner for Planner {
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let settings = Settings::of(state.config_options());
         let plan = if settings.join_order { joins::reorder(plan.clone(), state)? } else { plan.clone() };
-        let plan = order::keep_order_of_result(plan)?.transform_down_with_subqueries(|node| {
+        // One scan in stored order could not be shared among machines.
+        let plan = if Spread::is_wanted(state.config()) { plan } else { order::keep_order_of_result(plan)? };
+        let plan = plan.transform_down_with_subqueries(|node| {
             let rewritten = match &node {
                 LogicalPlan::Limit(limit) => match top_k::rewrite(&node, &settings, state)? {
                     None => order::push_window(limit, &settings)?,

@@ -15,6 +15,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::HashJoinExec;
 use datafusion::physical_plan::joins::utils::build_join_schema;
@@ -146,8 +147,10 @@ fn source(node: &Node, column: usize, child: usize) -> Option<usize> {
     } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
         join_source(join, column, if child == 0 { JoinSide::Left } else { JoinSide::Right })
     } else {
-        let only_moves_rows =
-            node.is::<RepartitionExec>() || node.is::<CoalescePartitionsExec>() || node.is::<SortExec>();
+        let only_moves_rows = node.is::<RepartitionExec>()
+            || node.is::<CoalescePartitionsExec>()
+            || node.is::<SortExec>()
+            || node.is::<CooperativeExec>();
         let keeps_columns =
             node.is::<UnionExec>() || node.is::<InterleaveExec>() || node.is::<KeysExec>() || node.is::<TakeExec>();
         (only_moves_rows || keeps_columns).then_some(column).filter(|&column| column < input.schema().fields().len())

@@ -80,7 +80,7 @@ pub(super) fn narrow(
 pub(super) fn take(
     input: LogicalPlan,
     deferred: &[Option<usize>],
-    snapshot: &Snapshot,
+    snapshot: &Arc<Snapshot>,
     settings: &Settings,
     wanted: &DFSchemaRef,
 ) -> EngineResult<LogicalPlan> {
@@ -94,13 +94,20 @@ pub(super) fn take(
         .filter_map(|column| column.map_or_else(|| kept.next(), |column| Some(Column::new_unqualified(name(column)))));
     let exprs = sources.enumerate().map(|(column, source)| named_as(Expr::Column(source), wanted, column)).collect();
     let options = settings.scan();
-    let node = Arc::new(Take { input, scan: Arc::new(Scan { options, ..snapshot.scan(columns) }), schema });
+    let node = Arc::new(Take {
+        input,
+        snapshot: snapshot.clone(),
+        scan: Arc::new(Scan { options, ..snapshot.scan(columns) }),
+        schema,
+    });
     Projection::try_new_with_schema(exprs, Arc::new(LogicalPlan::Extension(Extension { node })), wanted.clone())
         .map(LogicalPlan::Projection)
 }
 
+#[derive(Clone)]
 struct Take {
     input: LogicalPlan,
+    snapshot: Arc<Snapshot>,
     scan: Arc<Scan>,
     schema: DFSchemaRef,
 }
@@ -161,7 +168,7 @@ impl UserDefinedLogicalNodeCore for Take {
     }
 
     fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> EngineResult<Self> {
-        Ok(Self { input: inputs.swap_remove(0), scan: self.scan.clone(), schema: self.schema.clone() })
+        Ok(Self { input: inputs.swap_remove(0), ..self.clone() })
     }
 }
 
@@ -181,6 +188,12 @@ impl ExtensionPlanner for TakePlanner {
         let given = input.schema();
         let fields = [given.fields(), &take.schema.fields()[given.fields().len()..]].concat();
         let schema = Arc::new(Schema::new_with_metadata(fields, given.metadata().clone()));
-        Ok(Some(Arc::new(TakeExec::new(input.clone(), take.scan.clone(), schema, new_meter(state.config())))))
+        Ok(Some(Arc::new(TakeExec::new(
+            input.clone(),
+            take.snapshot.clone(),
+            take.scan.clone(),
+            schema,
+            new_meter(state.config()),
+        ))))
     }
 }

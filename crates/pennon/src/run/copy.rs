@@ -61,7 +61,7 @@ impl Run {
                 return Err(Error::invalid(format!("MODE is create, append, overwrite or upsert, not {other}")));
             }
         };
-        let (store, feed) = (self.session.store(target)?, self.rows(self.state.clone(), plan)?.into_feed());
+        let (store, feed) = (self.session.store(target)?, self.rows(self.state.clone(), plan)?.into_nullable_feed());
         let change = match (mode, key) {
             (None, key) => {
                 let options = key.into_iter().fold(MergeOptions::default(), MergeOptions::on);

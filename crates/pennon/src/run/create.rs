@@ -1,7 +1,7 @@
 //! CREATE TABLE.
 
 use datafusion::common::Constraint;
-use datafusion::logical_expr::CreateMemoryTable;
+use datafusion::logical_expr::{CreateMemoryTable, LogicalPlan};
 use datafusion::sql::parser::Statement as Syntax;
 use datafusion::sql::sqlparser::ast;
 use pennon_format::Manifest;
@@ -47,7 +47,9 @@ impl Run {
             let options =
                 ImportOptions::default().key(key).mode(if table.or_replace { Mode::Overwrite } else { Mode::Create });
             let rows = self.rows(self.state.clone(), (*table.input).clone())?;
-            inserted = pennon_table::import(&store, rows.into_feed(), &options, &self.job)?.inserted;
+            let is_declared = matches!(*table.input, LogicalPlan::EmptyRelation(_));
+            let feed = if is_declared { rows.into_feed() } else { rows.into_nullable_feed() };
+            inserted = pennon_table::import(&store, feed, &options, &self.job)?.inserted;
         }
         if !is_path(name) {
             catalog.register_path(name, &path)?;

@@ -16,26 +16,34 @@ use pennon_table::Job;
 
 use crate::error::{from_engine, from_panic, interrupted};
 use crate::statement::Statement;
-use crate::{Query, Result, Rows, Session};
+use crate::{Error, Query, Result, Rows, Session};
 
 pub(crate) fn start(Query { session, sql, parameters, tables }: Query) -> Result<Rows> {
     let job = session.job();
     let tables = tables.into_iter().map(|(name, table)| Ok((name, table?))).collect::<Result<_>>()?;
-    let (own_session, own_job) = (session.clone(), job.clone());
-    Rows::spawn(&session, &job, async move {
+    #[cfg(feature = "distributed")]
+    let workers: Vec<_> = session.0.cluster.iter().flat_map(|cluster| cluster.parts(&job)).collect();
+    #[cfg(not(feature = "distributed"))]
+    let workers = Vec::new();
+    let (own_session, own_job, own_workers) = (session.clone(), job.clone(), workers.clone());
+    let mut rows = Rows::spawn(&session, &job, async move {
         // An interruption from before the task listened for one has reached only the meter.
         own_job.meter.check()?;
         let mut state = own_session.0.context.state();
         Statement::begin(&mut state, &own_job, None);
         state.config_mut().set_extension(Arc::new(OwnTables(Arc::new(own_session.0.catalog.with_only(tables)))));
-        Run { session: own_session, job: own_job, state }.statement(&sql, &parameters).await
-    })
+        Run { session: own_session, job: own_job, state, workers: own_workers }.statement(&sql, &parameters).await
+    })?;
+    rows.workers = workers;
+    Ok(rows)
 }
 
 struct Run {
     session: Session,
     job: Job,
     state: SessionState,
+    #[cfg_attr(not(feature = "distributed"), allow(dead_code))]
+    workers: Vec<(String, Job)>,
 }
 
 impl Run {
@@ -53,11 +61,23 @@ impl Run {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) if !is_temporary => {
                 return self.write(|run| run.create(table)).await;
             }
+            // DataFusion would take the catalog's refusal to mean that there is no such table.
+            LogicalPlan::Ddl(DdlStatement::DropTable(table))
+                if let Some(path) = self.session.0.catalog.stored_at(table.name.table()) =>
+            {
+                return Err(Error::invalid(format!("{} is stored at {path}, and DROP removes no files", table.name)));
+            }
             plan @ (LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) => {
                 self.session.0.context.execute_logical_plan(plan).await.map_err(from_engine)?.into_unoptimized_plan()
             }
             plan => plan,
         };
+        #[cfg(feature = "distributed")]
+        if let Some(cluster) = &self.session.0.cluster
+            && let Some(rows) = cluster.query(&self.state, &plan, &self.workers).await?
+        {
+            return Ok(rows);
+        }
         query(&self.state, plan).await
     }
 

@@ -127,8 +127,8 @@ fn condition(random: &mut StdRng, rows: &[Row], depth: u32) -> (String, Test) {
         }
         6 => ("rising % 3 = few".into(), Box::new(|row| Some(integer(&row[1])? % 3 == integer(&row[2])?))),
         _ => {
-            let comparisons: [(_, fn(Ordering) -> bool); 6] = [
-                ("=", Ordering::is_eq),
+            let comparisons = [
+                ("=", Ordering::is_eq as fn(Ordering) -> bool),
                 ("<>", Ordering::is_ne),
                 ("<", Ordering::is_lt),
                 ("<=", Ordering::is_le),

@@ -24,8 +24,9 @@ const BOUND_BYTES: usize = 64;
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
 type FileId = (String, Option<u64>);
+type LookedUp = (Instant, Option<Arc<Stored>>);
 static MAPS: LazyLock<Cache<(FileId, u32), Arc<ZoneMap>>> = LazyLock::new(|| Cache::new(128));
-static STORED: LazyLock<Cache<FileId, (Instant, Option<Arc<Stored>>)>> = LazyLock::new(|| Cache::new(64));
+static STORED: LazyLock<Cache<FileId, LookedUp>> = LazyLock::new(|| Cache::new(64));
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Zone {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::ArrowNativeTypeOp;
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float16Type, Float32Type, Float64Type};
 use datafusion::common::Result;
+use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
@@ -16,6 +17,11 @@ use super::fold::Fold;
 /// Wraps DataFusion's `min` or `max`.
 pub(crate) fn float_extreme(stock: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     Arc::new(FloatExtreme(stock).into())
+}
+
+/// For a plan that was sent as a message, which has only the names of its functions.
+pub fn extremes() -> [Arc<AggregateUDF>; 2] {
+    [min_udaf(), max_udaf()].map(float_extreme)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -54,15 +60,20 @@ impl AggregateUDFImpl for FloatExtreme {
         self.0.accumulator(args)
     }
 
-    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
-        true
+    fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
+        args.return_type().is_floating() || self.0.groups_accumulator_supported(args)
+    }
+
+    fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        self.0.create_sliding_accumulator(args)
     }
 
     fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(match args.return_type() {
             DataType::Float16 => self.groups::<Float16Type>(),
             DataType::Float32 => self.groups::<Float32Type>(),
-            _ => self.groups::<Float64Type>(),
+            DataType::Float64 => self.groups::<Float64Type>(),
+            _ => self.0.create_groups_accumulator(args)?,
         })
     }
 

@@ -14,6 +14,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 pub(crate) use arithmetic::checked_arithmetic;
+pub use extreme::extremes;
 pub(crate) use extreme::float_extreme;
 pub use floats::CANONICAL;
 pub(crate) use floats::{canonical, round_half_even};

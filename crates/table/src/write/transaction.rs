@@ -69,8 +69,10 @@ pub(super) struct Outcome<'a> {
     /// For each of the first added rows that replaces a row, that row's address. Needed only for stable row ids.
     pub(super) replaced: Vec<u64>,
     /// Whether the change stands if other writers have added these rows meanwhile.
-    pub(super) allows: Option<&'a dyn Fn(&Sources) -> Result<bool>>,
+    pub(super) allows: Option<Check<'a>>,
 }
+
+type Check<'a> = &'a dyn Fn(&Sources) -> Result<bool>;
 
 impl Transaction<'_> {
     /// `None` for a source of the fresh tier.
