@@ -168,7 +168,7 @@ def test_workers_see_the_fresh_tier(pennon: Pennon, cluster: str) -> None:
 def test_errors_cross_the_network(pennon: Pennon, cluster: str, folder: Path) -> None:
     for sql, cause in (
         ("SELECT count(*) FROM odd WHERE big + 2 < 0", "overflow"),
-        ("SELECT id // (id - 70000) FROM t", "zero"),
+        ("SELECT id / (id - 70000) FROM t", "zero"),
         ("SELECT count(*) FROM t WHERE id = (SELECT id FROM odd)", "more than one row"),
         ("SELECT nothing FROM t", "nothing"),
     ):

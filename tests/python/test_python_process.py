@@ -240,6 +240,13 @@ def test_the_example_prints_what_it_says():
     assert example.endswith(f"\n# {run(example, prelude='')}")
 
 
+def test_the_readme_example_needs_no_other_package():
+    page = (Path(__file__).parents[2] / "README.md").read_text()
+    (example,) = re.findall("```python\n(.*?)```", page, re.DOTALL)
+    printed = run(example, prelude="import sys; sys.modules['pyarrow'] = None\n")
+    assert re.search(r"click\W+1\W+view\W+999", printed)
+
+
 def test_the_command(table):
     command = Pennon(Path("pennon"), (sys.executable, "-m"))
     assert len(command.read("t.lance")) == 100

@@ -100,7 +100,10 @@ impl Rows {
     pub(crate) fn into_nullable_feed(self) -> Feed<'static> {
         let fields = self.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
         let schema = Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), self.schema.metadata().clone()));
-        Feed::new(schema.clone(), self.map(move |batch| Ok(RecordBatch::try_new(schema.clone(), batch?.columns().to_vec())?)))
+        Feed::new(
+            schema.clone(),
+            self.map(move |batch| Ok(RecordBatch::try_new(schema.clone(), batch?.columns().to_vec())?)),
+        )
     }
 }
 

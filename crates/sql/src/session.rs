@@ -13,6 +13,7 @@ use datafusion::sql::planner::SqlToRel;
 
 use crate::context::Context;
 use crate::delete::AliasedCondition;
+use crate::message::{closest, unknown};
 use crate::{bind, functions, growth, message, planners, rules};
 
 /// DataFusion's default features with the dialect's options, rules and functions.
@@ -51,17 +52,29 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
     let context = Context::load(state, &mut statement).await?;
     bind::bind(&context, &mut statement)?;
     let (planner, condition) = (SqlToRel::new(&context), AliasedCondition::take(&mut statement));
-    let mut plan = planner.statement_to_plan(statement).map_err(shorten)?;
+    let mut plan = planner.statement_to_plan(statement).map_err(|error| shorten(error, &context))?;
     if let Some(condition) = condition {
-        plan = condition.restore(plan, &planner).map_err(shorten)?;
+        plan = condition.restore(plan, &planner).map_err(|error| shorten(error, &context))?;
     }
     growth::check(&plan)?;
     Ok(plan)
 }
 
-/// A schema error displays every column in scope.
-fn shorten(error: DataFusionError) -> DataFusionError {
+/// A schema error displays every column in scope, and that of an unknown field suggests nothing.
+fn shorten(error: DataFusionError, context: &Context) -> DataFusionError {
     match error.find_root() {
+        DataFusionError::Plan(text)
+            if let Some((name, _)) =
+                text.strip_prefix("Field ").and_then(|text| text.rsplit_once(" not found in struct")) =>
+        {
+            let schemas = context.schemas();
+            let fields = schemas.iter().flat_map(|schema| schema.flattened_fields());
+            DataFusionError::Plan(unknown(
+                "struct field",
+                name,
+                closest(name, fields.map(|field| field.name().as_str())),
+            ))
+        }
         DataFusionError::SchemaError(..) => DataFusionError::Plan(message(&error)),
         _ => error,
     }

@@ -153,7 +153,7 @@ impl Backend for Local {
             let draft = self.draft(path, &bytes)?;
             self.step(Step::Publish, path)?;
             draft.persist(path)?;
- Ok(())
+            Ok(())
         };
         put(path.as_ref()).map_err(|error| Error::io("write", path, &error))
     }

@@ -123,7 +123,7 @@ impl Cluster {
             (event.task_count == urls.len()).then(|| Ok(RouteTasksEventResponse::new(urls.clone())))
         });
         let builder = SessionStateBuilder::new_from_existing(state.clone()).with_config(config);
-        let builder = builder.with_physical_optimizer_rules(rules::without_routing());
+        let builder = builder.with_physical_optimizer_rules(rules::physical(None));
         Ok(builder.with_query_planner(Arc::new(Sendable)).with_distributed_planner().build())
     }
 }

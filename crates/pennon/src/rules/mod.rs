@@ -9,6 +9,7 @@ mod order;
 mod route;
 mod take;
 mod top_k;
+mod turns;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
@@ -27,8 +29,6 @@ pub(crate) use route::RouteDynamicFilters;
 use crate::error::EngineResult;
 use crate::exec::Spread;
 use crate::settings::Settings;
-
-const STOCK_ROUTING: &str = "FilterPushdown(Post)";
 
 pub(crate) fn configure(options: &mut ConfigOptions) {
     // A scan spreads itself over the threads, and dealing out an ordered one's batches would shuffle them.
@@ -42,17 +42,17 @@ pub(crate) fn configure(options: &mut ConfigOptions) {
 }
 
 pub(crate) fn install(state: SessionStateBuilder) -> SessionStateBuilder {
-    let mut rules = PhysicalOptimizer::new().rules;
-    for rule in rules.iter_mut().filter(|rule| rule.name() == STOCK_ROUTING) {
-        *rule = Arc::new(RouteDynamicFilters);
-    }
-    state.with_physical_optimizer_rules(rules).with_query_planner(Arc::new(Planner))
+    state.with_physical_optimizer_rules(physical(Some(RouteDynamicFilters))).with_query_planner(Arc::new(Planner))
 }
 
-/// Each worker routes the dynamic filters of its own task.
-#[cfg(feature = "distributed")]
-pub(crate) fn without_routing() -> Vec<Arc<dyn datafusion::physical_optimizer::PhysicalOptimizerRule + Send + Sync>> {
-    PhysicalOptimizer::new().rules.into_iter().filter(|rule| rule.name() != STOCK_ROUTING).collect()
+/// A plan for a cluster has no `routing`, since each worker does that for its own task.
+pub(crate) fn physical(routing: Option<RouteDynamicFilters>) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+    let mut rules = PhysicalOptimizer::new().rules;
+    if let Some(stock) = rules.iter().position(|rule| rule.name() == "FilterPushdown(Post)") {
+        rules.splice(stock..=stock, routing.map(|rule| Arc::new(rule) as _));
+    }
+    rules.push(Arc::new(turns::TakeTurns));
+    rules
 }
 
 #[derive(Debug)]

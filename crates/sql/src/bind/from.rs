@@ -188,11 +188,11 @@ impl Binder<'_> {
             self.adopt_spelling(&mut join.relation, &key);
             if keeps_right {
                 self.merge(key, first, right);
-            } else if self.scope.merged(&key).is_none() {
-                // DataFusion finds a column ambiguous once it has been joined on twice.
+            } else if self.scope.merged(&key).is_none() && !only_right {
+                // DataFusion finds the bare name ambiguous in WHERE, and anywhere once it has been joined on twice.
                 let mut holders =
                     self.scope.relations[first..].iter().filter(|relation| relation.columns.contains(&key));
-                let value = holders.next().filter(|_| holders.count() > 1).map(|leftmost| leftmost.column(&key));
+                let value = holders.next().filter(|_| holders.count() > 0).map(|leftmost| leftmost.column(&key));
                 self.scope.merged.extend(value.map(|value| (key, value)));
             }
         }

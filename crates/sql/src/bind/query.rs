@@ -2,8 +2,8 @@
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
-    Cte, Expr, OrderBy, OrderByExpr, OrderByKind, Query, SetExpr, SetOperator, SetQuantifier, TableAlias, TableFactor,
-    Value,
+    Cte, Distinct, Expr, OrderBy, OrderByExpr, OrderByKind, Query, SelectItem, SetExpr, SetOperator, SetQuantifier,
+    TableAlias, TableFactor, Value,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -28,7 +28,7 @@ impl Binder<'_> {
         }
         let (mut output, scope) = self.nested(|binder| {
             let output = binder.body(&mut query.body)?;
-            binder.order_by(&mut query.order_by, &output)?;
+            binder.order_by(&mut query.order_by, &query.body, &output)?;
             binder.expressions(&mut query.limit_clause)?;
             Ok(output)
         })?;
@@ -104,7 +104,7 @@ impl Binder<'_> {
         Ok(Relation { size: output.size + scope.subquery_size, depth: output.depth + scope.subquery_depth, ..output })
     }
 
-    fn order_by(&mut self, order_by: &mut Option<OrderBy>, output: &Relation) -> Result<()> {
+    fn order_by(&mut self, order_by: &mut Option<OrderBy>, body: &SetExpr, output: &Relation) -> Result<()> {
         let Some(OrderBy { kind, .. }) = order_by else { return Ok(()) };
         let keys = match kind {
             OrderByKind::Expressions(keys) => keys,
@@ -124,9 +124,23 @@ impl Binder<'_> {
             };
             if !is_output {
                 self.expressions(key)?;
+                name_if_selected(&mut key.expr, body);
             }
         }
         Ok(())
+    }
+}
+
+/// Past a DISTINCT or a GROUP BY ALL, DataFusion finds a selected expression only by its name.
+fn name_if_selected(key: &mut Expr, body: &SetExpr) {
+    let SetExpr::Select(select) = body else { return };
+    let name = select.projection.iter().find_map(|item| match item {
+        SelectItem::ExprWithAlias { expr, alias } if expr == key && !matches!(key, Expr::Value(_)) => Some(alias),
+        _ => None,
+    });
+    // DISTINCT ON sorts before it selects.
+    if let Some(name) = name.filter(|_| !matches!(select.distinct, Some(Distinct::On(_)))) {
+        *key = Expr::Identifier(name.clone());
     }
 }
 

@@ -68,7 +68,7 @@ pub(super) struct Scope {
     pub aliases: Vec<String>,
     /// Whether an alias spelled exactly beats a column that is not, as it does in HAVING.
     pub exact_alias_wins: bool,
-    /// The USING columns that are spelled out: those of several joins, or whose values may come from either side.
+    /// What the name of each USING column stands for.
     pub merged: Vec<(String, Expr)>,
     /// The sum of the sizes of the subqueries in its expressions, and the depth of joins that they add.
     pub subquery_size: usize,

@@ -8,6 +8,7 @@ mod fold;
 mod intervals;
 mod sum;
 mod total;
+mod zoned;
 
 use std::sync::Arc;
 
@@ -21,7 +22,7 @@ pub(crate) use floats::{canonical, round_half_even};
 pub(crate) use intervals::interval_length;
 
 pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    floats::all().into_iter().chain(arithmetic::all()).chain([Arc::clone(&intervals::FUNCTION)])
+    floats::all().into_iter().chain(arithmetic::all()).chain(zoned::all()).chain([Arc::clone(&intervals::FUNCTION)])
 }
 
 pub(crate) fn aggregates() -> [Arc<AggregateUDF>; 2] {

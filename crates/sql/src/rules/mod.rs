@@ -3,6 +3,7 @@
 mod changes;
 mod coercion;
 mod comparisons;
+mod correlation;
 mod floats;
 mod not_in;
 mod operands;
@@ -29,6 +30,7 @@ pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(ResolveGroupingFunction::new()),
         Arc::new(coercion::Coercion),
         Arc::new(floats::CanonicalFloats),
+        Arc::new(correlation::CorrelatedKeys),
         Arc::new(not_in::ThreeValuedIn),
     ]
 }

@@ -71,9 +71,10 @@ fn spell_out(test: InSubquery, schema: &DFSchema) -> Result<Expr> {
     limits::PLAN_SIZE.check(3 * nodes)?;
 
     // Under a name of their own, the items can't be mistaken for the value's columns.
-    let item = Expr::Column(Column::new(Some("__in"), "item"));
-    let named = columns(&subquery.subquery).into_iter().take(1).map(|column| column.alias("item"));
-    let items = LogicalPlanBuilder::from(subquery.subquery).project(named)?.alias("__in")?;
+    let name = format!("__item_{nodes}");
+    let item = Expr::Column(Column::new_unqualified(&name));
+    let named = columns(&subquery.subquery).into_iter().take(1).map(|column| column.alias(&name));
+    let items = LogicalPlanBuilder::from(subquery.subquery).project(named)?;
     let any = |items: LogicalPlanBuilder| -> Result<Expr> {
         let is_correlated = !items.plan().all_out_ref_exprs().is_empty();
         Ok(exists(Arc::new(if is_correlated { items } else { items.limit(0, Some(1))? }.build()?)))

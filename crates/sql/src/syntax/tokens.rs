@@ -25,7 +25,7 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut enclosing: Vec<Group> = Vec::new();
     let mut group = Group::default();
     let mut previous = &Token::EOF;
-    let (mut set_operations, mut explains, mut open_types, mut intervals) = (0, 0, 0_usize, 0);
+    let (mut set_operations, mut explains, mut open_types, mut prefixes) = (0, 0, 0_usize, 0);
 
     for token in tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_))) {
         group.run += 1;
@@ -61,12 +61,12 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             }
             _ => {}
         }
-        intervals = if keyword(token) == Keyword::INTERVAL { intervals + 1 } else { 0 };
+        prefixes = if matches!(keyword(token), Keyword::INTERVAL | Keyword::NOT) { prefixes + 1 } else { 0 };
         group.longest_run = group.longest_run.max(group.run + group.inner_run);
         limits::RUN.check(group.longest_run)?;
         limits::SET_OPERATIONS.check(set_operations)?;
-        // The parser's own recursion counter misses these three.
-        limits::NESTING.check(explains.max(open_types).max(intervals))?;
+        // The parser's own recursion counter misses these, or its error is lost.
+        limits::NESTING.check(explains.max(open_types).max(prefixes))?;
         previous = token;
     }
     Ok(())

@@ -53,9 +53,9 @@ fn functions_take_decimal_literals() {
     database().check(
         "SELECT sqrt(2.25), power(6.25, 0.5), power(2, 0.5), ln(1.0), log(100.0), exp(0.0) => 1.5 2.5 1.4142135623730951 0.0 2.0 1.0
         SELECT sqrt(2.0), atan2(1.0, 1.0), nanvl(0.1, 0.2), log(2.0, 8) => 1.4142135623730951 0.7853981633974483 0.1 3.0
-        SELECT round(2.55, 1), floor(2.5), ceil(2.5), abs(-2.5), trunc(2.5), isnan(2.5) => 2.6 2 3 2.5 2.0 false
+        SELECT round(2.55, 1), floor(2.5), ceil(2.5), abs(-2.5), trunc(2.5), isnan(2.5) => 2.6 2.0 3.0 2.5 2.0 false
         SELECT array_distance(v, [0.0, 0.0]), inner_product(v, [0.5, 1]), cosine_distance(v, [3.0, 4e0]) FROM t => 5.0 5.5 0.0
-        SELECT [0.1, -2, 1e-30], array_has([2.5], d) FROM t => [0.1, -2.0, 1e-30] true
+        SELECT [0.1, -2, 1e-30], array_has([2.5], d::DOUBLE) FROM t => [0.1, -2.0, 1e-30] true
         SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY i), approx_percentile_cont(i, 0.5) FROM t => 7.0 7.0
         SELECT stddev_pop(d), median(d), corr(d, d) FROM t => 0.0 2.50 NULL
         SELECT to_timestamp(1.5) => 1970-01-01T00:00:01.500Z",

@@ -29,6 +29,14 @@ fn not_in_with_nulls() {
 }
 
 #[test]
+fn correlation_on_an_expression() {
+    database().check(
+        "SELECT (SELECT count(*) FROM i WHERE i.g + 1 = o.g) FROM o ORDER BY g => 0 | 0 | 2 | 2 | 1
+        SELECT g FROM o WHERE x < (SELECT max(x) FROM i WHERE o.g = 2 / (i.g - 1) AND i.g > 1) => 2",
+    );
+}
+
+#[test]
 fn joins() {
     database().check(
         "SELECT count(*) FROM (SELECT x FROM i WHERE g = 1) a JOIN (SELECT x FROM i WHERE g = 1) b ON a.x IS NOT DISTINCT FROM b.x => 2

@@ -48,3 +48,11 @@ fn columns_of_different_types() {
         "t.day < Date32(\"2024-02-01\")",
     );
 }
+
+#[test]
+fn text_columns_become_zoned_timestamps() {
+    let db = Database::new("CREATE TABLE t AS SELECT '2024-01-02' AS day");
+    db.check("SELECT to_timestamp(day), to_timestamp_seconds(day, '%Y-%d-%m') FROM t => 2024-01-02T00:00:00Z 2024-02-01T00:00:00Z");
+    db.rows("SET datafusion.execution.time_zone = '+09:00'");
+    db.check("SELECT to_timestamp(day) FROM t => 2024-01-02T00:00:00+09:00");
+}
