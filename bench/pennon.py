@@ -2,9 +2,11 @@
 
 import json
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from statistics import median
 
 import pyarrow as pa
 
@@ -77,12 +79,18 @@ class Pennon:
         query.check(f"{query.name} by Pennon", answer)
         return stats
 
-    def warm(self, tables: Tables, query: Query) -> float:
-        def series(runs: int) -> list[float]:
-            done = self.sql(tables, [query.sql] * (1 + runs))
-            return [stats["seconds"] for stats in stats_of(done, 1 + runs)[1:]]
+    def series(self, tables: Tables, query: Query, runs: int) -> list[float]:
+        done = self.sql(tables, [query.sql] * (1 + runs))
+        return [stats["seconds"] for stats in stats_of(done, 1 + runs)[1:]]
 
+    def warm(self, tables: Tables, query: Query) -> float:
+        series = partial(self.series, tables, query)
         return timing.settle(self.checked(tables, query)["seconds"], series)
+
+    def turn(self, tables: Tables, query: Query) -> Callable[[], float]:
+        """Check the answer, and give one round of `timing.in_turns`."""
+        runs = timing.runs_a_turn(self.checked(tables, query)["seconds"])
+        return lambda: median(self.series(tables, query, runs))
 
     def fresh(self, tables: Tables, query: Query) -> float:
         """Wall time of a process that runs the query once, start-up included."""

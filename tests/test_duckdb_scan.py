@@ -128,6 +128,24 @@ def test_a_pushed_aggregate_is_explained(t):
         t.run("SET pennon_exec_pushdown = 'often'")
 
 
+def test_auto_leaves_many_groups_to_duckdb(duck: Duck) -> None:
+    ids = range(70 * ZONE)
+    columns = {
+        "id": ids,
+        "few": [i * 7 % 3000 for i in ids],
+        "run": [i // 999 for i in ids],
+    }
+    lance.write_dataset(pa.table(columns), "g.lance")
+    for key, is_pushed in (
+        ("id", False),
+        ("id % 7", False),
+        ("few", True),
+        ("run", True),
+    ):
+        sql = f"SELECT sum(id) FROM 'g.lance' GROUP BY {key}"
+        assert ("__PENNON_EXEC" in duck.plan(sql)) == is_pushed
+
+
 def test_auto_leaves_sums_of_floats_to_duckdb(t):
     sql = "SELECT sum(rank::DOUBLE) FROM t"
     assert "__PENNON_EXEC" not in t.plan(sql)

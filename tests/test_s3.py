@@ -96,7 +96,7 @@ def test_only_the_needed_zones_are_fetched(pennon, s3_server, front, url):
     pennon.run("import", parquet(rows), url, *options)
 
     def fetched(sql):
-        pennon.query(sql, "-t", f"t={url}", *front.endpoint.flags())
+        pennon.run("sql", sql, "-t", f"t={url}", *front.endpoint.flags())
         requests = data_requests(front)
         files = {request.path for request in requests}
         return len(files), len(requests), sum(r.received for r in requests)

@@ -5,10 +5,11 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 import pyarrow as pa
 
@@ -44,6 +45,14 @@ class Peer:
         answer, first = self.answer(method, **args)
         query.check(f"{query.name} by {self.name}", answer)
         return timing.measure(lambda: self.call(method, None, **args), first)
+
+    def turn(self, query: Query) -> Callable[[], float]:
+        """Check the answer to a query, and give one round of `timing.in_turns`."""
+        process.progress(f"{query.name}: {self.name}")
+        answer, first = self.answer("query", sql=query.sql)
+        query.check(f"{query.name} by {self.name}", answer)
+        runs = range(timing.runs_a_turn(first))
+        return lambda: median(self.call("query", sql=query.sql) for _ in runs)
 
 
 @contextmanager

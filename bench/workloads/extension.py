@@ -1,10 +1,12 @@
 """The scans and the TPC-H queries from DuckDB, with Pennon's extension."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from statistics import geometric_mean
 
+from bench import timing
 from bench.config import PEERS, Config
 from bench.files import fill_page_cache
 from bench.inputs.tpch import Table
@@ -49,11 +51,11 @@ def run(config: Config, report: Report) -> None:
 def both_ways(
     config: Config, tables: Mapping[str, Path], query: Query
 ) -> dict[str, float]:
-    times = {}
-    for label, engine in ENGINES.items():
-        with client.start(config, engine, tables) as peer:
-            times[label] = peer.warm(query, "query", sql=query.sql)
-    return times
+    with (
+        client.start(config, ENGINES[AUTO], tables) as auto,
+        client.start(config, ENGINES[NEVER], tables) as never,
+    ):
+        return timing.in_turns({AUTO: auto.turn(query), NEVER: never.turn(query)})
 
 
 def run_scans(config: Config, report: Report, tables: Mapping[str, Path]) -> None:
@@ -82,12 +84,12 @@ def run_scans(config: Config, report: Report, tables: Mapping[str, Path]) -> Non
 def sweep_threads(config: Config, report: Report, tables: Mapping[str, Path]) -> None:
     times: Times = {}
     for name in ("q6", "q1"):
-        query, seconds = lineitem.query(config, name), {}
-        for n in scans.SWEEP:
-            with client.start(
-                replace(config, threads=n), ENGINES[AUTO], tables
-            ) as peer:
-                seconds[n] = peer.warm(query, "query", sql=query.sql)
+        query, rivals = lineitem.query(config, name), {}
+        with ExitStack() as stack:
+            for n in scans.SWEEP:
+                peer = client.start(replace(config, threads=n), ENGINES[AUTO], tables)
+                rivals[n] = stack.enter_context(peer).turn(query)
+            seconds = timing.in_turns(rivals)
         times[name] = {f"{AUTO}, threads = {n}": s for n, s in seconds.items()}
         scans.add_sweep_targets(report, f"{name} from DuckDB", seconds)
     report.add_times("Threads from DuckDB", times)

@@ -45,9 +45,9 @@ def queries(config: Config, report: Report) -> None:
     for name in filter(config.wants, SCANS):
         query = lineitem.query(config, name)
         with client.start(config, "python", tables) as package:
-            ours = package.warm(query, "query", sql=query.sql)
-        command = pennon.warm(tables, query)
-        times[name] = {PYTHON: ours, COMMAND: command}
+            rivals = {PYTHON: package.turn(query), COMMAND: pennon.turn(tables, query)}
+            times[name] = timing.in_turns(rivals)
+        ours, command = times[name].values()
         allowed = max(command / 10, 0.0005)
         target = f"{name}, ms that Python adds to the command line's time"
         report.add_target(target, 1000 * (ours - command), "≤", 1000 * allowed)

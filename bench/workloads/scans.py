@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from bench import timing
 from bench.config import PEERS, Config
 from bench.files import fill_page_cache
 from bench.inputs.tpch import Table
@@ -104,9 +105,10 @@ def sweep_threads(config: Config, report: Report) -> None:
     for name in ("q6", "q1"):
         progress(f"{name}: Pennon on {SWEEP} threads")
         query = lineitem.query(config, name)
-        seconds = {
-            n: replace(Pennon.of(config), threads=n).warm(tables, query) for n in SWEEP
-        }
+        pennons = {n: replace(Pennon.of(config), threads=n) for n in SWEEP}
+        seconds = timing.in_turns(
+            {n: p.turn(tables, query) for n, p in pennons.items()}
+        )
         times[name] = {f"Pennon, --threads {n}": s for n, s in seconds.items()}
         add_sweep_targets(report, name, seconds)
     report.add_times("Threads", times)

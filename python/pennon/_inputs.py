@@ -6,9 +6,10 @@ import operator
 import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from pennon._errors import InvalidError
+from pennon._errors import InvalidError, UnsupportedError
 
 if TYPE_CHECKING:
     from pennon._session import Session
@@ -41,6 +42,27 @@ Data: TypeAlias = (
 def is_a(value: object, module: str, name: str) -> bool:
     """Imports nothing: a library that is not loaded has made no values."""
     return isinstance(value, getattr(sys.modules.get(module), name, ()))
+
+
+def branch_uri(dataset: Any, storage: dict[str, str]) -> str:
+    """Where its versions are. After a checkout of a branch, `uri` is still the trunk's."""
+    uri: str = dataset.uri
+    if not (branches := dataset.branches.list()):
+        return uri
+
+    def contents(of: Any) -> object:
+        return of.schema, [fragment.metadata for fragment in of.get_fragments()]
+
+    for place in (uri, *(f"{uri.rstrip('/')}/tree/{name}" for name in branches)):
+        with suppress(OSError, ValueError):
+            found = type(dataset)(
+                place, version=dataset.version, storage_options=storage
+            )
+            if contents(found) == contents(dataset):
+                return place
+    raise UnsupportedError(
+        f"cannot tell which branch of {uri} this is: open it by its path"
+    )
 
 
 def names(columns: Columns | None) -> list[str] | None:

@@ -95,7 +95,7 @@ class Session:
                 raise TypeError(f"expected a path, not {type(path).__name__}")
             storage = (path.latest_storage_options() or {}) | storage
             version = path.version if version is None else version
-            path = path.uri
+            path = _inputs.branch_uri(path, storage)
         if isinstance(version, datetime):
             if version.timestamp() < 0:
                 raise NotFoundError(f"{os.fspath(path)} has no version at {version}")

@@ -86,7 +86,8 @@ def test_ctrl_c_reaches_a_library_that_reads_a_result():
             threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
             try:
                 raises(Exception, lambda: read(result))
-                time.sleep(60)
+                for _ in range(6000):
+                    time.sleep(0.01)
                 sys.exit("not interrupted")
             except KeyboardInterrupt:
                 pass

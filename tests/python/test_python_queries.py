@@ -78,14 +78,14 @@ def test_a_timedelta_moves_a_time(step):
         ("SELECT id FROM t WHERE id IN ?", [[3, 5, 1000]]),
         ("SELECT id FROM t WHERE kind NOT IN ?", [["view", "click"]]),
         ("SELECT count(*) FROM t WHERE id IN ? OR id NOT IN ?", [[], []]),
-        ("SELECT id / ? FROM t ORDER BY rank LIMIT ? OFFSET ?", [2, 3, 4]),
+        ("SELECT id % ? FROM t ORDER BY rank LIMIT ? OFFSET ?", [2, 3, 4]),
     ],
 )
 def test_parameters_mean_what_they_do_in_duckdb(table, oracle, sql, params):
     oracle.load("t", events(range(100)))
-    expected = oracle.connection.execute(sql, params).to_arrow_table()
+    expected = oracle.connection.execute(sql, params).fetchall()
     assert len(expected) > 0
-    assert_rows(pennon.sql(sql, params, t=table).to_arrow(), expected, ordered=False)
+    assert_rows(pennon.sql(sql, params, t=table).to_arrow(), expected)
 
 
 def test_parameters_in_writes_and_paths(table):
@@ -111,7 +111,7 @@ def endless_list():
         ("SELECT $a", {"b": 1}, pennon.InvalidError, r"\$a"),
         ("SELECT ?", None, pennon.InvalidError, "parameter 1"),
         ("SELECT ?", [10**38], pennon.InvalidError, "38 digits"),
-        ("SELECT ?", [[1, "2"]], pennon.InvalidError, "differ in type"),
+        ("SELECT ?", [[1, [2]]], pennon.InvalidError, "differ in type"),
         ("SELECT ?", [endless_list()], pennon.InvalidError, "nested"),
         ("SELECT " + "$1," * 20, ["x" * 2**20], pennon.InvalidError, "limit"),
         ("SELECT ?", [object()], TypeError, "object"),
@@ -198,7 +198,7 @@ def test_errors_are_sorted(table):
 
 def test_a_failed_result_stays_failed():
     result = pennon.sql(
-        "SELECT CAST(CASE WHEN value < 50000 THEN '1' ELSE ? END AS INT)"
+        "SELECT CAST(CASE WHEN value < 50000 THEN '1' ELSE ? END AS INT) AS n"
         " FROM generate_series(1, 60000)",
         ["a\0b"],
     )

@@ -137,8 +137,10 @@ def test_a_pylance_branch_is_never_taken_for_its_trunk(table):
     branch = lance.dataset("t.lance").create_branch("side")
     branch.delete("id > 0")
     table.merge(events([100]))
-    with pytest.raises(pennon.UnsupportedError):
-        pennon.open(branch)
+    trunk = lance.dataset("t.lance")
+    assert ids(pennon.open(branch)) == [0]
+    assert ids(pennon.open(trunk.checkout_version(("side", None)))) == [0]
+    assert ids(pennon.open(trunk)) == list(range(101))
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ mod wire;
 mod write;
 
 pub use cache::{Cache, unique_id};
-pub use column::{ColumnReader, READ_BYTES, Usage, to_array, visit_array};
+pub use column::{ColumnReader, READ_BYTES, Reach, Usage, to_array, visit_array};
 pub use cursor::Cursor;
 pub use error::{Error, ErrorKind, Result, if_found};
 pub use fragment::{FileEntry, Fragment};

@@ -34,7 +34,7 @@ impl Reading {
 
     fn first(&mut self, wanted: usize) -> Result<Vec<RecordBatch>> {
         if self.taker.is_some() {
-            return Err(streamed());
+            return Err(self.failure.clone().unwrap_or_else(streamed));
         }
         let mut rows: usize = self.ahead.iter().map(RecordBatch::num_rows).sum();
         while rows < wanted

@@ -12,7 +12,8 @@ use pennon_format::{Result, ZONE_ROWS, in_background};
 
 use crate::filter::Filter;
 use crate::plan::Morsel;
-use crate::reader::{Fetched, Reader, Wanted};
+use crate::preference::LEADING_ZONES;
+use crate::reader::{Fetched, Reader, Sweep, Wanted};
 use crate::{Plan, Queue};
 
 /// For the morsels that nobody has claimed yet.
@@ -32,6 +33,8 @@ const COMMON_ZONES: usize = 8;
 pub(crate) struct Ahead {
     /// Whether a limit or a top-k threshold is likely to make most of the plan needless.
     may_end_early: bool,
+    /// For each source, whether the plan has all its zones.
+    is_swept: Vec<bool>,
     stretch_bytes: usize,
     zones_tested: AtomicUsize,
     zones_with_rows: AtomicUsize,
@@ -71,6 +74,7 @@ struct Stretch {
     zones: usize,
     bytes: usize,
     wanted: Wanted,
+    sweep: Option<Sweep>,
     lacks_output: bool,
 }
 
@@ -95,7 +99,12 @@ impl Ahead {
         let (zones_tested, zones_with_rows, slots) = Default::default();
         let stretch_bytes = (ALL_STRETCHES_BYTES / plan.workers()).clamp(STRETCH_BYTES[0], STRETCH_BYTES[1]);
         let may_end_early = is_ranked || plan.window_left.fetch.is_some();
-        Some(Self { may_end_early, stretch_bytes, zones_tested, zones_with_rows, slots })
+        let mut zones = vec![0; scan.sources.len()];
+        for morsel in plan.morsels.iter().filter(|morsel| !may_end_early && !wants_few_rows(morsel)) {
+            zones[morsel.source] += morsel.zones.len();
+        }
+        let is_swept = scan.sources.iter().zip(zones).map(|(source, zones)| source.zones() as usize == zones).collect();
+        Some(Self { may_end_early, is_swept, stretch_bytes, zones_tested, zones_with_rows, slots })
     }
 
     fn slots(&self) -> MutexGuard<'_, Slots> {
@@ -116,6 +125,7 @@ impl Ahead {
     pub(crate) fn pass(&self, queue: &Arc<Queue>, claimed: usize) {
         let finished = (claimed + 1).saturating_sub(queue.plan.workers());
         let depth = if self.may_end_early { AHEAD_MORSELS.min(finished * GROWTH) } else { AHEAD_MORSELS };
+        let depth = if claimed < queue.plan.leaders { queue.plan.leaders - claimed - 1 } else { depth };
         let mut slots = self.slots();
         let first = slots.first_unclaimed.max(claimed + 1);
         (slots.first_unclaimed, slots.by_morsel) = (first, slots.by_morsel.split_off(&first));
@@ -144,7 +154,7 @@ impl Ahead {
         }
         while at >= requested.due && requested.end < morsel.zones.len() {
             let stretch = self.stretch((plan, morsel, requested.end), filter, reader)?;
-            reader.prefetch(stretch.wanted)?;
+            reader.prefetch(stretch.wanted, stretch.sweep)?;
             let end = requested.end + stretch.zones;
             let due = if self.may_end_early { end } else { requested.end };
             *requested = Requested { end, due, lacks_output: requested.lacks_output || stretch.lacks_output };
@@ -158,7 +168,8 @@ impl Ahead {
         filter: &Filter,
         reader: &mut Reader,
     ) -> Result<Stretch> {
-        let most_zones = if self.may_end_early { GROWTH * start.max(1) } else { usize::MAX };
+        let most_zones =
+            if self.may_end_early && morsel.zones.len() > LEADING_ZONES { GROWTH * start.max(1) } else { usize::MAX };
         let zones = morsel.zones[start..].iter().copied().enumerate().take(most_zones);
         let mut stretch = Stretch { zones: zones.len(), ..Stretch::default() };
         let live: Vec<_> = zones.filter(|&(_, zone)| !filter.rules_out(reader, zone)).collect();
@@ -183,7 +194,9 @@ impl Ahead {
                 break;
             }
         }
-        Ok(stretch)
+        // The morsels on either side share the pages at its ends.
+        let sweep = Sweep { zones: stretch.zones, most_bytes: 2 * self.stretch_bytes };
+        Ok(Stretch { sweep: self.is_swept[morsel.source].then_some(sweep), ..stretch })
     }
 }
 
@@ -206,7 +219,7 @@ fn prepare(queue: &Queue, index: usize) -> Result<()> {
     }
     let stretch = ahead.stretch((plan, morsel, 0), &filter, &mut reader)?;
     if ahead.slots().reserve(index, stretch.bytes) {
-        let fetched = reader.fetch(stretch.wanted)?;
+        let fetched = reader.fetch(stretch.wanted, stretch.sweep)?;
         if let Some(slot) = ahead.slots().by_morsel.get_mut(&index) {
             slot.fetched = Some(fetched);
         }

@@ -1,6 +1,5 @@
 //! What a scan reads, and how that is cut into morsels.
 
-use std::cmp::Ordering;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -9,8 +8,7 @@ use pennon_format::{Result, TableSchema, ZONE_ROWS};
 
 use crate::predicate::Verdict;
 use crate::reader::Reader;
-use crate::zones::Zone;
-use crate::{Dynamic, Key, Meter, Predicate, Sources, address};
+use crate::{Dynamic, Meter, Predicate, Preference, Sources, address};
 
 /// Enough morsels for a slow one not to leave the other workers idle.
 const MORSELS_PER_THREAD: usize = 4;
@@ -29,15 +27,6 @@ impl Default for Options {
     fn default() -> Self {
         Self { fast_decode: true, pruning: true }
     }
-}
-
-/// The rows that the host wants soonest, since they tighten its top-k filter most.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Preference {
-    /// An orderable column.
-    pub column: usize,
-    pub descending: bool,
-    pub nulls_first: bool,
 }
 
 /// OFFSET and LIMIT, in stored order.
@@ -105,6 +94,8 @@ pub(crate) struct Morsel {
 pub struct Plan {
     pub scan: Scan,
     pub(crate) morsels: Vec<Morsel>,
+    /// How many of the first morsels hold a remote top-k's best zones.
+    pub(crate) leaders: usize,
     pub(crate) zones_skipped: u64,
     threads: usize,
     /// What the host must still cut from the morsels' rows, put end to end. Without a filter, nothing.
@@ -116,6 +107,7 @@ impl Plan {
         let mut plan = Self {
             scan,
             morsels: Vec::new(),
+            leaders: 0,
             zones_skipped: 0,
             threads: threads.max(1),
             window_left: Window::default(),
@@ -176,8 +168,12 @@ impl Plan {
         stored.min(morsel.window.fetch.unwrap_or(usize::MAX))
     }
 
+    fn is_remote(&self) -> bool {
+        self.scan.sources.iter().any(|source| source.remote_store().is_some())
+    }
+
     fn morsel_zones(&self, zones: usize) -> usize {
-        match self.scan.sources.iter().any(|source| source.remote_store().is_some()) {
+        match self.is_remote() {
             true => REMOTE_MORSEL_ZONES,
             false => (zones / (self.threads * MORSELS_PER_THREAD)).clamp(1, MORSEL_ZONES),
         }
@@ -227,7 +223,7 @@ impl Plan {
         let readers: Vec<_> =
             scan.sources.iter().map(|source| Reader::new(&scan.schema, source, scan.options, meter)).collect();
         let shared: Vec<_> = (0..scan.sources.len()).map(|source| scan.shared_zones(source)).collect();
-        let surviving: Vec<_> = shared
+        let mut surviving: Vec<_> = shared
             .iter()
             .zip(&readers)
             .map(|(zones, reader)| surviving_zones(&scan.filter, reader, zones.clone()))
@@ -238,6 +234,11 @@ impl Plan {
         self.window_left = scan.window;
         let window = Window { skip: 0, fetch: scan.window.fetch.map(|fetch| fetch.saturating_add(scan.window.skip)) };
         let size = self.morsel_zones(zones);
+        if let Some(preference) = scan.preference.filter(|_| self.is_remote()) {
+            let leading = preference.take_leaders(&mut surviving, &readers).into_iter();
+            self.morsels.extend(leading.map(|(source, zones)| Morsel { source, zones, window }));
+            self.leaders = self.morsels.len();
+        }
         for (source, mut zones) in surviving.into_iter().enumerate().filter(|_| scan.window.fetch != Some(0)) {
             if let Some(preference) = scan.preference {
                 let of = |&zone: &u32| readers[source].zone(preference.column, zone);
@@ -247,7 +248,7 @@ impl Plan {
         }
         if let Some(preference) = scan.preference {
             let best = |morsel: &Morsel| readers[morsel.source].zone(preference.column, morsel.zones[0]);
-            self.morsels.sort_by(|a, b| preference.compare(best(a), best(b)));
+            self.morsels[self.leaders..].sort_by(|a, b| preference.compare(best(a), best(b)));
         }
         Ok(())
     }
@@ -277,21 +278,5 @@ pub(crate) fn surviving_zones(filter: &Predicate, reader: &Reader, all: Range<u3
         Verdict::Unknown => {
             all.filter(|&zone| filter.verdict(&|column| reader.zone(column, zone)) != Verdict::None).collect()
         }
-    }
-}
-
-impl Preference {
-    /// The more promising zone is the lesser. One without statistics must be read anyway, and goes last.
-    fn compare(self, a: Option<&Zone>, b: Option<&Zone>) -> Ordering {
-        fn class(zone: Option<&Zone>, wanted: Preference) -> (u8, Option<&Key>) {
-            match zone {
-                Some(zone) if wanted.nulls_first && zone.nulls > 0 => (0, None),
-                Some(Zone { bounds: Some(bounds), .. }) => (1, Some(&bounds[usize::from(wanted.descending)])),
-                Some(_) => (3, None),
-                None => (2, None),
-            }
-        }
-        let (a, b) = (class(a, self), class(b, self));
-        a.0.cmp(&b.0).then_with(|| if self.descending { b.1.cmp(&a.1) } else { a.1.cmp(&b.1) })
     }
 }

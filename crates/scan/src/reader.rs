@@ -6,13 +6,20 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, UInt64Array};
-use pennon_format::{ColumnReader, Fetch, Result, Selection, TableSchema, ZONE_ROWS};
+use pennon_format::{ColumnReader, Fetch, Reach, Result, Selection, TableSchema, ZONE_ROWS};
 
 use crate::zones::{self, Zone, ZoneMap};
 use crate::{Counters, Mask, Meter, Options, Order, Source, address};
 
 /// Some zones of each of some columns.
 pub(crate) type Wanted = BTreeMap<usize, Vec<u32>>;
+
+/// Some neighbouring zones of a source that the scan will read from end to end.
+#[derive(Clone, Copy)]
+pub(crate) struct Sweep {
+    pub(crate) zones: usize,
+    pub(crate) most_bytes: usize,
+}
 
 #[derive(Default)]
 pub(crate) struct Fetched {
@@ -91,7 +98,7 @@ impl Reader {
                 let is_fetched = |zone| self.fetched.iter().any(|fetched| fetched.has(column, zone));
                 let (lacking, mut runs) = (selections.iter().filter(|rows| !is_fetched(rows.zone())), Vec::new());
                 lacking.for_each(|rows| rows.append_runs(ZONE_ROWS as u32 / 4, &mut runs));
-                (column, runs)
+                (column, runs, Reach::SmallPages)
             };
             self.request(columns.iter().map(lacking).collect(), &mut fetch)?;
         }
@@ -113,33 +120,48 @@ impl Reader {
     }
 
     /// Starts fetching whole zones of a remote source. They stay at hand for as long as the result does.
-    pub(crate) fn fetch(&mut self, mut wanted: Wanted) -> Result<Fetched> {
+    ///
+    /// A column that is wanted in all the `sweep` will be wanted beyond it too, so its pages come whole if they fit.
+    pub(crate) fn fetch(&mut self, mut wanted: Wanted, sweep: Option<Sweep>) -> Result<Fetched> {
         let (rows, mut fetch) = (self.source.rows(), Fetch::default());
         let runs_of = |(&column, zones): (&usize, &mut Vec<u32>)| {
             let mut runs = Vec::new();
             zones.sort_unstable();
             zones.iter().for_each(|&zone| Selection::whole(zone, rows).append_runs(0, &mut runs));
-            (column, runs)
+            let is_swept = sweep.is_some_and(|sweep| sweep.zones == zones.len());
+            (column, runs, if is_swept { Reach::Pages } else { Reach::Rows })
         };
-        self.request(wanted.iter_mut().map(runs_of).collect(), &mut fetch)?;
+        let (mut parts, mut bytes): (Vec<_>, _) = (wanted.iter_mut().map(runs_of).collect(), 0);
+        for (column, runs, _) in
+            parts.iter().filter(|(column, ..)| *column < self.schema.columns.len()).collect::<Vec<_>>()
+        {
+            bytes += self.column(*column)?.page_bytes(runs);
+        }
+        if sweep.is_some_and(|sweep| bytes > sweep.most_bytes as u64) {
+            parts.iter_mut().for_each(|(.., reach)| *reach = Reach::Rows);
+        }
+        self.request(parts, &mut fetch)?;
         Ok(Fetched { wanted, _fetch: fetch })
     }
 
     /// [`Self::fetch`] for this reader's own use, if the source is remote. The zones of the call before are kept too.
-    pub(crate) fn prefetch(&mut self, wanted: Wanted) -> Result<()> {
+    pub(crate) fn prefetch(&mut self, wanted: Wanted, sweep: Option<Sweep>) -> Result<()> {
         if self.source.remote_store().is_some() {
             self.fetched.swap(0, 1);
-            self.fetched[1] = self.fetch(wanted)?;
+            self.fetched[1] = self.fetch(wanted, sweep)?;
         }
         Ok(())
     }
 
-    fn request(&mut self, mut runs: Vec<(usize, Vec<Range<u32>>)>, fetch: &mut Fetch) -> Result<()> {
-        runs.retain(|(column, runs)| *column < self.columns.len() && !runs.is_empty());
-        for (column, runs) in &runs {
-            self.column(*column)?.announce(runs, fetch);
+    fn request(&mut self, parts: Vec<(usize, Vec<Range<u32>>, Reach)>, fetch: &mut Fetch) -> Result<()> {
+        let mut in_chunks = Vec::new();
+        for (column, runs, reach) in parts {
+            if column < self.columns.len() && !runs.is_empty() && !self.column(column)?.announce(&runs, reach, fetch) {
+                in_chunks.push((column, runs));
+            }
         }
-        runs.iter().try_for_each(|(column, runs)| self.column(*column)?.prefetch(runs, fetch))
+        fetch.start();
+        in_chunks.iter().try_for_each(|(column, runs)| self.column(*column)?.prefetch(runs, fetch))
     }
 
     /// Whether the mask takes no scan of keys.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType;
 use pennon_format::Result;
-use pennon_scan::aggregate::{Aggregation, Expr, Measure, Operator};
+use pennon_scan::aggregate::{Aggregation, Expr, Measure, Operator, has_many_groups};
 use pennon_scan::{Key, Order};
 
 use crate::filter::need;
@@ -54,7 +54,9 @@ pub fn fuse(table: &Table, keys: &[usize], wanted: &[Wanted], pushdown: Pushdown
         measures.push((measure, need!(stored_as(result.order()))));
         routes.push(Route::Direct(result));
     }
-    Ok(Aggregation::new(&table.schema, keys.to_vec(), measures).map(|aggregation| Fused { aggregation, routes }))
+    let aggregation = need!(Aggregation::new(&table.schema, keys.to_vec(), measures));
+    let pays = pushdown == Pushdown::Always || !has_many_groups(&table.scan(keys).0);
+    Ok(pays.then_some(Fused { aggregation, routes }))
 }
 
 fn measure(table: &Table, wanted: &Wanted) -> Result<Option<(Measure, SqlType)>> {

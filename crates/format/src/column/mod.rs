@@ -27,6 +27,14 @@ pub struct Usage {
 /// The most bytes of a column that one read should bring into memory.
 pub const READ_BYTES: usize = 16 << 20;
 
+/// How far past some rows of a remote file to fetch. A whole page spares the round trip for its index.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    Rows,
+    SmallPages,
+    Pages,
+}
+
 pub struct ColumnReader {
     column: Arc<Column>,
     origin: Origin,
@@ -65,13 +73,21 @@ impl ColumnReader {
         std::mem::take(&mut self.usage)
     }
 
-    /// Starts fetching what [`Self::prefetch`] would have to wait for, so that many columns can share that round trip.
-    pub fn announce(&self, rows: &[Range<u32>], fetch: &mut Fetch) {
+    /// The size of the pages that [`Reach::Pages`] would add to a fetch.
+    pub fn page_bytes(&self, rows: &[Range<u32>]) -> u64 {
+        if let Origin::Stored { pages: Some(pages), .. } = &self.origin { pages.page_bytes(rows) } else { 0 }
+    }
+
+    /// Notes what [`Self::prefetch`] would have to wait for, so that many columns can share that round trip.
+    ///
+    /// Says whether that leaves nothing to prefetch.
+    pub fn announce(&self, rows: &[Range<u32>], reach: Reach, fetch: &mut Fetch) -> bool {
         match &self.origin {
-            Origin::Stored { pages: Some(pages), .. } => pages.announce_indexes(rows, fetch),
+            Origin::Stored { pages: Some(pages), .. } => return pages.announce(rows, reach, fetch),
             Origin::Stored { reference, .. } => reference.prefetch(rows, fetch),
             Origin::Memory(_) => {}
         }
+        true
     }
 
     /// Starts fetching the given rows of a remote file, which have been announced.

@@ -7,7 +7,11 @@ use bytes::Bytes;
 
 use crate::decode::{Chunk, Chunks, PageIndex};
 use crate::file::{DataFile, StoredColumn};
-use crate::{Dictionary, Fetch, Piece, Result, Selection, Shape, Usage, Values, ZONE_ROWS};
+use crate::{Dictionary, Fetch, Piece, Reach, Result, Selection, Shape, Usage, Values, ZONE_ROWS};
+
+/// A page this small costs less than separate requests for its index, its dictionary and a chunk.
+const SMALL_PAGE_BYTES: u64 = 512 << 10;
+const SMALL_PAGES_PER_FILE: u64 = 128;
 
 static FIRST_CODE: [u32; ZONE_ROWS] = [0; ZONE_ROWS];
 static ALL_NULL: [u16; ZONE_ROWS] = [1; ZONE_ROWS];
@@ -73,11 +77,25 @@ impl Pages {
         })
     }
 
-    pub(super) fn announce_indexes(&self, runs: &[Range<u32>], fetch: &mut Fetch) {
-        let is_current = |page| self.current.as_ref().is_some_and(|(current, _)| *current == page);
-        for page in self.column.pages_of_runs(runs).into_iter().filter(|&page| !is_current(page)) {
-            self.file.announce_page_index(&self.column, page, self.shape, fetch);
+    pub(super) fn page_bytes(&self, runs: &[Range<u32>]) -> u64 {
+        self.column.pages_of_runs(runs).into_iter().map(|page| self.column.pages[page].bytes()).sum()
+    }
+
+    /// Announces pages whole, or else their indexes. Says whether all were whole.
+    pub(super) fn announce(&self, runs: &[Range<u32>], reach: Reach, fetch: &mut Fetch) -> bool {
+        let mut are_whole = true;
+        for index in self.column.pages_of_runs(runs) {
+            let page = &self.column.pages[index];
+            let covers = |run: &Range<u32>| run.start as usize <= page.rows.start && page.rows.end <= run.end as usize;
+            let is_small = page.bytes() <= SMALL_PAGE_BYTES.min(self.file.contents.size() / SMALL_PAGES_PER_FILE);
+            if reach == Reach::Pages || reach == Reach::SmallPages && is_small || runs.iter().any(covers) {
+                self.file.announce_whole_page(page, fetch);
+            } else {
+                are_whole = false;
+                self.file.announce_page_index(&self.column, index, self.shape, fetch);
+            }
         }
+        are_whole
     }
 
     pub(super) fn prefetch(&mut self, runs: &[Range<u32>], usage: &mut Usage, fetch: &mut Fetch) -> Result<()> {
@@ -86,6 +104,7 @@ impl Pages {
                 self.file.prefetch_page(&self.column.pages[page], runs, fetch);
             }
         }
+        fetch.start();
         let mut ranges = Vec::new();
         for run in runs {
             let rows = run.start as usize..run.end as usize;

@@ -58,6 +58,12 @@ pub(crate) struct Page {
     layout: Option<PageLayout>,
 }
 
+impl Page {
+    pub(crate) fn bytes(&self) -> u64 {
+        self.buffers.iter().map(|buffer| buffer.end - buffer.start).sum()
+    }
+}
+
 impl DataFile {
     /// `size` is what the manifest recorded, if it did.
     pub(crate) fn open(store: &Store, path: &str, size: Option<u64>) -> Result<Arc<Self>> {
@@ -118,7 +124,11 @@ impl DataFile {
         Ok(Arc::new(column))
     }
 
-    /// Starts fetching what [`Self::page_index`] would read.
+    pub(crate) fn announce_whole_page(&self, page: &Page, fetch: &mut Fetch) {
+        self.contents.announce(&page.buffers, fetch);
+    }
+
+    /// Announces what [`Self::page_index`] would read.
     pub(crate) fn announce_page_index(&self, column: &StoredColumn, page: usize, shape: Shape, fetch: &mut Fetch) {
         let Page { rows, buffers, layout: Some(layout) } = &column.pages[page] else { return };
         if PAGE_INDEXES.get(&(column.id, page)).is_none()
@@ -128,13 +138,13 @@ impl DataFile {
         }
     }
 
-    /// Starts fetching a page for the reference decoder, if the runs hold enough of it to make that worth while.
+    /// Announces a page for the reference decoder, if the runs hold enough of it to make that worth while.
     pub(crate) fn prefetch_page(&self, page: &Page, runs: &[Range<u32>], fetch: &mut Fetch) {
         const LEAST_SHARE: usize = 8;
         let inside =
             |run: &Range<u32>| (run.start as usize).max(page.rows.start)..(run.end as usize).min(page.rows.end);
         if runs.iter().map(|run| inside(run).len()).sum::<usize>() * LEAST_SHARE >= page.rows.len() {
-            self.contents.announce(&page.buffers, fetch);
+            self.announce_whole_page(page, fetch);
         }
     }
 

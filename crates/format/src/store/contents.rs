@@ -48,32 +48,25 @@ impl Contents {
     pub(crate) fn read_all(&self, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         let mut fetch = Fetch::default();
         self.announce(ranges, &mut fetch);
+        fetch.start();
         ranges.iter().map(|range| self.read(range.clone())).collect()
     }
 
-    /// Starts the requests that [`Self::read_all`] would make.
+    /// Notes ranges of a remote file for [`Fetch::start`].
     pub(crate) fn announce(&self, ranges: &[Range<u64>], fetch: &mut Fetch) {
-        const CHEAPER_THAN_A_REQUEST: u64 = 8 << 10;
-        self.request(ranges, CHEAPER_THAN_A_REQUEST, fetch);
+        if let Self::Remote(file) = self {
+            fetch.announced.extend(self.readable(ranges).map(|range| (file.clone(), range)));
+        }
     }
 
     /// Starts fetching exactly these ranges of a remote file.
     pub(crate) fn prefetch(&self, ranges: &[Range<u64>], fetch: &mut Fetch) {
-        self.request(ranges, 0, fetch);
+        if let Self::Remote(file) = self {
+            file.request(self.readable(ranges).collect(), 0, &mut fetch.held);
+        }
     }
 
-    fn request(&self, ranges: &[Range<u64>], gap: u64, fetch: &mut Fetch) {
-        let Self::Remote(file) = self else { return };
-        let mut ranges: Vec<_> =
-            ranges.iter().filter(|range| !range.is_empty() && self.holds(range)).cloned().collect();
-        ranges.sort_unstable_by_key(|range| range.start);
-        ranges.dedup_by(|next, joined| {
-            let near = next.start <= joined.end + gap;
-            if near {
-                joined.end = joined.end.max(next.end);
-            }
-            near
-        });
-        fetch.0.extend(ranges.into_iter().map(|range| file.request(range).1));
+    fn readable(&self, ranges: &[Range<u64>]) -> impl Iterator<Item = Range<u64>> {
+        ranges.iter().filter(|range| !range.is_empty() && self.holds(range)).cloned()
     }
 }

@@ -15,6 +15,9 @@ use crate::{Result, unique_id};
 const MAX_BYTES: u64 = 192 << 20;
 /// Extents may overlap, so the one that covers a range need not be the last to start before it.
 const CANDIDATES: usize = 32;
+const CHEAPER_THAN_A_REQUEST: u64 = 8 << 10;
+/// Past this, two connections are faster than one.
+const MOST_JOINED_BYTES: u64 = 12 << 20;
 
 /// A file's id, and a range's start and end.
 type Key = (u64, u64, u64);
@@ -22,7 +25,21 @@ type Arrival = Arc<OnceLock<Result<Bytes>>>;
 
 /// Keeps ranges that were asked for from being forgotten before they are read.
 #[derive(Default)]
-pub struct Fetch(pub(super) Vec<Arrival>);
+pub struct Fetch {
+    pub(super) held: Vec<Arrival>,
+    pub(super) announced: Vec<(Arc<RemoteFile>, Range<u64>)>,
+}
+
+impl Fetch {
+    /// Asks for all that has been announced, so that neighbours share a request whichever columns they are of.
+    pub fn start(&mut self) {
+        self.announced.sort_by_key(|(file, _)| file.id);
+        for of_file in std::mem::take(&mut self.announced).chunk_by(|a, b| a.0.id == b.0.id) {
+            let ranges = of_file.iter().map(|(_, range)| range.clone()).collect();
+            of_file[0].0.request(ranges, CHEAPER_THAN_A_REQUEST, &mut self.held);
+        }
+    }
+}
 
 #[derive(Default)]
 struct Extents {
@@ -32,6 +49,13 @@ struct Extents {
 }
 
 impl Extents {
+    /// A request that has not failed and includes the range, and where it starts.
+    fn covering(&self, file: u64, range: &Range<u64>) -> Option<(u64, Arrival)> {
+        let mut earlier = self.by_place.range((file, 0, 0)..=(file, range.start, u64::MAX)).rev().take(CANDIDATES);
+        let found = earlier.find(|(key, arrival)| key.2 >= range.end && !matches!(arrival.get(), Some(Err(_))));
+        found.map(|(key, arrival)| (key.1, arrival.clone()))
+    }
+
     fn make_room(&mut self, bytes: u64) {
         let mut unseen = self.by_age.len();
         while self.bytes + bytes > MAX_BYTES
@@ -72,27 +96,37 @@ impl RemoteFile {
         Arc::new(Self { id: unique_id(), client: client.clone(), url: url.to_owned(), size })
     }
 
-    /// Finds or starts a request that covers the range, and says where that request starts.
-    pub(super) fn request(&self, range: Range<u64>) -> (u64, Arrival) {
+    /// Starts requests for those of the ranges that none covers yet. Two that at most `gap` bytes part become one.
+    pub(super) fn request(&self, mut ranges: Vec<Range<u64>>, gap: u64, held: &mut Vec<Arrival>) {
         let mut extents = extents();
-        let earlier = extents.by_place.range((self.id, 0, 0)..=(self.id, range.start, u64::MAX)).rev().take(CANDIDATES);
-        let mut usable = earlier.filter(|(key, arrival)| key.2 >= range.end && !matches!(arrival.get(), Some(Err(_))));
-        if let Some((key, arrival)) = usable.next() {
-            return (key.1, arrival.clone());
-        }
+        ranges.retain(|range| extents.covering(self.id, range).map(|(_, arrival)| held.push(arrival)).is_none());
+        ranges.sort_unstable_by_key(|range| range.start);
+        ranges.dedup_by(|next, joined| {
+            let joins = next.start <= joined.end + gap && next.end - joined.start <= MOST_JOINED_BYTES;
+            if joins {
+                joined.end = joined.end.max(next.end);
+            }
+            joins
+        });
+        held.extend(ranges.into_iter().map(|range| self.start(range, &mut extents)));
+    }
+
+    fn start(&self, range: Range<u64>, extents: &mut Extents) -> Arrival {
         let (key, arrival) = ((self.id, range.start, range.end), Arrival::default());
         extents.make_room(range.end - range.start);
         extents.bytes += range.end - range.start;
         extents.by_age.push_back(key);
         extents.by_place.insert(key, arrival.clone());
-        drop(extents);
         let filled = arrival.clone();
-        self.client.fetch_range(&self.url, range.clone(), move |bytes| drop(filled.set(bytes)));
-        (range.start, arrival)
+        self.client.fetch_range(&self.url, range, move |bytes| drop(filled.set(bytes)));
+        arrival
     }
 
     pub(super) fn window(&self, range: Range<u64>) -> Result<(u64, Bytes)> {
-        let (start, arrival) = self.request(range);
+        let mut extents = extents();
+        let found = extents.covering(self.id, &range);
+        let (start, arrival) = found.unwrap_or_else(|| (range.start, self.start(range, &mut extents)));
+        drop(extents);
         Ok((start, arrival.wait().clone()?))
     }
 }

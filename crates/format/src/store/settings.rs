@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
-use object_store::{BackoffConfig, RetryConfig};
+use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 
 use crate::{Error, Result};
 
@@ -78,6 +78,9 @@ pub(super) fn s3(profile: &Settings, environment: &Settings, options: &Settings)
     }
     let is_plain = chosen.iter().any(|(key, value)| GROUPS[1].contains(key) && value.starts_with("http://"));
     let builder = AmazonS3Builder::new().with_retry(retry).with_allow_http(is_plain);
+    // Loading the system's certificates takes as long as a round trip. Only a source of credentials could need them.
+    let needs_no_tls = is_plain && chosen.iter().any(|(key, _)| *key == Key::AccessKeyId);
+    let builder = builder.with_config(Key::Client(ClientConfigKey::NoSystemCertificates), needs_no_tls.to_string());
     for (_, endpoint) in chosen.iter().filter(|(key, _)| GROUPS[1].contains(key)) {
         if !url::Url::parse(endpoint).is_ok_and(|url| url.scheme().starts_with("http") && url.password().is_none()) {
             return Err(Error::invalid("the endpoint must be an http:// or https:// URL without credentials"));

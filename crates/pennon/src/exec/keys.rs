@@ -4,8 +4,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::Poll;
 
-use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::array::ArrayRef;
+use arrow::datatypes::DataType;
 use datafusion::common::stats::Statistics;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
@@ -54,17 +54,13 @@ impl JoinKeys {
         })
     }
 
-    fn are_integers(&self) -> bool {
-        matches!(self.order, Order::Signed(..=8) | Order::Unsigned(..=4))
-    }
-
     fn add(&self, values: ArrayRef) {
         let gathered = &mut lock(&self.gathered).0;
         if let Some((arrays, rows)) = gathered {
             *rows += values.len();
             arrays.push(values);
         }
-        gathered.take_if(|(_, rows)| *rows > if self.are_integers() { MOST_INTEGERS } else { MOST_OTHERS });
+        gathered.take_if(|(_, rows)| *rows > if Integers::suit(self.order) { MOST_INTEGERS } else { MOST_OTHERS });
     }
 
     fn end(&self, partition: usize, partitions: usize) {
@@ -78,16 +74,11 @@ impl JoinKeys {
     }
 
     fn summarize(&self, arrays: &[ArrayRef], rows: usize) -> Option<Known> {
-        if rows <= FEW_KEYS || !self.are_integers() {
+        if rows <= FEW_KEYS || !Integers::suit(self.order) {
             let keys = arrays.iter().map(|array| self.order.keys(array).ok()).collect::<Option<Vec<_>>>()?;
             return Some(Known::Set(Set::points(keys.into_iter().flatten().flatten().collect())));
         }
-        let widen = |array: &ArrayRef| {
-            let wide = arrow::compute::cast(array, &DataType::Int64).ok()?.as_primitive::<Int64Type>().clone();
-            Some(if array.null_count() == 0 { wide.values().clone() } else { wide.iter().flatten().collect() })
-        };
-        let wide = arrays.iter().map(widen).collect::<Option<Vec<_>>>()?;
-        Some(Known::Integers(Arc::new(Integers::new(&wide.iter().map(|keys| &keys[..]).collect::<Vec<_>>()))))
+        Some(Known::Integers(Arc::new(Integers::of_arrays(arrays)?)))
     }
 
     pub(crate) fn is_known(&self) -> bool {

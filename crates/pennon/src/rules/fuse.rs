@@ -11,12 +11,14 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Projection, TableScan, cast, lit, when,
 };
-use pennon_scan::aggregate::Measure;
+use pennon_scan::Scan;
+use pennon_scan::aggregate::{Measure, has_many_groups};
 
 use super::arithmetic::Arithmetic;
 use super::chain::{Chain, named_as};
 use crate::error::EngineResult;
 use crate::provider::{Fused, Hints};
+use crate::settings::Settings;
 
 /// Holds any sum of integers or decimals, without its scale.
 const DIGITS: DataType = DataType::Decimal128(38, 0);
@@ -60,6 +62,9 @@ pub(super) fn rewrite(aggregate: &Aggregate, state: &SessionState) -> EngineResu
     }
     let description = calls.iter().map(|call| call.human_display().to_string()).collect::<Vec<_>>().join(", ");
     let Some(fused) = Fused::new(snapshot.schema(), keys.clone(), measures, description) else { return Ok(None) };
+    if has_many_groups(&Scan { options: Settings::of(state.config_options()).scan(), ..snapshot.scan(keys.clone()) }) {
+        return Ok(None);
+    }
     let hints = Hints { fused: Some(fused), ..Hints::default() };
     let source = provider_as_source(Arc::new(table.with_hints(hints)));
     let scan = TableScan::try_new(chain.scan.table_name.clone(), source, None, chain.scan.filters.clone(), None)?;

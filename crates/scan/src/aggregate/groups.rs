@@ -114,6 +114,37 @@ struct KeyColumn {
     dictionary: (u64, Vec<u32>),
     /// The numbers of values of one byte.
     bytes: [u32; 256],
+    near: Near,
+}
+
+/// The numbers of the integers around the first that was met, which need no hashing.
+#[derive(Default)]
+struct Near {
+    least: u64,
+    numbers: Vec<u32>,
+}
+
+impl Near {
+    fn assign<W: Word + Into<u64>>(
+        &mut self,
+        (slots, piece, bytes): (&Slots, &Piece, &[u8]),
+        numbering: &mut Numbering,
+        out: &mut [u32],
+    ) {
+        const SPAN: usize = 1 << 16;
+        if let (true, Some(&first)) = (self.numbers.is_empty(), W::view(bytes).first()) {
+            *self = Self { least: W::load(first).into().wrapping_sub(SPAN as u64 / 2), numbers: vec![UNKNOWN; SPAN] };
+        }
+        let (least, numbers) = (self.least, &mut self.numbers[..]);
+        slots.map(piece, W::view(bytes), out, |stored| {
+            let mut number =
+                || numbering.number(&Plain::Fixed { width: size_of::<W>(), bytes: bytemuck::bytes_of(&stored) }, 0);
+            match numbers.get_mut(W::load(stored).into().wrapping_sub(least) as usize) {
+                Some(known) => remember(known, number),
+                None => number(),
+            }
+        });
+    }
 }
 
 impl KeyColumn {
@@ -129,6 +160,15 @@ impl KeyColumn {
                 slots.map(piece, codes, out, |code| {
                     remember(&mut known[code as usize], || numbering.number(&values, code as usize))
                 });
+            }
+            Values::Plain(Plain::Fixed { width: 2, bytes }) => {
+                self.near.assign::<u16>((slots, piece, bytes), numbering, out)
+            }
+            Values::Plain(Plain::Fixed { width: 4, bytes }) => {
+                self.near.assign::<u32>((slots, piece, bytes), numbering, out)
+            }
+            Values::Plain(Plain::Fixed { width: 8, bytes }) => {
+                self.near.assign::<u64>((slots, piece, bytes), numbering, out)
             }
             Values::Plain(values) => match single_bytes(values) {
                 Some(bytes) => slots.map(piece, bytes, out, |byte| {
@@ -217,6 +257,7 @@ impl Groups {
             numbering: Numbering::default(),
             dictionary: (0, Vec::new()),
             bytes: [UNKNOWN; 256],
+            near: Near::default(),
         };
         let pairs = keys.iter().skip(1).map(|_| Pairs::default()).collect();
         Self { columns: keys.iter().map(column).collect(), pairs, numbers: Vec::new() }

@@ -4,6 +4,7 @@
 //! aggregate merges those, summing counts and sums, so a key may come any number of times. That is also how many
 //! groups are handed over: a worker whose table fills up empties it, and stops grouping if grouping gains little.
 
+mod estimate;
 mod groups;
 mod load;
 mod program;
@@ -17,6 +18,7 @@ use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use pennon_format::{Result, Selection, TableSchema, ZONE_ROWS};
 
+pub use estimate::has_many_groups;
 pub use program::{Expr, Operator};
 
 use self::groups::Groups;

@@ -117,6 +117,15 @@ impl Totals {
                     *sum = sum.checked_add(sum_integers(group, groups, &vector.narrow).into()).ok_or_else(overflow)?;
                 }
             }
+            (Fold::Sum, Form::Narrow(..)) => {
+                let sums = self.integers(fold);
+                sums[SINK as usize] = 0;
+                for (&group, &value) in groups.iter().zip(&vector.narrow) {
+                    let sum = &mut sums[group as usize];
+                    let Some(more) = sum.checked_add(value.into()) else { return Err(overflow()) };
+                    *sum = more;
+                }
+            }
             (Fold::Sum, _) => {
                 let sums = self.integers(fold);
                 for (slot, group) in slots {

@@ -1,4 +1,9 @@
-/// The many keys of a join, as a bitmap that takes one pass to build and one memory access to ask.
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{DataType, Int64Type};
+
+use crate::Order;
+
+/// The many keys of a join or of the fresh tier, as a bitmap that takes one pass to build and one memory access to ask.
 ///
 /// Each number in their span has a bit of its own if that is affordable. Otherwise some share one.
 pub struct Integers {
@@ -14,7 +19,22 @@ const BITS_PER_KEY: usize = 16;
 const SMALL_BITS: usize = 1 << 23;
 
 impl Integers {
-    pub fn new(keys: &[&[i64]]) -> Self {
+    /// Whether it can hold the values of a type.
+    pub fn suit(order: Order) -> bool {
+        matches!(order, Order::Signed(..=8) | Order::Unsigned(..=4))
+    }
+
+    /// Of arrays whose order is one to [`Self::suit`] it, without their NULLs.
+    pub fn of_arrays<'a>(arrays: impl IntoIterator<Item = &'a ArrayRef>) -> Option<Self> {
+        let widen = |array: &ArrayRef| {
+            let wide = arrow::compute::cast(array, &DataType::Int64).ok()?.as_primitive::<Int64Type>().clone();
+            Some(if array.null_count() == 0 { wide.values().clone() } else { wide.iter().flatten().collect() })
+        };
+        let wide = arrays.into_iter().map(widen).collect::<Option<Vec<_>>>()?;
+        Some(Self::new(&wide.iter().map(|keys| &keys[..]).collect::<Vec<_>>()))
+    }
+
+    fn new(keys: &[&[i64]]) -> Self {
         let all = || keys.iter().copied().flatten();
         let (least, greatest) = all().fold((i64::MAX, i64::MIN), |(a, b), &key| (a.min(key), b.max(key)));
         let hashed_bits =

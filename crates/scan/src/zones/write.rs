@@ -89,7 +89,7 @@ pub fn analyze(schema: &Arc<TableSchema>, fragment: &Arc<Fragment>, file: FileEn
             meter.check()?;
             const AHEAD: u32 = 64;
             if zone % AHEAD == 0 {
-                reader.prefetch([(index, (zone..source.zones().min(zone + AHEAD)).collect())].into())?;
+                reader.prefetch([(index, (zone..source.zones().min(zone + AHEAD)).collect())].into(), None)?;
             }
             Ok(super::measure(reader.column(index)?, order, &Selection::whole(zone, source.rows()))?.shorten())
         };

@@ -39,6 +39,7 @@ pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
     let grammar = Grammar::for_tokens(token_count.max(tokens.len()));
     tokens::check(&tokens)?;
     name_copy_options(&mut tokens);
+    tokens::supply_select(&mut tokens);
     for token in &mut tokens {
         if let Token::Number(digits, _) = &mut token.token {
             digits.retain(|c| c != '_');

@@ -13,6 +13,7 @@ use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
+use super::tokens::first_keyword;
 use crate::limits;
 
 #[derive(Clone, Debug, Default)]
@@ -24,8 +25,7 @@ pub struct Parameters {
 }
 
 pub(super) fn substitute(tokens: Vec<TokenWithSpan>, parameters: &Parameters) -> Result<Vec<TokenWithSpan>> {
-    // The parameters of a PREPARE stay.
-    if parameters.positional.is_empty() && parameters.named.is_empty() {
+    if first_keyword(&tokens) == Keyword::PREPARE {
         return Ok(tokens);
     }
     let (mut constants, mut result) = (Constants::default(), Vec::with_capacity(tokens.len()));

@@ -76,6 +76,26 @@ fn starts_table(previous: &Token) -> bool {
     *previous == Token::Comma || matches!(keyword(previous), Keyword::FROM | Keyword::JOIN | Keyword::USING)
 }
 
+pub(super) fn first_keyword(tokens: &[TokenWithSpan]) -> Keyword {
+    let first = tokens.iter().find(|token| !matches!(token.token, Token::Whitespace(_)));
+    first.map_or(Keyword::NoKeyword, |first| keyword(&first.token))
+}
+
+/// Starts a statement such as `FROM t WHERE x` with `SELECT *`. The parser takes no clause after a bare FROM.
+pub(super) fn supply_select(tokens: &mut Vec<TokenWithSpan>) {
+    if first_keyword(tokens) != Keyword::FROM {
+        return;
+    }
+    let mut depth = 0;
+    let mut outermost = tokens.iter().filter(|token| {
+        depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
+        depth == 0
+    });
+    if !outermost.any(|token| keyword(&token.token) == Keyword::SELECT) {
+        tokens.splice(..0, [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
+    }
+}
+
 fn keyword(token: &Token) -> Keyword {
     match token {
         Token::Word(word) => word.keyword,

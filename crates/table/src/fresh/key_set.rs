@@ -7,8 +7,8 @@ use arrow::array::RecordBatch;
 use arrow::row::{Row, Rows};
 use foldhash::quality::RandomState;
 use foldhash::{HashMap, HashMapExt};
-use pennon_format::{Result, TableSchema};
-use pennon_scan::{Comparison, Order, Predicate, Set};
+use pennon_format::{Result, TableSchema, for_each_bit};
+use pennon_scan::{Comparison, Integers, Order, Predicate, Set};
 use roaring::RoaringBitmap;
 
 use crate::keys::KeyColumns;
@@ -33,6 +33,7 @@ pub(super) struct KeySet {
     by_hash: HashMap<u64, u32>,
     /// The rows of the least and the greatest key.
     ends: OnceLock<Vec<usize>>,
+    sieve: OnceLock<Sieve>,
     /// The rows whose key a newer row has too.
     pub(super) superseded: RoaringBitmap,
 }
@@ -40,7 +41,14 @@ pub(super) struct KeySet {
 impl KeySet {
     pub(super) fn new(key: &KeyColumns, values: RecordBatch, newest_first: impl Iterator<Item = u32>) -> Result<Self> {
         let (encoded, by_hash) = (key.encode(values.columns())?, HashMap::with_capacity(values.num_rows()));
-        let mut set = Self { values, encoded, by_hash, ends: OnceLock::new(), superseded: RoaringBitmap::new() };
+        let mut set = Self {
+            values,
+            encoded,
+            by_hash,
+            ends: OnceLock::new(),
+            sieve: OnceLock::new(),
+            superseded: RoaringBitmap::new(),
+        };
         for row in newest_first {
             let key = set.encoded.row(row as usize);
             match set.free_number(key, hash(key)) {
@@ -70,52 +78,99 @@ impl KeySet {
         Some(number)
     }
 
+    pub(super) fn sieve(&self) -> &Sieve {
+        self.sieve.get_or_init(|| {
+            let mut sieve = Sieve::for_keys(self.encoded.num_rows());
+            self.encoded.iter().for_each(|key| sieve.insert(hash(key)));
+            sieve
+        })
+    }
+
     #[inline]
     pub(super) fn contains(&self, key: Row, hash: u64) -> bool {
         self.free_number(key, hash).is_none()
     }
 }
 
+/// Rules out most hashes that are not among some. Each sets two bits of one word.
+pub(super) struct Sieve(Vec<u64>);
+
+impl Sieve {
+    fn for_keys(keys: usize) -> Self {
+        Self(vec![0; (keys * BITS_PER_KEY / 64).next_power_of_two()])
+    }
+
+    #[inline]
+    fn place(&self, hash: u64) -> (usize, u64) {
+        ((hash >> 12) as usize & (self.0.len() - 1), 1 << (hash % 64) | 1 << (hash / 64 % 64))
+    }
+
+    #[inline]
+    fn insert(&mut self, hash: u64) {
+        let (word, bits) = self.place(hash);
+        self.0[word] |= bits;
+    }
+
+    #[inline]
+    pub(super) fn admits(&self, hash: u64) -> bool {
+        let (word, bits) = self.place(hash);
+        self.0[word] & bits == bits
+    }
+}
+
 /// Rules out most of the zones and rows that have no key of some sets, so that one scan serves them all.
 pub(super) struct Screen {
     pub(super) filter: Predicate,
-    /// Each key sets two bits of one word.
-    words: Vec<u64>,
+    sieve: Sieve,
+    /// Each key sets the bit of its set's number, modulo their width, in one of these.
+    owners: Vec<Owners>,
 }
+
+type Owners = u32;
 
 impl Screen {
     pub(super) fn of(schema: &TableSchema, key: &KeyColumns, sets: &[Arc<KeySet>]) -> Result<Self> {
         let keys: usize = sets.iter().map(|set| set.values.num_rows()).sum();
         let filter = match keys {
             ..=MOST_POINTS => key.filter(&sets.iter().map(|set| set.values.clone()).collect::<Vec<_>>())?,
-            _ => range(schema, sets)?,
+            _ => integers(schema, sets).map_or_else(|| range(schema, sets), Ok)?,
         };
-        let mut screen = Self { filter, words: vec![0; (keys * BITS_PER_KEY / 64).next_power_of_two()] };
-        for key in sets.iter().flat_map(|set| &set.encoded) {
-            let (word, bits) = screen.place(hash(key));
-            screen.words[word] |= bits;
+        let owners = keys.next_power_of_two();
+        let mut screen = Self { filter, sieve: Sieve::for_keys(keys), owners: vec![0; owners] };
+        for (number, set) in sets.iter().enumerate() {
+            for hash in set.encoded.iter().map(hash) {
+                screen.sieve.insert(hash);
+                screen.owners[hash as usize & (owners - 1)] |= 1 << (number % Owners::BITS as usize);
+            }
         }
         Ok(screen)
     }
 
+    /// The numbers of those of `count` sets that may have a key.
     #[inline]
-    fn place(&self, hash: u64) -> (usize, u64) {
-        ((hash >> 12) as usize & (self.words.len() - 1), 1 << (hash % 64) | 1 << (hash / 64 % 64))
-    }
-
-    #[inline]
-    pub(super) fn admits(&self, hash: u64) -> bool {
-        let (word, bits) = self.place(hash);
-        self.words[word] & bits == bits
+    pub(super) fn sets_for(&self, hash: u64, count: usize, mut visit: impl FnMut(usize)) {
+        let owners = if self.sieve.admits(hash) { self.owners[hash as usize & (self.owners.len() - 1)] } else { 0 };
+        for_each_bit(owners.into(), |first| (first..count).step_by(Owners::BITS as usize).for_each(&mut visit));
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        self.words.len() * 8 + MOST_POINTS.min(self.words.len() * 64 / BITS_PER_KEY) * 96
+        self.sieve.0.len() * 16
+            + size_of_val(&self.owners[..])
+            + MOST_POINTS.min(self.sieve.0.len() * 64 / BITS_PER_KEY) * 96
     }
 }
 
+/// Among the values of the key's first column, if those are integers.
+fn integers(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Option<Predicate> {
+    let column = schema.key[0];
+    let order = Order::of_column(&schema.columns[column]).filter(|&order| Integers::suit(order));
+    let order = order.filter(|_| schema.columns[column].field.data_type().is_integer())?;
+    let values = Integers::of_arrays(sets.iter().map(|set| set.values.column(0)))?;
+    Some(Predicate::among(column, order, Arc::new(values), false))
+}
+
 /// From the least to the greatest value of the key's first column.
-fn range(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Result<Predicate> {
+pub(super) fn range(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Result<Predicate> {
     let column = schema.key[0];
     let order = Order::of_column(&schema.columns[column]).filter(|order| !matches!(order, Order::Float(_)));
     let rows = || sets.iter().flat_map(|set| set.ends());

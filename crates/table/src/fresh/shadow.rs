@@ -5,10 +5,10 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::AsArray;
 use arrow::datatypes::UInt64Type;
 use pennon_format::{Cache, Result, ZONE_ROWS};
-use pennon_scan::{Hidden, Meter, Scan, Source, Sources, locate};
+use pennon_scan::{Hidden, Meter, Predicate, Scan, Source, Sources, locate};
 use roaring::RoaringBitmap;
 
-use super::key_set::{KeySet, Screen, hash};
+use super::key_set::{KeySet, Screen, hash, range};
 use super::layer::{Columns, Layer, Part, read};
 use crate::keys::KeyColumns;
 
@@ -67,22 +67,41 @@ impl Shadow {
                 .map(|screen| (screen.heap_bytes(), screen))
                 .map(|(bytes, screen)| (Arc::new(screen), bytes))
         };
-        let screen = (source.rows() as usize > ZONE_ROWS)
+        // Each layer has other layers above it, so its screen would serve it alone.
+        let keys: usize = sets.iter().map(|set| set.values.num_rows()).sum();
+        let is_large = source.rows() as usize > ZONE_ROWS;
+        let screen = (is_large && (self.own.is_none() || keys < source.rows() as usize))
             .then(|| SCREENS.get_or_load(&layers.iter().map(|layer| layer.id).collect(), screen));
         let screen = screen.transpose()?;
 
         let columns = key.columns.iter().copied().chain([table.columns.len()]).collect();
-        let filter = screen.as_ref().map(|screen| screen.filter.clone()).unwrap_or_default();
+        let filter = match &screen {
+            Some(screen) => screen.filter.clone(),
+            None if is_large => range(table, &sets)?,
+            None => Predicate::default(),
+        };
         let mut found = vec![Vec::new(); sets.len()];
         for batch in read(Scan { filter, ..Scan::new(table, &Sources::from([source]), columns) }, meter)? {
             let batch = batch?;
             let (keys, addresses) = batch.columns().split_at(key.columns.len());
             let (keys, addresses) = (key.encode(keys)?, addresses[0].as_primitive::<UInt64Type>().values());
-            let suspects = keys.iter().zip(addresses).map(|(key, &address)| (key, hash(key), locate(address).1));
-            let suspects: Vec<_> =
-                suspects.filter(|&(_, hash, _)| screen.as_ref().is_none_or(|screen| screen.admits(hash))).collect();
-            for (set, rows) in sets.iter().zip(&mut found) {
-                rows.extend(suspects.iter().filter(|&&(key, hash, _)| set.contains(key, hash)).map(|&(.., row)| row));
+            let hashes: Vec<_> = keys.iter().map(hash).collect();
+            let mut suspects = vec![Vec::new(); sets.len()];
+            match &screen {
+                Some(screen) => hashes
+                    .iter()
+                    .enumerate()
+                    .for_each(|(row, &hash)| screen.sets_for(hash, sets.len(), |set| suspects[set].push(row))),
+                None => {
+                    for (sieve, rows) in sets.iter().map(|set| set.sieve()).zip(&mut suspects) {
+                        rows.extend((0..hashes.len()).filter(|&row| sieve.admits(hashes[row])));
+                    }
+                }
+            }
+            // Set by set, so that one hash table at a time stays in the cache.
+            for ((set, suspects), found) in sets.iter().zip(suspects).zip(&mut found) {
+                let hidden = suspects.into_iter().filter(|&row| set.contains(keys.row(row), hashes[row]));
+                found.extend(hidden.map(|row| locate(addresses[row]).1));
             }
         }
         Ok(found.into_iter().map(RoaringBitmap::from_iter).collect())
