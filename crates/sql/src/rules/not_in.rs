@@ -1,7 +1,7 @@
 //! Gives `IN (subquery)` its NULL result where that differs from false.
 //!
 //! DataFusion turns the test into a join that is only ever true or false, which is right for a plain condition and
-//! wrong under NOT, IS NULL or CASE. Its one NULL-aware join covers an uncorrelated NOT IN that must hold.
+//! wrong under NOT, IS NULL or CASE. Its NULL-aware join is no help: filters are copied to the subquery, and drop its NULLs.
 
 use std::sync::Arc;
 
@@ -42,8 +42,11 @@ fn rewrite_condition(condition: Expr, schema: &DFSchema, required: bool) -> Resu
             let required = required && *op == Operator::And;
             condition.map_children(|operand| rewrite_condition(operand, schema, required))
         }
-        Expr::InSubquery(test) if !test.negated || (required && suits_null_aware_join(test)) => {
-            Ok(Transformed::no(condition))
+        Expr::InSubquery(test) if !test.negated => Ok(Transformed::no(condition)),
+        // As separate conditions, these become anti joins.
+        Expr::InSubquery(test) if required && may_be_null(test, schema)? => {
+            let Cases { found, has_null, has_items } = Cases::of(test, schema)?;
+            Ok(Transformed::yes((!found).and(!has_null).and(test.expr.clone().is_not_null().or(!has_items))))
         }
         _ => condition.transform_up(|part| match part {
             Expr::InSubquery(test) if may_be_null(&test, schema)? => spell_out(test, schema).map(Transformed::yes),
@@ -52,42 +55,52 @@ fn rewrite_condition(condition: Expr, schema: &DFSchema, required: bool) -> Resu
     }
 }
 
-fn suits_null_aware_join(test: &InSubquery) -> bool {
-    test.subquery.outer_ref_columns.is_empty() && matches!(*test.expr, Expr::Column(_))
-}
-
 fn may_be_null(test: &InSubquery, schema: &DFSchema) -> Result<bool> {
     Ok(test.expr.nullable(schema)? || test.subquery.subquery.schema().fields().iter().any(|item| item.is_nullable()))
 }
 
 /// True if an item equals the value. Otherwise NULL if an item is NULL, or if the value is and there are items.
 fn spell_out(test: InSubquery, schema: &DFSchema) -> Result<Expr> {
-    let InSubquery { expr: value, subquery, negated } = test;
-    let mut nodes = 0;
-    subquery.subquery.apply_with_subqueries(|_| {
-        nodes += 1;
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    limits::PLAN_SIZE.check(3 * nodes)?;
-
-    // Under a name of their own, the items can't be mistaken for the value's columns.
-    let name = format!("__item_{nodes}");
-    let item = Expr::Column(Column::new_unqualified(&name));
-    let named = columns(&subquery.subquery).into_iter().take(1).map(|column| column.alias(&name));
-    let items = LogicalPlanBuilder::from(subquery.subquery).project(named)?;
-    let any = |items: LogicalPlanBuilder| -> Result<Expr> {
-        let is_correlated = !items.plan().all_out_ref_exprs().is_empty();
-        Ok(exists(Arc::new(if is_correlated { items } else { items.limit(0, Some(1))? }.build()?)))
-    };
-    let outer_value = value.clone().transform_up(|part| match part {
-        Expr::Column(column) => {
-            let field = Arc::clone(schema.field_from_column(&column)?);
-            Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
-        }
-        _ => Ok(Transformed::no(part)),
-    })?;
-    let found = any(items.clone().filter(item.clone().eq(outer_value.data))?)?;
-    let unknown = any(items.clone().filter(item.is_null())?)?.or(value.is_null().and(any(items)?));
+    let Cases { found, has_null, has_items } = Cases::of(&test, schema)?;
+    let unknown = has_null.or(test.expr.is_null().and(has_items));
     let result = found.or(unknown.and(lit(ScalarValue::Boolean(None))));
-    Ok(if negated { !result } else { result })
+    Ok(if test.negated { !result } else { result })
+}
+
+/// What decides an IN, each as an EXISTS.
+struct Cases {
+    found: Expr,
+    has_null: Expr,
+    has_items: Expr,
+}
+
+impl Cases {
+    fn of(test: &InSubquery, schema: &DFSchema) -> Result<Self> {
+        let InSubquery { expr: value, subquery, .. } = test.clone();
+        let mut nodes = 0;
+        subquery.subquery.apply_with_subqueries(|_| {
+            nodes += 1;
+            Ok(TreeNodeRecursion::Continue)
+        })?;
+        limits::PLAN_SIZE.check(3 * nodes)?;
+
+        // Under a name of their own, the items can't be mistaken for the value's columns.
+        let name = format!("__item_{nodes}");
+        let item = Expr::Column(Column::new_unqualified(&name));
+        let named = columns(&subquery.subquery).into_iter().take(1).map(|column| column.alias(&name));
+        let items = LogicalPlanBuilder::from(subquery.subquery).project(named)?;
+        let any = |items: LogicalPlanBuilder| -> Result<Expr> {
+            let is_correlated = !items.plan().all_out_ref_exprs().is_empty();
+            Ok(exists(Arc::new(if is_correlated { items } else { items.limit(0, Some(1))? }.build()?)))
+        };
+        let outer_value = value.transform_up(|part| match part {
+            Expr::Column(column) => {
+                let field = Arc::clone(schema.field_from_column(&column)?);
+                Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
+            }
+            _ => Ok(Transformed::no(part)),
+        })?;
+        let found = any(items.clone().filter(item.clone().eq(outer_value.data))?)?;
+        Ok(Self { found, has_null: any(items.clone().filter(item.is_null())?)?, has_items: any(items)? })
+    }
 }

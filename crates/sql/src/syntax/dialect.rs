@@ -5,6 +5,7 @@ use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::Expr;
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
+use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 
 use super::script::is_word_part;
@@ -47,6 +48,17 @@ impl Dialect for Grammar {
     fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.attempts_left.set(self.attempts_left.get().saturating_sub(1));
         self.gave_up().then_some(Err(ParserError::RecursionLimitExceeded))
+    }
+
+    /// The parser's own would take all that follows as the right operand, ANDs and ORs too.
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        use Keyword::{DISTINCT, FROM, IS, NOT};
+        let compare = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
+            Expr::IsDistinctFrom
+        } else {
+            parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]).then_some(Expr::IsNotDistinctFrom)?
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| compare(Box::new(left.clone()), Box::new(right))))
     }
 
     enable!(

@@ -19,6 +19,8 @@ struct Group {
     ambiguous: bool,
     /// Suffixes such as `[]` in a row, which nest types without nesting brackets.
     suffixes: usize,
+    /// Uses of IS DISTINCT FROM in one chain.
+    distinctions: usize,
 }
 
 pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
@@ -44,7 +46,7 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
                     group.inner_run = group.inner_run.max(inner.longest_run);
                 }
             }
-            Token::Comma => (group.run, group.inner_run) = (0, 0),
+            Token::Comma => (group.run, group.inner_run, group.distinctions) = (0, 0, 0),
             Token::Lt if matches!(keyword(previous), Keyword::ARRAY | Keyword::STRUCT) => open_types += 1,
             Token::Gt => open_types = open_types.saturating_sub(1),
             Token::ShiftRight => open_types = open_types.saturating_sub(2),
@@ -52,6 +54,12 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
         }
         match keyword(token) {
             Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS => set_operations += 1,
+            // The grammar copies the left side of each of these.
+            Keyword::FROM if keyword(previous) == Keyword::DISTINCT => {
+                group.distinctions += 1;
+                limits::EXPRESSION_DEPTH.check(group.distinctions)?;
+            }
+            Keyword::AND | Keyword::OR | Keyword::WHEN => group.distinctions = 0,
             Keyword::EXPLAIN if enclosing.is_empty() => explains += 1,
             Keyword::SELECT | Keyword::WITH | Keyword::FROM if *previous == Token::LParen && group.ambiguous => {
                 // In `FROM ((SELECT`, each parenthesis is tried as a subquery first and as a join second.

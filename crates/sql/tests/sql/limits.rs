@@ -68,6 +68,7 @@ fn past_a_limit_is_refused() {
         (format!("SELECT 1{}", "+1".repeat(200_000)), "100000 words"),
         (format!("SELECT 1{}", "+1".repeat(49_000)), "256 chained"),
         (format!("SELECT 1{}", " IS NULL".repeat(40_000)), "256 chained"),
+        (format!("SELECT 1{}", " IS DISTINCT FROM 1".repeat(20_000)), "256 chained"),
         (format!("SELECT true{}", " OR true".repeat(40_000)), "uses of AND, OR"),
         (format!("SELECT 1, 2{}", " UNION ALL SELECT 1, 2".repeat(10_000)), "1000 uses of UNION"),
         (format!("SELECT 1{}", ", 1".repeat(10_000)), "4096 items"),

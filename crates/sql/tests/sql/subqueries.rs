@@ -40,6 +40,8 @@ fn correlation_on_an_expression() {
 fn joins() {
     database().check(
         "SELECT count(*) FROM (SELECT x FROM i WHERE g = 1) a JOIN (SELECT x FROM i WHERE g = 1) b ON a.x IS NOT DISTINCT FROM b.x => 2
+        SELECT false IS DISTINCT FROM true AND false, 1 IS NOT DISTINCT FROM 2 - 1 OR false => false true
+        FROM o WHERE x IN (SELECT x FROM i) ORDER BY g LIMIT 1 => 1 5
         SELECT DISTINCT g FROM i FULL JOIN o USING (g) ORDER BY g => 1 | 2 | 3
         SELECT g, count(*) FROM i RIGHT JOIN o USING (g) GROUP BY g ORDER BY g => 1 4 | 2 2 | 3 1
         SELECT * FROM i FULL JOIN o USING (g) WHERE g = 3 => 3 NULL NULL
