@@ -8,8 +8,9 @@ use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
 use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
 use datafusion::functions::math::expr_fn::round;
 use datafusion::functions_nested::expr_fn::array_length;
+use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, cast, lit,
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, TryCast, Union, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
@@ -72,6 +73,15 @@ fn prepare(expr: &mut Expr, schema: &DFSchema, options: &ConfigOptions) -> Resul
     if let Some((value, subquery)) = subquery_comparison(expr) {
         let mut outputs = columns(subquery);
         Operands::new(&mut outputs, subquery.schema())?.with(value, schema)?.unify(options);
+        if let [item] = &outputs[..]
+            && let Some(common) = comparison_coercion(&value.get_type(schema)?, &item.get_type(subquery.schema())?)
+            && columns(subquery)[0].get_type(subquery.schema())? != common
+        {
+            // Under its column's name it would clash with that column, which a correlation may need too.
+            let item = item.clone().cast_to(&common, subquery.schema())?.alias("__compared");
+            *subquery = Arc::new(LogicalPlan::Projection(Projection::try_new(vec![item], Arc::clone(subquery))?));
+            return Ok(());
+        }
         return replace_columns(subquery, outputs);
     }
     match expr {

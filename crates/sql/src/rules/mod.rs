@@ -6,6 +6,7 @@ mod comparisons;
 mod correlation;
 mod floats;
 mod not_in;
+mod null_keys;
 mod operands;
 mod overflow;
 mod sort_keys;
@@ -39,7 +40,9 @@ pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
 pub(crate) fn optimizer() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
     let mut rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> =
         vec![Arc::new(overflow::CheckConstants), Arc::new(comparisons::ExactComparisons)];
-    rules.extend(Optimizer::new().rules);
+    // Without its constant keys, an aggregate of no rows would give one.
+    let stock = Optimizer::new().rules.into_iter().filter(|rule| rule.name() != "eliminate_group_by_constant");
+    rules.extend(stock.map(null_keys::guarded));
     rules
 }
 

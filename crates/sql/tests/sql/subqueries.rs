@@ -32,7 +32,10 @@ fn not_in_with_nulls() {
 fn correlation_on_an_expression() {
     database().check(
         "SELECT (SELECT count(*) FROM i WHERE i.g + 1 = o.g) FROM o ORDER BY g => 0 | 0 | 2 | 2 | 1
-        SELECT g FROM o WHERE x < (SELECT max(x) FROM i WHERE o.g = 2 / (i.g - 1) AND i.g > 1) => 2",
+        SELECT g FROM o WHERE x < (SELECT max(x) FROM i WHERE o.g = 2 / (i.g - 1) AND i.g > 1) => 2
+        SELECT g FROM o WHERE x::DOUBLE IN (SELECT x FROM i WHERE i.x > o.g) => 1
+        SELECT count(*) FROM o WHERE x > 9 GROUP BY 'k' =>
+        SELECT max(x), sum(DISTINCT 3) FROM o WHERE x > 9 => NULL NULL",
     );
 }
 
@@ -42,6 +45,9 @@ fn joins() {
         "SELECT count(*) FROM (SELECT x FROM i WHERE g = 1) a JOIN (SELECT x FROM i WHERE g = 1) b ON a.x IS NOT DISTINCT FROM b.x => 2
         SELECT false IS DISTINCT FROM true AND false, 1 IS NOT DISTINCT FROM 2 - 1 OR false => false true
         FROM o WHERE x IN (SELECT x FROM i) ORDER BY g LIMIT 1 => 1 5
+        SELECT count(*) FROM o JOIN i ON o.x = i.x JOIN i j ON j.g IS NOT DISTINCT FROM o.g => 4
+        SELECT count(*) FROM o JOIN i ON o.x IS NOT DISTINCT FROM i.x JOIN i j ON j.g = o.g => 5
+        SELECT count(*) FROM o JOIN i ON o.g - 1 IS NOT DISTINCT FROM i.g WHERE o.x = i.x => 0
         SELECT DISTINCT g FROM i FULL JOIN o USING (g) ORDER BY g => 1 | 2 | 3
         SELECT g, count(*) FROM i RIGHT JOIN o USING (g) GROUP BY g ORDER BY g => 1 4 | 2 2 | 3 1
         SELECT * FROM i FULL JOIN o USING (g) WHERE g = 3 => 3 NULL NULL
