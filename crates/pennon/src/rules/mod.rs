@@ -48,6 +48,8 @@ pub(crate) fn install(state: SessionStateBuilder) -> SessionStateBuilder {
 /// A plan for a cluster has no `routing`, since each worker does that for its own task.
 pub(crate) fn physical(routing: Option<RouteDynamicFilters>) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
+    // It follows columns by name, and so can move a filter to the wrong side of a join. The logical pass has done its work.
+    rules.retain(|rule| rule.name() != "FilterPushdown");
     if let Some(stock) = rules.iter().position(|rule| rule.name() == "FilterPushdown(Post)") {
         rules.splice(stock..=stock, routing.map(|rule| Arc::new(rule) as _));
     }

@@ -1,10 +1,10 @@
 //! Finds the bounds of some rows.
 
 use multiversion::multiversion;
-use pennon_format::{ColumnReader, Piece, Plain, Result, Selection, Values, Word, for_each_bit};
+use pennon_format::{ColumnReader, Piece, Plain, Result, Selection, Strings, Values, Word, for_each_bit};
 
 use super::Zone;
-use crate::key::{abbreviation, is_long};
+use crate::key::{abbreviate, abbreviation, is_long};
 use crate::{Key, Order};
 
 /// The exact bounds and the NULL count of the selected rows.
@@ -28,6 +28,9 @@ pub(super) fn measure_piece(piece: &Piece, order: Order, selection: &Selection) 
     match piece.values {
         Values::Plain(Plain::Fixed { bytes, .. }) if is_dense && order != Order::Bytes => {
             bounds.numbers = extremes(order, bytes)
+        }
+        Values::Plain(Plain::Strings(strings)) if is_dense => {
+            return Zone { bounds: string_extremes(strings), ..Zone::default() };
         }
         Values::Coded { codes, .. } if is_dense && values.count() <= 64 => {
             for_each_bit(used(codes), |code| bounds.add(&values, code))
@@ -67,6 +70,20 @@ impl Bounds {
             *greatest = (short, index);
         }
     }
+}
+
+/// Finds the extreme abbreviations with vectors, and then compares only the strings that have those.
+#[multiversion(targets = "simd")]
+fn string_extremes(strings: Strings) -> Option<[Key; 2]> {
+    let ends = strings.offsets.iter().zip(&strings.offsets[1..]);
+    let short = |(&start, &end): (&u32, &u32)| abbreviate(&strings.bytes[start as usize..], (end - start) as usize);
+    let shorts: Vec<_> = ends.map(short).collect();
+    let (least, greatest) = shorts.iter().fold((u64::MAX, 0), |(a, b), &short| (a.min(short), b.max(short)));
+    let having = |wanted: u64| {
+        let rows = shorts.iter().enumerate().filter(move |(_, short)| **short == wanted);
+        rows.map(|(row, _)| strings.get(row)).take(if is_long(wanted) { usize::MAX } else { 1 })
+    };
+    Some([having(least).min()?, having(greatest).max()?].map(|bound| Key::Bytes(bound.into())))
 }
 
 #[multiversion(targets = "simd")]

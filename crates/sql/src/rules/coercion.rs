@@ -10,14 +10,14 @@ use datafusion::functions::math::expr_fn::round;
 use datafusion::functions_nested::expr_fn::array_length;
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, Projection, TryCast, Union, cast, lit,
+    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::{
     Operands, columns, compared_operands, decimal_literal_as_float, input_schema, map_named, replace_columns,
-    subquery_comparison, update,
+    replace_compared, subquery_comparison, update,
 };
 use crate::functions::round_half_even;
 
@@ -73,16 +73,12 @@ fn prepare(expr: &mut Expr, schema: &DFSchema, options: &ConfigOptions) -> Resul
     if let Some((value, subquery)) = subquery_comparison(expr) {
         let mut outputs = columns(subquery);
         Operands::new(&mut outputs, subquery.schema())?.with(value, schema)?.unify(options);
-        if let [item] = &outputs[..]
+        if let [item] = &mut outputs[..]
             && let Some(common) = comparison_coercion(&value.get_type(schema)?, &item.get_type(subquery.schema())?)
-            && columns(subquery)[0].get_type(subquery.schema())? != common
         {
-            // Under its column's name it would clash with that column, which a correlation may need too.
-            let item = item.clone().cast_to(&common, subquery.schema())?.alias("__compared");
-            *subquery = Arc::new(LogicalPlan::Projection(Projection::try_new(vec![item], Arc::clone(subquery))?));
-            return Ok(());
+            *item = std::mem::take(item).cast_to(&common, subquery.schema())?;
         }
-        return replace_columns(subquery, outputs);
+        return replace_compared(subquery, outputs);
     }
     match expr {
         Expr::BinaryExpr(BinaryExpr { left, op: Operator::Divide, right }) => {

@@ -9,7 +9,9 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, SortExpr};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::{columns, compared_operands, input_schema, map_named, replace_columns, subquery_comparison, update};
+use super::{
+    columns, compared_operands, input_schema, map_named, replace_columns, replace_compared, subquery_comparison, update,
+};
 use crate::functions::{canonical, float_extreme};
 
 #[derive(Debug)]
@@ -62,7 +64,9 @@ fn rewrite_expr(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
     wrap_all(compared_operands(expr), schema)?;
     if let Some((value, subquery)) = subquery_comparison(expr) {
         wrap(value, schema)?;
-        return wrap_columns(subquery);
+        let mut outputs = columns(subquery);
+        wrap_all(&mut outputs, subquery.schema())?;
+        return replace_compared(subquery, outputs);
     }
     match expr {
         Expr::AggregateFunction(call) => {

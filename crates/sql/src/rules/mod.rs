@@ -115,6 +115,18 @@ fn replace_columns(plan: &mut Arc<LogicalPlan>, values: Vec<Expr>) -> Result<()>
     Ok(())
 }
 
+/// The same for the subquery of an IN. Its item gets a new name, since a correlation may need the old column too.
+fn replace_compared(plan: &mut Arc<LogicalPlan>, values: Vec<Expr>) -> Result<()> {
+    match &values[..] {
+        [item] if item.try_as_col().is_none() => {
+            let named = item.clone().alias("__compared");
+            *plan = Arc::new(LogicalPlan::Projection(Projection::try_new(vec![named], Arc::clone(plan))?));
+            Ok(())
+        }
+        _ => replace_columns(plan, values),
+    }
+}
+
 fn update(expr: &mut Expr, change: impl FnOnce(Expr) -> Expr) {
     *expr = change(std::mem::take(expr));
 }

@@ -42,6 +42,7 @@ fn joins_and_subqueries() {
             SELECT count(*) FROM t a JOIN t b ON a.x IS NOT DISTINCT FROM b.x => 11
             SELECT id FROM t WHERE x IN (SELECT x FROM t WHERE id IN (1, 4)) ORDER BY id => 1 | 2 | 3 | 4
             SELECT id FROM t WHERE x NOT IN (SELECT x FROM t WHERE id IN (1, 4)) ORDER BY id => 5 | 7
+            SELECT id FROM t a WHERE x IN (SELECT x FROM t b WHERE b.x = a.x AND b.id = 1) ORDER BY id => 1 | 2
             SELECT id FROM t a WHERE EXISTS (SELECT 1 FROM t b WHERE a.x = b.x AND b.id = 1) ORDER BY id => 1 | 2
             SELECT (SELECT count(*) FROM t b WHERE a.x = b.x) FROM t a ORDER BY id => 2 | 2 | 2 | 2 | 1 | 0 | 1
             SELECT id FROM t WHERE x = (SELECT x FROM t WHERE id = 4) ORDER BY id => 3 | 4",
