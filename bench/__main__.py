@@ -158,7 +158,9 @@ def run(config: Config, workloads: list[ModuleType], out: Path) -> None:
         report.print_targets()
         report.write_json(out / "results.json")
         chart.write(report.timings, out / "results.svg")
-        process.progress(f"wrote results.json and results.svg in {out}")
+        if "Scans" in report.timings:
+            chart.write({"Scans": report.timings["Scans"]}, out / "scans.svg")
+        process.progress(f"wrote results.json and the charts in {out}")
 
 
 def main() -> None:

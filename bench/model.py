@@ -20,8 +20,10 @@ class Model:
     def __init__(self, keyed: Keyed, writes: Iterable[Write]) -> None:
         self.keyed = keyed
         self.v = np.full(keyed.key_space, ABSENT, np.int64)
-        for write in (keyed.base_write(), *writes):
+        self.last_write = np.zeros(keyed.key_space, np.uint8)
+        for index, write in enumerate((keyed.base_write(), *writes)):
             self.v[write.numbers] = write.v
+            self.last_write[write.numbers] = index
 
     def rows(self, numbers: Numbers) -> pa.Table:
         """The live rows among these keys, each once."""
@@ -38,15 +40,19 @@ class Model:
         expected = pa.table({"sum": [self.v[self.v != ABSENT].sum()]})
         return Query.expecting("sum", "SELECT sum(v) FROM t", expected, ordered=True)
 
-    def middle_row(self) -> pa.Table:
-        return self.rows(np.array([self.keyed.rows // 2]))
+    def sought_row(self, name: str) -> pa.Table:
+        """The middle key or, for `lookup_base`, the next that only the base has."""
+        number = self.keyed.rows // 2
+        if name == "lookup_base":
+            number += int(np.argmin(self.last_write[number:]))
+        return self.rows(np.array([number]))
 
-    def lookup_predicate(self) -> str:
-        return f"id = {self.middle_row()['id'][0].as_py()!r}"
+    def lookup_predicate(self, name: str) -> str:
+        return f"id = {self.sought_row(name)['id'][0].as_py()!r}"
 
-    def lookup(self) -> Query:
-        sql = f"SELECT * FROM t WHERE {self.lookup_predicate()}"
-        return Query.expecting("lookup", sql, self.middle_row(), ordered=True)
+    def lookup(self, name: str = "lookup") -> Query:
+        sql = f"SELECT * FROM t WHERE {self.lookup_predicate(name)}"
+        return Query.expecting(name, sql, self.sought_row(name), ordered=True)
 
     def page(self, name: str, offset: int) -> Query:
         """Engines order the tiers differently: any full page of live rows is right."""

@@ -15,7 +15,12 @@ from bench.queries import Query
 from bench.report import Report, Times, ratio
 from bench.workloads import upserts
 
-TIMES_PYLANCE = {"page_early": 0.1, "page_deep": 0.001, "lookup": 0.05}
+TIMES_PYLANCE = {
+    "page_early": 0.1,
+    "page_deep": 0.001,
+    "lookup": 0.05,
+    "lookup_base": 0.05,
+}
 READS = ("sum", *TIMES_PYLANCE)
 QUERIES = (*READS, "ingest", "trickle")
 USES = ("pylance",)
@@ -37,7 +42,14 @@ def reads_of(model: Model) -> list[Read]:
             Read(model.page(name, at), "tier_page", {"limit": PAGE_ROWS, "offset": at})
             for name, at in offsets.items()
         ),
-        Read(model.lookup(), "tier_filter", {"predicate": model.lookup_predicate()}),
+        *(
+            Read(
+                model.lookup(name),
+                "tier_filter",
+                {"predicate": model.lookup_predicate(name)},
+            )
+            for name in ("lookup", "lookup_base")
+        ),
     ]
     return [read for read in reads if model.keyed.config.wants(read.query.name)]
 

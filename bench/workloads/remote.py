@@ -4,7 +4,7 @@ Pennon's time is that of its whole process. pylance's leaves out Python's start 
 imports, and pylance is told the names of the generations.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -37,9 +37,8 @@ class Results:
     seconds: Times = field(default_factory=dict)
     requests: Times = field(default_factory=dict)
 
-    def add(self, query: Query, engine: str, seconds: float, requests: int) -> None:
-        self.seconds.setdefault(query.name, {})[engine] = seconds
-        self.requests.setdefault(query.name, {})[engine] = requests
+    def count(self, query: Query, engine: str, front: Proxy) -> None:
+        self.requests.setdefault(query.name, {})[engine] = len(front.take_requests())
 
 
 @dataclass(frozen=True)
@@ -52,15 +51,20 @@ class Copy:
     url: str
     local: Path
 
-    def time_pennon(self, results: Results, label: str, query: Query) -> None:
+    def pennon(self, results: Results, label: str, query: Query) -> Callable[[], float]:
+        """Check the answer and count the requests, and give one timed run."""
         progress(f"{query.name} on S3: {label}")
         pennon = replace(Pennon.of(self.config), flags=self.front.endpoint.flags())
         self.front.take_requests()
         pennon.checked({self.name: self.url}, query)
-        requests = len(self.front.take_requests())
-        results.add(query, label, pennon.fresh({self.name: self.url}, query), requests)
+        results.count(query, label, self.front)
+        return lambda: pennon.sql({self.name: self.url}, [query.sql]).seconds
 
-    def time_pylance(self, results: Results, query: Query, **call: object) -> None:
+    def compare(
+        self, results: Results, label: str, query: Query, **call: object
+    ) -> None:
+        """Time Pennon and, if given its call, pylance by turns."""
+
         def once() -> float:
             with client.start(self.config, "pylance", {self.name: self.local}) as peer:
                 self.front.take_requests()
@@ -71,10 +75,12 @@ class Copy:
             query.check(f"{query.name} by pylance", answer)
             return seconds
 
-        if "pylance" in self.config.peers:
-            progress(f"{query.name} on S3: pylance")
-            seconds = timing.measure(once)
-            results.add(query, "pylance", seconds, len(self.front.take_requests()))
+        rivals = {label: self.pennon(results, label, query)}
+        if call and "pylance" in self.config.peers:
+            once()
+            results.count(query, "pylance", self.front)
+            rivals["pylance"] = once
+        results.seconds.setdefault(query.name, {}).update(timing.in_turns(rivals))
 
     def analyze(self) -> None:
         Pennon.of(self.config).run("analyze", self.url, *self.front.behind.flags())
@@ -134,20 +140,23 @@ def scan(config: Config, server: Endpoint, results: Results) -> None:
     path = Table(config.data, config.scale).lance()
     with upload(config, server, "lineitem", path) as copy:
         for query in queries:
-            copy.time_pennon(results, BEFORE, query)
+            copy.compare(results, BEFORE, query)
         copy.analyze()
         for query in queries:
-            copy.time_pennon(results, "Pennon", query)
-            copy.time_pylance(results, query, method_name="query", sql=query.sql)
+            copy.compare(results, "Pennon", query, method_name="query", sql=query.sql)
 
 
 def page(config: Config, server: Endpoint, results: Results) -> None:
     tier, offset = TIERS["pylance"], 1000
     query = Model(tier.keyed(config), tier.writes(config)).page(PAGE, offset)
     with upload(config, server, "t", tier.starting_point(config)) as copy:
-        copy.time_pennon(results, BEFORE, query)
-        copy.time_pylance(
-            results, query, method_name="tier_page", limit=PAGE_ROWS, offset=offset
+        copy.compare(
+            results,
+            BEFORE,
+            query,
+            method_name="tier_page",
+            limit=PAGE_ROWS,
+            offset=offset,
         )
         copy.analyze()
-        copy.time_pennon(results, "Pennon", query)
+        copy.compare(results, "Pennon", query)

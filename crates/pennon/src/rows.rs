@@ -4,6 +4,7 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake};
 use std::thread::{self, Thread};
+use std::time::Instant;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Schema, SchemaRef};
@@ -85,6 +86,22 @@ impl Rows {
         self.workers.iter().map(|(address, part)| (address.clone(), part.stats())).collect()
     }
 
+    /// The next batch, as the iterator gives it, unless that is still pending at the deadline.
+    pub fn next_before(&mut self, deadline: Instant) -> Poll<Option<Result<RecordBatch>>> {
+        if self.finished.is_some() {
+            return Poll::Ready(None);
+        }
+        block_until(self.batches.recv(), Some(deadline)).map(|next| self.received(next))
+    }
+
+    fn received(&mut self, next: Option<Result<Option<RecordBatch>>>) -> Option<Result<RecordBatch>> {
+        let next = next.unwrap_or_else(|| Err(interrupted())).transpose();
+        if !matches!(next, Some(Ok(_))) {
+            self.finished = Some(self.job.stats());
+        }
+        next
+    }
+
     /// The same rows, for whatever takes an Arrow reader, such as [`Source::batches`](crate::Source::batches).
     pub fn into_reader(self) -> impl RecordBatchReader + Send {
         let schema = self.schema();
@@ -109,6 +126,15 @@ impl Rows {
 
 /// Unlike an executor's, this works inside another executor.
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
+    let mut future = std::pin::pin!(future);
+    loop {
+        if let Poll::Ready(output) = block_until(future.as_mut(), None) {
+            return output;
+        }
+    }
+}
+
+fn block_until<T>(future: impl Future<Output = T>, deadline: Option<Instant>) -> Poll<T> {
     struct Unpark(Thread);
     impl Wake for Unpark {
         fn wake(self: Arc<Self>) {
@@ -118,9 +144,12 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     let (waker, mut future) =
         (Arc::new(Unpark(thread::current())).into(), std::pin::pin!(tokio::task::unconstrained(future)));
     loop {
-        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
-            Poll::Ready(output) => return output,
-            Poll::Pending => thread::park(),
+        match (future.as_mut().poll(&mut Context::from_waker(&waker)), deadline) {
+            (Poll::Pending, None) => thread::park(),
+            (Poll::Pending, Some(deadline)) if Instant::now() < deadline => {
+                thread::park_timeout(deadline.saturating_duration_since(Instant::now()));
+            }
+            (outcome, _) => return outcome,
         }
     }
 }
@@ -136,10 +165,7 @@ impl Iterator for Rows {
         if self.finished.is_some() {
             return None;
         }
-        let next = block_on(self.batches.recv()).unwrap_or_else(|| Err(interrupted())).transpose();
-        if !matches!(next, Some(Ok(_))) {
-            self.finished = Some(self.job.stats());
-        }
-        next
+        let next = block_on(self.batches.recv());
+        self.received(next)
     }
 }

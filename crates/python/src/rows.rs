@@ -2,6 +2,8 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+use std::time::{Duration, Instant};
 
 use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::datatypes::SchemaRef;
@@ -15,6 +17,9 @@ use crate::call::call_under;
 use crate::frame::{Frame, export_stream};
 use crate::owned::Owned;
 use crate::reports::Report;
+
+/// Too short for a Ctrl-C to seem late.
+const MOMENT: Duration = Duration::from_millis(10);
 
 struct Reading {
     rows: pennon::Rows,
@@ -44,6 +49,20 @@ impl Reading {
             self.ahead.push_back(batch);
         }
         Ok(self.ahead.iter().cloned().collect())
+    }
+
+    /// Reads ahead for a moment, and gives every row if that was time enough.
+    fn all_if_quick(&mut self) -> Option<Vec<RecordBatch>> {
+        let deadline = Instant::now() + MOMENT;
+        while self.taker.is_none() && self.failure.is_none() && Instant::now() < deadline {
+            match self.rows.next_before(deadline) {
+                Poll::Ready(Some(Ok(batch))) => self.ahead.push_back(batch),
+                Poll::Ready(Some(Err(error))) => self.failure = Some(error),
+                Poll::Ready(None) => return Some(self.ahead.iter().cloned().collect()),
+                Poll::Pending => {}
+            }
+        }
+        None
     }
 
     fn take(&mut self, taker: &Arc<()>) -> Result<Option<RecordBatch>> {
@@ -96,7 +115,11 @@ impl Rows {
 
     /// At least so many of the first rows, or all. They stay in the result.
     fn first(&self, py: Python, rows: Option<usize>) -> PyResult<Frame> {
-        let batches = self.read(py, move |reading| reading.first(rows.unwrap_or(usize::MAX)))?;
+        // Handing a call to another thread and back takes a good part of a lookup's time.
+        let reading = self.reading.get()?;
+        let quick = rows.is_none().then(|| py.detach(|| reading.try_lock().ok()?.all_if_quick())).flatten();
+        let slow = || self.read(py, move |reading| reading.first(rows.unwrap_or(usize::MAX)));
+        let batches = quick.map_or_else(slow, Ok)?;
         Ok(Frame { schema: self.schema.clone(), batches })
     }
 

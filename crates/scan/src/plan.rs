@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pennon_format::{Result, TableSchema, ZONE_ROWS};
+use pennon_format::{Result, TableSchema, ZONE_ROWS, in_background};
 
 use crate::predicate::Verdict;
 use crate::reader::Reader;
@@ -15,6 +15,9 @@ const MORSELS_PER_THREAD: usize = 4;
 const MORSEL_ZONES: usize = 32;
 /// A request to an object store costs about as much as reading this many zones of a column.
 const REMOTE_MORSEL_ZONES: usize = 128;
+/// The footers of a few large remote files are fetched beside their zone maps, which spares a round trip and wastes little.
+const EARLY_FILES: usize = 16;
+const EARLY_FILE_BYTES: u64 = 16 << 20;
 
 /// Switches for optimizations. None changes an answer.
 #[derive(Clone, Copy, Debug)]
@@ -261,6 +264,14 @@ impl Plan {
         match (scan.sources.iter().find_map(|source| source.remote_store()), columns.first()) {
             (Some(store), Some(&column)) if scan.options.pruning => {
                 let shared: Vec<_> = (0..scan.sources.len()).filter(|&at| !scan.shared_zones(at).is_empty()).collect();
+                for fragment in
+                    shared.iter().filter(|_| shared.len() <= EARLY_FILES).filter_map(|&at| scan.sources[at].fragment())
+                {
+                    let (fragment, column) = (fragment.clone(), scan.schema.columns[column].clone());
+                    if fragment.locate(&column).and_then(|(file, _)| file.size()) >= Some(EARLY_FILE_BYTES) {
+                        in_background(move || drop(fragment.reader(&column)));
+                    }
+                }
                 store.map_requests(&shared, |&at| Ok(scan.sources[at].zone_map(&scan.schema.columns[column]))).map(drop)
             }
             _ => Ok(()),

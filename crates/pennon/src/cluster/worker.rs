@@ -78,7 +78,7 @@ struct Tasks {
 }
 
 impl Session {
-    /// Starts to serve, with this session's threads, memory limit, storage options and token.
+    /// Starts to serve, with the session's threads, memory limit, storage options and token.
     pub fn worker(&self, options: WorkerOptions) -> Result<Worker> {
         let WorkerOptions { listen, roots } = options;
         let network = Network::start(self.token())?;

@@ -119,7 +119,7 @@ fn replace_columns(plan: &mut Arc<LogicalPlan>, values: Vec<Expr>) -> Result<()>
 fn replace_compared(plan: &mut Arc<LogicalPlan>, values: Vec<Expr>) -> Result<()> {
     match &values[..] {
         [item] if item.try_as_col().is_none() => {
-            let named = item.clone().alias("__compared");
+            let named = item.clone().alias_qualified(Some("__in"), "__compared");
             *plan = Arc::new(LogicalPlan::Projection(Projection::try_new(vec![named], Arc::clone(plan))?));
             Ok(())
         }

@@ -34,6 +34,7 @@ fn correlation_on_an_expression() {
         "SELECT (SELECT count(*) FROM i WHERE i.g + 1 = o.g) FROM o ORDER BY g => 0 | 0 | 2 | 2 | 1
         SELECT g FROM o WHERE x < (SELECT max(x) FROM i WHERE o.g = 2 / (i.g - 1) AND i.g > 1) => 2
         SELECT g FROM o WHERE x::DOUBLE IN (SELECT x FROM i WHERE i.x > o.g) => 1
+        SELECT g FROM o WHERE g = 3 OR x::DOUBLE IN (SELECT x FROM i WHERE i.x > o.g) ORDER BY g => 1 | 3
         SELECT count(*) FROM o WHERE x > 9 GROUP BY 'k' =>
         SELECT max(x), sum(DISTINCT 3) FROM o WHERE x > 9 => NULL NULL",
     );
