@@ -29,6 +29,16 @@ def raises(kind, work):
         return
     raise AssertionError(f"no {{kind}}")
 
+def interrupted(work):
+    # pyarrow imports pandas on first use, and an import can swallow a KeyboardInterrupt.
+    pa.table({{"a": [1]}})
+
+    def start():
+        threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
+        work()
+
+    raises(KeyboardInterrupt, start)
+
 def in_child(work):
     if not (child := os.fork()):
         signal.alarm({HANG // 2})
@@ -67,8 +77,8 @@ def test_ctrl_c_stops_its_own_call_alone():
         running = ThreadPoolExecutor().submit(other.collect)
         for read in (pennon.Result.to_arrow, list, repr):
             result = pennon.sql(FOREVER)
-            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-            raises(KeyboardInterrupt, lambda: read(result))
+            read(pennon.sql("SELECT 1"))
+            interrupted(lambda: read(result))
             raises(pennon.CancelledError, result.collect)
         assert not wait([running], 0.2).done
         other.cancel()
@@ -81,16 +91,15 @@ def test_ctrl_c_reaches_a_library_that_reads_a_result():
     run("""
         import polars
 
+        def fail_and_wait(read, result):
+            raises(Exception, lambda: read(result))
+            for _ in range(6000):
+                time.sleep(0.01)
+
         for read in (pa.table, polars.DataFrame):
+            read(pennon.sql("SELECT 1"))
             result = pennon.sql(FOREVER)
-            threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGINT)).start()
-            try:
-                raises(Exception, lambda: read(result))
-                for _ in range(6000):
-                    time.sleep(0.01)
-                sys.exit("not interrupted")
-            except KeyboardInterrupt:
-                pass
+            interrupted(lambda: fail_and_wait(read, result))
     """)
 
 
@@ -103,13 +112,13 @@ def test_an_interrupted_write_leaves_nothing(table):
                 batches = itertools.repeat(pa.record_batch({{"v": [1] * 100}}))
                 return pa.RecordBatchReader.from_batches(next(batches).schema, batches)
 
+            count(pa.table({{"v": [1]}}).to_reader())
             for work in (
                 lambda: pennon.write(endless(), "t.lance", mode="overwrite"),
                 lambda: pennon.sql("FROM f", f=endless()),
                 lambda: pennon.sql("INSERT INTO 't.lance' (id) FROM {ENDLESS}"),
             ):
-                threading.Timer(0.5, os.kill, (os.getpid(), signal.SIGINT)).start()
-                raises(KeyboardInterrupt, work)
+                interrupted(work)
         """)
 
 
