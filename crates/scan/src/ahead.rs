@@ -187,7 +187,7 @@ impl Ahead {
             }
             columns.sort_unstable();
             columns.dedup();
-            stretch.bytes += reader.row_bytes(&columns)? * reader.zone_rows(zone);
+            stretch.bytes += reader.row_bytes(&columns)? * reader.source.zone_rows(zone);
             columns.into_iter().for_each(|column| stretch.wanted.entry(column).or_default().push(zone));
             if stretch.bytes >= self.stretch_bytes {
                 stretch.zones = position + 1;

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pennon_format::{Result, TableSchema, ZONE_ROWS, in_background};
+use pennon_format::{Result, Store, TableSchema, ZONE_ROWS, in_background};
 
 use crate::predicate::Verdict;
 use crate::reader::Reader;
@@ -65,6 +65,11 @@ impl Scan {
         let (schema, sources, (filter, dynamic, preference, window, options)) =
             (schema.clone(), sources.clone(), Default::default());
         Self { schema, sources, columns, filter, dynamic, preference, window, options, share: Self::WHOLE }
+    }
+
+    /// The store that holds the rows, if reading any of them takes requests.
+    pub(crate) fn remote_store(&self) -> Option<&Store> {
+        self.sources.iter().find_map(|source| source.remote_store())
     }
 
     fn shared_zones(&self, source: usize) -> Range<u32> {
@@ -141,9 +146,7 @@ impl Plan {
         let start = |source, zone: u32| address(source, zone * ZONE_ROWS as u32);
         let mut zones = Vec::new();
         for Morsel { source, zones: own, .. } in &self.morsels {
-            let rows =
-                |zone: u32| (self.scan.sources[*source].rows() as usize - zone as usize * ZONE_ROWS).min(ZONE_ROWS);
-            zones.extend(own.iter().map(|&zone| (start(*source, zone), rows(zone))));
+            zones.extend(own.iter().map(|&zone| (start(*source, zone), self.scan.sources[*source].zone_rows(zone))));
         }
         zones.sort_unstable();
         let (total, mut before, mut cuts) = (self.most_rows(), 0, vec![0]);
@@ -166,17 +169,12 @@ impl Plan {
     }
 
     fn morsel_rows(&self, morsel: &Morsel) -> usize {
-        let rows = self.scan.sources[morsel.source].rows() as usize;
-        let stored = morsel.zones.iter().map(|&zone| (rows - zone as usize * ZONE_ROWS).min(ZONE_ROWS)).sum::<usize>();
+        let stored: usize = morsel.zones.iter().map(|&zone| self.scan.sources[morsel.source].zone_rows(zone)).sum();
         stored.min(morsel.window.fetch.unwrap_or(usize::MAX))
     }
 
-    fn is_remote(&self) -> bool {
-        self.scan.sources.iter().any(|source| source.remote_store().is_some())
-    }
-
     fn morsel_zones(&self, zones: usize) -> usize {
-        match self.is_remote() {
+        match self.scan.remote_store().is_some() {
             true => REMOTE_MORSEL_ZONES,
             false => (zones / (self.threads * MORSELS_PER_THREAD)).clamp(1, MORSEL_ZONES),
         }
@@ -237,7 +235,7 @@ impl Plan {
         self.window_left = scan.window;
         let window = Window { skip: 0, fetch: scan.window.fetch.map(|fetch| fetch.saturating_add(scan.window.skip)) };
         let size = self.morsel_zones(zones);
-        if let Some(preference) = scan.preference.filter(|_| self.is_remote()) {
+        if let Some(preference) = scan.preference.filter(|_| scan.remote_store().is_some()) {
             let leading = preference.take_leaders(&mut surviving, &readers).into_iter();
             self.morsels.extend(leading.map(|(source, zones)| Morsel { source, zones, window }));
             self.leaders = self.morsels.len();
@@ -261,7 +259,7 @@ impl Plan {
         let scan = &self.scan;
         let mut columns: Vec<_> = scan.preference.iter().map(|preference| preference.column).collect();
         scan.filter.columns(true, &mut columns);
-        match (scan.sources.iter().find_map(|source| source.remote_store()), columns.first()) {
+        match (scan.remote_store(), columns.first()) {
             (Some(store), Some(&column)) if scan.options.pruning => {
                 let shared: Vec<_> = (0..scan.sources.len()).filter(|&at| !scan.shared_zones(at).is_empty()).collect();
                 for fragment in
@@ -286,8 +284,6 @@ pub(crate) fn surviving_zones(filter: &Predicate, reader: &Reader, all: Range<u3
     match filter.verdict(&|column| reader.zone_map(column)?.whole()) {
         Verdict::None => Vec::new(),
         Verdict::All => all.collect(),
-        Verdict::Unknown => {
-            all.filter(|&zone| filter.verdict(&|column| reader.zone(column, zone)) != Verdict::None).collect()
-        }
+        Verdict::Unknown => all.filter(|&zone| !reader.rules_out(filter, zone)).collect(),
     }
 }

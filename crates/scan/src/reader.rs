@@ -8,8 +8,9 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, UInt64Array};
 use pennon_format::{ColumnReader, Fetch, Reach, Result, Selection, TableSchema, ZONE_ROWS};
 
-use crate::zones::{self, Zone, ZoneMap};
-use crate::{Counters, Mask, Meter, Options, Order, Source, address};
+use crate::predicate::{Test, Verdict};
+use crate::zones::{self, Members, Zone, ZoneMap};
+use crate::{Counters, Mask, Meter, Options, Order, Predicate, Source, address};
 
 /// Some zones of each of some columns.
 pub(crate) type Wanted = BTreeMap<usize, Vec<u32>>;
@@ -40,6 +41,7 @@ pub(crate) struct Reader {
     meter: Arc<Meter>,
     columns: Vec<Option<Box<ColumnReader>>>,
     maps: Vec<OnceCell<Arc<ZoneMap>>>,
+    members: Vec<OnceCell<Option<Arc<Members>>>>,
     dead: Option<Arc<Mask>>,
     fetched: [Fetched; 2],
     /// The zone that was last counted as scanned, and how many of its rows.
@@ -57,6 +59,7 @@ impl Reader {
             meter: meter.clone(),
             columns: schema.columns.iter().map(|_| None).collect(),
             maps: vec![OnceCell::new(); schema.columns.len()],
+            members: vec![OnceCell::new(); schema.columns.len()],
             dead: None,
             fetched: Default::default(),
             counted: (0, 0),
@@ -177,10 +180,6 @@ impl Reader {
         Ok(())
     }
 
-    pub(crate) fn zone_rows(&self, zone: u32) -> usize {
-        (self.source.rows() as usize - zone as usize * ZONE_ROWS).min(ZONE_ROWS)
-    }
-
     pub(crate) fn zone_map(&self, column: usize) -> Option<&ZoneMap> {
         self.options
             .pruning
@@ -192,10 +191,41 @@ impl Reader {
         self.zone_map(column)?.get(zone)
     }
 
+    fn members(&self, column: usize) -> Option<&Arc<Members>> {
+        let find = || self.options.pruning.then(|| self.source.members(&self.schema.columns[column]))?;
+        self.members[column].get_or_init(find).as_ref()
+    }
+
+    /// Whether what is known of the zone shows that none of its rows passes.
+    pub(crate) fn rules_out(&self, predicate: &Predicate, zone: u32) -> bool {
+        let is_absent = |test: &Test| {
+            test.sought
+                .as_ref()
+                .is_some_and(|sought| self.members(test.column).is_some_and(|of| of.lacks(zone, sought)))
+        };
+        match predicate.verdict(&|column| self.zone(column, zone)) {
+            Verdict::Unknown => predicate.is_hopeless(&is_absent),
+            verdict => verdict == Verdict::None,
+        }
+    }
+
+    /// Whether so much of a zone is selected that learning from all of it costs little more than reading that.
+    fn is_worth_learning(&self, selection: &Selection) -> bool {
+        self.options.pruning && selection.count() * 8 >= self.source.zone_rows(selection.zone())
+    }
+
+    /// Notes that a test passed none of the selected rows.
+    pub(crate) fn note_miss(&mut self, test: &Test, selection: &Selection) -> Result<()> {
+        let is_lookup = test.sought.is_some() && self.is_worth_learning(selection);
+        let Some(members) = is_lookup.then(|| self.members(test.column).cloned()).flatten() else { return Ok(()) };
+        let whole = Selection::whole(selection.zone(), self.source.rows());
+        members.note_miss(self.column(test.column)?, test.order, &whole)
+    }
+
     /// Measures the selection's whole zone, unless it is known or the caller is about to read too little of it.
     pub(crate) fn learn(&mut self, column: usize, order: Order, selection: &Selection) -> Result<()> {
         let zone = selection.zone();
-        if self.options.pruning && self.zone(column, zone).is_none() && selection.count() * 8 >= self.zone_rows(zone) {
+        if self.zone(column, zone).is_none() && self.is_worth_learning(selection) {
             let whole = Selection::whole(zone, self.source.rows());
             let measured = zones::measure(self.decoding(column, &whole)?, order, &whole)?;
             self.zone_map(column).into_iter().for_each(|map| map.learn(zone, measured.clone()));

@@ -14,7 +14,7 @@ const SAMPLE_ROWS_PER_ZONE: usize = 1024;
 ///
 /// `None` if those would have to be fetched, or if the filter fails on one, which may be dead.
 pub fn selectivity(scan: &Scan, meter: &Arc<Meter>) -> Option<f64> {
-    if scan.sources.iter().any(|source| source.remote_store().is_some()) {
+    if scan.remote_store().is_some() {
         return None;
     }
     let mut readers: Vec<_> =
@@ -23,7 +23,7 @@ pub fn selectivity(scan: &Scan, meter: &Arc<Meter>) -> Option<f64> {
         surviving_zones(&scan.filter, reader, 0..reader.source.zones()).into_iter().map(move |zone| (source, zone))
     };
     let zones: Vec<_> = readers.iter().enumerate().flat_map(surviving).collect();
-    let rows: usize = zones.iter().map(|&(source, zone)| readers[source].zone_rows(zone)).sum();
+    let rows: usize = zones.iter().map(|&(source, zone)| scan.sources[source].zone_rows(zone)).sum();
     let stored: usize = scan.sources.iter().map(|source| source.rows() as usize).sum();
 
     let (mut filter, mut tried, mut passed) = (Filter::new(scan), 0, 0);

@@ -5,7 +5,7 @@ use arrow::array::{ArrayRef, new_null_array};
 use pennon_format::{Column, ColumnReader, Fragment, Result, Store, ZONE_ROWS};
 use roaring::RoaringBitmap;
 
-use crate::zones::{self, ZoneMap};
+use crate::zones::{self, Members, ZoneMap};
 use crate::{Mask, Meter};
 
 /// A snapshot's sources, in stored order.
@@ -43,6 +43,7 @@ struct MemoryColumn {
     id: i32,
     values: ArrayRef,
     zones: Arc<ZoneMap>,
+    members: Arc<Members>,
 }
 
 impl Source {
@@ -52,7 +53,8 @@ impl Source {
 
     /// Each array comes with its field id. A column that has none is all NULL.
     pub fn in_memory(rows: u32, columns: Vec<(i32, ArrayRef)>, hidden: Option<Arc<dyn Hidden>>) -> Arc<Self> {
-        let column = |(id, values)| MemoryColumn { id, values, zones: ZoneMap::unknown(rows) };
+        let column =
+            |(id, values)| MemoryColumn { id, values, zones: ZoneMap::unknown(rows), members: Members::unknown(rows) };
         let data = Data::Memory(columns.into_iter().map(column).collect());
         Arc::new(Self { rows, data, hidden, dead: Mutex::default() })
     }
@@ -76,6 +78,10 @@ impl Source {
 
     pub fn zones(&self) -> u32 {
         self.rows.div_ceil(ZONE_ROWS as u32)
+    }
+
+    pub(crate) fn zone_rows(&self, zone: u32) -> usize {
+        (self.rows as usize - zone as usize * ZONE_ROWS).min(ZONE_ROWS)
     }
 
     pub fn dead(&self, meter: &Arc<Meter>) -> Result<Arc<Mask>> {
@@ -131,5 +137,15 @@ impl Source {
             }
         };
         found.unwrap_or_else(|| ZoneMap::all_null(self.rows))
+    }
+
+    /// `None` if the source lacks the column.
+    pub(crate) fn members(&self, column: &Column) -> Option<Arc<Members>> {
+        match &self.data {
+            Data::Stored(fragment) => Members::of_fragment(fragment, column),
+            Data::Memory(columns) => {
+                columns.iter().find(|found| found.id == column.id()).map(|found| found.members.clone())
+            }
+        }
     }
 }

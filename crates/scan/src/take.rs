@@ -20,7 +20,7 @@ pub fn take(scan: &Scan, addresses: &[u64], meter: &Arc<Meter>) -> Result<Vec<Ar
         let selections = Selection::of_rows(group.iter().map(|&address| locate(address).1));
         Reader::new(&scan.schema, source, scan.options, meter).read(index, &scan.columns, &selections)
     };
-    let parts = match scan.sources.iter().find_map(|source| source.remote_store()) {
+    let parts = match scan.remote_store() {
         Some(store) => store.map_requests(&groups, read)?,
         None => groups.iter().map(read).collect::<Result<_>>()?,
     };

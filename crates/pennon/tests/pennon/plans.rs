@@ -37,6 +37,42 @@ fn aggregates_are_fused_when_they_can_be() {
 }
 
 #[test]
+fn lookups_learn_which_zones_lack_a_value() {
+    let database = Database::new(2);
+    let shuffled = "SELECT value * 7919 % 40000 AS id FROM range(40000)";
+    let columns = "id, 'k' || id AS name, -(id / 2.0::DOUBLE) AS half, nullif(id, 5) AS most";
+    database.rows(&format!("CREATE TABLE t AS SELECT {columns} FROM ({shuffled})"));
+    database.rows("DELETE FROM t WHERE id + 1 = 20002");
+    let look_up = |condition: &str| {
+        let (rows, stats) = database.attempt(&format!("SELECT id FROM t WHERE {condition}")).unwrap();
+        (rows.concat().join(" "), stats.zones_skipped)
+    };
+    for id in 20_010..20_016 {
+        for condition in
+            [format!("id = {id}"), format!("name = 'k{id}'"), format!("half = -{id} / 2.0"), format!("most = {id}")]
+        {
+            let (found, skipped) = look_up(&condition);
+            assert_eq!(found, id.to_string());
+            assert!(id > 20_012 || skipped == 0, "{condition} skipped {skipped} zones before any filter was due");
+        }
+    }
+    for (condition, found, skipped) in [
+        ("id = 30000", "30000", 9),
+        ("id = 20001", "", 9),
+        ("name = 'k30000'", "30000", 9),
+        ("name = 'k3000x'", "", 10),
+        ("half = 0", "0", 9),
+        ("id IN (7919, 15838) OR name = 'k23757'", "7919 15838 23757", 9),
+        ("id = 30000 AND name = 'k7919'", "", 10),
+        ("most = 0 OR most IS NULL", "0 5", 8),
+    ] {
+        assert_eq!(look_up(condition), (found.to_owned(), skipped), "{condition}");
+    }
+    database.switch_off(&["pruning"]);
+    assert_eq!(look_up("id = 30000"), ("30000".to_owned(), 0));
+}
+
+#[test]
 fn dynamic_filters_skip_zones() {
     let database = database();
     for (sql, rows) in [

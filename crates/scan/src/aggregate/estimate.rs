@@ -24,10 +24,7 @@ pub fn has_many_groups(keys: &Scan) -> bool {
 /// From two zones far apart: the fewer keys they share, the more there are. `None` if they would have to be fetched.
 fn estimate(keys: &Scan) -> Option<usize> {
     let zones: u32 = keys.sources.iter().map(|source| source.zones()).sum();
-    if keys.columns.is_empty()
-        || zones < LEAST_ZONES
-        || keys.sources.iter().any(|source| source.remote_store().is_some())
-    {
+    if keys.columns.is_empty() || zones < LEAST_ZONES || keys.remote_store().is_some() {
         return None;
     }
     let mut groups = Groups::new(&keys.columns);

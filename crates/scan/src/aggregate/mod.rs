@@ -156,7 +156,7 @@ impl Iterator for Aggregator {
 impl State {
     fn add(&mut self, reader: &mut Reader, selection: &Selection) -> Result<Option<RecordBatch>> {
         let Self { aggregation, evaluator, groups, ids, rows, totals } = self;
-        let slots = Slots::new(selection, reader.zone_rows(selection.zone()), groups.is_some());
+        let slots = Slots::new(selection, reader.source.zone_rows(selection.zone()), groups.is_some());
         let (ids, is_grouped) = (&mut ids[..slots.len], !aggregation.keys.is_empty());
         // Without keys, statistics may answer every measure, and then no slot is ever looked at.
         let mut has_ids = is_grouped;

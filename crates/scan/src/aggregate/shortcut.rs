@@ -21,7 +21,7 @@ impl Totals {
             return Ok(false);
         }
         reader.learn(column, order, selection)?;
-        let is_whole = selection.count() == reader.zone_rows(selection.zone());
+        let is_whole = selection.count() == reader.source.zone_rows(selection.zone());
         if let Some(zone) = reader.zone(column, selection.zone())
             && (is_whole && self.take(fold, order, zone) || self.ignores(fold, order, zone))
         {

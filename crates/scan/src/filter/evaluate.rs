@@ -82,7 +82,8 @@ impl Evaluator {
                 }
             }
             Ok(())
-        })
+        })?;
+        if kept.is_empty() { reader.note_miss(test, &selection) } else { Ok(()) }
     }
 
     /// Does nothing, and says so, unless the rows are codes of one dictionary that is worth answering whole.

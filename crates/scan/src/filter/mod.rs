@@ -92,7 +92,7 @@ impl Filter {
 
     /// Whether statistics show that no row of the zone passes.
     pub(crate) fn rules_out(&self, reader: &Reader, zone: u32) -> bool {
-        self.terms.iter().any(|term| term.predicate.verdict(&|column| reader.zone(column, zone)) == Verdict::None)
+        self.terms.iter().any(|term| reader.rules_out(&term.predicate, zone))
     }
 
     /// The live rows of a zone that pass.

@@ -20,8 +20,11 @@ pub use like::Like;
 pub use set::{Comparison, Set};
 pub(crate) use sieve::Sieve;
 
-use crate::zones::Zone;
+use crate::zones::{Print, Zone};
 use crate::{Key, Order};
+
+/// A test that passes more values than this is no lookup.
+const MOST_SOUGHT: usize = 32;
 
 /// A condition that only the host can evaluate. It may fail, so it sees only live rows that the others let through.
 pub trait Opaque: Send + Sync {
@@ -63,6 +66,8 @@ pub struct Test {
     pub(crate) order: Order,
     pub(crate) nulls_pass: bool,
     pub(crate) values: Matcher,
+    /// Of the only values that pass, if the test is a lookup.
+    pub(crate) sought: Option<Vec<Print>>,
 }
 
 pub(crate) enum Matcher {
@@ -95,7 +100,13 @@ impl Predicate {
     }
 
     fn test(column: usize, order: Order, nulls_pass: bool, values: Matcher) -> Self {
-        Self::Test(Arc::new(Test { id: unique_id(), column, order, nulls_pass, values }))
+        let sought = match &values {
+            Matcher::Set(set, _) if !nulls_pass => {
+                set.keys(MOST_SOUGHT).map(|keys| keys.iter().map(Print::of).collect())
+            }
+            _ => None,
+        };
+        Self::Test(Arc::new(Test { id: unique_id(), column, order, nulls_pass, values, sought }))
     }
 
     pub fn within(column: usize, order: Order, set: Set, nulls_pass: bool) -> Self {
@@ -189,6 +200,16 @@ impl Predicate {
             Self::Test(test) if !only_tested || test.uses_statistics() => found.push(test.column),
             Self::Opaque(opaque) if !only_tested => found.extend(opaque.columns()),
             _ => {}
+        }
+    }
+
+    /// Whether no row can pass, given the tests that none does.
+    pub(crate) fn is_hopeless(&self, fails: &impl Fn(&Test) -> bool) -> bool {
+        match self {
+            Self::All(terms) => terms.iter().any(|term| term.is_hopeless(fails)),
+            Self::Any(terms) => terms.iter().all(|term| term.is_hopeless(fails)),
+            Self::Test(test) => fails(test),
+            Self::Opaque(_) => false,
         }
     }
 

@@ -105,6 +105,16 @@ impl Set {
         Self::union(parts)
     }
 
+    /// Its keys, unless they are more than `most`.
+    pub(crate) fn keys(&self, most: usize) -> Option<Vec<Key>> {
+        let (ranges, []) = self.cuts.as_chunks::<2>() else { return None };
+        let keys = ranges.iter().flat_map(|[start, end]| {
+            std::iter::successors(Some(start.clone()), move |key| Some(key.successor()).filter(|next| next < end))
+        });
+        let keys = (!self.starts_inside && ranges.len() <= most).then(|| keys.take(most + 1).collect::<Vec<_>>());
+        keys.filter(|keys| keys.len() <= most)
+    }
+
     pub fn contains(&self, key: &Key) -> bool {
         self.between(key, key).0
     }

@@ -3,6 +3,7 @@
 //! They describe a data file's physical column, dead rows included, so they hold in every version that has the file.
 
 mod measure;
+mod members;
 mod stored;
 mod write;
 
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 use pennon_format::{Cache, Column, FileEntry, Fragment, ZONE_ROWS};
 
 pub(crate) use measure::measure;
+pub(crate) use members::{Members, Print};
 pub use stored::{FOLDER, data_file_of};
 pub use write::{Recorder, analyze, is_analyzed};
 
