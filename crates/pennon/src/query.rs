@@ -7,6 +7,7 @@ use pennon_sql::Parameters;
 
 use crate::catalog::Entry;
 use crate::provider::FileTable;
+use crate::rows::block_on;
 use crate::{Result, Rows, Session, Table, run};
 
 /// A statement with parameters, or with tables of its own, from [`Session::query`].
@@ -57,6 +58,13 @@ impl Query {
 
     /// Runs it, as [`Session::sql`] does.
     pub fn run(self) -> Result<Rows> {
+        block_on(self.start())
+    }
+
+    /// Sets it going on the session's threads. The future, which any runtime can await, gives what [`Self::run`] does.
+    ///
+    /// Dropping the future stops a query, but not a write: use an [`Interrupt`](crate::Interrupt) for that.
+    pub fn start(self) -> impl Future<Output = Result<Rows>> + Send + 'static {
         run::start(self)
     }
 }

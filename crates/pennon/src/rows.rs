@@ -4,7 +4,6 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake};
 use std::thread::{self, Thread};
-use std::time::Instant;
 
 use arrow::array::{RecordBatch, RecordBatchReader};
 use arrow::datatypes::{Schema, SchemaRef};
@@ -26,19 +25,20 @@ pub struct Rows {
     batches: mpsc::Receiver<Result<Option<RecordBatch>>>,
     job: Job,
     /// Each worker's address, and its part in the job.
-    pub(crate) workers: Vec<(String, Job)>,
+    workers: Vec<(String, Job)>,
     finished: Option<Stats>,
     /// Keeps the threads running.
     _session: Session,
 }
 
 impl Rows {
-    /// Runs `start` on the session's threads, whose stacks are large enough to plan any statement, and waits for it.
-    pub(crate) fn spawn(
-        session: &Session,
-        job: &Job,
-        start: impl Future<Output = Result<SendableRecordBatchStream>> + Send + 'static,
-    ) -> Result<Self> {
+    /// Runs `start` on the session's threads, whose stacks are large enough to plan any statement.
+    pub(crate) fn spawn<Start: Future<Output = Result<SendableRecordBatchStream>> + Send + 'static>(
+        session: Session,
+        job: Job,
+        workers: Vec<(String, Job)>,
+        start: Start,
+    ) -> impl Future<Output = Result<Self>> + use<Start> {
         let ((sender, batches), (started, schema)) = (mpsc::channel(2), oneshot::channel());
         let (mut stop, meter) = (session.0.stop.subscribe(), job.meter.clone());
         session.0.handle.spawn(async move {
@@ -65,8 +65,10 @@ impl Rows {
             drop(stream);
             let _ = sender.send(end).await;
         });
-        let schema = block_on(schema).unwrap_or_else(|_| Err(interrupted()))?;
-        Ok(Self { schema, batches, job: job.clone(), workers: Vec::new(), finished: None, _session: session.clone() })
+        async move {
+            let schema = schema.await.unwrap_or_else(|_| Err(interrupted()))?;
+            Ok(Self { schema, batches, job, workers, finished: None, _session: session })
+        }
     }
 
     /// The result's columns.
@@ -86,16 +88,12 @@ impl Rows {
         self.workers.iter().map(|(address, part)| (address.clone(), part.stats())).collect()
     }
 
-    /// The next batch, as the iterator gives it, unless that is still pending at the deadline.
-    pub fn next_before(&mut self, deadline: Instant) -> Poll<Option<Result<RecordBatch>>> {
+    /// What the iterator would give next, for async code on any runtime. Dropping the future loses no rows.
+    pub async fn next_batch(&mut self) -> Option<Result<RecordBatch>> {
         if self.finished.is_some() {
-            return Poll::Ready(None);
+            return None;
         }
-        block_until(self.batches.recv(), Some(deadline)).map(|next| self.received(next))
-    }
-
-    fn received(&mut self, next: Option<Result<Option<RecordBatch>>>) -> Option<Result<RecordBatch>> {
-        let next = next.unwrap_or_else(|| Err(interrupted())).transpose();
+        let next = self.batches.recv().await.unwrap_or_else(|| Err(interrupted())).transpose();
         if !matches!(next, Some(Ok(_))) {
             self.finished = Some(self.job.stats());
         }
@@ -126,15 +124,6 @@ impl Rows {
 
 /// Unlike an executor's, this works inside another executor.
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
-    let mut future = std::pin::pin!(future);
-    loop {
-        if let Poll::Ready(output) = block_until(future.as_mut(), None) {
-            return output;
-        }
-    }
-}
-
-fn block_until<T>(future: impl Future<Output = T>, deadline: Option<Instant>) -> Poll<T> {
     struct Unpark(Thread);
     impl Wake for Unpark {
         fn wake(self: Arc<Self>) {
@@ -144,12 +133,9 @@ fn block_until<T>(future: impl Future<Output = T>, deadline: Option<Instant>) ->
     let (waker, mut future) =
         (Arc::new(Unpark(thread::current())).into(), std::pin::pin!(tokio::task::unconstrained(future)));
     loop {
-        match (future.as_mut().poll(&mut Context::from_waker(&waker)), deadline) {
-            (Poll::Pending, None) => thread::park(),
-            (Poll::Pending, Some(deadline)) if Instant::now() < deadline => {
-                thread::park_timeout(deadline.saturating_duration_since(Instant::now()));
-            }
-            (outcome, _) => return outcome,
+        match future.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Pending => thread::park(),
+            Poll::Ready(output) => return output,
         }
     }
 }
@@ -162,10 +148,6 @@ impl Iterator for Rows {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.finished.is_some() {
-            return None;
-        }
-        let next = block_on(self.batches.recv());
-        self.received(next)
+        block_on(self.next_batch())
     }
 }

@@ -1,8 +1,12 @@
-//! Runs a call's work on another thread, so that the caller's is free to notice Ctrl-C.
+//! Waits for work on other threads, without the GIL, so that the caller's is free to notice Ctrl-C.
 
+use std::ops::ControlFlow::{Break, Continue};
+use std::pin::{Pin, pin};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::sync::{Mutex, PoisonError};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::task::{Context, Poll, Wake};
+use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
 use pennon::{Error, Interrupt, Result};
@@ -18,6 +22,33 @@ const FORK_GRACE: Duration = Duration::from_secs(1);
 
 /// The calls in progress. It rises only under the GIL, and in a forked child it keeps those of the parent for good.
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
+
+/// Counts in [`RUNNING`] until it is dropped, which must not wait for the GIL.
+struct Running(Handle);
+
+impl Running {
+    fn begin(py: Python) -> PyResult<Self> {
+        let helpers = helpers(py)?;
+        RUNNING.fetch_add(1, SeqCst);
+        Ok(Self(helpers))
+    }
+
+    fn on_helper<T: Send + 'static>(self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Receiver<Result<T>> {
+        let (sender, receiver) = mpsc::sync_channel(1);
+        self.0.clone().spawn_blocking(move || {
+            let outcome = caught(work);
+            drop(self);
+            let _ = sender.send(outcome);
+        });
+        receiver
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        RUNNING.fetch_sub(1, SeqCst);
+    }
+}
 
 fn helpers(_: Python) -> PyResult<Handle> {
     // Locked only under the GIL, so never while another thread forks.
@@ -41,29 +72,44 @@ fn helpers(_: Python) -> PyResult<Handle> {
 pub fn before_fork() {
     let started = Instant::now();
     while RUNNING.load(SeqCst) > 0 && started.elapsed() < FORK_GRACE {
-        std::thread::sleep(Duration::from_millis(1));
+        thread::sleep(Duration::from_millis(1));
     }
 }
 
-/// Waits for `work` without the GIL.
+/// Runs work that blocks on a helper thread.
 pub fn call<T: Send + 'static>(py: Python, work: impl FnOnce() -> Result<T> + Send + 'static) -> PyResult<T> {
     call_under(py, &Interrupt::new(), work)
 }
 
-/// The same, for work that an earlier call may have started under `interrupt`.
+/// The same, for work that later calls go on with under `interrupt`.
 pub fn call_under<T: Send + 'static>(
     py: Python,
     interrupt: &Interrupt,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
-    let (helpers, scope, (sender, mut receiver)) = (helpers(py)?, interrupt.clone(), mpsc::sync_channel(1));
-    RUNNING.fetch_add(1, SeqCst);
-    let task = move || {
-        let outcome = caught(|| scope.scope(work));
-        RUNNING.fetch_sub(1, SeqCst);
-        let _ = sender.send(outcome);
+    let (running, scope) = (Running::begin(py)?, interrupt.clone());
+    let receiver = caught(|| Ok(running.on_helper(move || scope.scope(work))));
+    watch(py, interrupt, receiver.map_err(exception)?)
+}
+
+/// The same, for work that never blocks. It starts on the caller's thread, which spares a lookup two trips to another.
+pub fn wait<T: Send + 'static>(
+    py: Python,
+    interrupt: &Interrupt,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> PyResult<T> {
+    let (running, mut work) = (Running::begin(py)?, Box::pin(work));
+    let start = move || match poll_for(work.as_mut(), SIGNAL_INTERVAL) {
+        Some(outcome) => outcome.map(Break),
+        None => Ok(Continue(running.on_helper(move || block_on(work)))),
     };
-    caught(|| Ok(helpers.spawn_blocking(task))).map_err(exception)?;
+    match py.detach(|| caught(start)).map_err(exception)? {
+        Break(output) => Ok(output),
+        Continue(receiver) => watch(py, interrupt, receiver),
+    }
+}
+
+fn watch<T: Send>(py: Python, interrupt: &Interrupt, mut receiver: Receiver<Result<T>>) -> PyResult<T> {
     let mut wait = |longest| {
         let receiver = &mut receiver;
         py.detach(move || receiver.recv_timeout(longest))
@@ -78,6 +124,34 @@ pub fn call_under<T: Send + 'static>(
             interrupt.trigger();
             let _ = wait(INTERRUPT_GRACE);
             return Err(raised);
+        }
+    }
+}
+
+/// For use inside a [`call`].
+pub fn block_on<T>(work: impl Future<Output = T>) -> T {
+    let mut work = pin!(work);
+    loop {
+        if let Some(output) = poll_for(work.as_mut(), SIGNAL_INTERVAL) {
+            return output;
+        }
+    }
+}
+
+fn poll_for<T>(work: Pin<&mut impl Future<Output = T>>, longest: Duration) -> Option<T> {
+    struct Unpark(Thread);
+    impl Wake for Unpark {
+        fn wake(self: Arc<Self>) {
+            self.0.unpark();
+        }
+    }
+    let (waker, started) = (Arc::new(Unpark(thread::current())).into(), Instant::now());
+    // On a thread of a runtime, its budget for one task would never be renewed.
+    let mut work = pin!(tokio::task::unconstrained(work));
+    loop {
+        match work.as_mut().poll(&mut Context::from_waker(&waker)) {
+            Poll::Ready(output) => return Some(output),
+            Poll::Pending => thread::park_timeout(longest.checked_sub(started.elapsed())?),
         }
     }
 }

@@ -59,6 +59,11 @@ impl Input {
         })
     }
 
+    /// Whether [`Self::name_in`] may block.
+    pub fn is_stream(&self) -> bool {
+        matches!(self, Self::Result(..) | Self::Stream(_))
+    }
+
     /// A stream is read into memory, since a statement may scan it more than once, and plans by its size.
     pub fn name_in(self, query: Query, name: &str, interrupt: &Interrupt) -> Result<Query> {
         let frame = match self {

@@ -1,9 +1,7 @@
 //! A statement's rows, which are either kept or handed on once.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchIterator};
 use arrow::datatypes::SchemaRef;
@@ -12,14 +10,12 @@ use pennon::{Error, Interrupt, Result};
 use pyo3::exceptions::PyKeyboardInterrupt;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
+use tokio::sync::{Mutex, OwnedMutexGuard};
 
-use crate::call::call_under;
+use crate::call::{block_on, wait};
 use crate::frame::{Frame, export_stream};
 use crate::owned::Owned;
 use crate::reports::Report;
-
-/// Too short for a Ctrl-C to seem late.
-const MOMENT: Duration = Duration::from_millis(10);
 
 struct Reading {
     rows: pennon::Rows,
@@ -32,18 +28,18 @@ struct Reading {
 }
 
 impl Reading {
-    fn pull(&mut self) -> Result<Option<RecordBatch>> {
-        let next = self.failure.clone().map_or_else(|| self.rows.next().transpose(), Err);
-        next.inspect_err(|error| self.failure = Some(error.clone()))
+    async fn pull(&mut self) -> Result<Option<RecordBatch>> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        self.rows.next_batch().await.transpose().inspect_err(|error| self.failure = Some(error.clone()))
     }
 
-    fn first(&mut self, wanted: usize) -> Result<Vec<RecordBatch>> {
+    async fn first(&mut self, wanted: usize) -> Result<Vec<RecordBatch>> {
         if self.taker.is_some() {
             return Err(self.failure.clone().unwrap_or_else(streamed));
         }
         let mut rows: usize = self.ahead.iter().map(RecordBatch::num_rows).sum();
         while rows < wanted
-            && let Some(batch) = self.pull()?
+            && let Some(batch) = self.pull().await?
         {
             rows += batch.num_rows();
             self.ahead.push_back(batch);
@@ -51,34 +47,16 @@ impl Reading {
         Ok(self.ahead.iter().cloned().collect())
     }
 
-    /// Reads ahead for a moment, and gives every row if that was time enough.
-    fn all_if_quick(&mut self) -> Option<Vec<RecordBatch>> {
-        let deadline = Instant::now() + MOMENT;
-        while self.taker.is_none() && self.failure.is_none() && Instant::now() < deadline {
-            match self.rows.next_before(deadline) {
-                Poll::Ready(Some(Ok(batch))) => self.ahead.push_back(batch),
-                Poll::Ready(Some(Err(error))) => self.failure = Some(error),
-                Poll::Ready(None) => return Some(self.ahead.iter().cloned().collect()),
-                Poll::Pending => {}
-            }
-        }
-        None
-    }
-
-    fn take(&mut self, taker: &Arc<()>) -> Result<Option<RecordBatch>> {
+    async fn take(&mut self, taker: &Arc<()>) -> Result<Option<RecordBatch>> {
         if !Arc::ptr_eq(self.taker.get_or_insert_with(|| taker.clone()), taker) {
             return Err(streamed());
         }
-        self.ahead.pop_front().map_or_else(|| self.pull(), |batch| Ok(Some(batch)))
+        if self.ahead.is_empty() { self.pull().await } else { Ok(self.ahead.pop_front()) }
     }
 }
 
 fn streamed() -> Error {
     Error::invalid("this result has been streamed, so its rows are gone; run the query again, or collect() it first")
-}
-
-fn lock(reading: &Mutex<Reading>) -> MutexGuard<'_, Reading> {
-    reading.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 #[pyclass(frozen, module = "pennon._pennon")]
@@ -96,13 +74,13 @@ impl Rows {
         Self { schema, interrupt, reading: Arc::new(Owned::new(Mutex::new(reading))) }
     }
 
-    fn read<T: Send + 'static>(
+    fn read<T: Send + 'static, Read: Future<Output = Result<T>> + Send>(
         &self,
         py: Python,
-        read: impl FnOnce(&mut Reading) -> Result<T> + Send + 'static,
+        read: impl FnOnce(OwnedMutexGuard<Reading>) -> Read + Send + 'static,
     ) -> PyResult<T> {
         let reading = self.reading.get()?;
-        call_under(py, &self.interrupt, move || read(&mut lock(&reading)))
+        wait(py, &self.interrupt, async { read(reading.lock_owned().await).await })
     }
 }
 
@@ -115,20 +93,17 @@ impl Rows {
 
     /// At least so many of the first rows, or all. They stay in the result.
     fn first(&self, py: Python, rows: Option<usize>) -> PyResult<Frame> {
-        // Handing a call to another thread and back takes a good part of a lookup's time.
-        let reading = self.reading.get()?;
-        let quick = rows.is_none().then(|| py.detach(|| reading.try_lock().ok()?.all_if_quick())).flatten();
-        let slow = || self.read(py, move |reading| reading.first(rows.unwrap_or(usize::MAX)));
-        let batches = quick.map_or_else(slow, Ok)?;
+        let batches =
+            self.read(py, move |mut reading| async move { reading.first(rows.unwrap_or(usize::MAX)).await })?;
         Ok(Frame { schema: self.schema.clone(), batches })
     }
 
     fn is_streamed(&self, py: Python) -> PyResult<bool> {
-        self.read(py, |reading| Ok(reading.taker.is_some()))
+        self.read(py, async |reading| Ok(reading.taker.is_some()))
     }
 
     fn stats(&self, py: Python) -> PyResult<Py<PyAny>> {
-        self.read(py, |reading| Ok(reading.rows.stats()))?.report(py)
+        self.read(py, async |reading| Ok(reading.rows.stats()))?.report(py)
     }
 
     fn cancel(&self) -> PyResult<()> {
@@ -152,12 +127,13 @@ impl Cursor {
     /// For reading inside a call.
     pub fn batches(&self) -> PyResult<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + Send + use<>)> {
         let (reading, identity) = (self.rows.reading.get()?, self.identity.clone());
-        Ok((self.rows.schema.clone(), std::iter::from_fn(move || lock(&reading).take(&identity).transpose())))
+        let next = move || block_on(async { reading.lock().await.take(&identity).await }).transpose();
+        Ok((self.rows.schema.clone(), std::iter::from_fn(next)))
     }
 
     fn take(&self, py: Python) -> PyResult<Option<RecordBatch>> {
         let identity = self.identity.clone();
-        self.rows.read(py, move |reading| reading.take(&identity))
+        self.rows.read(py, |mut reading| async move { reading.take(&identity).await })
     }
 
     /// For a consumer in C, on any thread. If it holds the GIL, the statement may need that released.

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use pennon::{ImportOptions, Interrupt, Mode, Version};
 use pyo3::prelude::*;
 
-use crate::call::{call, call_under};
+use crate::call::{call, call_under, wait};
 use crate::errors::InvalidError;
 use crate::input::{Input, Parameter};
 use crate::owned::Owned;
@@ -78,8 +78,9 @@ impl Session {
         tables: Vec<(String, Input)>,
     ) -> PyResult<Rows> {
         let (session, interrupt) = (self.session.get()?, Interrupt::new());
-        let own_interrupt = interrupt.clone();
-        let rows = call_under(py, &interrupt, move || {
+        let (own_interrupt, scope) = (interrupt.clone(), interrupt.clone());
+        let has_streams = tables.iter().any(|(_, table)| table.is_stream());
+        let start = move || {
             let mut query = session.query(&sql);
             for parameter in positional {
                 query = query.bind(parameter.value()?);
@@ -90,8 +91,12 @@ impl Session {
             for (name, table) in tables {
                 query = table.name_in(query, &name, &own_interrupt)?;
             }
-            query.run()
-        })?;
+            Ok(query.start())
+        };
+        let rows = match has_streams {
+            true => wait(py, &interrupt, call_under(py, &interrupt, start)?),
+            false => wait(py, &interrupt, async move { scope.scope(start)?.await }),
+        }?;
         Ok(Rows::new(rows, interrupt))
     }
 

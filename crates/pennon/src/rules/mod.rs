@@ -6,6 +6,7 @@ mod estimate;
 mod fuse;
 mod joins;
 mod order;
+mod plain;
 mod route;
 mod take;
 mod top_k;
@@ -24,6 +25,7 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
+pub(crate) use plain::optimize;
 pub(crate) use route::RouteDynamicFilters;
 
 use crate::error::EngineResult;
@@ -54,7 +56,7 @@ pub(crate) fn physical(routing: Option<RouteDynamicFilters>) -> Vec<Arc<dyn Phys
         rules.splice(stock..=stock, routing.map(|rule| Arc::new(rule) as _));
     }
     rules.push(Arc::new(turns::TakeTurns));
-    rules
+    rules.into_iter().map(plain::unless_bare).collect()
 }
 
 #[derive(Debug)]

@@ -7,35 +7,35 @@ mod create;
 use std::sync::Arc;
 
 use arrow::array::{Int64Array, RecordBatch};
-use datafusion::execution::{SendableRecordBatchStream, SessionState};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::sql::parser::Statement as Syntax;
 use pennon_sql::{OwnTables, Parameters};
 use pennon_table::Job;
 
 use crate::error::{from_engine, from_panic, interrupted};
+use crate::rows::block_on;
 use crate::statement::Statement;
-use crate::{Error, Query, Result, Rows, Session};
+use crate::{Error, Query, Result, Rows, Session, rules};
 
-pub(crate) fn start(Query { session, sql, parameters, tables }: Query) -> Result<Rows> {
+pub(crate) fn start(Query { session, sql, parameters, tables }: Query) -> impl Future<Output = Result<Rows>> {
     let job = session.job();
-    let tables = tables.into_iter().map(|(name, table)| Ok((name, table?))).collect::<Result<_>>()?;
     #[cfg(feature = "distributed")]
     let workers: Vec<_> = session.0.cluster.iter().flat_map(|cluster| cluster.parts(&job)).collect();
     #[cfg(not(feature = "distributed"))]
     let workers = Vec::new();
     let (own_session, own_job, own_workers) = (session.clone(), job.clone(), workers.clone());
-    let mut rows = Rows::spawn(&session, &job, async move {
+    Rows::spawn(session, job, workers, async move {
         // An interruption from before the task listened for one has reached only the meter.
         own_job.meter.check()?;
+        let tables = tables.into_iter().map(|(name, table)| Ok((name, table?))).collect::<Result<_>>()?;
         let mut state = own_session.0.context.state();
         Statement::begin(&mut state, &own_job, None);
         state.config_mut().set_extension(Arc::new(OwnTables(Arc::new(own_session.0.catalog.with_only(tables)))));
         Run { session: own_session, job: own_job, state, workers: own_workers }.statement(&sql, &parameters).await
-    })?;
-    rows.workers = workers;
-    Ok(rows)
+    })
 }
 
 struct Run {
@@ -93,13 +93,19 @@ impl Run {
     }
 
     fn rows(&self, state: SessionState, plan: LogicalPlan) -> Result<Rows> {
-        let rows = Rows::spawn(&self.session, &self.job, async move { query(&state, plan).await })?;
+        let start = async move { query(&state, plan).await };
+        let rows = block_on(Rows::spawn(self.session.clone(), self.job.clone(), Vec::new(), start))?;
         // An interruption from before the query began has reached only the meter.
         self.job.meter.check().map(|()| rows)
     }
 }
 
 async fn query(state: &SessionState, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-    let plan = state.create_physical_plan(&plan).await.map_err(from_engine)?;
-    datafusion::physical_plan::execute_stream(plan, state.task_ctx()).map_err(from_engine)
+    let plan = rules::optimize(plan, state).map_err(from_engine)?;
+    let plan = state.query_planner().create_physical_plan(&plan, state).await.map_err(from_engine)?;
+    // The state's own context would copy its hundreds of functions, which a plan has looked up already.
+    let (id, (scalar, higher_order, aggregate, window)) = (state.session_id().to_owned(), Default::default());
+    let (config, runtime) = (state.config().clone(), state.runtime_env().clone());
+    let context = TaskContext::new(None, id, config, scalar, higher_order, aggregate, window, runtime);
+    execute_stream(plan, Arc::new(context)).map_err(from_engine)
 }
