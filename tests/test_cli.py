@@ -53,6 +53,13 @@ def test_an_output_file(pennon: Pennon) -> None:
     assert_identical(pq.read_table("out.parquet"), TABLE)
 
 
+def test_the_format_follows_the_name_of_the_output(pennon: Pennon) -> None:
+    pennon.run("sql", SELECT, "-o", "out.feather")
+    assert_identical(pa.ipc.open_file("out.feather").read_all(), TABLE)
+    pennon.run("sql", "SELECT 1 AS id, 'a,b' AS text", "-o", "out.TSV")
+    assert Path("out.TSV").read_text() == "id\ttext\n1\ta,b\n"
+
+
 def test_scripts_from_a_file_and_from_standard_input(pennon: Pennon) -> None:
     script = """-- a comment; with a semicolon
         CREATE VIEW v AS SELECT id FROM 't.lance';

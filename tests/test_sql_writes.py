@@ -1,11 +1,13 @@
 """CREATE TABLE, INSERT, UPDATE, DELETE and COPY."""
 
 from decimal import Decimal
+from pathlib import Path
 
 import lance
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import pyarrow.feather
 import pyarrow.json
 import pyarrow.parquet as pq
 import pytest
@@ -107,7 +109,7 @@ def test_a_dataset_from_a_query(
         assert_identical(peer.read("new.lance"), expected)
 
 
-@pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl", "arrow"])
+@pytest.mark.parametrize("suffix", ["parquet", "csv", "jsonl", "arrow", "feather"])
 def test_copy_to_a_file(pennon: Pennon, suffix: str) -> None:
     query = "SELECT id, note FROM 't.lance' ORDER BY id"
     assert pennon.change(f"COPY ({query}) TO 'out.{suffix}'") == 300
@@ -116,8 +118,35 @@ def test_copy_to_a_file(pennon: Pennon, suffix: str) -> None:
         "csv": pyarrow.csv.read_csv,
         "jsonl": pyarrow.json.read_json,
         "arrow": lambda path: pa.ipc.open_stream(path).read_all(),
+        "feather": pyarrow.feather.read_table,
     }[suffix]
     assert_identical(read(f"out.{suffix}"), TABLE.select(["id", "note"]))
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("out.tsv", ""),
+        ("out.csv", "(FORMAT csv, HEADER)"),
+        ("out.csv", "(HEADER, DELIMITER ';')"),
+        ("out.csv", r"(DELIMITER '\t', HEADER false)"),
+    ],
+)
+def test_separated_text_is_as_duckdb_writes_it(
+    pennon: Pennon, oracle: Oracle, name: str, options: str
+) -> None:
+    query = "SELECT 1 AS id, 'a,b' AS x, 'c;d' AS y, 'e\tf' AS z, NULL::INT AS n"
+    pennon.change(f"COPY ({query}) TO 'our-{name}' {options}")
+    options = options or "(DELIMITER '\t')"  # DuckDB does not go by the name.
+    oracle.change(f"COPY ({query}) TO '{name}' {options}")
+    assert Path(f"our-{name}").read_text() == Path(name).read_text()
+
+
+@pytest.mark.parametrize("option", ["DELIMITER '::'", "DELIMITER '\"'", "HEADER maybe"])
+def test_a_bad_option_for_csv(pennon: Pennon, option: str) -> None:
+    sql = f"COPY 't.lance' TO 'out.csv' ({option})"
+    pennon.refuses("sql", sql, naming=option.split()[0])
+    assert not Path("out.csv").exists()
 
 
 def test_changing_a_dataset_whose_columns_changed(

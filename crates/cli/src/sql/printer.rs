@@ -21,19 +21,23 @@ const BUFFER_BYTES: usize = 64 << 10;
 pub enum Format {
     Table,
     Csv,
+    Tsv,
     Jsonl,
     Markdown,
     Arrow,
+    Feather,
     Parquet,
 }
 
 impl Format {
     fn of_path(path: &Path) -> Result<Self> {
         let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-        let refuse = |advice| Err(Failure::Usage(format!("--output can't write .{extension}: {advice}")));
         match (extension.as_str(), FileFormat::of_path(path)) {
-            ("lance", _) => refuse("use COPY (SELECT ...) TO 'NAME.lance'"),
-            ("tsv", _) => refuse("name the file .csv, or pass --format"),
+            ("lance", _) => {
+                Err(Failure::Usage("--output can't write .lance: use COPY (SELECT ...) TO 'NAME.lance'".into()))
+            }
+            ("tsv", _) => Ok(Self::Tsv),
+            ("feather", _) => Ok(Self::Feather),
             ("md" | "markdown", _) => Ok(Self::Markdown),
             (_, Some(FileFormat::Csv)) => Ok(Self::Csv),
             (_, Some(FileFormat::JsonLines)) => Ok(Self::Jsonl),
@@ -45,7 +49,7 @@ impl Format {
 
     /// A binary file has one schema, so it holds exactly one result.
     fn is_binary(self) -> bool {
-        matches!(self, Self::Arrow | Self::Parquet)
+        matches!(self, Self::Arrow | Self::Feather | Self::Parquet)
     }
 }
 
@@ -106,15 +110,16 @@ impl Printer {
         if self.has_printed && matches!(self.format, Format::Table | Format::Markdown) {
             writeln!(out)?;
         }
-        let file_format = match self.format {
+        let mut output = match self.format {
             Format::Table => return render::table(out, &schema, batches, terminal_width),
             Format::Markdown => return render::markdown(out, &schema, batches),
-            Format::Csv => FileFormat::Csv,
-            Format::Jsonl => FileFormat::JsonLines,
-            Format::Arrow => FileFormat::Arrow,
-            Format::Parquet => FileFormat::Parquet,
-        };
-        let mut output = Output::new(file_format, out, schema)?;
+            Format::Csv => Output::new(FileFormat::Csv, out, schema),
+            Format::Tsv => Output::separated(out, schema, b'\t', true),
+            Format::Jsonl => Output::new(FileFormat::JsonLines, out, schema),
+            Format::Arrow => Output::new(FileFormat::Arrow, out, schema),
+            Format::Feather => Output::arrow_file(out, schema),
+            Format::Parquet => Output::new(FileFormat::Parquet, out, schema),
+        }?;
         for batch in batches {
             output.write(&batch?)?;
         }

@@ -11,29 +11,29 @@ use crate::error::Fallible;
 /// How much text is gathered for one write.
 const CHUNK_BYTES: usize = 64 << 10;
 
-pub(super) fn csv_header(schema: &Schema, sink: &mut impl Write) -> Fallible<()> {
+pub(super) fn csv_header(schema: &Schema, separator: u8, sink: &mut impl Write) -> Fallible<()> {
     let fields = schema.fields();
     write_lines(usize::from(!fields.is_empty()), sink, |_, out| {
         for (index, field) in fields.iter().enumerate() {
-            out.extend((index > 0).then_some(','));
+            out.extend((index > 0).then_some(char::from(separator)));
             let start = out.len();
             out.push_str(field.name());
-            quote_from(start, fields.len() == 1, out);
+            quote_from(start, separator, fields.len() == 1, out);
         }
         Ok(())
     })
 }
 
-pub(super) fn csv_rows(batch: &RecordBatch, sink: &mut impl Write) -> Fallible<()> {
+pub(super) fn csv_rows(batch: &RecordBatch, separator: u8, sink: &mut impl Write) -> Fallible<()> {
     let columns = batch.columns().iter().map(|column| Values::new(column));
     let columns = columns.collect::<Fallible<Vec<_>>>()?;
     write_lines(batch.num_rows(), sink, |row, out| {
         for (index, column) in columns.iter().enumerate() {
-            out.extend((index > 0).then_some(','));
+            out.extend((index > 0).then_some(char::from(separator)));
             if !column.is_null(row) {
                 let start = out.len();
                 column.write_plain(row, out)?;
-                quote_from(start, columns.len() == 1, out);
+                quote_from(start, separator, columns.len() == 1, out);
             }
         }
         Ok(())
@@ -46,13 +46,13 @@ pub(super) fn json_rows(schema: &Schema, batch: &RecordBatch, sink: &mut impl Wr
 }
 
 /// Quotes the field at the end of `out` if it would not be read back as it is. When it is `alone`
-/// in its row, no comma shows a reader that other separators are only text.
-fn quote_from(start: usize, alone: bool, out: &mut String) {
+/// in its row, no separator shows a reader that others are only text.
+fn quote_from(start: usize, separator: u8, alone: bool, out: &mut String) {
     let field = &out[start..];
     let is_special = |byte| match byte {
-        b',' | b'"' | b'\n' | b'\r' => true,
-        b';' | b'\t' | b'|' => alone,
-        _ => false,
+        b'"' | b'\n' | b'\r' => true,
+        b',' | b';' | b'\t' | b'|' if alone => true,
+        _ => byte == separator,
     };
     if field.is_empty() || field.trim_ascii().len() < field.len() || field.bytes().any(is_special) {
         let quoted = format!("\"{}\"", field.replace('"', "\"\""));

@@ -28,7 +28,7 @@ pub struct Output<W: Write + Send> {
 }
 
 enum Writer<W: Write + Send> {
-    Csv(W),
+    Csv(W, u8),
     JsonLines(W),
     Parquet(Box<ArrowWriter<W>>),
     ArrowStream(StreamWriter<BufWriter<W>>),
@@ -39,27 +39,29 @@ impl<W: Write + Send> Output<W> {
     /// Starts Parquet, CSV, JSON Lines or an Arrow IPC stream.
     ///
     /// Parquet and JSON can't repeat a name, so there a second `a` becomes `a_2`.
-    pub fn new(format: FileFormat, mut sink: W, schema: SchemaRef) -> Result<Self> {
-        let schema = match format {
-            FileFormat::Parquet | FileFormat::JsonLines => with_distinct_names(&schema),
-            FileFormat::Csv | FileFormat::Arrow => schema,
+    pub fn new(format: FileFormat, sink: W, schema: SchemaRef) -> Result<Self> {
+        let distinct = with_distinct_names(&schema);
+        let (writer, schema) = match format {
+            FileFormat::Csv => return Self::separated(sink, schema, b',', true),
+            FileFormat::JsonLines => (Writer::JsonLines(sink), distinct),
+            FileFormat::Arrow => {
+                (Writer::ArrowStream(writing(|| Ok(StreamWriter::try_new_buffered(sink, &schema)?))?), schema)
+            }
+            FileFormat::Parquet => {
+                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+                let writer = writing(|| Ok(ArrowWriter::try_new(sink, distinct.clone(), Some(properties))?))?;
+                (Writer::Parquet(Box::new(writer)), distinct)
+            }
         };
-        let writer = writing(|| {
-            Ok(match format {
-                FileFormat::Csv => {
-                    lines::csv_header(&schema, &mut sink)?;
-                    Writer::Csv(sink)
-                }
-                FileFormat::JsonLines => Writer::JsonLines(sink),
-                FileFormat::Arrow => Writer::ArrowStream(StreamWriter::try_new_buffered(sink, &schema)?),
-                FileFormat::Parquet => {
-                    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY);
-                    let writer = ArrowWriter::try_new(sink, schema.clone(), Some(properties.build()))?;
-                    Writer::Parquet(Box::new(writer))
-                }
-            })
-        })?;
         Ok(Self { schema, writer })
+    }
+
+    /// Starts text whose fields are set apart by an ASCII character other than a quote or the end of a line.
+    pub fn separated(mut sink: W, schema: SchemaRef, separator: u8, has_header: bool) -> Result<Self> {
+        if has_header {
+            writing(|| lines::csv_header(&schema, separator, &mut sink))?;
+        }
+        Ok(Self { schema, writer: Writer::Csv(sink, separator) })
     }
 
     /// Starts an Arrow IPC file, also known as Feather.
@@ -80,7 +82,7 @@ impl<W: Write + Send> Output<W> {
             Fallible::Ok(assemble(self.schema.clone(), columns.collect::<Fallible<_>>()?, batch.num_rows())?)
         };
         writing(|| match &mut self.writer {
-            Writer::Csv(sink) => lines::csv_rows(batch, sink),
+            Writer::Csv(sink, separator) => lines::csv_rows(batch, *separator, sink),
             Writer::JsonLines(sink) => lines::json_rows(&self.schema, batch, sink),
             Writer::ArrowStream(writer) => {
                 writer.write(&conformed()?)?;
@@ -101,7 +103,7 @@ impl<W: Write + Send> Output<W> {
     pub fn finish(self) -> Result<()> {
         writing(|| {
             match self.writer {
-                Writer::Csv(mut sink) | Writer::JsonLines(mut sink) => sink.flush()?,
+                Writer::Csv(mut sink, _) | Writer::JsonLines(mut sink) => sink.flush()?,
                 Writer::ArrowStream(writer) => writer.into_inner()?.flush()?,
                 Writer::ArrowFile(writer) => writer.into_inner()?.flush()?,
                 Writer::Parquet(mut writer) => {

@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 use std::fs::{File, Permissions};
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use arrow::datatypes::SchemaRef;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::{CopyToSource, CopyToStatement, Statement as Syntax};
 use datafusion::sql::sqlparser::ast;
@@ -23,29 +24,57 @@ pub(super) fn query(statement: &CopyToStatement) -> Result<Syntax> {
     }
 }
 
+fn separator(format: &str, options: &HashMap<String, String>) -> Result<u8> {
+    match options.get("delimiter").map(String::as_bytes) {
+        None => Ok(if format == "tsv" { b'\t' } else { b',' }),
+        Some(b"\\t") => Ok(b'\t'),
+        Some(&[byte]) if !b"\"\r\n".contains(&byte) => Ok(byte),
+        Some(_) => Err(Error::invalid("DELIMITER must be one ASCII character, and no quote or line end")),
+    }
+}
+
+fn has_header(options: &HashMap<String, String>) -> Result<bool> {
+    match options.get("header").map(|value| value.to_lowercase()).as_deref() {
+        None | Some("true" | "1") => Ok(true),
+        Some("false" | "0") => Ok(false),
+        Some(other) => Err(Error::invalid(format!("HEADER is true or false, not {other}"))),
+    }
+}
+
 impl Run {
     pub(super) fn copy(&self, statement: &CopyToStatement, plan: LogicalPlan) -> Result<u64> {
         let text = |value: &ast::Value| value.clone().into_string().unwrap_or_else(|| value.to_string());
         let options = statement.options.iter().map(|(name, value)| (name.to_lowercase(), text(value)));
         let mut options: HashMap<_, _> = options.collect();
         let target = &statement.target;
-        let format = match options.remove("format").or(statement.stored_as.clone()).map(|name| name.to_lowercase()) {
-            Some(name) if name == "lance" => None,
-            Some(name) => Some(name.parse().map_err(Error::invalid)?),
-            None if target.trim_end_matches('/').ends_with(".lance") => None,
-            None => Some(FileFormat::of_path(Path::new(target)).ok_or_else(|| {
-                Error::invalid(format!(
-                    "the name {target} shows no format; add (FORMAT lance), or parquet, csv, jsonl or arrow"
-                ))
-            })?),
+        let extension = || Some(Path::new(target).extension()?.to_str()?.to_owned());
+        let given = options.remove("format").or(statement.stored_as.clone());
+        let name = given.clone().or_else(extension).unwrap_or_default().to_lowercase();
+        let format = match name.parse() {
+            _ if name == "lance" => None,
+            Ok(format) => Some(format),
+            Err(error) if given.is_some() => return Err(from_files(error)),
+            Err(_) => {
+                let advice = "add (FORMAT lance), or parquet, csv, tsv, jsonl, arrow or feather";
+                return Err(Error::invalid(format!("the name {target} shows no format; {advice}")));
+            }
         };
-        let known: &[_] = if format.is_none() { &["mode", "key"] } else { &[] };
+        let known: &[_] = match format {
+            None => &["mode", "key"],
+            Some(FileFormat::Csv) => &["delimiter", "header"],
+            Some(_) => &[],
+        };
         let unknown = options.keys().map(String::as_str).find(|name| !known.contains(name));
         if let Some(name) = unknown.or((!statement.partitioned_by.is_empty()).then_some("PARTITIONED BY")) {
             return Err(Error::unsupported(format!("not supported: the option {name} of COPY to {target}")));
         }
         match format {
-            Some(format) => self.copy_to_file(target, format, plan),
+            Some(FileFormat::Csv) => {
+                let (separator, has_header) = (separator(&name, &options)?, has_header(&options)?);
+                self.copy_to_file(target, plan, |sink, schema| Output::separated(sink, schema, separator, has_header))
+            }
+            Some(_) if name == "feather" => self.copy_to_file(target, plan, Output::arrow_file),
+            Some(format) => self.copy_to_file(target, plan, |sink, schema| Output::new(format, sink, schema)),
             None => self.copy_to_dataset(target, &options, plan),
         }
     }
@@ -82,7 +111,12 @@ impl Run {
     }
 
     /// The file appears whole, or not at all.
-    fn copy_to_file(&self, target: &str, format: FileFormat, plan: LogicalPlan) -> Result<u64> {
+    fn copy_to_file(
+        &self,
+        target: &str,
+        plan: LogicalPlan,
+        start: impl FnOnce(BufWriter<File>, SchemaRef) -> pennon_files::Result<Output<BufWriter<File>>>,
+    ) -> Result<u64> {
         if pennon_format::is_url(target) {
             return Err(Error::unsupported(format!("{target}: only Lance datasets can be written to an object store")));
         }
@@ -94,16 +128,15 @@ impl Run {
         let permissions = path.metadata().map_or(Permissions::from_mode(0o666), |old| old.permissions());
         let file =
             tempfile::Builder::new().prefix(".pennon-").permissions(permissions).tempfile_in(folder).map_err(failed)?;
-        let (rows, mut count, mut sink) = (self.rows(self.state.clone(), plan)?, 0, BufWriter::new(file.as_file()));
-        let mut output = Output::new(format, &mut sink, rows.schema()).map_err(from_files)?;
+        let (rows, mut count) = (self.rows(self.state.clone(), plan)?, 0);
+        let sink = BufWriter::new(file.as_file().try_clone().map_err(failed)?);
+        let mut output = start(sink, rows.schema()).map_err(from_files)?;
         for batch in rows {
             let batch = batch?;
             count += batch.num_rows() as u64;
             output.write(&batch).map_err(from_files)?;
         }
         output.finish().map_err(from_files)?;
-        sink.flush().map_err(failed)?;
-        drop(sink);
         let sync = |file: &File| if self.session.syncs() { file.sync_all() } else { Ok(()) };
         sync(file.as_file())
             .and_then(|()| Ok(file.persist(&path)?))

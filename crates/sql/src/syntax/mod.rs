@@ -74,7 +74,14 @@ fn name_copy_options(tokens: &mut Vec<TokenWithSpan>) {
         [(_, to), (_, Token::SingleQuotedString(_)), (at, Token::LParen)] if is(to, Keyword::TO) => Some(*at),
         _ => None,
     });
-    options.into_iter().for_each(|at| tokens.insert(at, TokenWithSpan::wrap(Token::make_keyword("OPTIONS"))));
+    let Some(options) = options else { return };
+    // They also let HEADER stand alone, for HEADER true.
+    let bare_header = words.windows(2).find_map(|two| match two {
+        [(_, name), (at, Token::Comma | Token::RParen)] if *at > options && is(name, Keyword::HEADER) => Some(*at),
+        _ => None,
+    });
+    bare_header.into_iter().for_each(|at| tokens.insert(at, TokenWithSpan::wrap(Token::make_keyword("TRUE"))));
+    tokens.insert(options, TokenWithSpan::wrap(Token::make_keyword("OPTIONS")));
 }
 
 fn name_nesting_limit(error: DataFusionError) -> DataFusionError {
