@@ -20,6 +20,6 @@ pub use context::OwnTables;
 pub use functions::{CANONICAL, extremes};
 pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
 pub use message::message;
-pub use rules::{checked, checked_plan};
+pub use rules::{checked, checked_plan, physical_rules};
 pub use session::{plan, session_state};
 pub use syntax::{Parameters, is_complete, parse, parse_with, split};

@@ -28,6 +28,7 @@ pub(crate) const CUBE_COLUMNS: Limit = Limit { max: 12, what: "columns in a CUBE
 pub(crate) const JOINS: Limit = Limit { max: 64, what: "tables in one FROM clause" };
 pub(crate) const PLAN_DEPTH: Limit = Limit { max: 128, what: "joins, subqueries and CTEs stacked on one another" };
 pub(crate) const PLAN_SIZE: Limit = Limit { max: 5_000, what: "tables and SELECTs, counting a CTE at each use" };
+pub(crate) const UNNESTED: Limit = Limit { max: 20_000, what: "steps added by turning subqueries into joins" };
 pub(crate) const GROWTH: Limit =
     Limit { max: 100_000, what: "terms added by writing out aliases and CTEs at each use" };
 

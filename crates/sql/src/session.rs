@@ -18,7 +18,7 @@ use crate::{bind, functions, growth, message, planners, rules};
 
 /// DataFusion's default features with the dialect's options, rules and functions.
 ///
-/// The caller adds its catalog, table functions and physical optimizer rules. A query planner of its own must call
+/// The caller adds its catalog, table functions and physical rules of its own. A query planner of its own must call
 /// [`checked_plan`](crate::checked_plan), which is what makes integer overflow an error.
 pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
     let options = config.options_mut();
@@ -39,6 +39,7 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
         .with_default_features()
         .with_analyzer_rules(rules::analyzer())
         .with_optimizer_rules(rules::optimizer())
+        .with_physical_optimizer_rules(rules::physical_rules())
         .with_query_planner(Arc::new(rules::CheckedPlanner));
     builder.scalar_functions().get_or_insert_default().extend(functions::scalars());
     builder.aggregate_functions().get_or_insert_default().extend(functions::aggregates());

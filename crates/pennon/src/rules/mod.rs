@@ -21,7 +21,6 @@ use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
@@ -49,7 +48,7 @@ pub(crate) fn install(state: SessionStateBuilder) -> SessionStateBuilder {
 
 /// A plan for a cluster has no `routing`, since each worker does that for its own task.
 pub(crate) fn physical(routing: Option<RouteDynamicFilters>) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
-    let mut rules = PhysicalOptimizer::new().rules;
+    let mut rules = pennon_sql::physical_rules();
     // It follows columns by name, and so can move a filter to the wrong side of a join. The logical pass has done its work.
     rules.retain(|rule| rule.name() != "FilterPushdown");
     if let Some(stock) = rules.iter().position(|rule| rule.name() == "FilterPushdown(Post)") {

@@ -2,8 +2,8 @@
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
-    Cte, Distinct, Expr, OrderBy, OrderByExpr, OrderByKind, Query, SelectItem, SetExpr, SetOperator, SetQuantifier,
-    TableAlias, TableFactor, Value,
+    Cte, Distinct, Expr, Fetch, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, SelectItem, SetExpr,
+    SetOperator, SetQuantifier, TableAlias, TableFactor, Value,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -18,8 +18,22 @@ pub(crate) fn bare_values(query: &Query) -> bool {
     matches!(**body, SetExpr::Values(_))
 }
 
+/// DataFusion knows only LIMIT, and not the standard's `FETCH FIRST n ROWS ONLY`.
+fn fetch_as_limit(query: &mut Query) -> Result<()> {
+    let Some(Fetch { with_ties, percent, quantity }) = query.fetch.take() else { return Ok(()) };
+    let none = LimitClause::LimitOffset { limit: None, offset: None, limit_by: Vec::new() };
+    match query.limit_clause.get_or_insert(none) {
+        LimitClause::LimitOffset { limit: limit @ None, .. } if !with_ties && !percent => {
+            *limit = quantity.or(Some(Expr::value(Value::Number("1".to_owned(), false))));
+            Ok(())
+        }
+        _ => not_impl_err!("FETCH with TIES, PERCENT or LIMIT"),
+    }
+}
+
 impl Binder<'_> {
     pub(super) fn query(&mut self, query: &mut Query) -> Result<Relation> {
+        fetch_as_limit(query)?;
         let visible_ctes = self.ctes.len();
         if let Some(with) = &mut query.with {
             for cte in &mut with.cte_tables {

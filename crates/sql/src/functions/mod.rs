@@ -6,6 +6,7 @@ mod extreme;
 mod floats;
 mod fold;
 mod intervals;
+mod one_row;
 mod sum;
 mod total;
 mod zoned;
@@ -20,9 +21,14 @@ pub(crate) use extreme::float_extreme;
 pub use floats::CANONICAL;
 pub(crate) use floats::{canonical, round_half_even};
 pub(crate) use intervals::interval_length;
+pub(crate) use one_row::at_most_one_row;
 
 pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    floats::all().into_iter().chain(arithmetic::all()).chain(zoned::all()).chain([Arc::clone(&intervals::FUNCTION)])
+    floats::all()
+        .into_iter()
+        .chain(arithmetic::all())
+        .chain(zoned::all())
+        .chain([&*intervals::FUNCTION, &*one_row::FUNCTION].map(Arc::clone))
 }
 
 pub(crate) fn aggregates() -> [Arc<AggregateUDF>; 2] {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
-use datafusion::common::{DFSchema, Result, ScalarValue, plan_err};
+use datafusion::common::{DFSchema, ExprSchema, Result, ScalarValue, plan_err};
 use datafusion::functions::math::expr_fn::round;
 use datafusion::functions_nested::expr_fn::array_length;
 use datafusion::logical_expr::binary::comparison_coercion;
@@ -17,7 +17,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::{
     Operands, columns, compared_operands, decimal_literal_as_float, input_schema, map_named, replace_columns,
-    replace_compared, subquery_comparison, update,
+    replace_compared, rewrite_parts, subquery_comparison, update,
 };
 use crate::functions::round_half_even;
 
@@ -30,22 +30,40 @@ impl AnalyzerRule for Coercion {
     }
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(plan.transform_up_with_subqueries(|node| coerce_node(node, options).map(Transformed::yes))?.data)
+        coerce_plan(plan, options)
     }
 }
 
-fn coerce_node(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+/// A node's inputs come before its subqueries, which must know the types that their outer columns end up with.
+fn coerce_plan(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+    let plan = plan.map_children(|input| coerce_plan(input, options).map(Transformed::yes))?.data;
     let schema = input_schema(&plan)?;
-    let mut stock = TypeCoercionRewriter::new(&schema);
+    let retype = |part: Expr, _: &DFSchema| match part {
+        Expr::OuterReferenceColumn(field, column) => {
+            let field = schema.field_from_column(&column).map_or(field, Arc::clone);
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
+        }
+        other => Ok(Transformed::no(other)),
+    };
+    let plan = plan.map_subqueries(|subquery| {
+        let is_outer = |part: &Expr| matches!(part, Expr::OuterReferenceColumn(..));
+        let retyped = subquery.transform_up(|node| rewrite_parts(node, is_outer, retype))?;
+        coerce_plan(retyped.data, options).map(Transformed::yes)
+    })?;
+    coerce_node(plan.data, &schema, options)
+}
+
+fn coerce_node(plan: LogicalPlan, schema: &DFSchema, options: &ConfigOptions) -> Result<LogicalPlan> {
+    let mut stock = TypeCoercionRewriter::new(schema);
     let mut coerce = |mut expr: Expr| {
-        prepare(&mut expr, &schema, options)?;
-        Ok(Transformed::yes(finish(stock.f_up(expr)?.data, &schema)?))
+        prepare(&mut expr, schema, options)?;
+        Ok(Transformed::yes(finish(stock.f_up(expr)?.data, schema)?))
     };
     let mut plan = map_named(plan, |expr| expr.transform_up(&mut coerce))?.data;
     match &mut plan {
         LogicalPlan::TableScan(_) => return widen_decimal_columns(plan),
         LogicalPlan::Filter(filter) => {
-            filter.predicate = std::mem::take(&mut filter.predicate).cast_to(&DataType::Boolean, &schema)?;
+            filter.predicate = std::mem::take(&mut filter.predicate).cast_to(&DataType::Boolean, schema)?;
         }
         LogicalPlan::Join(join) => {
             for (left, right) in &mut join.on {
@@ -54,7 +72,7 @@ fn coerce_node(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan
         }
         LogicalPlan::Sort(sort) => {
             for key in &mut sort.expr {
-                Operands::new([&mut key.expr], &schema)?.by_length();
+                Operands::new([&mut key.expr], schema)?.by_length();
             }
         }
         LogicalPlan::Union(union) => unify_inputs(union, options)?,

@@ -5,16 +5,18 @@ mod coercion;
 mod comparisons;
 mod correlation;
 mod floats;
-mod not_in;
-mod null_keys;
+mod guards;
 mod operands;
 mod overflow;
+mod physical;
+mod quantified;
 mod sort_keys;
 mod ticks;
+mod unnest;
 
 use std::sync::Arc;
 
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
@@ -25,14 +27,16 @@ use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
 pub(crate) use operands::{Operands, decimal_literal_as_float};
 pub(crate) use overflow::CheckedPlanner;
 pub use overflow::{checked, checked_plan};
+pub use physical::physical_rules;
 
 pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     vec![
         Arc::new(ResolveGroupingFunction::new()),
+        Arc::new(quantified::Quantified),
+        Arc::new(unnest::Unnest),
         Arc::new(coercion::Coercion),
         Arc::new(floats::CanonicalFloats),
         Arc::new(correlation::CorrelatedKeys),
-        Arc::new(not_in::ThreeValuedIn),
     ]
 }
 
@@ -42,7 +46,7 @@ pub(crate) fn optimizer() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
         vec![Arc::new(overflow::CheckConstants), Arc::new(comparisons::ExactComparisons)];
     // Without its constant keys, an aggregate of no rows would give one.
     let stock = Optimizer::new().rules.into_iter().filter(|rule| rule.name() != "eliminate_group_by_constant");
-    rules.extend(stock.map(null_keys::guarded));
+    rules.extend(stock.map(guards::guarded));
     rules
 }
 
@@ -85,7 +89,7 @@ fn rewrite_parts(
     is_candidate: impl Fn(&Expr) -> bool,
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
-    use datafusion::common::tree_node::TreeNodeRecursion::{Continue, Stop};
+    use TreeNodeRecursion::{Continue, Stop};
     let search =
         plan.apply_expressions(|expr| expr.apply(|part| Ok(if is_candidate(part) { Stop } else { Continue })))?;
     if search != Stop {
@@ -95,6 +99,16 @@ fn rewrite_parts(
     map_named(plan, |expr| {
         expr.transform_up(|part| if is_candidate(&part) { rewrite(part, &schema) } else { Ok(Transformed::no(part)) })
     })
+}
+
+/// The number of a plan's nodes, those of its subqueries included.
+fn size(plan: &LogicalPlan) -> Result<usize> {
+    let mut nodes = 0;
+    plan.apply_with_subqueries(|_| {
+        nodes += 1;
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(nodes)
 }
 
 fn columns(plan: &LogicalPlan) -> Vec<Expr> {
@@ -131,13 +145,19 @@ fn update(expr: &mut Expr, change: impl FnOnce(Expr) -> Expr) {
     *expr = change(std::mem::take(expr));
 }
 
+fn is_subquery(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_))
+}
+
 /// Whether an expression has the same value in every row.
 fn is_constant(expr: &Expr) -> bool {
     let varies = |part: &Expr| {
         use Expr::*;
         let is_input = matches!(part, Column(_) | OuterReferenceColumn(..) | Placeholder(_) | LambdaVariable(_));
-        let is_query = matches!(part, ScalarSubquery(_) | Exists(_) | InSubquery(_) | SetComparison(_));
-        Ok(is_input || is_query || matches!(part, AggregateFunction(_) | WindowFunction(_)) || part.is_volatile_node())
+        Ok(is_input
+            || is_subquery(part)
+            || matches!(part, AggregateFunction(_) | WindowFunction(_))
+            || part.is_volatile_node())
     };
     matches!(expr.exists(varies), Ok(false))
 }
@@ -167,11 +187,10 @@ fn is_comparison(op: datafusion::logical_expr::Operator) -> bool {
     matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
 }
 
-/// The value and the subquery of `value IN (subquery)` or `value op ANY (subquery)`.
+/// The value and the subquery of `value IN (subquery)`.
 fn subquery_comparison(expr: &mut Expr) -> Option<(&mut Expr, &mut Arc<LogicalPlan>)> {
     match expr {
         Expr::InSubquery(test) => Some((&mut test.expr, &mut test.subquery.subquery)),
-        Expr::SetComparison(test) => Some((&mut test.expr, &mut test.subquery.subquery)),
         _ => None,
     }
 }

@@ -89,18 +89,29 @@ pub(super) fn first_keyword(tokens: &[TokenWithSpan]) -> Keyword {
     first.map_or(Keyword::NoKeyword, |first| keyword(&first.token))
 }
 
-/// Starts a statement such as `FROM t WHERE x` with `SELECT *`. The parser takes no clause after a bare FROM.
+/// Starts a query such as `FROM t WHERE x` with `SELECT *`. The parser takes no clause after a bare FROM.
 pub(super) fn supply_select(tokens: &mut Vec<TokenWithSpan>) {
-    if first_keyword(tokens) != Keyword::FROM {
-        return;
+    // For each open parenthesis, the place of the FROM that it starts with, until a SELECT follows.
+    let (mut open, mut places, mut before) = (vec![None], Vec::new(), [&Token::EOF, &Token::LParen]);
+    for (place, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
+        let starts_query = *before[1] == Token::LParen && keyword(before[0]) != Keyword::TRIM;
+        match (token, keyword(token), open.last_mut()) {
+            (Token::Whitespace(_), ..) => continue,
+            (Token::LParen, ..) => open.push(None),
+            (Token::RParen, ..) => places.extend(open.pop().flatten()),
+            (_, Keyword::FROM, Some(start)) if starts_query => *start = Some(place),
+            (_, Keyword::SELECT, Some(start)) => *start = None,
+            _ => {}
+        }
+        before = [before[1], token];
     }
-    let mut depth = 0;
-    let mut outermost = tokens.iter().filter(|token| {
-        depth += i32::from(token.token == Token::LParen) - i32::from(token.token == Token::RParen);
-        depth == 0
-    });
-    if !outermost.any(|token| keyword(&token.token) == Keyword::SELECT) {
-        tokens.splice(..0, [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
+    places.extend(open.into_iter().flatten());
+    places.sort_unstable();
+    for (place, token) in std::mem::take(tokens).into_iter().enumerate() {
+        if places.binary_search(&place).is_ok() {
+            tokens.extend([Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
+        }
+        tokens.push(token);
     }
 }
 

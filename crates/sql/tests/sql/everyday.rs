@@ -88,7 +88,7 @@ fn what_would_mean_something_else_is_refused() {
         SELECT k SIMILAR TO 'x%' FROM z => error: not supported: SIMILAR TO
         SELECT to_char(DATE '2024-01-31', 'YYYY-MM') => error: strftime
         SELECT k COLLATE nocase FROM z => error: not supported: Collate expressions
-        SELECT EXISTS (SELECT 1 FROM a WHERE a.k = z.k) FROM z => error: write it as a join",
+        SELECT 1 FROM z LEFT JOIN a ON EXISTS (SELECT 1 FROM a b WHERE b.k = z.k OR b.k = a.k) => error: both its sides",
     );
 }
 

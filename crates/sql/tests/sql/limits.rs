@@ -47,6 +47,7 @@ fn long_chains_work() {
         (format!("SELECT a FROM {}", nest(64, "(SELECT a FROM ", "t", ")")), "1"),
         (format!("SELECT count(*) FROM t {}", list(20, " ", |i| format!("JOIN t t{i} ON t.a = t{i}.a"))), "1"),
         (ctes(50, "SELECT a + 1 AS a FROM @"), "51"),
+        (ctes(20, "SELECT (SELECT count(*) FROM t WHERE t.a <= u.a) AS a FROM @ u LIMIT 5"), "1"),
     ] {
         assert_eq!(db.rows(&sql), answer);
     }
@@ -77,6 +78,7 @@ fn past_a_limit_is_refused() {
         (format!("SELECT {}", nest(30, "(SELECT ", "1", ")")), "8 levels of subqueries"),
         (format!("SELECT * FROM {}", nest(30, "((SELECT * FROM ", "!", "))")), "doubled parentheses"),
         (format!("SELECT {} FROM t", nest(40, "coalesce(", "a", ", 1)")), "100000 terms"),
+        (ctes(20, "SELECT a FROM @ u WHERE EXISTS (FROM (FROM t WHERE t.a <= u.a) d)"), "subqueries into joins"),
         (ctes(1_000, "SELECT a FROM @"), "128 joins"),
         (ctes(40, "SELECT a FROM @ UNION ALL SELECT a FROM @"), "tables and SELECTs"),
         (ctes(60, "SELECT a + a AS a FROM @"), "100000 terms"),

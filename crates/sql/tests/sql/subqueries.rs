@@ -41,6 +41,65 @@ fn correlation_on_an_expression() {
 }
 
 #[test]
+fn correlated_subqueries_of_any_shape() {
+    database().check(
+        "SELECT (SELECT x FROM i WHERE i.g = o.g AND x > 0) FROM o ORDER BY g => 5 | 5 | 5 | 5 | NULL
+        SELECT (SELECT x FROM i WHERE i.g = o.g) FROM o => error: more than one row
+        SELECT (SELECT x FROM i WHERE i.g = o.g) FROM o WHERE g > 1 ORDER BY g => 5 | 5 | NULL
+        SELECT (SELECT g, x FROM i WHERE i.g = o.g) FROM o => error: one column
+        SELECT (SELECT count(*) FROM i WHERE i.g < o.g) FROM o ORDER BY g => 0 | 0 | 2 | 2 | 3
+        SELECT (SELECT g FROM i WHERE i.g <= o.g ORDER BY x, g DESC LIMIT 1) FROM o ORDER BY g => 1 | 1 | 2 | 2 | 2
+        SELECT count(*) FROM o WHERE EXISTS (SELECT count(*) FROM i WHERE i.g = o.g) => 5
+        SELECT count(*) FROM o WHERE EXISTS (SELECT 1 FROM i WHERE i.g = o.g LIMIT 1 OFFSET 1) => 2
+        SELECT g FROM o WHERE 0 IN (SELECT count(*) FROM i WHERE i.g = o.g) => 3
+        SELECT count(*) FROM o WHERE 1 IN (SELECT row_number() OVER (ORDER BY g) FROM i WHERE i.g = o.g) => 4
+        SELECT count(*) FROM o WHERE EXISTS (SELECT 1 FROM (SELECT x FROM i WHERE i.g = o.g) d WHERE d.x > 1) => 4
+        SELECT count(*) FROM o WHERE EXISTS (FROM i, o p WHERE p.g = o.g AND i.g + 1 = p.g) => 3
+        SELECT count(*) FROM o WHERE EXISTS (FROM i WHERE EXISTS (FROM o p WHERE p.x = i.x AND p.g < o.g)) => 3
+        SELECT count(*) FROM o JOIN i ON o.x < (SELECT max(x) FROM i j WHERE j.g >= i.g + o.g - 1) => 5
+        SELECT count(*), count(i.g) FROM o LEFT JOIN i ON o.g = i.g AND i.g = (SELECT max(g) FROM i j WHERE j.x = i.x) => 5 2
+        SELECT count(*) FROM o, LATERAL (FROM i WHERE i.g IN (SELECT p.g FROM o p WHERE p.g < o.g)) l => 7
+        SELECT g FROM o ORDER BY (SELECT count(*) FROM i WHERE i.g >= o.g), g LIMIT 2 => 3 | 2
+        SELECT o.g, l.g FROM o, LATERAL (FROM i WHERE i.g < o.g ORDER BY g DESC LIMIT 1) l ORDER BY 1 => 2 1 | 2 1 | 3 2
+        SELECT n, v FROM (VALUES (1, [5, 5]), (2, [7])) t (n, l), unnest(t.l) u (v) ORDER BY n => 1 5 | 1 5 | 2 7
+        SELECT count(*) FROM (SELECT g / 2.0 AS h FROM o) d WHERE EXISTS (FROM i WHERE i.g = d.h) => 2",
+    );
+}
+
+#[test]
+fn outer_rows_that_vary_are_computed_once() {
+    let rows = "SELECT random() AS r FROM range(50)";
+    let sql = format!("SELECT sum((SELECT count(*) FROM i WHERE i.g + 1 > r)) FROM ({rows})");
+    assert_eq!(database().rows(&sql), "150");
+}
+
+#[test]
+fn subqueries_as_values() {
+    database().check(
+        "SELECT EXISTS (FROM i WHERE i.g = o.g), x IN (SELECT x FROM i) FROM o ORDER BY g, x => true NULL | true true | true NULL | true NULL | false NULL
+        SELECT x + (SELECT min(g) FROM i) FROM (FROM o UNION FROM i) ORDER BY g DESC, x => NULL | 5 | 6 | NULL | 5 | 6 | NULL
+        SELECT count(*) FILTER (WHERE g IN (SELECT g FROM i)), NOT EXISTS (FROM i) FROM o => 4 false
+        SELECT count(*) FROM o WHERE g::DOUBLE > ALL (SELECT g FROM i) => 1
+        SELECT count(*) FROM o WHERE x > ALL (SELECT x FROM o WHERE g > 9) => 5
+        SELECT x < ANY (SELECT x FROM i), x >= ALL (SELECT x FROM i) FROM o WHERE g = 1 ORDER BY x => true false | NULL NULL
+        SELECT (SELECT value FROM range(3) WHERE value > 9), (SELECT 1 FROM i WHERE g = 9) IS NULL => NULL true
+        SELECT (SELECT value FROM range(3)) => error: more than one row
+        SELECT g FROM o ORDER BY g DESC OFFSET 1 ROW FETCH NEXT 2 ROWS ONLY => 2 | 2
+        SELECT g FROM o ORDER BY g FETCH FIRST 1 ROW WITH TIES => error: not supported",
+    );
+}
+
+#[test]
+fn a_condition_without_columns_stays_above_its_aggregate() {
+    database().check(
+        "SELECT count(*) FROM o HAVING (SELECT max(g) FROM i) > 9 =>
+        SELECT count(*) FROM o HAVING count(*) NOT IN (1, NULL) =>
+        SELECT g, count(*) FROM o GROUP BY ROLLUP (g) HAVING (SELECT max(g) FROM i) > 9 =>
+        SELECT min(n) FROM (SELECT count(*) AS n FROM range(999) GROUP BY value / 9 HAVING random() < 0.5) => 9",
+    );
+}
+
+#[test]
 fn joins() {
     database().check(
         "SELECT count(*) FROM (SELECT x FROM i WHERE g = 1) a JOIN (SELECT x FROM i WHERE g = 1) b ON a.x IS NOT DISTINCT FROM b.x => 2
