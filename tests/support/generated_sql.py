@@ -134,12 +134,20 @@ class Queries:
             return self.one(f"{a} AND {b}", f"({a} OR {b})", f"NOT ({a} AND {b})")
         return self.subquery_test(scope) if self.chance(0.4) else self.test(scope)
 
+    def window(self, scope: Scope) -> str:
+        """Its frames never part rows that tie."""
+        total = f"{self.one(*TOTALS)}({self.key(scope)})"
+        call = self.one("rank()", "dense_rank()", total, total)
+        partition = self.one("", f"PARTITION BY {self.key(scope)}")
+        order = f"ORDER BY {self.key(scope)} {self.one(*ORDERS)}"
+        frame = self.one("", "", "RANGE BETWEEN 1 PRECEDING AND 2 FOLLOWING")
+        return f"{call} OVER ({partition} {order} {frame})"
+
     def derived(self) -> str:
         """A query with the columns of a table."""
         table, alias = self.one(*SIZES), next(self.aliases)
         rows, key = f"FROM {table} {alias}", self.key([alias])
         page = f"LIMIT {self.rng.randrange(9)} OFFSET {self.rng.randrange(3)}"
-        window = self.one("rank()", "dense_rank()", "count(i)", "max(j)")
         combine = self.one(*SET_OPERATIONS)
         totals = "count(j) j, max(f) f, min(s) s, bool_or(p) p, sum(m) m"
         return self.one(
@@ -147,8 +155,9 @@ class Queries:
             f"SELECT * {rows} ORDER BY {key} {self.one(*ORDERS)}, id {page}",
             f"SELECT * FROM b {combine} SELECT * {rows} WHERE {self.test([alias])}",
             f"SELECT min(id) id, i, {totals} {rows} GROUP BY {self.one('i', 'ROLLUP (i)')}",
-            f"SELECT id, i, {window} OVER (PARTITION BY p ORDER BY {key}) j, f, s, p, m {rows}",
-            f"SELECT id, 2 i, coalesce(j, 0) j, f, s, p IS NULL p, m {rows}",
+            f"SELECT id, i, {self.window([alias])} j, f, s, p, m {rows}",
+            f"SELECT id, 2 i, coalesce(j, 0) j, 1e0 f, s, p IS NULL p, m {rows}",
+            f"SELECT * FROM (SELECT * {rows} ORDER BY id LIMIT 20) WHERE j = 2",
         )
 
     def source(self, alias: str) -> str:
@@ -186,7 +195,8 @@ class Queries:
         """Its text, and whether the order of its rows is part of the answer."""
         scope, rows = self.rows()
         key, text = self.key(scope), f"{self.one(*scope)}.s"
-        item = self.one(self.number(scope), self.scalar(scope), self.condition(scope))
+        kinds = self.number, self.scalar, self.condition, self.window
+        item = self.rng.choice(kinds)(scope)
         totals = ", ".join(self.aggregate(scope) for _ in range(self.rng.randint(1, 2)))
         items, groups = f"SELECT {item} x, {text} y", f"SELECT {key}, {totals}"
         if self.chance(0.4):

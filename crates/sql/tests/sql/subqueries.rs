@@ -112,6 +112,8 @@ fn joins() {
         SELECT g, count(*) FROM i RIGHT JOIN o USING (g) GROUP BY g ORDER BY g => 1 4 | 2 2 | 3 1
         SELECT * FROM i FULL JOIN o USING (g) WHERE g = 3 => 3 NULL NULL
         SELECT * FROM o LEFT JOIN i USING (g) WHERE g = 3 => 3 NULL NULL
+        SELECT o.g FROM o LEFT JOIN (SELECT g, 1 AS one FROM i WHERE g > 1) i USING (g) ORDER BY one, 1 => 2 | 2 | 1 | 1 | 3
+        SELECT one, count(*) FROM o LEFT JOIN (SELECT g, 1 AS one FROM i) i ON o.g = i.g + 1 GROUP BY 1 ORDER BY 1 => 1 5 | NULL 2
         SELECT x FROM o EXCEPT ALL SELECT x FROM i => error: not supported: EXCEPT ALL
         SELECT x FROM o TABLESAMPLE (1 ROWS) => error: not supported: TABLESAMPLE",
     );

@@ -1,5 +1,7 @@
 //! DataFusion's physical optimizer, with guards around the rules that would change an answer.
 
+mod padding;
+
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
@@ -10,8 +12,9 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
 use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
-use datafusion::physical_plan::projection::remove_unnecessary_projections;
+use datafusion::physical_plan::projection::{ProjectionExec, remove_unnecessary_projections};
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 
 type Node = Arc<dyn ExecutionPlan>;
@@ -24,6 +27,9 @@ pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     }
     for rule in rules.iter_mut().filter(|rule| rule.name() == "ProjectionPushdown") {
         *rule = Arc::new(PushProjections);
+    }
+    if let Some(first) = rules.iter().position(|rule| rule.name() == "EnforceDistribution") {
+        rules.insert(first, Arc::new(padding::ForgetPaddedConstants));
     }
     rules
 }
@@ -51,7 +57,7 @@ impl PhysicalOptimizerRule for RequireResultOrder {
     }
 }
 
-/// The stock rule numbers a join's columns as if both its sides came out of it, and so can pick the wrong ones.
+/// Pushes projections down, but not through a node where the stock rule could pick the wrong columns.
 #[derive(Debug)]
 struct PushProjections;
 
@@ -65,24 +71,29 @@ impl PhysicalOptimizerRule for PushProjections {
     }
 
     fn optimize(&self, plan: Node, options: &ConfigOptions) -> Result<Node> {
-        // The columns of a left semi or anti join are all taken for the left side's, which they are.
-        let is_misread = |kind: &JoinType| {
-            matches!(kind, JoinType::RightSemi | JoinType::RightAnti | JoinType::LeftMark | JoinType::RightMark)
-        };
-        // Nothing is pushed through a join that has a projection of its own.
-        let sealed = plan.transform_up(|node| {
-            let all = Some((0..node.schema().fields().len()).collect());
-            let sealed: Node = match (node.downcast_ref::<HashJoinExec>(), node.downcast_ref::<NestedLoopJoinExec>()) {
-                (Some(join), _) if is_misread(join.join_type()) => Arc::new(join.with_projection(all)?),
-                (_, Some(join)) if is_misread(join.join_type()) => Arc::new(join.with_projection(all)?),
-                _ => return Ok(Transformed::no(node)),
-            };
-            Ok(Transformed::yes(sealed))
-        })?;
-        match sealed.transformed {
-            // This is the stock rule without its first step, which would renumber those projections wrongly.
-            true => sealed.data.transform_down(remove_unnecessary_projections).data(),
-            false => ProjectionPushdown::new().optimize(sealed.data, options),
+        if !plan.exists(|node| Ok(is_misread(node)))? {
+            return ProjectionPushdown::new().optimize(plan, options);
         }
+        // This is the stock rule's last step. The one before it makes the same mistake.
+        let push = |node: Node| {
+            let mut below = &node;
+            while let Some(projection) = below.downcast_ref::<ProjectionExec>() {
+                below = projection.input();
+            }
+            if is_misread(below) { Ok(Transformed::no(node)) } else { remove_unnecessary_projections(node) }
+        };
+        plan.transform_down(push).data()
     }
+}
+
+/// Whether a node's columns are not where the stock rule looks for them: at their places in its inputs, end to end.
+fn is_misread(node: &Node) -> bool {
+    use JoinType::{LeftMark, RightAnti, RightMark, RightSemi};
+    matches!(join_type(node), Some(RightSemi | RightAnti | LeftMark | RightMark))
+        || node.downcast_ref::<FilterExec>().is_some_and(|filter| filter.projection().is_some())
+}
+
+fn join_type(node: &Node) -> Option<&JoinType> {
+    let hash = node.downcast_ref().map(HashJoinExec::join_type);
+    hash.or_else(|| node.downcast_ref().map(NestedLoopJoinExec::join_type))
 }
