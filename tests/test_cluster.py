@@ -83,6 +83,8 @@ def test_operators(pennon: Pennon, cluster: str, folder: Path) -> None:
         "UNION ALL SELECT 1)",
         "SELECT count(*) FROM (SELECT g FROM t UNION SELECT n FROM odd)",
         "SELECT sum(r) FROM (SELECT rank() OVER (PARTITION BY g ORDER BY id) r FROM t)",
+        "SELECT 1 AS k, id FROM t UNION ALL SELECT 2, id + 9 FROM odd ORDER BY k DESC, id LIMIT 3",
+        "SELECT count(*) FROM odd WHERE n < (SELECT g FROM t WHERE t.id = odd.id)",
         "SELECT max(r) FROM (SELECT row_number() OVER () r FROM t)",
         "SELECT g, id % 2 AS h, sum(id) FROM t GROUP BY ROLLUP (g, h) ORDER BY g, h",
         "SELECT k, count(*) FROM t JOIN (VALUES (1), (2)) v(k) ON g = k GROUP BY k ORDER BY k",

@@ -19,6 +19,7 @@ COMPARISONS = ["<", "=", "<>", ">=", "IS DISTINCT FROM", "IS NOT DISTINCT FROM"]
 JOINS = ["JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]
 SET_OPERATIONS = ["UNION", "UNION ALL", "EXCEPT", "INTERSECT"]
 TOTALS = ["max", "min", "count", "sum"]
+BOUNDS = ["3 PRECEDING", "1 PRECEDING", "CURRENT ROW", "1 FOLLOWING", "2 FOLLOWING"]
 ORDERS = ["", "DESC", "NULLS FIRST"]
 
 Scope = list[str]  # The aliases whose columns an expression may use.
@@ -140,7 +141,8 @@ class Queries:
         call = self.one("rank()", "dense_rank()", total, total)
         partition = self.one("", f"PARTITION BY {self.key(scope)}")
         order = f"ORDER BY {self.key(scope)} {self.one(*ORDERS)}"
-        frame = self.one("", "", "RANGE BETWEEN 1 PRECEDING AND 2 FOLLOWING")
+        start, end = self.rng.choice(list(itertools.combinations(BOUNDS, 2)))
+        frame = self.one("", f"{self.one('RANGE', 'GROUPS')} BETWEEN {start} AND {end}")
         return f"{call} OVER ({partition} {order} {frame})"
 
     def derived(self) -> str:
@@ -157,6 +159,7 @@ class Queries:
             f"SELECT min(id) id, i, {totals} {rows} GROUP BY {self.one('i', 'ROLLUP (i)')}",
             f"SELECT id, i, {self.window([alias])} j, f, s, p, m {rows}",
             f"SELECT id, 2 i, coalesce(j, 0) j, 1e0 f, s, p IS NULL p, m {rows}",
+            f"SELECT id, 1 i, j, f, s, p, m {rows} UNION ALL SELECT id, 2, j, f, s, p, m FROM c",
             f"SELECT * FROM (SELECT * {rows} ORDER BY id LIMIT 20) WHERE j = 2",
         )
 
@@ -205,6 +208,7 @@ class Queries:
                 f"{items} {rows} ORDER BY {key} {order}, 1, 2 {page}",
                 f"{items}, {key} z {rows} ORDER BY 3 {order}, 1, 2 {page}",
                 f"{groups} {rows} GROUP BY 1 ORDER BY 1 {order} {page}",
+                f"SELECT max({text}) {rows} GROUP BY {key} ORDER BY 1 {order} {page}",
             ), True
         return self.one(
             f"{items}, {key} z {rows}",

@@ -17,9 +17,9 @@ mod session;
 mod syntax;
 
 pub use context::OwnTables;
-pub use functions::{CANONICAL, extremes};
+pub use functions::{CANONICAL, extremes, is_framed};
 pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
 pub use message::message;
-pub use rules::{checked, checked_plan, physical_rules};
+pub use rules::{ForgetExec, checked, checked_plan, physical_rules};
 pub use session::{plan, session_state};
 pub use syntax::{Parameters, is_complete, parse, parse_with, split};

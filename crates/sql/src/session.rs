@@ -25,6 +25,8 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
     options.catalog.information_schema = true;
     options.execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
     options.explain.format = ExplainFormat::Indent;
+    // It loses the groups whose `min` or `max` is NULL.
+    options.optimizer.enable_topk_aggregation = false;
     options.sql_parser.default_null_ordering = "nulls_last".to_owned();
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.enable_subquery_sort_elimination = false;

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{exec_datafusion_err, not_impl_err};
 use datafusion::execution::TaskContext;
+use datafusion::logical_expr::WindowUDF;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use datafusion_proto::physical_plan::{DefaultPhysicalExtensionCodec, PhysicalExtensionCodec};
 use datafusion_proto::protobuf::{self, PhysicalExprNode};
 use pennon_scan::{Options, Preference, Scan, Window};
+use pennon_sql::{ForgetExec, is_framed};
 use pennon_table::Snapshot;
 use prost::Message;
 
@@ -165,6 +167,10 @@ impl fmt::Debug for Codec {
 
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, node: Node, buffer: &mut Vec<u8>) -> EngineResult<()> {
+        // It holds nothing, and is the one node with an empty message.
+        if node.is::<ForgetExec>() {
+            return Ok(());
+        }
         let read = if let Some(scan) = node.downcast_ref::<ScanExec>() {
             Read::new(&node, &scan.request.snapshot, &scan.plan.scan)?.with_request(&scan.request)?
         } else if let Some(take) = node.downcast_ref::<TakeExec>() {
@@ -179,7 +185,14 @@ impl PhysicalExtensionCodec for Codec {
         Ok(())
     }
 
+    fn try_encode_udwf(&self, function: &WindowUDF, _: &mut Vec<u8>) -> EngineResult<()> {
+        if is_framed(function) { not_impl_err!("this frame of {} on a worker", function.name()) } else { Ok(()) }
+    }
+
     fn try_decode(&self, bytes: &[u8], inputs: &[Node], context: &TaskContext) -> EngineResult<Node> {
+        if let ([], [input]) = (bytes, inputs) {
+            return Ok(ForgetExec::over(input.clone()));
+        }
         let (read, roots) = Read::decode(bytes).ok().zip(self.0.as_ref()).ok_or_else(malformed)?;
         let snapshot = roots.snapshot(&read.root, &read.pin).map_err(to_engine)?;
         let (scan, config) = (read.scan(&snapshot)?, context.session_config());

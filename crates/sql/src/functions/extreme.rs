@@ -1,10 +1,10 @@
-//! `min` and `max` of canonical floats. DataFusion's grouped forms mishandle NaN and the infinities.
+//! `min` and `max`. DataFusion's mishandle NaN and the infinities in groups, and a sliding frame that has only NULLs.
 
 use std::sync::Arc;
 
-use arrow::array::ArrowNativeTypeOp;
+use arrow::array::{ArrayRef, ArrowNativeTypeOp};
 use arrow::datatypes::{ArrowPrimitiveType, DataType, Float16Type, Float32Type, Float64Type};
-use datafusion::common::Result;
+use datafusion::common::{Result, ScalarValue};
 use datafusion::functions_aggregate::min_max::{max_udaf, min_udaf};
 use datafusion::logical_expr::function::AccumulatorArgs;
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
@@ -15,19 +15,19 @@ use datafusion::logical_expr::{
 use super::fold::Fold;
 
 /// Wraps DataFusion's `min` or `max`.
-pub(crate) fn float_extreme(stock: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
-    Arc::new(FloatExtreme(stock).into())
+pub(crate) fn extreme(stock: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
+    Arc::new(Extreme(stock).into())
 }
 
 /// For a plan that was sent as a message, which has only the names of its functions.
 pub fn extremes() -> [Arc<AggregateUDF>; 2] {
-    [min_udaf(), max_udaf()].map(float_extreme)
+    [min_udaf(), max_udaf()].map(extreme)
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
-struct FloatExtreme(Arc<AggregateUDF>);
+struct Extreme(Arc<AggregateUDF>);
 
-impl FloatExtreme {
+impl Extreme {
     fn groups<T: ArrowPrimitiveType + Send>(&self) -> Box<dyn GroupsAccumulator> {
         if self.name() == "max" {
             let greater = |a: T::Native, b| Some(if a.is_lt(b) { b } else { a });
@@ -39,7 +39,7 @@ impl FloatExtreme {
     }
 }
 
-impl AggregateUDFImpl for FloatExtreme {
+impl AggregateUDFImpl for Extreme {
     fn name(&self) -> &str {
         self.0.name()
     }
@@ -65,7 +65,8 @@ impl AggregateUDFImpl for FloatExtreme {
     }
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.0.create_sliding_accumulator(args)
+        let nothing = ScalarValue::try_from(args.return_type())?;
+        Ok(Box::new(Sliding { stock: self.0.create_sliding_accumulator(args)?, values: 0, nothing }))
     }
 
     fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
@@ -83,5 +84,50 @@ impl AggregateUDFImpl for FloatExtreme {
 
     fn order_sensitivity(&self) -> AggregateOrderSensitivity {
         AggregateOrderSensitivity::Insensitive
+    }
+}
+
+/// The stock accumulator goes on giving its last extreme after every value has left the frame.
+#[derive(Debug)]
+struct Sliding {
+    stock: Box<dyn Accumulator>,
+    /// How many in the frame are not NULL.
+    values: usize,
+    nothing: ScalarValue,
+}
+
+fn not_null(columns: &[ArrayRef]) -> usize {
+    columns.iter().map(|column| column.len() - column.logical_null_count()).sum()
+}
+
+impl Accumulator for Sliding {
+    fn update_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        self.values += not_null(columns);
+        self.stock.update_batch(columns)
+    }
+
+    fn retract_batch(&mut self, columns: &[ArrayRef]) -> Result<()> {
+        self.values = self.values.saturating_sub(not_null(columns));
+        self.stock.retract_batch(columns)
+    }
+
+    fn supports_retract_batch(&self) -> bool {
+        true
+    }
+
+    fn evaluate(&mut self) -> Result<ScalarValue> {
+        if self.values == 0 { Ok(self.nothing.clone()) } else { self.stock.evaluate() }
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        Ok(vec![self.evaluate()?])
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.update_batch(states)
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(self) + self.stock.size()
     }
 }

@@ -5,6 +5,7 @@ mod average;
 mod extreme;
 mod floats;
 mod fold;
+mod framed;
 mod intervals;
 mod one_row;
 mod sum;
@@ -16,10 +17,12 @@ use std::sync::Arc;
 use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
 
 pub(crate) use arithmetic::checked_arithmetic;
+pub(crate) use extreme::extreme;
 pub use extreme::extremes;
-pub(crate) use extreme::float_extreme;
 pub use floats::CANONICAL;
 pub(crate) use floats::{canonical, round_half_even};
+pub(crate) use framed::Framed;
+pub use framed::is_framed;
 pub(crate) use intervals::interval_length;
 pub(crate) use one_row::at_most_one_row;
 

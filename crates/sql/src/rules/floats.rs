@@ -12,7 +12,7 @@ use datafusion::optimizer::AnalyzerRule;
 use super::{
     columns, compared_operands, input_schema, map_named, replace_columns, replace_compared, subquery_comparison, update,
 };
-use crate::functions::{canonical, float_extreme};
+use crate::functions::{canonical, extreme};
 
 #[derive(Debug)]
 pub(super) struct CanonicalFloats;
@@ -75,7 +75,7 @@ fn rewrite_expr(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
                 && value.get_type(schema)?.is_floating()
             {
                 wrap(value, schema)?;
-                call.func = float_extreme(Arc::clone(&call.func));
+                call.func = extreme(Arc::clone(&call.func));
             } else if call.params.distinct {
                 wrap_all(&mut call.params.args, schema)?;
             }

@@ -1,5 +1,6 @@
 //! Rewrites of the logical plan that correct DataFusion's answers.
 
+mod aggregates;
 mod changes;
 mod coercion;
 mod comparisons;
@@ -27,7 +28,7 @@ use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
 pub(crate) use operands::{Operands, decimal_literal_as_float};
 pub(crate) use overflow::CheckedPlanner;
 pub use overflow::{checked, checked_plan};
-pub use physical::physical_rules;
+pub use physical::{ForgetExec, physical_rules};
 
 pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     vec![
@@ -36,6 +37,7 @@ pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(unnest::Unnest),
         Arc::new(coercion::Coercion),
         Arc::new(floats::CanonicalFloats),
+        Arc::new(aggregates::AmendAggregates),
         Arc::new(correlation::CorrelatedKeys),
     ]
 }

@@ -69,3 +69,25 @@ fn groups_spill() {
     let report = db.rows(&format!("EXPLAIN ANALYZE {MANY_GROUPS}"));
     assert!(report.split("spill_count=").skip(1).any(|count| !count.starts_with('0')), "{report}");
 }
+
+#[test]
+fn a_sliding_frame_of_nulls_has_no_extreme() {
+    let rows = "FROM (VALUES (1, 3), (2, NULL), (3, NULL), (4, 7)) v (id, x)";
+    let sql =
+        format!("SELECT min(x) OVER w, max(x) OVER w {rows} WINDOW w AS (ORDER BY id ROWS 1 PRECEDING) ORDER BY id");
+    assert_eq!(Database::new("").rows(&sql), "3 3 | 3 3 | NULL NULL | 7 7");
+}
+
+#[test]
+fn frames_and_orders() {
+    let db = Database::new("CREATE TABLE s (day INT, x INT); INSERT INTO s VALUES (1, 1), (2, 2), (9, 4), (10, NULL)");
+    db.check(
+        "SELECT sum(x) OVER (ORDER BY day RANGE BETWEEN 3 PRECEDING AND 1 PRECEDING) FROM s ORDER BY day => NULL | 1 | NULL | 4
+        SELECT count(*) FILTER (WHERE x > 0) OVER (ORDER BY day RANGE BETWEEN 1 FOLLOWING AND 2 FOLLOWING) FROM s ORDER BY day => 1 | 0 | 0 | 0
+        SELECT bool_or(x = 1) OVER (ORDER BY day ROWS 1 PRECEDING) FROM s ORDER BY day => true | true | false | false
+        SELECT first_value(x ORDER BY day % 2, day % 2 DESC, day) FROM s => 2
+        SELECT DISTINCT ON (day % 2) x FROM s ORDER BY day % 2, day % 2, day => 2 | 1
+        SELECT max(x) FROM s GROUP BY day ORDER BY 1 DESC LIMIT 4 => 4 | 2 | 1 | NULL
+        SELECT 'a' AS part, day FROM s UNION ALL SELECT 'b', day + 10 FROM s ORDER BY part DESC, day LIMIT 1 => b 11",
+    );
+}

@@ -1,6 +1,6 @@
 //! DataFusion's physical optimizer, with guards around the rules that would change an answer.
 
-mod padding;
+mod constants;
 
 use std::sync::Arc;
 
@@ -17,6 +17,8 @@ use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::projection::{ProjectionExec, remove_unnecessary_projections};
 use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
 
+pub use self::constants::ForgetExec;
+
 type Node = Arc<dyn ExecutionPlan>;
 
 /// What [`session_state`](crate::session_state) installs, for a caller that adds rules of its own.
@@ -29,7 +31,7 @@ pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
         *rule = Arc::new(PushProjections);
     }
     if let Some(first) = rules.iter().position(|rule| rule.name() == "EnforceDistribution") {
-        rules.insert(first, Arc::new(padding::ForgetPaddedConstants));
+        rules.insert(first, Arc::new(constants::ForgetConstants));
     }
     rules
 }

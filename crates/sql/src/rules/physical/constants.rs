@@ -1,6 +1,7 @@
-//! An outer join pads a side with NULLs, so a column that is constant on that side no longer is.
+//! Hides the columns that DataFusion wrongly takes for constants, and so would neither sort by nor group by.
 //!
-//! DataFusion goes on taking it for one, and so would neither sort by it nor tell its groups apart.
+//! An outer join pads a side's constants with NULLs. A union's are constant in each partition alone, yet a top-k that
+//! leaves them out of its keys shares one threshold among all partitions.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,18 +10,19 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
 use datafusion::common::{JoinType, Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_expr::{AcrossPartitions, ConstExpr, EquivalenceProperties};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 
 use super::{Node, join_type};
 
 #[derive(Debug)]
-pub(super) struct ForgetPaddedConstants;
+pub(super) struct ForgetConstants;
 
-impl PhysicalOptimizerRule for ForgetPaddedConstants {
+impl PhysicalOptimizerRule for ForgetConstants {
     fn name(&self) -> &str {
-        "ForgetPaddedConstants"
+        "ForgetConstants"
     }
 
     fn schema_check(&self) -> bool {
@@ -36,37 +38,43 @@ impl PhysicalOptimizerRule for ForgetPaddedConstants {
                 Some(JoinType::Full) => &sides[..],
                 _ => &[],
             };
-            let has_constants = padded.iter().any(|side| !side.properties().eq_properties.constants().is_empty());
-            Ok(if has_constants { Transformed::yes(Padded::over(node)) } else { Transformed::no(node) })
+            let is_wrong = padded.iter().any(|side| !constants(side).is_empty())
+                || node.is::<UnionExec>()
+                    && constants(&node).iter().any(|known| known.across_partitions == AcrossPartitions::Heterogeneous);
+            Ok(if is_wrong { Transformed::yes(ForgetExec::over(node)) } else { Transformed::no(node) })
         };
         plan.transform_up(forget).data()
     }
 }
 
+fn constants(node: &Node) -> Vec<ConstExpr> {
+    node.properties().eq_properties.constants()
+}
+
 /// Passes rows on, and nothing that was known of their values or order.
 #[derive(Debug)]
-struct Padded {
-    join: Node,
+pub struct ForgetExec {
+    input: Node,
     properties: Arc<PlanProperties>,
 }
 
-impl Padded {
-    fn over(join: Node) -> Node {
-        let properties = PlanProperties::clone(join.properties());
-        let properties = Arc::new(properties.with_eq_properties(EquivalenceProperties::new(join.schema())));
-        Arc::new(Self { join, properties })
+impl ForgetExec {
+    pub fn over(input: Node) -> Node {
+        let properties = PlanProperties::clone(input.properties());
+        let properties = Arc::new(properties.with_eq_properties(EquivalenceProperties::new(input.schema())));
+        Arc::new(Self { input, properties })
     }
 }
 
-impl DisplayAs for Padded {
+impl DisplayAs for ForgetExec {
     fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.write_str(self.name())
     }
 }
 
-impl ExecutionPlan for Padded {
+impl ExecutionPlan for ForgetExec {
     fn name(&self) -> &str {
-        "PaddedExec"
+        "ForgetExec"
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -74,7 +82,7 @@ impl ExecutionPlan for Padded {
     }
 
     fn children(&self) -> Vec<&Node> {
-        vec![&self.join]
+        vec![&self.input]
     }
 
     fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> Result<Node> {
@@ -85,11 +93,15 @@ impl ExecutionPlan for Padded {
         vec![false]
     }
 
+    fn supports_limit_pushdown(&self) -> bool {
+        true
+    }
+
     fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
-        self.join.partition_statistics(partition)
+        self.input.partition_statistics(partition)
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        self.join.execute(partition, context)
+        self.input.execute(partition, context)
     }
 }

@@ -1,0 +1,74 @@
+//! Amends the calls of aggregates, plain or over a window, that DataFusion would fail on or get wrong.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::logical_expr::{
+    Distinct, Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
+    lit,
+};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::rewrite_parts;
+use crate::functions::{Framed, extreme};
+
+#[derive(Debug)]
+pub(super) struct AmendAggregates;
+
+impl AnalyzerRule for AmendAggregates {
+    fn name(&self) -> &str {
+        "amend_aggregates"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        let is_call = |part: &Expr| matches!(part, Expr::AggregateFunction(_) | Expr::WindowFunction(_));
+        let amended = plan.transform_up_with_subqueries(|node| match node {
+            LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => rewrite_parts(node, is_call, amend),
+            LogicalPlan::Distinct(Distinct::On(mut distinct)) => {
+                distinct.sort_expr.iter_mut().for_each(drop_repeated_keys);
+                Ok(Transformed::yes(LogicalPlan::Distinct(Distinct::On(distinct))))
+            }
+            _ => Ok(Transformed::no(node)),
+        })?;
+        Ok(amended.data)
+    }
+}
+
+fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    match &mut call {
+        Expr::AggregateFunction(call) => drop_repeated_keys(&mut call.params.order_by),
+        Expr::WindowFunction(call) if !call.params.window_frame.start_bound.is_unbounded() => slide(call, schema)?,
+        _ => {}
+    }
+    Ok(Transformed::yes(call))
+}
+
+/// They change no order, and make `first_value` panic.
+fn drop_repeated_keys(keys: &mut Vec<SortExpr>) {
+    let mut seen = HashSet::new();
+    keys.retain(|key| seen.insert(key.expr.clone()));
+}
+
+fn slide(WindowFunction { fun, params }: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
+    let WindowFunctionDefinition::AggregateUDF(function) = fun else { return Ok(()) };
+    if matches!(function.name(), "min" | "max") {
+        *function = extreme(Arc::clone(function));
+    }
+    let framed = Framed::new(function, &params.args, params.distinct, schema)?;
+    if may_have_gaps(&params.window_frame) || !framed.can_slide()? {
+        params.args.push(params.filter.take().map_or_else(|| lit(true), |filter| *filter));
+        (*fun, params.distinct) = (WindowFunctionDefinition::WindowUDF(Arc::new(framed.into())), false);
+    }
+    Ok(())
+}
+
+/// Whether an empty frame can come between two others. DataFusion would then count the first one's rows in the last.
+fn may_have_gaps(frame: &WindowFrame) -> bool {
+    frame.units == WindowFrameUnits::Range
+        && (matches!(frame.start_bound, WindowFrameBound::Following(_))
+            || matches!(frame.end_bound, WindowFrameBound::Preceding(_)))
+}
