@@ -16,7 +16,7 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::{
-    Operands, columns, compared_operands, decimal_literal_as_float, input_schema, map_named, replace_columns,
+    Operands, columns, compared_operands, decimal_literal_as_float, in_list, input_schema, map_named, replace_columns,
     replace_compared, rewrite_parts, subquery_comparison, update,
 };
 use crate::functions::round_half_even;
@@ -162,6 +162,7 @@ fn finish(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
         call.args.iter_mut().for_each(fold_cast_to_float);
     }
     Ok(match expr {
+        Expr::InList(test) => in_list::split(test),
         // Subtraction can be checked for overflow, which DataFusion's negation can't.
         Expr::Negative(value) => match value.get_type(schema)? {
             integer if integer.is_integer() => lit(ScalarValue::new_zero(&integer)?) - *value,

@@ -7,6 +7,7 @@ mod comparisons;
 mod correlation;
 mod floats;
 mod guards;
+mod in_list;
 mod operands;
 mod overflow;
 mod physical;

@@ -13,6 +13,9 @@ fn database() -> Database {
 fn not_in_with_nulls() {
     database().check(
         "SELECT x FROM o WHERE x NOT IN (5, NULL) =>
+        SELECT x FROM o WHERE x IN (4, 5) AND x NOT IN (5, NULL) =>
+        SELECT x FROM o WHERE x IN (g + 3, 7) AND x IN (4, 8) => 4
+        SELECT x FROM o WHERE x IN (CASE WHEN g = 1 THEN 5 WHEN g = 7 THEN x END, 6, 7, 8) => 5
         SELECT x FROM o WHERE x NOT IN (SELECT x FROM i) =>
         SELECT x FROM o WHERE x NOT IN (SELECT x FROM i) AND x < 5 =>
         SELECT x FROM o WHERE x + 1 NOT IN (SELECT x FROM i) =>
