@@ -1,13 +1,17 @@
-//! CREATE TABLE.
+//! CREATE TABLE and CREATE VIEW.
+
+use std::sync::Arc;
 
 use datafusion::common::Constraint;
-use datafusion::logical_expr::{CreateMemoryTable, LogicalPlan};
+use datafusion::datasource::ViewTable;
+use datafusion::logical_expr::{CreateMemoryTable, CreateView, LogicalPlan};
 use datafusion::sql::parser::Statement as Syntax;
 use datafusion::sql::sqlparser::ast;
 use pennon_format::Manifest;
 
 use super::Run;
 use crate::catalog::is_path;
+use crate::error::from_engine;
 use crate::{Error, ImportOptions, Mode, Result};
 
 /// Says whether the statement creates a temporary table, which is what DataFusion makes of any that doesn't say so.
@@ -17,6 +21,19 @@ pub(super) fn take_temporary(syntax: &mut Syntax) -> bool {
 }
 
 impl Run {
+    /// Keeps the query as it was written. DataFusion would first give it the casts and the limits of its own dialect.
+    pub(super) fn create_view(&self, view: CreateView) -> Result<()> {
+        let context = &self.session.0.context;
+        if !view.or_replace && context.table_exist(view.name.clone()).map_err(from_engine)? {
+            return Err(Error::invalid(format!("a table or view named {} exists already", view.name)));
+        }
+        self.state.optimize(&view.input).map_err(from_engine)?;
+        view.input.schema().as_ref().clone().strip_qualifiers().check_names().map_err(from_engine)?;
+        let table = Arc::new(ViewTable::new(Arc::unwrap_or_clone(view.input), view.definition));
+        context.deregister_table(view.name.clone()).map_err(from_engine)?;
+        context.register_table(view.name, table).map(drop).map_err(from_engine)
+    }
+
     pub(super) fn create(&self, table: CreateMemoryTable) -> Result<u64> {
         let (name, catalog) = (table.name.table(), &self.session.0.catalog);
         if table.name.schema().is_some() {

@@ -61,6 +61,9 @@ impl Run {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) if !is_temporary => {
                 return self.write(|run| run.create(table)).await;
             }
+            LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
+                self.create_view(view).map(|()| LogicalPlan::default())?
+            }
             // DataFusion would take the catalog's refusal to mean that there is no such table.
             LogicalPlan::Ddl(DdlStatement::DropTable(table))
                 if let Some(path) = self.session.0.catalog.stored_at(table.name.table()) =>

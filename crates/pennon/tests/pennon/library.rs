@@ -71,3 +71,14 @@ fn copy_takes_options_in_parentheses() {
     assert_eq!(database.rows(&format!("SELECT id FROM '{}' ORDER BY id", database.path("c"))), ["1", "2", "3"]);
     assert_eq!(copy("1", "COMPRESSION 'gzip'").unwrap_err().kind(), ErrorKind::Unsupported);
 }
+
+#[test]
+fn a_view_has_the_dialect_of_a_query() {
+    let database = Database::new(1);
+    database.rows("CREATE TABLE t AS SELECT value AS id, 'inf'::DOUBLE AS x FROM range(2)");
+    database.rows("CREATE VIEW v AS SELECT 1");
+    assert!(database.attempt("CREATE VIEW v AS SELECT 2").is_err_and(|error| error.to_string().contains("exists")));
+    database
+        .rows("CREATE OR REPLACE VIEW v AS SELECT id, x > 0.5, (SELECT id FROM t u WHERE u.id > t.id) AS next FROM t");
+    assert_eq!(database.rows("FROM v ORDER BY id"), ["0 true 1", "1 true NULL"]);
+}

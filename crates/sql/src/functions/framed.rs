@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::filter;
-use arrow::datatypes::{Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{
@@ -49,6 +49,11 @@ impl Framed {
         Ok(self.aggregate()?.create_sliding_accumulator().is_ok())
     }
 
+    /// Whether taking rows out can leave a wrong NaN, a variance below zero, or a zero for no values at all.
+    pub(crate) fn drifts(&self) -> bool {
+        matches!(self.name(), "stddev" | "stddev_pop" | "var" | "var_pop" | "bit_xor")
+    }
+
     fn aggregate(&self) -> Result<AggregateFunctionExpr> {
         let schema = Arc::new(Schema::new(self.arguments.iter().map(|(field, _)| field.clone()).collect::<Vec<_>>()));
         let argument = |(field, value): &(Field, Option<ScalarValue>)| {
@@ -74,7 +79,12 @@ impl WindowUDFImpl for Framed {
     }
 
     fn partition_evaluator(&self, _: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
-        Ok(Box::new(Evaluator { aggregate: self.aggregate()?, can_slide: self.can_slide()?, last: None }))
+        Ok(Box::new(Evaluator {
+            aggregate: self.aggregate()?,
+            can_slide: self.can_slide()?,
+            drifts: self.drifts(),
+            last: None,
+        }))
     }
 }
 
@@ -82,6 +92,7 @@ impl WindowUDFImpl for Framed {
 struct Evaluator {
     aggregate: AggregateFunctionExpr,
     can_slide: bool,
+    drifts: bool,
     /// The last frame, and the aggregate of its rows.
     last: Option<(Range<usize>, Box<dyn Accumulator>)>,
 }
@@ -109,7 +120,15 @@ impl PartitionEvaluator for Evaluator {
         accumulator.update_batch(&rows(held.end..frame.end)?)?;
         if held.start < frame.start {
             accumulator.retract_batch(&rows(held.start..frame.start)?)?;
+            if self.drifts && !is_positive(&accumulator.evaluate()?) {
+                return self.evaluate(columns, frame);
+            }
         }
         self.last.insert((frame.clone(), accumulator)).1.evaluate()
     }
+}
+
+/// Any other result of an aggregate that drifts is computed again from its frame alone.
+fn is_positive(value: &ScalarValue) -> bool {
+    matches!(value.cast_to(&DataType::Float64), Ok(ScalarValue::Float64(Some(number))) if number > 0.0)
 }

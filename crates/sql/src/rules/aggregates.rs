@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result};
-use datafusion::logical_expr::expr::WindowFunction;
+use datafusion::common::{DFSchema, Result, not_impl_err};
+use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
 use datafusion::logical_expr::{
     Distinct, Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
     lit,
@@ -41,6 +41,10 @@ impl AnalyzerRule for AmendAggregates {
 fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match &mut call {
         Expr::AggregateFunction(call) => drop_repeated_keys(&mut call.params.order_by),
+        // It would stop looking at the end of a batch.
+        Expr::WindowFunction(call) if looks_far_past_nulls(call) => {
+            return not_impl_err!("IGNORE NULLS in lead by more than one row; use nth_value");
+        }
         Expr::WindowFunction(call) if !call.params.window_frame.start_bound.is_unbounded() => slide(call, schema)?,
         _ => {}
     }
@@ -53,13 +57,19 @@ fn drop_repeated_keys(keys: &mut Vec<SortExpr>) {
     keys.retain(|key| seen.insert(key.expr.clone()));
 }
 
+fn looks_far_past_nulls(WindowFunction { fun, params }: &WindowFunction) -> bool {
+    fun.name() == "lead"
+        && params.null_treatment == Some(NullTreatment::IgnoreNulls)
+        && params.args.get(1).is_some_and(|rows| *rows != lit(1_i64))
+}
+
 fn slide(WindowFunction { fun, params }: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
     let WindowFunctionDefinition::AggregateUDF(function) = fun else { return Ok(()) };
     if matches!(function.name(), "min" | "max") {
         *function = extreme(Arc::clone(function));
     }
     let framed = Framed::new(function, &params.args, params.distinct, schema)?;
-    if may_have_gaps(&params.window_frame) || !framed.can_slide()? {
+    if may_have_gaps(&params.window_frame) || framed.drifts() || !framed.can_slide()? {
         params.args.push(params.filter.take().map_or_else(|| lit(true), |filter| *filter));
         (*fun, params.distinct) = (WindowFunctionDefinition::WindowUDF(Arc::new(framed.into())), false);
     }

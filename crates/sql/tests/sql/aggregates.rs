@@ -85,6 +85,11 @@ fn frames_and_orders() {
         "SELECT sum(x) OVER (ORDER BY day RANGE BETWEEN 3 PRECEDING AND 1 PRECEDING) FROM s ORDER BY day => NULL | 1 | NULL | 4
         SELECT count(*) FILTER (WHERE x > 0) OVER (ORDER BY day RANGE BETWEEN 1 FOLLOWING AND 2 FOLLOWING) FROM s ORDER BY day => 1 | 0 | 0 | 0
         SELECT bool_or(x = 1) OVER (ORDER BY day ROWS 1 PRECEDING) FROM s ORDER BY day => true | true | false | false
+        SELECT stddev_pop(nullif(x, 2)) OVER (ORDER BY day ROWS CURRENT ROW) FROM s ORDER BY day => 0.0 | NULL | 0.0 | NULL
+        SELECT var_pop(nullif(x, 2)) OVER w, var_samp(nullif(x, 2)) OVER w FROM s WINDOW w AS (ORDER BY day ROWS CURRENT ROW) ORDER BY day => 0.0 NULL | NULL NULL | 0.0 NULL | NULL NULL
+        SELECT bit_xor(x) OVER (ORDER BY day ROWS CURRENT ROW) FROM s ORDER BY day => 1 | 2 | 4 | NULL
+        SELECT lead(x, 2) IGNORE NULLS OVER (ORDER BY day) FROM s => error: use nth_value
+        SELECT lead(x, 1) IGNORE NULLS OVER (ORDER BY day) FROM s ORDER BY day => 2 | 4 | NULL | NULL
         SELECT first_value(x ORDER BY day % 2, day % 2 DESC, day) FROM s => 2
         SELECT DISTINCT ON (day % 2) x FROM s ORDER BY day % 2, day % 2, day => 2 | 1
         SELECT max(x) FROM s GROUP BY day ORDER BY 1 DESC LIMIT 4 => 4 | 2 | 1 | NULL
