@@ -41,7 +41,7 @@ impl Rows {
     ) -> impl Future<Output = Result<Self>> + use<Start> {
         let ((sender, batches), (started, schema)) = (mpsc::channel(2), oneshot::channel());
         let (mut stop, meter) = (session.0.stop.subscribe(), job.meter.clone());
-        session.0.handle.spawn(async move {
+        session.0.runtime.handle.spawn(async move {
             // A write is left to notice an interruption itself, so that it never commits after it has been said to fail.
             let stream = caught(start).await;
             let _ = started.send(stream.as_ref().map(|stream| stream.schema()).map_err(Error::clone));

@@ -9,10 +9,9 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use pennon_format::{Manifest, Store, StoreOptions};
+use pennon_format::{Manifest, Store, StoreOptions, Threads};
 use pennon_scan::Meter;
 use pennon_table::{Job, OnProgress};
-use tokio::runtime::{Handle, Runtime};
 use tokio::sync::watch;
 
 use crate::catalog::{Catalog, ScanFunction, snapshot_at};
@@ -20,8 +19,7 @@ use crate::error::{EngineResult, from_engine};
 use crate::settings::Settings;
 use crate::statement::lock;
 use crate::{
-    Change, Error, ErrorKind, ImportOptions, Interrupt, Progress, Query, ReadOptions, Result, Rows, Source, Table,
-    Version, rules,
+    Change, Error, ImportOptions, Interrupt, Progress, Query, ReadOptions, Result, Rows, Source, Table, Version, rules,
 };
 
 /// Sets up a [`Session`].
@@ -109,16 +107,14 @@ impl SessionBuilder {
             return Err(Error::invalid(format!("the number of threads must be from 1 to {MOST_THREADS}")));
         }
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        runtime.worker_threads(threads).thread_name("pennon").thread_stack_size(pennon_sql::STACK_BYTES).enable_all();
-        let runtime =
-            runtime.build().map_err(|error| Error::new(ErrorKind::Io, format!("cannot start threads: {error}")))?;
+        runtime.worker_threads(threads).thread_name("pennon").thread_stack_size(pennon_sql::STACK_BYTES);
+        let runtime = Threads::start(runtime.enable_all())?;
         let catalog = Arc::new(Catalog::new(self.store.clone(), self.read_options.clone()));
         let context = self.context(threads, &catalog).map_err(from_engine)?;
-        let (handle, stop, meters) = (runtime.handle().clone(), watch::Sender::new(()), Mutex::default());
+        let (stop, meters) = (watch::Sender::new(()), Mutex::default());
         let store = Arc::new(self.store.clone());
         let shared = Shared {
-            runtime: Some(runtime),
-            handle,
+            runtime,
             threads,
             context,
             catalog,
@@ -162,8 +158,7 @@ impl SessionBuilder {
 pub struct Session(pub(crate) Arc<Shared>, Arc<StoreOptions>);
 
 pub(crate) struct Shared {
-    runtime: Option<Runtime>,
-    pub(crate) handle: Handle,
+    pub(crate) runtime: Threads,
     threads: usize,
     pub(crate) context: SessionContext,
     pub(crate) catalog: Arc<Catalog>,
@@ -173,13 +168,6 @@ pub(crate) struct Shared {
     #[cfg(feature = "distributed")]
     pub(crate) cluster: Option<crate::cluster::Cluster>,
     setup: SessionBuilder,
-}
-
-impl Drop for Shared {
-    fn drop(&mut self) {
-        // The last handle may go on one of the runtime's own threads, or in the caller's runtime, where waiting panics.
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-    }
 }
 
 impl Session {
@@ -264,7 +252,7 @@ impl Session {
         pennon_table::import(&store, feed, &options, &job)
     }
 
-    /// Makes the statements and operations that are running fail with [`ErrorKind::Interrupted`], promptly.
+    /// Makes the statements and operations that are running fail with [`Interrupted`](crate::ErrorKind::Interrupted), promptly.
     pub fn interrupt(&self) {
         lock(&self.0.meters).iter().filter_map(Weak::upgrade).for_each(|meter| meter.interrupt());
         self.0.stop.send_replace(());

@@ -19,39 +19,29 @@ use lance_io::ReadBatchParams;
 use lance_io::object_store::ObjectStore;
 use lance_io::scheduler::{ScanScheduler, SchedulerConfig};
 use object_store::path::Path;
-use tokio::runtime::Runtime;
+use tokio::runtime::Builder;
 
 use super::{DataFile, blob, stitch};
 use crate::error::{lance_message, parse};
 use crate::process::PerProcess;
 use crate::store::Contents;
-use crate::{Column, Error, ErrorKind, Fetch, Result, Usage};
+use crate::{Column, Error, Fetch, Result, Threads, Usage};
 
 static PAGE_CACHE: PerProcess<LanceCache> = PerProcess::new();
 
-/// Lance's decoders and encoders spawn tasks. Each of our threads has a companion that runs them while it
-/// waits, so the host's thread budget holds and the caller may itself be inside a runtime.
-struct Companion(Option<Runtime>);
-
-impl Drop for Companion {
-    fn drop(&mut self) {
-        self.0.take().into_iter().for_each(Runtime::shutdown_background);
-    }
-}
-
 thread_local! {
-    static COMPANION: Companion = Companion(
-        tokio::runtime::Builder::new_multi_thread().worker_threads(1).thread_name("pennon-lance").enable_time().build().ok(),
-    );
+    /// Lance's decoders and encoders spawn tasks. Each of our threads has a companion that runs them while it
+    /// waits, so the host's thread budget holds and the caller may itself be inside a runtime.
+    static COMPANION: Result<Threads> =
+        Threads::start(Builder::new_multi_thread().worker_threads(1).thread_name("pennon-lance").enable_time());
 }
 
 /// Runs Lance's asynchronous code to its end. `None` if it panicked.
 pub(crate) fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<Option<T>> {
     let (sender, receiver) = mpsc::sync_channel(1);
-    let spawn = |companion: &Companion| {
-        companion.0.as_ref().map(|runtime| runtime.spawn(async move { sender.send(work.await).is_ok() }))
-    };
-    COMPANION.with(spawn).ok_or_else(|| Error::new(ErrorKind::Io, "cannot start a thread"))?;
+    let companion =
+        COMPANION.with(|threads| threads.as_ref().map(|threads| threads.handle.clone()).map_err(Error::clone))?;
+    companion.spawn(async move { sender.send(work.await).is_ok() });
     Ok(receiver.recv().ok())
 }
 

@@ -16,8 +16,9 @@ use datafusion_distributed::{
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
+use pennon_format::Threads;
 use pennon_scan::{Counters, Meter};
-use tokio::runtime::{Builder, Handle, Runtime};
+use tokio::runtime::Builder;
 use tonic::codegen::http::header::AUTHORIZATION;
 use tonic::codegen::http::{HeaderMap, HeaderValue, Request};
 use tonic::transport::Channel;
@@ -36,16 +37,9 @@ pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
 /// A process's connections, on a thread of their own, so that a busy query never looks like a dead peer.
 pub(super) struct Network {
-    runtime: Option<Runtime>,
-    pub(super) handle: Handle,
+    pub(super) runtime: Threads,
     pub(super) authorization: Option<HeaderValue>,
     channels: Mutex<HashMap<Url, Channel>>,
-}
-
-impl Drop for Network {
-    fn drop(&mut self) {
-        self.runtime.take().into_iter().for_each(Runtime::shutdown_background);
-    }
 }
 
 impl Network {
@@ -58,10 +52,9 @@ impl Network {
             Ok::<_, Error>(header)
         };
         let authorization = token.map(header).transpose()?;
-        let runtime = Builder::new_multi_thread().worker_threads(1).thread_name("pennon-network").enable_all().build();
-        let runtime = runtime.map_err(|error| Error::new(ErrorKind::Io, format!("cannot start threads: {error}")))?;
-        let handle = runtime.handle().clone();
-        Ok(Arc::new(Self { runtime: Some(runtime), handle, authorization, channels: Mutex::default() }))
+        let runtime =
+            Threads::start(Builder::new_multi_thread().worker_threads(1).thread_name("pennon-network").enable_all())?;
+        Ok(Arc::new(Self { runtime, authorization, channels: Mutex::default() }))
     }
 
     /// It connects when it is used, and again after a failure.
@@ -72,7 +65,7 @@ impl Network {
         }
         let endpoint = Channel::from_shared(url.to_string()).map_err(Error::invalid)?.connect_timeout(PATIENCE);
         let endpoint = endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PATIENCE);
-        let _on_own_thread = self.handle.enter();
+        let _on_own_thread = self.runtime.handle.enter();
         Ok(channels.entry(url.clone()).or_insert(endpoint.http2_adaptive_window(true).connect_lazy()).clone())
     }
 }

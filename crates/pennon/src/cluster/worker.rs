@@ -89,7 +89,7 @@ impl Session {
         if !wanted.ip().is_loopback() && network.authorization.is_none() {
             return Err(Error::invalid(format!("{listen} is not a loopback address, so a worker there needs a token")));
         }
-        let _on_own_thread = network.handle.enter();
+        let _on_own_thread = network.runtime.handle.enter();
         let incoming = TcpIncoming::bind(wanted).map_err(failed)?.with_nodelay(Some(true));
         let address = incoming.local_addr().map_err(failed)?;
         let environment = without_files(&self.0.context.runtime_env()).map_err(from_engine)?;
@@ -150,7 +150,7 @@ impl Tasks {
                     return Ok(Status::unauthenticated("the token is missing or wrong").into_http());
                 }
                 // What a call spawns stays on the threads where it runs, and those must be the session's.
-                let reply = tasks.session.0.handle.spawn(worker.oneshot(request)).await;
+                let reply = tasks.session.0.runtime.handle.spawn(worker.oneshot(request)).await;
                 reply.unwrap_or_else(|error| Ok::<_, Infallible>(Status::internal(error.to_string()).into_http()))
             }
         });
