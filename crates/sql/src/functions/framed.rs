@@ -113,6 +113,7 @@ impl PartitionEvaluator for Evaluator {
                 .collect::<Result<Vec<_>>>()
         };
         let (held, mut accumulator) = match self.last.take() {
+            Some((last, accumulator)) if frame.start == last.start => (last, accumulator),
             Some((last, accumulator)) if self.can_slide && frame.start < last.end => (last, accumulator),
             _ if self.can_slide => (frame.start..frame.start, self.aggregate.create_sliding_accumulator()?),
             _ => (frame.start..frame.start, self.aggregate.create_accumulator()?),

@@ -45,7 +45,9 @@ fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::WindowFunction(call) if looks_far_past_nulls(call) => {
             return not_impl_err!("IGNORE NULLS in lead by more than one row; use nth_value");
         }
-        Expr::WindowFunction(call) if !call.params.window_frame.start_bound.is_unbounded() => slide(call, schema)?,
+        Expr::WindowFunction(call) if !call.params.window_frame.start_bound.is_unbounded() || misses_zero(call) => {
+            slide(call, schema)?;
+        }
         _ => {}
     }
     Ok(Transformed::yes(call))
@@ -63,13 +65,20 @@ fn looks_far_past_nulls(WindowFunction { fun, params }: &WindowFunction) -> bool
         && params.args.get(1).is_some_and(|rows| *rows != lit(1_i64))
 }
 
-fn slide(WindowFunction { fun, params }: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
+/// Whether the call counts, and its frame can be empty. Only for `count` itself would that give 0 and not NULL.
+fn misses_zero(WindowFunction { fun, params }: &WindowFunction) -> bool {
+    matches!(fun.name(), "regr_count" | "approx_distinct") && may_be_empty(&params.window_frame)
+}
+
+fn slide(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
+    let misses_zero = misses_zero(call);
+    let WindowFunction { fun, params } = call;
     let WindowFunctionDefinition::AggregateUDF(function) = fun else { return Ok(()) };
     if matches!(function.name(), "min" | "max") {
         *function = extreme(Arc::clone(function));
     }
     let framed = Framed::new(function, &params.args, params.distinct, schema)?;
-    if may_have_gaps(&params.window_frame) || framed.drifts() || !framed.can_slide()? {
+    if misses_zero || may_have_gaps(&params.window_frame) || framed.drifts() || !framed.can_slide()? {
         params.args.push(params.filter.take().map_or_else(|| lit(true), |filter| *filter));
         (*fun, params.distinct) = (WindowFunctionDefinition::WindowUDF(Arc::new(framed.into())), false);
     }
@@ -78,7 +87,10 @@ fn slide(WindowFunction { fun, params }: &mut WindowFunction, schema: &DFSchema)
 
 /// Whether an empty frame can come between two others. DataFusion would then count the first one's rows in the last.
 fn may_have_gaps(frame: &WindowFrame) -> bool {
-    frame.units == WindowFrameUnits::Range
-        && (matches!(frame.start_bound, WindowFrameBound::Following(_))
-            || matches!(frame.end_bound, WindowFrameBound::Preceding(_)))
+    frame.units == WindowFrameUnits::Range && may_be_empty(frame)
+}
+
+fn may_be_empty(frame: &WindowFrame) -> bool {
+    matches!(frame.start_bound, WindowFrameBound::Following(_))
+        || matches!(frame.end_bound, WindowFrameBound::Preceding(_))
 }
