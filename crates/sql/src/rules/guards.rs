@@ -7,12 +7,15 @@ use datafusion::common::{NullEquality, Result};
 use datafusion::logical_expr::{Expr, Join, LogicalPlan};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
+use super::simplifier::Simplifier;
+
 type Rule = Arc<dyn OptimizerRule + Send + Sync>;
 
 pub(super) fn guarded(rule: Rule) -> Rule {
     let is_unsafe = match rule.name() {
         "extract_equijoin_predicate" | "eliminate_cross_join" => matches_nulls,
         "push_down_filter" => must_stay_above,
+        "simplify_expressions" => return Arc::new(Simplifier(rule)),
         _ => return rule,
     };
     Arc::new(Guarded { rule, is_unsafe })

@@ -12,6 +12,7 @@ mod operands;
 mod overflow;
 mod physical;
 mod quantified;
+mod simplifier;
 mod sort_keys;
 mod ticks;
 mod unnest;

@@ -1,6 +1,7 @@
 //! The dialect on in-memory tables.
 
 mod aggregates;
+mod conditions;
 mod everyday;
 mod fixture;
 mod floats;
