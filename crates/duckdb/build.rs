@@ -9,16 +9,30 @@ use std::process::Command;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 const SOURCES: [&str; 5] = ["conditions", "scan", "optimizer", "aggregate", "top_n"];
-const INCLUDES: [&str; 4] =
-    ["src/include", "third_party/fmt/include", "third_party/utf8proc/include", "third_party/re2"];
+const INCLUDES: [&str; 4] = [
+    "src/include",
+    "third_party/fmt/include",
+    "third_party/utf8proc/include",
+    "third_party/re2",
+];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=shim");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     unpack_headers(&out)?;
     // Reading DuckDB's headers takes most of the time, so it is done once.
-    fs::write(out.join("shim.cpp"), SOURCES.map(|name| format!("#include \"{name}.cpp\"\n")).concat())?;
-    let mut compiler = cc::Build::new().cpp(true).std("c++17").debug(false).try_get_compiler()?.to_command();
+    fs::write(
+        out.join("shim.cpp"),
+        SOURCES
+            .map(|name| format!("#include \"{name}.cpp\"\n"))
+            .concat(),
+    )?;
+    let mut compiler = cc::Build::new()
+        .cpp(true)
+        .std("c++17")
+        .debug(false)
+        .try_get_compiler()?
+        .to_command();
     compiler.args([
         "-shared",
         "-s",
@@ -29,23 +43,49 @@ fn main() -> Result<()> {
         "-Ishim",
     ]);
     for folder in INCLUDES {
-        compiler.arg("-isystem").arg(out.join("duckdb").join(folder));
+        compiler
+            .arg("-isystem")
+            .arg(out.join("duckdb").join(folder));
     }
-    output_of(compiler.arg(out.join("shim.cpp")).arg("-o").arg(out.join("shim.so"))).map(drop)
+    output_of(
+        compiler
+            .arg(out.join("shim.cpp"))
+            .arg("-o")
+            .arg(out.join("shim.so")),
+    )
+    .map(drop)
 }
 
 /// The crate tells its dependents where the headers are only if it builds DuckDB, so Cargo is asked.
 fn unpack_headers(out: &Path) -> Result<()> {
-    let arguments = ["metadata", "--format-version=1", "--locked", "--filter-platform", &env::var("TARGET")?];
-    let metadata: serde_json::Value =
-        serde_json::from_slice(&output_of(Command::new(env::var("CARGO")?).args(arguments))?)?;
-    let package =
-        metadata["packages"].as_array().into_iter().flatten().find(|package| package["name"] == "libduckdb-sys");
-    let manifest = package.and_then(|package| package["manifest_path"].as_str()).ok_or("libduckdb-sys is missing")?;
-    let archive = flate2::read::GzDecoder::new(File::open(Path::new(manifest).with_file_name("duckdb.tar.gz"))?);
+    let arguments = [
+        "metadata",
+        "--format-version=1",
+        "--locked",
+        "--filter-platform",
+        &env::var("TARGET")?,
+    ];
+    let metadata: serde_json::Value = serde_json::from_slice(&output_of(
+        Command::new(env::var("CARGO")?).args(arguments),
+    )?)?;
+    let package = metadata["packages"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .find(|package| package["name"] == "libduckdb-sys");
+    let manifest = package
+        .and_then(|package| package["manifest_path"].as_str())
+        .ok_or("libduckdb-sys is missing")?;
+    let archive = flate2::read::GzDecoder::new(File::open(
+        Path::new(manifest).with_file_name("duckdb.tar.gz"),
+    )?);
     for entry in tar::Archive::new(archive).entries()? {
         let mut entry = entry?;
-        if entry.path()?.extension().is_some_and(|ending| ending == "h" || ending == "hpp") {
+        if entry
+            .path()?
+            .extension()
+            .is_some_and(|ending| ending == "h" || ending == "hpp")
+        {
             entry.unpack_in(out)?;
         }
     }
@@ -53,8 +93,13 @@ fn unpack_headers(out: &Path) -> Result<()> {
 }
 
 fn output_of(command: &mut Command) -> Result<Vec<u8>> {
-    let output =
-        command.output().map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
+    let output = command
+        .output()
+        .map_err(|error| format!("cannot run {}: {error}", command.get_program().display()))?;
     eprint!("{}", String::from_utf8_lossy(&output.stderr));
-    if output.status.success() { Ok(output.stdout) } else { Err(format!("{command:?} failed").into()) }
+    if output.status.success() {
+        Ok(output.stdout)
+    } else {
+        Err(format!("{command:?} failed").into())
+    }
 }

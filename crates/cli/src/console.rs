@@ -20,7 +20,11 @@ pub fn note(text: &str) {
 
 /// "1 row", "2,000 rows".
 pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        HumanCount(count),
+        if count == 1 { "" } else { "s" }
+    )
 }
 
 /// Draws progress in rows. The bar hides itself unless standard error is a terminal.

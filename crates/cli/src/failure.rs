@@ -36,7 +36,9 @@ impl Failure {
 
     pub fn report(&self) {
         match self {
-            Self::Failed(message) | Self::Usage(message) => console::note(&format!("error: {message}")),
+            Self::Failed(message) | Self::Usage(message) => {
+                console::note(&format!("error: {message}"))
+            }
             Self::Interrupted => console::note("error: interrupted"),
             Self::ClosedPipe => {}
         }
@@ -80,7 +82,9 @@ impl From<ArrowError> for Failure {
 pub fn catch_panic(work: impl FnOnce() -> Result<()>) -> Result<()> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
         let formatted = payload.downcast_ref::<String>().map(String::as_str);
-        let message = formatted.or(payload.downcast_ref::<&str>().copied()).unwrap_or("unknown cause");
+        let message = formatted
+            .or(payload.downcast_ref::<&str>().copied())
+            .unwrap_or("unknown cause");
         Err(Failure::Failed(format!("internal error: {message}")))
     })
 }
@@ -92,12 +96,21 @@ mod tests {
     #[test]
     fn a_panic_is_an_internal_error() {
         let row = 7;
-        assert_eq!(catch_panic(|| panic!("row {row}")), Err(Failure::Failed("internal error: row 7".into())));
+        assert_eq!(
+            catch_panic(|| panic!("row {row}")),
+            Err(Failure::Failed("internal error: row 7".into()))
+        );
     }
 
     #[test]
     fn only_a_closed_pipe_is_a_quiet_write_error() {
-        assert_eq!(Failure::from(io::Error::from(io::ErrorKind::BrokenPipe)).status(), 0);
-        assert_eq!(Failure::from(io::Error::from(io::ErrorKind::StorageFull)).status(), 1);
+        assert_eq!(
+            Failure::from(io::Error::from(io::ErrorKind::BrokenPipe)).status(),
+            0
+        );
+        assert_eq!(
+            Failure::from(io::Error::from(io::ErrorKind::StorageFull)).status(),
+            1
+        );
     }
 }

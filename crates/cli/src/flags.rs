@@ -44,7 +44,11 @@ pub struct Work {
 
 impl Work {
     pub fn session(&self) -> SessionBuilder {
-        let session = apply(self.storage.session(), self.threads, SessionBuilder::threads);
+        let session = apply(
+            self.storage.session(),
+            self.threads,
+            SessionBuilder::threads,
+        );
         apply(session, self.memory_limit, SessionBuilder::memory_limit)
     }
 
@@ -67,7 +71,10 @@ impl Work {
             let mut report = counters(stats);
             report["seconds"] = stats.seconds.into();
             if !workers.is_empty() {
-                report["workers"] = workers.into_iter().map(|(address, part)| (address, counters(part))).collect();
+                report["workers"] = workers
+                    .into_iter()
+                    .map(|(address, part)| (address, counters(part)))
+                    .collect();
             }
             console::note(&report.to_string());
         }
@@ -131,16 +138,34 @@ pub struct Input {
 
 impl Input {
     pub fn options(&self) -> ReadOptions {
-        let mut options = apply(ReadOptions::default(), self.input_format, ReadOptions::format);
+        let mut options = apply(
+            ReadOptions::default(),
+            self.input_format,
+            ReadOptions::format,
+        );
         options = apply(options, self.delimiter, ReadOptions::delimiter);
         options = apply(options, self.encoding.as_deref(), ReadOptions::encoding);
         options = apply(options, self.skip_rows, ReadOptions::skip_rows);
         options = apply(options, self.skip_footer, ReadOptions::skip_footer);
-        options = apply(options, (self.header || self.no_header).then_some(self.header), ReadOptions::header);
-        options = apply(options, self.date_format.as_deref(), ReadOptions::date_format);
-        options = apply(options, self.decimal_separator, ReadOptions::decimal_separator);
+        options = apply(
+            options,
+            (self.header || self.no_header).then_some(self.header),
+            ReadOptions::header,
+        );
+        options = apply(
+            options,
+            self.date_format.as_deref(),
+            ReadOptions::date_format,
+        );
+        options = apply(
+            options,
+            self.decimal_separator,
+            ReadOptions::decimal_separator,
+        );
         options = apply(options, self.null.as_deref(), ReadOptions::null);
-        self.types.iter().fold(options, |options, (column, name)| options.column_type(column, name))
+        self.types.iter().fold(options, |options, (column, name)| {
+            options.column_type(column, name)
+        })
     }
 
     /// The SOURCE arguments of a command, where `-` is standard input.
@@ -148,9 +173,13 @@ impl Input {
         if paths.iter().all(|path| path != "-") {
             Ok(Source::paths(paths))
         } else if paths.len() > 1 {
-            Err(Failure::Usage("standard input ('-') must be the only source".into()))
+            Err(Failure::Usage(
+                "standard input ('-') must be the only source".into(),
+            ))
         } else if self.input_format.is_none() {
-            Err(Failure::Usage("reading standard input needs --input-format: parquet, csv, jsonl or arrow".into()))
+            Err(Failure::Usage(
+                "reading standard input needs --input-format: parquet, csv, jsonl or arrow".into(),
+            ))
         } else {
             Ok(Source::reader(io::stdin()))
         }
@@ -166,10 +195,15 @@ pub fn apply<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) ->
 }
 
 /// Makes one call to the library, under a progress bar and open to Ctrl-C.
-pub fn perform<T>(session: SessionBuilder, call: impl FnOnce(&Session) -> pennon::Result<T>) -> Result<T> {
+pub fn perform<T>(
+    session: SessionBuilder,
+    call: impl FnOnce(&Session) -> pennon::Result<T>,
+) -> Result<T> {
     let bar = ProgressBar::no_length();
     let drawn = bar.clone();
-    let session = session.on_progress(move |progress| console::draw_progress(&drawn, progress)).build()?;
+    let session = session
+        .on_progress(move |progress| console::draw_progress(&drawn, progress))
+        .build()?;
     let outcome = signals::interruptible(session, |session| Ok(call(session)?));
     bar.finish_and_clear();
     outcome

@@ -38,17 +38,27 @@ struct Cli {
 /// This takes over the process's signals and panic hook, and exits by itself for help and for wrong usage.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let matches = Cli::command().get_matches_from(arguments);
-    let command = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command;
-    size_encoder_pool(matches.subcommand().and_then(|(_, flags)| flags.try_get_one("threads").ok()?.copied()));
+    let command = Cli::from_arg_matches(&matches)
+        .unwrap_or_else(|error| error.exit())
+        .command;
+    size_encoder_pool(
+        matches
+            .subcommand()
+            .and_then(|(_, flags)| flags.try_get_one("threads").ok()?.copied()),
+    );
     // The library turns its dependencies' panics on damaged files into errors, which are reported once, below.
     panic::set_hook(Box::new(|_| {}));
-    failure::catch_panic(|| run(command)).inspect_err(Failure::report).err().map_or(0, |failure| failure.status())
+    failure::catch_panic(|| run(command))
+        .inspect_err(Failure::report)
+        .err()
+        .map_or(0, |failure| failure.status())
 }
 
 /// Lance's encoder runs on a pool of its own, which only the environment can size.
 #[allow(unsafe_code)]
 fn size_encoder_pool(threads: Option<usize>) {
-    let threads = threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+    let threads =
+        threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
     // SAFETY: this calls C's `setenv` before the command has started any thread that could read the environment.
     unsafe { std::env::set_var("LANCE_CPU_THREADS", threads.to_string()) };
 }
@@ -56,7 +66,9 @@ fn size_encoder_pool(threads: Option<usize>) {
 fn run(command: Command) -> Result<()> {
     signals::install().map_err(|error| Failure::io("cannot handle signals", error))?;
     // Ctrl-C also ends the other programs of a pipeline, so a failure that follows it is only a symptom.
-    command.run().or_else(|failure| signals::check().and(Err(failure)))
+    command
+        .run()
+        .or_else(|failure| signals::check().and(Err(failure)))
 }
 
 #[cfg(test)]
@@ -66,7 +78,9 @@ mod tests {
     use super::*;
 
     fn refusal(line: &str) -> Option<ErrorKind> {
-        Cli::try_parse_from(line.split(' ')).err().map(|error| error.kind())
+        Cli::try_parse_from(line.split(' '))
+            .err()
+            .map(|error| error.kind())
     }
 
     #[test]
@@ -84,14 +98,28 @@ mod tests {
             "check d",
             "vacuum d",
         ] {
-            assert_eq!(refusal(&format!("pennon {command} --threads 2 --memory-limit 1GB --stats")), None);
+            assert_eq!(
+                refusal(&format!(
+                    "pennon {command} --threads 2 --memory-limit 1GB --stats"
+                )),
+                None
+            );
         }
     }
 
     #[test]
     fn wrong_usage_is_refused() {
-        assert_eq!(refusal("pennon sql --threads 0"), Some(ErrorKind::ValueValidation));
-        assert_eq!(refusal("pennon sql query -f file"), Some(ErrorKind::ArgumentConflict));
-        assert_eq!(refusal("pennon import d"), Some(ErrorKind::MissingRequiredArgument));
+        assert_eq!(
+            refusal("pennon sql --threads 0"),
+            Some(ErrorKind::ValueValidation)
+        );
+        assert_eq!(
+            refusal("pennon sql query -f file"),
+            Some(ErrorKind::ArgumentConflict)
+        );
+        assert_eq!(
+            refusal("pennon import d"),
+            Some(ErrorKind::MissingRequiredArgument)
+        );
     }
 }

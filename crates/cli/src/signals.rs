@@ -28,19 +28,21 @@ static UNFINISHED_OUTPUT: OnceLock<CString> = OnceLock::new();
 pub fn install() -> io::Result<()> {
     explain_bus_errors()?;
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
-    thread::Builder::new().name("signals".into()).spawn(move || {
-        for signal in &mut signals {
-            match signal {
-                SIGINT => interrupt(),
-                SIGTERM => {
-                    remove_unfinished_output();
-                    let _ = low_level::emulate_default_handler(signal);
+    thread::Builder::new()
+        .name("signals".into())
+        .spawn(move || {
+            for signal in &mut signals {
+                match signal {
+                    SIGINT => interrupt(),
+                    SIGTERM => {
+                        remove_unfinished_output();
+                        let _ = low_level::emulate_default_handler(signal);
+                    }
+                    // With SIGXFSZ caught, a write past the limit on file sizes fails like any other.
+                    _ => {}
                 }
-                // With SIGXFSZ caught, a write past the limit on file sizes fails like any other.
-                _ => {}
             }
-        }
-    })?;
+        })?;
     Ok(())
 }
 
@@ -55,7 +57,11 @@ pub fn interruptible<T>(session: Session, work: impl FnOnce(&Session) -> Result<
 
 /// Fails once Ctrl-C has been pressed, for the times when the session has nothing running to stop.
 pub fn check() -> Result<()> {
-    if INTERRUPTED.load(SeqCst) { Err(Failure::Interrupted) } else { Ok(()) }
+    if INTERRUPTED.load(SeqCst) {
+        Err(Failure::Interrupted)
+    } else {
+        Ok(())
+    }
 }
 
 /// Forgets any earlier Ctrl-C, and lets the process outlive the next one.
@@ -106,7 +112,8 @@ fn remove_unfinished_output() {
 /// skipped, so the error has to be reported from inside the handler, for which there is no safe API.
 #[allow(unsafe_code)]
 fn explain_bus_errors() -> io::Result<()> {
-    const MESSAGE: &[u8] = b"error: a data file was truncated, or its disk failed, while it was being read\n";
+    const MESSAGE: &[u8] =
+        b"error: a data file was truncated, or its disk failed, while it was being read\n";
     static REPORTED: AtomicBool = AtomicBool::new(false);
 
     // SAFETY: the handler uses only atomics and the async-signal-safe `write`, `unlink` and `_exit`,

@@ -12,16 +12,26 @@ use pennon::Version;
 type Parsed<T> = Result<T, &'static str>;
 
 pub fn positive(text: &str) -> Parsed<usize> {
-    text.parse().ok().filter(|&number| number > 0).ok_or("expected a whole number, at least 1")
+    text.parse()
+        .ok()
+        .filter(|&number| number > 0)
+        .ok_or("expected a whole number, at least 1")
 }
 
 pub fn threads(text: &str) -> Parsed<usize> {
-    positive(text).ok().filter(|&count| count <= 1024).ok_or("expected a whole number, at least 1 and at most 1024")
+    positive(text)
+        .ok()
+        .filter(|&count| count <= 1024)
+        .ok_or("expected a whole number, at least 1 and at most 1024")
 }
 
 pub fn size(text: &str) -> Parsed<usize> {
-    let bytes = parse_size::parse_size(text).ok().and_then(|bytes| usize::try_from(bytes).ok());
-    bytes.filter(|&bytes| bytes > 0).ok_or("expected a size above zero, such as 500MB or 4GiB")
+    let bytes = parse_size::parse_size(text)
+        .ok()
+        .and_then(|bytes| usize::try_from(bytes).ok());
+    bytes
+        .filter(|&bytes| bytes > 0)
+        .ok_or("expected a size above zero, such as 500MB or 4GiB")
 }
 
 pub fn delimiter(text: &str) -> Parsed<u8> {
@@ -34,7 +44,10 @@ pub fn delimiter(text: &str) -> Parsed<u8> {
 }
 
 pub fn decimal_separator(text: &str) -> Parsed<char> {
-    text.parse().ok().filter(|mark| matches!(mark, '.' | ',')).ok_or("expected '.' or ','")
+    text.parse()
+        .ok()
+        .filter(|mark| matches!(mark, '.' | ','))
+        .ok_or("expected '.' or ','")
 }
 
 /// A path may hold `=`, so the first one splits.
@@ -54,10 +67,27 @@ pub struct Setting;
 impl TypedValueParser for Setting {
     type Value = (String, String);
 
-    fn parse_ref(&self, _: &Command, _: Option<&Arg>, text: &OsStr) -> Result<Self::Value, clap::Error> {
-        let is_key = |key: &str| key.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
-        both(text.to_str().and_then(|text| text.split_once('=')).filter(|(key, _)| is_key(key)))
-            .ok_or_else(|| clap::Error::raw(ErrorKind::ValueValidation, "--storage-option expects KEY=VALUE\n"))
+    fn parse_ref(
+        &self,
+        _: &Command,
+        _: Option<&Arg>,
+        text: &OsStr,
+    ) -> Result<Self::Value, clap::Error> {
+        let is_key = |key: &str| {
+            key.bytes()
+                .all(|byte| byte.is_ascii_alphanumeric() || byte == b'_')
+        };
+        both(
+            text.to_str()
+                .and_then(|text| text.split_once('='))
+                .filter(|(key, _)| is_key(key)),
+        )
+        .ok_or_else(|| {
+            clap::Error::raw(
+                ErrorKind::ValueValidation,
+                "--storage-option expects KEY=VALUE\n",
+            )
+        })
     }
 }
 
@@ -88,19 +118,33 @@ mod tests {
 
     #[test]
     fn sizes_are_decimal_or_binary() {
-        assert_eq!(["2MB", "2MiB", "17"].map(size), [Ok(2_000_000), Ok(2 << 20), Ok(17)]);
+        assert_eq!(
+            ["2MB", "2MiB", "17"].map(size),
+            [Ok(2_000_000), Ok(2 << 20), Ok(17)]
+        );
         assert!(["0", "-1", "lots", ""].map(size).iter().all(Result::is_err));
     }
 
     #[test]
     fn a_delimiter_is_one_byte() {
-        assert_eq!([";", "tab", "\\t", "\t"].map(delimiter), [b';', b'\t', b'\t', b'\t'].map(Ok));
-        assert!(["", "||", "§", "\""].map(delimiter).iter().all(Result::is_err));
+        assert_eq!(
+            [";", "tab", "\\t", "\t"].map(delimiter),
+            [b';', b'\t', b'\t', b'\t'].map(Ok)
+        );
+        assert!(
+            ["", "||", "§", "\""]
+                .map(delimiter)
+                .iter()
+                .all(Result::is_err)
+        );
     }
 
     #[test]
     fn pairs_split_away_from_the_half_that_may_hold_an_equals_sign() {
-        assert_eq!(named_path("t=year=2024/t.lance"), Ok(("t".into(), "year=2024/t.lance".into())));
+        assert_eq!(
+            named_path("t=year=2024/t.lance"),
+            Ok(("t".into(), "year=2024/t.lance".into()))
+        );
         assert_eq!(column_type("a=b=int"), Ok(("a=b".into(), "int".into())));
         assert!(["t", "=x", "t="].map(named_path).iter().all(Result::is_err));
     }
@@ -111,8 +155,15 @@ mod tests {
         assert!(matches!(version("v1.0"), Ok(Version::Tag(tag)) if tag == "v1.0"));
         assert!(matches!(version("tag:2024"), Ok(Version::Tag(tag)) if tag == "2024"));
         let second_day = UNIX_EPOCH + Duration::from_secs(86_400);
-        for text in ["1970-01-02", "1970-01-02 00:00:00", "1970-01-02T09:00:00+09:00"] {
-            assert!(matches!(version(text), Ok(Version::Time(time)) if time == second_day), "{text}");
+        for text in [
+            "1970-01-02",
+            "1970-01-02 00:00:00",
+            "1970-01-02T09:00:00+09:00",
+        ] {
+            assert!(
+                matches!(version(text), Ok(Version::Time(time)) if time == second_day),
+                "{text}"
+            );
         }
     }
 }

@@ -33,8 +33,15 @@ pub unsafe extern "C" fn pennon_init_c_api_v2(input: *const sys::duckdb_v2_exten
         return;
     }
     guard(input.err, || {
-        let loader = register::Loader { extension: input.extension, context: Context(input.context) };
-        let shim = shim::load(input.get_api.map_or(std::ptr::null(), |in_host| in_host as *const _));
+        let loader = register::Loader {
+            extension: input.extension,
+            context: Context(input.context),
+        };
+        let shim = shim::load(
+            input
+                .get_api
+                .map_or(std::ptr::null(), |in_host| in_host as *const _),
+        );
         match shim {
             Ok(shim) => shim.install(loader)?,
             Err(_) => plain::register(loader)?,

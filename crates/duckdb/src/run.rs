@@ -33,10 +33,18 @@ impl Run {
 
     pub fn cursor(&self) -> Cursor {
         let producer = match &self.aggregation {
-            Some(aggregation) => Producer::Partials(Box::new(Aggregator::new(aggregation, &self.queue))),
+            Some(aggregation) => {
+                Producer::Partials(Box::new(Aggregator::new(aggregation, &self.queue)))
+            }
             None => Producer::Rows(Box::new(Worker::new(&self.queue))),
         };
-        Cursor { producer, routes: self.routes.clone(), batch: None, given: 0, morsel: 0 }
+        Cursor {
+            producer,
+            routes: self.routes.clone(),
+            batch: None,
+            given: 0,
+            morsel: 0,
+        }
     }
 }
 
@@ -66,16 +74,29 @@ pub struct Cursor {
 
 impl Cursor {
     pub fn next(&mut self, context: Context, chunk: Chunk) -> Result<Step> {
-        if self.batch.as_ref().is_none_or(|batch| self.given == batch.num_rows()) {
+        if self
+            .batch
+            .as_ref()
+            .is_none_or(|batch| self.given == batch.num_rows())
+        {
             // Dropped first, so that the next batch can take its memory.
             (self.batch, self.given) = (None, 0);
             if !self.advance()? {
                 return Ok(Step::Finished);
             }
         }
-        let Some(batch) = self.batch.as_ref().filter(|batch| batch.num_rows() > 0) else { return Ok(Step::Paused) };
+        let Some(batch) = self.batch.as_ref().filter(|batch| batch.num_rows() > 0) else {
+            return Ok(Step::Paused);
+        };
         let rows = (batch.num_rows() - self.given).min(CHUNK_ROWS);
-        fill(context, chunk, &self.routes, batch.columns(), self.given, rows)?;
+        fill(
+            context,
+            chunk,
+            &self.routes,
+            batch.columns(),
+            self.given,
+            rows,
+        )?;
         self.given += rows;
         Ok(Step::Rows)
     }

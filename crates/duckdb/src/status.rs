@@ -17,14 +17,28 @@ const COLUMNS: [(&str, &str, SqlType); 3] = [
     ("reason", "VARCHAR", SqlType::Text),
 ];
 const EVERYWHERE: [&str; 3] = ["parallel_scan", "projection_pushdown", "filter_pushdown"];
-const WITH_SHIM: [&str; 5] =
-    ["aggregate_pushdown", "limit_pushdown", "top_n_filters", "join_filters", "late_materialization"];
+const WITH_SHIM: [&str; 5] = [
+    "aggregate_pushdown",
+    "limit_pushdown",
+    "top_n_filters",
+    "join_filters",
+    "late_materialization",
+];
 
 pub fn register(loader: Loader) -> Result<()> {
     loader.table_function("pennon_status", |function| {
-        call!(duckdb_v2_table_function_set_bind_callback(function, Some(bind)))?;
-        call!(duckdb_v2_table_function_set_init_global_callback(function, Some(start)))?;
-        call!(duckdb_v2_table_function_set_exec_callback(function, Some(next)))
+        call!(duckdb_v2_table_function_set_bind_callback(
+            function,
+            Some(bind)
+        ))?;
+        call!(duckdb_v2_table_function_set_init_global_callback(
+            function,
+            Some(start)
+        ))?;
+        call!(duckdb_v2_table_function_set_exec_callback(
+            function,
+            Some(next)
+        ))
     })
 }
 
@@ -37,7 +51,11 @@ extern "C" fn bind(
     guard(error, || {
         COLUMNS.iter().try_for_each(|(name, of, _)| {
             let of = LogicalType::parse(Context(context), of)?;
-            call!(duckdb_v2_table_function_bind_add_result_column(result, &text(name), of.0.raw))
+            call!(duckdb_v2_table_function_bind_add_result_column(
+                result,
+                &text(name),
+                of.0.raw
+            ))
         })
     });
 }
@@ -48,7 +66,10 @@ extern "C" fn start(
     error: ErrorSlot,
 ) {
     guard(error, || {
-        call!(duckdb_v2_table_function_init_global_set_global_state(info, &mut give(AtomicBool::new(false))))
+        call!(duckdb_v2_table_function_init_global_set_global_state(
+            info,
+            &mut give(AtomicBool::new(false))
+        ))
     });
 }
 
@@ -63,7 +84,11 @@ extern "C" fn next(
         if unsafe { given::<AtomicBool>(done) }.swap(true, Ordering::Relaxed) {
             return Ok(());
         }
-        let reasons = [&EVERYWHERE.map(|_| None)[..], &WITH_SHIM.map(|_| crate::shim::why_missing())].concat();
+        let reasons = [
+            &EVERYWHERE.map(|_| None)[..],
+            &WITH_SHIM.map(|_| crate::shim::why_missing()),
+        ]
+        .concat();
         let arrays: [ArrayRef; 3] = [
             Arc::new(StringArray::from([&EVERYWHERE[..], &WITH_SHIM].concat())),
             Arc::new(BooleanArray::from_iter(reasons.iter().map(Option::is_none))),
@@ -73,6 +98,13 @@ extern "C" fn next(
             get!(duckdb_v2_table_function_exec_get_output_chunk(info))?,
             COLUMNS.map(|column| Route::Direct(column.2)),
         );
-        fill(Context(context), chunk, &routes, &arrays, 0, arrays[0].len())
+        fill(
+            Context(context),
+            chunk,
+            &routes,
+            &arrays,
+            0,
+            arrays[0].len(),
+        )
     });
 }

@@ -18,18 +18,30 @@ pub fn store(context: Context, location: &str, storage_options: Option<Value>) -
     let mut options = StoreOptions::default();
     if let Some(given) = storage_options {
         // DuckDB's own message would quote the credentials.
-        let malformed =
-            || Error::invalid("storage_options must map names to values, as in MAP {'region': 'eu-west-1'}");
-        let map =
-            given.cast(context, &LogicalType::parse(context, "MAP(VARCHAR, VARCHAR)")?).map_err(|_| malformed())?;
+        let malformed = || {
+            Error::invalid(
+                "storage_options must map names to values, as in MAP {'region': 'eu-west-1'}",
+            )
+        };
+        let map = given
+            .cast(
+                context,
+                &LogicalType::parse(context, "MAP(VARCHAR, VARCHAR)")?,
+            )
+            .map_err(|_| malformed())?;
         let mut entries = map.children()?.into_iter();
         while let (Some(name), Some(value)) = (entries.next(), entries.next()) {
-            options.remote.insert(name.text()?, value.present()?.ok_or_else(malformed)?.text()?);
+            options.remote.insert(
+                name.text()?,
+                value.present()?.ok_or_else(malformed)?.text()?,
+            );
         }
     }
     match location.strip_prefix("file://") {
         None if is_url(location) && context.setting("enable_external_access")?.integer()? == 0 => {
-            Err(Error::invalid("cannot reach an object store while enable_external_access is false"))
+            Err(Error::invalid(
+                "cannot reach an object store while enable_external_access is false",
+            ))
         }
         None if is_url(location) => Store::open(location, &options),
         path => Store::open(&context.local_path(path.unwrap_or(location))?, &options),
@@ -44,10 +56,19 @@ pub struct Target {
 
 impl Target {
     pub fn new(context: Context, [path, version, storage_options]: [Value; 3]) -> Result<Self> {
-        let path = path.present()?.ok_or_else(|| Error::invalid("the path of a dataset cannot be NULL"))?.text()?;
-        let version = version.present()?.map(|version| version.text()).transpose()?;
+        let path = path
+            .present()?
+            .ok_or_else(|| Error::invalid("the path of a dataset cannot be NULL"))?
+            .text()?;
+        let version = version
+            .present()?
+            .map(|version| version.text())
+            .transpose()?;
         let version = version.map(|text| text.parse().map_or(Version::Tag(text), Version::Number));
-        Ok(Self { store: store(context, &path, storage_options.present()?)?, version })
+        Ok(Self {
+            store: store(context, &path, storage_options.present()?)?,
+            version,
+        })
     }
 
     pub fn open(&self, context: Context) -> Result<Arc<Table>> {
@@ -56,17 +77,38 @@ impl Target {
             None => Snapshot::latest(&self.store)?,
         };
         let (schema, sources) = (snapshot.schema().clone(), snapshot.sources.clone());
-        let fields: Vec<_> = schema.columns.iter().map(|column| readable(&column.field)).collect();
+        let fields: Vec<_> = schema
+            .columns
+            .iter()
+            .map(|column| readable(&column.field))
+            .collect();
         let mut columns = Vec::new();
-        for (((name, sql_type), field), stored) in
-            columns_of(context, &fields)?.into_iter().zip(fields).zip(&schema.columns)
+        for (((name, sql_type), field), stored) in columns_of(context, &fields)?
+            .into_iter()
+            .zip(fields)
+            .zip(&schema.columns)
         {
             let seen_as = sql_type.known()?;
-            let known = SqlType::of(stored.field.data_type()).filter(|(expected, _)| Some(*expected) == seen_as);
-            let route = if let Some((same, 1)) = known { Route::Direct(same) } else { Route::Imported(field) };
-            columns.push(Column { name, sql_type, known, route });
+            let known = SqlType::of(stored.field.data_type())
+                .filter(|(expected, _)| Some(*expected) == seen_as);
+            let route = if let Some((same, 1)) = known {
+                Route::Direct(same)
+            } else {
+                Route::Imported(field)
+            };
+            columns.push(Column {
+                name,
+                sql_type,
+                known,
+                route,
+            });
         }
-        Ok(Arc::new(Table { location: self.store.root().to_owned(), schema, sources, columns }))
+        Ok(Arc::new(Table {
+            location: self.store.root().to_owned(),
+            schema,
+            sources,
+            columns,
+        }))
     }
 }
 
@@ -88,15 +130,21 @@ pub struct Column {
 impl Column {
     /// Whether its values are integers, decimals or dates that DuckDB holds in at most 64 bits.
     pub fn is_whole(&self) -> bool {
-        self.known
-            .is_some_and(|(of, _)| (of.exact().is_some() || of == SqlType::Date) && of.order() != Order::Signed(16))
+        self.known.is_some_and(|(of, _)| {
+            (of.exact().is_some() || of == SqlType::Date) && of.order() != Order::Signed(16)
+        })
     }
 
     /// Bounds as the numbers that DuckDB can make values of this column from.
     pub fn whole_numbers(&self, bounds: &[Key; 2]) -> Option<[i64; 2]> {
-        let ((of, _), &[Key::Number(least), Key::Number(greatest)]) = (self.known?, bounds) else { return None };
+        let ((of, _), &[Key::Number(least), Key::Number(greatest)]) = (self.known?, bounds) else {
+            return None;
+        };
         // Arrow does not hold a decimal to its precision.
-        let is_valid = self.is_whole() && of.exact().is_none_or(|(range, _)| range.0 <= least && greatest <= range.1);
+        let is_valid = self.is_whole()
+            && of
+                .exact()
+                .is_none_or(|(range, _)| range.0 <= least && greatest <= range.1);
         is_valid.then_some([least.try_into().ok()?, greatest.try_into().ok()?])
     }
 }
@@ -104,7 +152,10 @@ impl Column {
 impl Table {
     /// At least as many as are live.
     pub fn most_rows(&self) -> u64 {
-        self.sources.iter().map(|source| u64::from(source.known_live_rows().unwrap_or(source.rows()))).sum()
+        self.sources
+            .iter()
+            .map(|source| u64::from(source.known_live_rows().unwrap_or(source.rows())))
+            .sum()
     }
 
     pub fn route(&self, column: usize) -> Route {
@@ -117,7 +168,14 @@ impl Table {
 
     /// A scan of some columns, and their routes. The column past the last is each row's address, and any later is none.
     pub fn scan(&self, columns: &[usize]) -> (Scan, Vec<Route>) {
-        let read = columns.iter().copied().filter(|&column| column <= self.columns.len()).collect();
-        (Scan::new(&self.schema, &self.sources, read), columns.iter().map(|&column| self.route(column)).collect())
+        let read = columns
+            .iter()
+            .copied()
+            .filter(|&column| column <= self.columns.len())
+            .collect();
+        (
+            Scan::new(&self.schema, &self.sources, read),
+            columns.iter().map(|&column| self.route(column)).collect(),
+        )
     }
 }

@@ -58,8 +58,14 @@ impl SqlType {
             "VARCHAR" => Self::Text,
             "BLOB" => Self::Blob,
             _ => {
-                let (precision, scale) = name.strip_prefix("DECIMAL(")?.strip_suffix(')')?.split_once(',')?;
-                Self::Decimal { precision: precision.parse().ok()?, scale: scale.trim().parse().ok()? }
+                let (precision, scale) = name
+                    .strip_prefix("DECIMAL(")?
+                    .strip_suffix(')')?
+                    .split_once(',')?;
+                Self::Decimal {
+                    precision: precision.parse().ok()?,
+                    scale: scale.trim().parse().ok()?,
+                }
             }
         })
     }
@@ -71,7 +77,10 @@ impl SqlType {
             Boolean => Self::Boolean,
             Int8 | Int16 | Int32 | Int64 => Self::Signed(data_type.primitive_width()?),
             UInt8 | UInt16 | UInt32 | UInt64 => Self::Unsigned(data_type.primitive_width()?),
-            Decimal128(precision, scale) => Self::Decimal { precision: *precision, scale: (*scale).try_into().ok()? },
+            Decimal128(precision, scale) => Self::Decimal {
+                precision: *precision,
+                scale: (*scale).try_into().ok()?,
+            },
             Float32 => Self::Float,
             Float64 => Self::Double,
             Date32 => Self::Date,
@@ -80,8 +89,12 @@ impl SqlType {
             Timestamp(TimeUnit::Millisecond, None) => Self::Moment(Moment::Millis),
             Timestamp(TimeUnit::Microsecond, None) => Self::Moment(Moment::Micros),
             Timestamp(TimeUnit::Nanosecond, None) => Self::Moment(Moment::Nanos),
-            Timestamp(TimeUnit::Second, _) => return Some((Self::Moment(Moment::ZonedMicros), 1_000_000)),
-            Timestamp(TimeUnit::Millisecond, _) => return Some((Self::Moment(Moment::ZonedMicros), 1_000)),
+            Timestamp(TimeUnit::Second, _) => {
+                return Some((Self::Moment(Moment::ZonedMicros), 1_000_000));
+            }
+            Timestamp(TimeUnit::Millisecond, _) => {
+                return Some((Self::Moment(Moment::ZonedMicros), 1_000));
+            }
             Timestamp(TimeUnit::Microsecond, _) => Self::Moment(Moment::ZonedMicros),
             Timestamp(TimeUnit::Nanosecond, _) => Self::Moment(Moment::ZonedNanos),
             Utf8 | LargeUtf8 => Self::Text,
@@ -97,9 +110,17 @@ impl SqlType {
             Self::Boolean => Order::Unsigned(1),
             Self::Signed(width) => Order::Signed(width),
             Self::Unsigned(width) => Order::Unsigned(width),
-            Self::Decimal { precision: ..=4, .. } => Order::Signed(2),
-            Self::Decimal { precision: ..=9, .. } | Self::Date => Order::Signed(4),
-            Self::Decimal { precision: ..=18, .. } | Self::Moment(_) => Order::Signed(8),
+            Self::Decimal {
+                precision: ..=4, ..
+            } => Order::Signed(2),
+            Self::Decimal {
+                precision: ..=9, ..
+            }
+            | Self::Date => Order::Signed(4),
+            Self::Decimal {
+                precision: ..=18, ..
+            }
+            | Self::Moment(_) => Order::Signed(8),
             Self::Decimal { .. } => Order::Signed(16),
             Self::Float => Order::Float(4),
             Self::Double => Order::Float(8),
@@ -123,13 +144,19 @@ impl SqlType {
     pub fn widening(self, to: Self) -> Option<i128> {
         let (((least, greatest), scale), (room, wider_scale)) = (self.exact()?, to.exact()?);
         let factor = 10i128.checked_pow(wider_scale.checked_sub(scale)?.into())?;
-        (least.checked_mul(factor)? >= room.0 && greatest.checked_mul(factor)? <= room.1).then_some(factor)
+        (least.checked_mul(factor)? >= room.0 && greatest.checked_mul(factor)? <= room.1)
+            .then_some(factor)
     }
 }
 
 /// The field with each type that DuckDB lacks replaced by one that holds the same values.
 pub fn readable(field: &FieldRef) -> FieldRef {
-    Arc::new(field.as_ref().clone().with_data_type(readable_type(field.data_type())))
+    Arc::new(
+        field
+            .as_ref()
+            .clone()
+            .with_data_type(readable_type(field.data_type())),
+    )
 }
 
 fn readable_type(data_type: &DataType) -> DataType {

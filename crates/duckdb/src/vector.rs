@@ -28,20 +28,33 @@ pub enum Route {
     Nowhere,
 }
 
-fn importer(context: Context, fields: &[FieldRef]) -> Result<Owned<sys::_duckdb_v2_arrow_importer>> {
+fn importer(
+    context: Context,
+    fields: &[FieldRef],
+) -> Result<Owned<sys::_duckdb_v2_arrow_importer>> {
     let mut schema = FFI_ArrowSchema::try_from(Schema::new(fields))?;
-    let importer = get!(duckdb_v2_arrow_importer_create(context.0, (&raw mut schema).cast(), 0))?;
+    let importer = get!(duckdb_v2_arrow_importer_create(
+        context.0,
+        (&raw mut schema).cast(),
+        0
+    ))?;
     Ok(Owned::new(importer, sys::duckdb_v2_arrow_importer_destroy))
 }
 
 /// The names and types that DuckDB gives to Arrow fields.
 pub fn columns_of(context: Context, fields: &[FieldRef]) -> Result<Vec<(String, LogicalType)>> {
     let importer = importer(context, fields)?;
-    let schema = Owned::new(get!(duckdb_v2_arrow_importer_get_schema(importer.raw))?, sys::duckdb_v2_schema_destroy);
+    let schema = Owned::new(
+        get!(duckdb_v2_arrow_importer_get_schema(importer.raw))?,
+        sys::duckdb_v2_schema_destroy,
+    );
     let column = |index| {
         let mut name = sys::duckdb_v2_str::default();
         let lent = get!(duckdb_v2_schema_get_field(schema.raw, index, &mut name))?;
-        Ok((string_of(name), LogicalType::new(get!(duckdb_v2_logical_type_copy(lent))?)))
+        Ok((
+            string_of(name),
+            LogicalType::new(get!(duckdb_v2_logical_type_copy(lent))?),
+        ))
     };
     (0..fields.len() as u64).map(column).collect()
 }
@@ -59,7 +72,11 @@ pub fn fill(
         return Err(Error::internal("a chunk is too long"));
     }
     let mut arrays = arrays.iter().map(|array| array.slice(start, rows));
-    let mut next = || arrays.next().ok_or_else(|| Error::internal("a column is missing"));
+    let mut next = || {
+        arrays
+            .next()
+            .ok_or_else(|| Error::internal("a column is missing"))
+    };
     for (index, route) in routes.iter().enumerate() {
         let vector = get!(duckdb_v2_data_chunk_get_vector(chunk, index as u64))?;
         call!(duckdb_v2_vector_set_size(vector, rows as u64))?;
@@ -73,11 +90,23 @@ pub fn fill(
 }
 
 fn import(context: Context, vector: Vector, field: &FieldRef, array: &ArrayRef) -> Result<()> {
-    let (array, fields) = (cast(array, field.data_type())?, vec![field.as_ref().clone().with_nullable(true).into()]);
+    let (array, fields) = (
+        cast(array, field.data_type())?,
+        vec![field.as_ref().clone().with_nullable(true).into()],
+    );
     let importer = importer(context, &fields)?;
-    let mut exported = FFI_ArrowArray::new(&StructArray::try_new(fields.into(), vec![array], None)?.into_data());
-    call!(duckdb_v2_arrow_importer_append(importer.raw, (&raw mut exported).cast(), true, true))?;
-    let chunk = Owned::new(get!(duckdb_v2_arrow_importer_next_chunk(importer.raw))?, sys::duckdb_v2_data_chunk_destroy);
+    let mut exported =
+        FFI_ArrowArray::new(&StructArray::try_new(fields.into(), vec![array], None)?.into_data());
+    call!(duckdb_v2_arrow_importer_append(
+        importer.raw,
+        (&raw mut exported).cast(),
+        true,
+        true
+    ))?;
+    let chunk = Owned::new(
+        get!(duckdb_v2_arrow_importer_next_chunk(importer.raw))?,
+        sys::duckdb_v2_data_chunk_destroy,
+    );
     let imported = get!(duckdb_v2_data_chunk_get_vector(chunk.raw, 0))?;
     call!(duckdb_v2_vector_reference(vector, imported))
 }
@@ -94,19 +123,27 @@ fn write(vector: Vector, array: &ArrayRef, to: Order) -> Result<()> {
         let words = get!(duckdb_v2_vector_flat_get_validity_mutable(vector))?;
         // SAFETY: the mask has a bit for each row.
         let words = unsafe { from_raw_parts_mut(words, array.len().div_ceil(64)) };
-        words.iter_mut().zip(nulls.inner().bit_chunks().iter_padded()).for_each(|(word, bits)| *word = bits);
+        words
+            .iter_mut()
+            .zip(nulls.inner().bit_chunks().iter_padded())
+            .for_each(|(word, bits)| *word = bits);
     }
     match (array.data_type(), to) {
         (DataType::Boolean, Order::Unsigned(1)) => {
             let slots = slots::<u8>(vector, array.len())?;
-            slots.iter_mut().zip(array.as_boolean().values()).for_each(|(slot, value)| *slot = value.into());
+            slots
+                .iter_mut()
+                .zip(array.as_boolean().values())
+                .for_each(|(slot, value)| *slot = value.into());
             Ok(())
         }
         (DataType::Utf8, Order::Bytes) => write_strings(vector, array.as_string::<i32>()),
         (DataType::LargeUtf8, Order::Bytes) => write_strings(vector, array.as_string::<i64>()),
         (DataType::Binary, Order::Bytes) => write_strings(vector, array.as_binary::<i32>()),
         (DataType::LargeBinary, Order::Bytes) => write_strings(vector, array.as_binary::<i64>()),
-        (_, Order::Signed(width) | Order::Unsigned(width) | Order::Float(width)) => write_numbers(vector, array, width),
+        (_, Order::Signed(width) | Order::Unsigned(width) | Order::Float(width)) => {
+            write_numbers(vector, array, width)
+        }
         (other, Order::Bytes) => Err(Error::internal(format!("{other} is not a string"))),
     }
 }
@@ -114,7 +151,11 @@ fn write(vector: Vector, array: &ArrayRef, to: Order) -> Result<()> {
 fn write_numbers(vector: Vector, array: &ArrayRef, width: usize) -> Result<()> {
     /// Arrow's decimals all take 16 bytes, and DuckDB's as few as their digits need.
     fn narrow<const WIDTH: usize>(slots: &mut [u8], values: &[u8]) {
-        let pairs = slots.as_chunks_mut::<WIDTH>().0.iter_mut().zip(values.as_chunks::<16>().0);
+        let pairs = slots
+            .as_chunks_mut::<WIDTH>()
+            .0
+            .iter_mut()
+            .zip(values.as_chunks::<16>().0);
         pairs.for_each(|(slot, value)| slot.copy_from_slice(&value[..WIDTH]));
     }
     let (data, slots) = (array.to_data(), slots::<u8>(vector, array.len() * width)?);
@@ -124,7 +165,12 @@ fn write_numbers(vector: Vector, array: &ArrayRef, width: usize) -> Result<()> {
         (Some(16), 8) => narrow::<8>(slots, values(16)),
         (Some(16), 4) => narrow::<4>(slots, values(16)),
         (Some(16), 2) => narrow::<2>(slots, values(16)),
-        _ => return Err(Error::internal(format!("{} is not {width} bytes wide", array.data_type()))),
+        _ => {
+            return Err(Error::internal(format!(
+                "{} is not {width} bytes wide",
+                array.data_type()
+            )));
+        }
     }
     Ok(())
 }
@@ -135,7 +181,9 @@ fn write_strings<T: ByteArrayType>(vector: Vector, array: &GenericByteArray<T>) 
     let (first, last) = (offsets[0].as_usize(), offsets[array.len()].as_usize());
     let longest = array.offsets().lengths().max().unwrap_or(0);
     if longest > u32::MAX as usize {
-        return Err(Error::unsupported("DuckDB cannot hold a value of 4 GiB or more"));
+        return Err(Error::unsupported(
+            "DuckDB cannot hold a value of 4 GiB or more",
+        ));
     }
     let mut kept = 0;
     if longest > INLINE_BYTES {
@@ -145,11 +193,16 @@ fn write_strings<T: ByteArrayType>(vector: Vector, array: &GenericByteArray<T>) 
         unsafe { from_raw_parts_mut(copy, last - first) }.copy_from_slice(&bytes[first..last]);
         kept = copy.expose_provenance();
     }
-    for (slot, ends) in slots::<[u8; 16]>(vector, array.len())?.iter_mut().zip(offsets.windows(2)) {
+    for (slot, ends) in slots::<[u8; 16]>(vector, array.len())?
+        .iter_mut()
+        .zip(offsets.windows(2))
+    {
         let (start, len) = (ends[0].as_usize(), (ends[1] - ends[0]).as_usize());
         let head = match bytes[start..].first_chunk() {
             Some(head) => u128::from_le_bytes(*head),
-            None => bytes[start..].iter().rfold(0, |head, &byte| head << 8 | u128::from(byte)),
+            None => bytes[start..]
+                .iter()
+                .rfold(0, |head, &byte| head << 8 | u128::from(byte)),
         };
         let rest = match len <= INLINE_BYTES {
             true => head & ((1 << (8 * len)) - 1),

@@ -26,7 +26,9 @@ pub(crate) fn slots(fields: &Fields) -> usize {
 pub(crate) fn slots_of(data_type: &DataType) -> usize {
     match data_type {
         DataType::Struct(fields) => slots(fields),
-        DataType::FixedSizeList(item, size) => slots_of(item.data_type()).saturating_mul(size.unsigned_abs() as usize),
+        DataType::FixedSizeList(item, size) => {
+            slots_of(item.data_type()).saturating_mul(size.unsigned_abs() as usize)
+        }
         _ => 1,
     }
 }
@@ -42,7 +44,9 @@ pub(crate) fn assemble(
 }
 
 /// Calls `next` until it gives `None` or fails.
-pub(crate) fn generate(mut next: impl FnMut() -> Result<Option<RecordBatch>> + Send + 'static) -> Batches {
+pub(crate) fn generate(
+    mut next: impl FnMut() -> Result<Option<RecordBatch>> + Send + 'static,
+) -> Batches {
     let mut ended = false;
     Box::new(std::iter::from_fn(move || {
         let item = if ended { None } else { next().transpose() };

@@ -41,7 +41,9 @@ impl Error {
     }
 
     pub(crate) fn at_cell(name: &str, line: u64, column: &str, problem: impl Display) -> Self {
-        Self::Invalid(format!("{name}, line {line}, column \"{column}\": {problem}"))
+        Self::Invalid(format!(
+            "{name}, line {line}, column \"{column}\": {problem}"
+        ))
     }
 }
 

@@ -49,7 +49,11 @@ impl Input {
     /// settle their types.
     ///
     /// A text file's column that `expected` has, in any letter case, takes its name and type.
-    pub fn open(paths: &[PathBuf], options: &ReadOptions, expected: Option<&Schema>) -> Result<Self> {
+    pub fn open(
+        paths: &[PathBuf],
+        options: &ReadOptions,
+        expected: Option<&Schema>,
+    ) -> Result<Self> {
         let settings = Settings::new(options, expected)?;
         let files = paths.iter().map(|path| {
             let location = Location::of_path(path)?;
@@ -61,7 +65,11 @@ impl Input {
     }
 
     /// Like [`Input::open`] for standard input, which is first copied to a temporary file.
-    pub fn spool(reader: impl Read, options: &ReadOptions, expected: Option<&Schema>) -> Result<Self> {
+    pub fn spool(
+        reader: impl Read,
+        options: &ReadOptions,
+        expected: Option<&Schema>,
+    ) -> Result<Self> {
         let settings = Settings::new(options, expected)?;
         let format = required(options.format, STANDARD_INPUT)?;
         let location = Location::spool(STANDARD_INPUT.to_owned(), reader)?;
@@ -79,12 +87,18 @@ impl Input {
         }
         if let Some(file) = files.iter().find(|file| file.is_text()) {
             if fields.is_empty() {
-                return Err(Error::in_file(&file.location.name, "it is empty, so it has no columns"));
+                return Err(Error::in_file(
+                    &file.location.name,
+                    "it is empty, so it has no columns",
+                ));
             }
             settings.check_overrides(&file.location.name, &fields)?;
             fields = fields.iter().map(unify::without_null_types).collect();
         }
-        let schema = Arc::new(Schema::new_with_metadata(fields, first.schema.metadata().clone()));
+        let schema = Arc::new(Schema::new_with_metadata(
+            fields,
+            first.schema.metadata().clone(),
+        ));
         let mut parts = Vec::new();
         for (file, File { reader, .. }) in files.iter().enumerate() {
             let sizes = match reader {
@@ -94,9 +108,17 @@ impl Input {
                 Reader::Json(json) => vec![Some(json.rows)],
             };
             let sizes = sizes.into_iter().enumerate();
-            parts.extend(sizes.map(|(row_group, rows)| Part { file, row_group, rows }));
+            parts.extend(sizes.map(|(row_group, rows)| Part {
+                file,
+                row_group,
+                rows,
+            }));
         }
-        Ok(Self { schema, files, parts })
+        Ok(Self {
+            schema,
+            files,
+            parts,
+        })
     }
 
     /// The columns of all the files. A file that lacks one has NULLs there.
@@ -106,7 +128,9 @@ impl Input {
 
     /// The exact number of rows. It is unknown for Arrow files.
     pub fn rows(&self) -> Option<u64> {
-        self.parts.iter().try_fold(0u64, |sum, part| sum.checked_add(part.rows?))
+        self.parts
+            .iter()
+            .try_fold(0u64, |sum, part| sum.checked_add(part.rows?))
     }
 
     /// How many parts there are: one for each Parquet row group, and one for each other file.
@@ -137,13 +161,18 @@ impl Input {
         wanted.sort_by_key(|(own, _)| *own);
         wanted.dedup_by_key(|(own, _)| *own);
         let place = |own| wanted.binary_search_by_key(&own, |(own, _)| *own).ok();
-        let places: Vec<_> = columns.iter().map(|&column| place(sources[column]?)).collect();
+        let places: Vec<_> = columns
+            .iter()
+            .map(|&column| place(sources[column]?))
+            .collect();
 
         let mut batches = file.read(part.row_group, &wanted)?;
         let name = file.location.name.clone();
         Ok(generate(move || {
             let batch = batches.next().transpose()?;
-            batch.map(|batch| arrange(&name, &batch, &places, &schema)).transpose()
+            batch
+                .map(|batch| arrange(&name, &batch, &places, &schema))
+                .transpose()
         }))
     }
 }
@@ -166,7 +195,11 @@ impl File {
                 (of_fields(&json.fields), Reader::Json(json))
             }
         };
-        Ok(Self { location, schema, reader })
+        Ok(Self {
+            location,
+            schema,
+            reader,
+        })
     }
 
     fn is_text(&self) -> bool {
@@ -194,14 +227,22 @@ impl File {
 }
 
 /// Puts a file's columns in the order and types of `schema`.
-fn arrange(name: &str, batch: &RecordBatch, places: &[Option<usize>], schema: &SchemaRef) -> Result<RecordBatch> {
+fn arrange(
+    name: &str,
+    batch: &RecordBatch,
+    places: &[Option<usize>],
+    schema: &SchemaRef,
+) -> Result<RecordBatch> {
     guard(name, "its columns don't fit the common schema", || {
         let mut columns = Vec::with_capacity(places.len());
         for (place, field) in places.iter().zip(schema.fields()) {
             let data_type = field.data_type();
             columns.push(match place {
-                Some(index) => unify::conform(batch.column(*index), data_type)
-                    .map_err(|cause| format!("column \"{}\" as {data_type}: {cause}", field.name()))?,
+                Some(index) => {
+                    unify::conform(batch.column(*index), data_type).map_err(|cause| {
+                        format!("column \"{}\" as {data_type}: {cause}", field.name())
+                    })?
+                }
                 None => new_null_array(data_type, batch.num_rows()),
             });
         }

@@ -36,7 +36,10 @@ impl IpcReader {
     /// Opens either format, as `.arrow` is used for both.
     pub fn open(location: &Location) -> Result<Self> {
         let (name, file) = (&location.name, location.open()?);
-        if file.range(0, FILE_MAGIC.len()).is_ok_and(|magic| magic == FILE_MAGIC) {
+        if file
+            .range(0, FILE_MAGIC.len())
+            .is_ok_and(|magic| magic == FILE_MAGIC)
+        {
             guard(name, DAMAGED, || Self::from_footer(name, file))
         } else {
             Self::from_stream(name, BufReader::new(file))
@@ -61,7 +64,12 @@ impl IpcReader {
         let bytes = file.range(end.saturating_sub(length as u64), length)?;
         let footer = ipc::root_as_footer(&bytes).map_err(|_| "its footer is unreadable")?;
         let blocks = [footer.dictionaries(), footer.recordBatches()];
-        let offsets: Vec<i64> = blocks.into_iter().flatten().flatten().map(Block::offset).collect();
+        let offsets: Vec<i64> = blocks
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(Block::offset)
+            .collect();
         let mut offsets = offsets.into_iter();
         let messages = Box::new(move || {
             let Some(offset) = offsets.next() else {
@@ -74,13 +82,23 @@ impl IpcReader {
         Self::new(name, schema, footer.version(), messages)
     }
 
-    fn new(name: &str, schema: ipc::Schema, version: MetadataVersion, messages: Messages) -> Fallible<Self> {
+    fn new(
+        name: &str,
+        schema: ipc::Schema,
+        version: MetadataVersion,
+        messages: Messages,
+    ) -> Fallible<Self> {
         if !schema.endianness().equals_to_target_endianness() {
             return Err("it has another byte order than this machine".into());
         }
         let schema = Arc::new(fb_to_schema(schema));
         let decoder = FileDecoder::new(schema.clone(), version);
-        Ok(Self { name: name.to_owned(), schema, decoder, messages })
+        Ok(Self {
+            name: name.to_owned(),
+            schema,
+            decoder,
+            messages,
+        })
     }
 
     /// The given columns, with the writer's batches cut down to the usual size.
@@ -88,7 +106,8 @@ impl IpcReader {
         self.decoder = self.decoder.with_projection(columns);
         let mut rest: Option<(RecordBatch, usize)> = None;
         generate(move || {
-            let Some((batch, step)) = rest.take().map_or_else(|| self.next(), |r| Ok(Some(r)))? else {
+            let Some((batch, step)) = rest.take().map_or_else(|| self.next(), |r| Ok(Some(r)))?
+            else {
                 return Ok(None);
             };
             if batch.num_rows() <= step {
@@ -149,7 +168,10 @@ impl Message {
         append(reader, body_length, &mut bytes)?;
         check_lengths(header(&bytes)?, &bytes[body_start..]).ok_or("a length is impossible")?;
         let block = Block::new(0, body_start.try_into()?, body_length);
-        Ok(Some(Self { block, bytes: bytes.into() }))
+        Ok(Some(Self {
+            block,
+            bytes: bytes.into(),
+        }))
     }
 }
 
@@ -169,12 +191,16 @@ fn append(reader: &mut impl Read, length: i64, bytes: &mut Vec<u8>) -> Fallible<
 
 /// Whether every buffer lies in the body, and claims a size that it could decompress to.
 fn check_lengths(header: ipc::Message, body: &[u8]) -> Option<()> {
-    let dictionary = header.header_as_dictionary_batch().and_then(|batch| batch.data());
+    let dictionary = header
+        .header_as_dictionary_batch()
+        .and_then(|batch| batch.data());
     let Some(batch) = header.header_as_record_batch().or(dictionary) else {
         return Some(());
     };
     let mut nodes = batch.nodes().into_iter().flatten();
-    let rows_agree = nodes.next().is_none_or(|first| first.length() == batch.length());
+    let rows_agree = nodes
+        .next()
+        .is_none_or(|first| first.length() == batch.length());
     for buffer in batch.buffers().into_iter().flatten() {
         let from_start = body.get(usize::try_from(buffer.offset()).ok()?..)?;
         let bytes = from_start.get(..usize::try_from(buffer.length()).ok()?)?;

@@ -38,7 +38,13 @@ pub fn stream(
 ) -> Result<Batches> {
     let settings = Settings::new(options, Some(expected))?;
     let batch_rows = batch_rows.max(1);
-    let text = |reader| Ok(Text::new(STANDARD_INPUT, Pipe::new(reader)?, settings.encoding));
+    let text = |reader| {
+        Ok(Text::new(
+            STANDARD_INPUT,
+            Pipe::new(reader)?,
+            settings.encoding,
+        ))
+    };
     match required(options.format, STANDARD_INPUT)? {
         FileFormat::Csv => csv::stream(text(reader)?, &settings, batch_rows),
         FileFormat::JsonLines => Ok(json::stream(text(reader)?, &settings, batch_rows)),
@@ -51,9 +57,15 @@ pub fn stream(
         FileFormat::Parquet => {
             let input = Input::spool(reader, options, Some(expected))?;
             let batches = (0..input.parts()).flat_map(move |part| {
-                input.read(part, None).unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
+                input
+                    .read(part, None)
+                    .unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
             });
-            Ok(regroup(in_background(batches, 1)?, batch_rows, Duration::MAX))
+            Ok(regroup(
+                in_background(batches, 1)?,
+                batch_rows,
+                Duration::MAX,
+            ))
         }
     }
 }
@@ -72,12 +84,20 @@ fn in_background<T: Send + 'static>(
 }
 
 /// Cuts and joins batches to `batch_rows`, waiting no longer than `patience` to fill one.
-fn regroup(source: Receiver<Result<RecordBatch>>, batch_rows: usize, patience: Duration) -> Batches {
+fn regroup(
+    source: Receiver<Result<RecordBatch>>,
+    batch_rows: usize,
+    patience: Duration,
+) -> Batches {
     let mut held = None;
     generate(move || {
         let (mut pieces, mut room) = (Vec::new(), batch_rows);
         while room > 0 {
-            let wait = if pieces.is_empty() { Duration::MAX } else { patience };
+            let wait = if pieces.is_empty() {
+                Duration::MAX
+            } else {
+                patience
+            };
             match held.take().or_else(|| source.recv_timeout(wait).ok()) {
                 None => break,
                 Some(Err(error)) if pieces.is_empty() => return Err(error),
@@ -93,8 +113,12 @@ fn regroup(source: Receiver<Result<RecordBatch>>, batch_rows: usize, patience: D
                 }
             }
         }
-        let joined = pieces.first().map(|first| concat_batches(first.schema_ref(), &pieces));
-        joined.transpose().map_err(|error| Error::in_file(STANDARD_INPUT, error))
+        let joined = pieces
+            .first()
+            .map(|first| concat_batches(first.schema_ref(), &pieces));
+        joined
+            .transpose()
+            .map_err(|error| Error::in_file(STANDARD_INPUT, error))
     })
 }
 
@@ -120,7 +144,11 @@ impl Pipe {
             }
             Some(Ok(block))
         });
-        Ok(Self { blocks: in_background(blocks, BLOCKS_AHEAD)?, peeked: None, behind: false })
+        Ok(Self {
+            blocks: in_background(blocks, BLOCKS_AHEAD)?,
+            peeked: None,
+            behind: false,
+        })
     }
 }
 
@@ -134,7 +162,11 @@ impl Feed for Pipe {
 
     fn is_ready(&mut self) -> bool {
         if self.peeked.is_none() {
-            let patience = if std::mem::take(&mut self.behind) { CATCH_UP } else { Duration::ZERO };
+            let patience = if std::mem::take(&mut self.behind) {
+                CATCH_UP
+            } else {
+                Duration::ZERO
+            };
             match self.blocks.recv_timeout(patience) {
                 Ok(block) => self.peeked = Some(block),
                 Err(error) => return error == RecvTimeoutError::Disconnected,

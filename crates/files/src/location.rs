@@ -18,8 +18,9 @@ pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
     }
     // A malformed glob is just the name of a file that doesn't exist.
     let matches = glob::glob(pattern).into_iter().flatten();
-    let mut paths =
-        matches.collect::<std::result::Result<Vec<_>, _>>().map_err(|error| Error::io(pattern, error.into()))?;
+    let mut paths = matches
+        .collect::<std::result::Result<Vec<_>, _>>()
+        .map_err(|error| Error::io(pattern, error.into()))?;
     if paths.is_empty() {
         let source = io::Error::new(io::ErrorKind::NotFound, "no such file");
         return Err(Error::io(pattern, source));
@@ -46,7 +47,10 @@ impl Location {
         let failed = |error| Error::io(path.display(), error);
         let metadata = path.metadata().map_err(failed)?;
         if metadata.is_dir() {
-            Err(Error::in_file(&name, "this is a folder; name its files, or use a glob"))
+            Err(Error::in_file(
+                &name,
+                "this is a folder; name its files, or use a glob",
+            ))
         } else if metadata.is_file() {
             let place = Place::Path(path.to_owned());
             Ok(Self { name, place })
@@ -71,7 +75,11 @@ impl Location {
             Place::Spooled(file) => file.clone(),
         };
         let size = file.metadata().map_err(failed)?.len();
-        Ok(Cursor { file, size, offset: 0 })
+        Ok(Cursor {
+            file,
+            size,
+            offset: 0,
+        })
     }
 }
 
@@ -84,7 +92,11 @@ pub(crate) struct Cursor {
 
 impl Cursor {
     pub fn at(&self, offset: u64) -> Self {
-        Self { file: self.file.clone(), size: self.size, offset }
+        Self {
+            file: self.file.clone(),
+            size: self.size,
+            offset,
+        }
     }
 
     /// Checks the range before allocating, as it may come from a damaged file.

@@ -36,7 +36,9 @@ impl FromStr for FileFormat {
             "csv" | "tsv" | "txt" => Ok(Self::Csv),
             "jsonl" | "ndjson" | "json" => Ok(Self::JsonLines),
             "arrow" | "arrows" | "feather" | "ipc" => Ok(Self::Arrow),
-            _ => Err(Error::Invalid(format!("unknown format {name:?}; use parquet, csv, jsonl or arrow"))),
+            _ => Err(Error::Invalid(format!(
+                "unknown format {name:?}; use parquet, csv, jsonl or arrow"
+            ))),
         }
     }
 }
@@ -140,7 +142,8 @@ impl ReadOptions {
     /// Reads a CSV or JSON column as the given type: `text`, `bigint`, `decimal(12,2)`,
     /// `float[768]` and so on. Call it once for each column.
     pub fn column_type(mut self, column: &str, type_name: &str) -> Self {
-        self.column_types.push((column.to_owned(), type_name.to_owned()));
+        self.column_types
+            .push((column.to_owned(), type_name.to_owned()));
         self
     }
 }

@@ -5,7 +5,9 @@ use std::io::BufReader;
 use arrow::datatypes::SchemaRef;
 use bytes::Bytes;
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{
+    ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
+};
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::batch::{Batches, generate, rows_per_batch, slots_of};
@@ -25,7 +27,12 @@ impl ParquetFile {
             // Row counts are answered from the footer alone, so they get this much of a check.
             for group in footer.metadata().row_groups() {
                 let rows = group.num_rows();
-                if rows < 0 || group.columns().iter().any(|chunk| chunk.num_values() < rows) {
+                if rows < 0
+                    || group
+                        .columns()
+                        .iter()
+                        .any(|chunk| chunk.num_values() < rows)
+                {
                     return Err("a row group has more rows than values".into());
                 }
             }
@@ -48,7 +55,8 @@ impl ParquetFile {
         let mut reader = guard(&name, DAMAGED, || {
             let mask = ProjectionMask::roots(self.0.parquet_schema(), columns.iter().copied());
             let batch_rows = rows_per_batch(self.row_bytes(group, columns, &mask));
-            let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(cursor, self.0.clone());
+            let builder =
+                ParquetRecordBatchReaderBuilder::new_with_metadata(cursor, self.0.clone());
             let builder = builder.with_row_groups(vec![group]).with_projection(mask);
             Ok(builder.with_batch_size(batch_rows).build()?)
         })?;
@@ -68,14 +76,19 @@ impl ParquetFile {
     fn row_bytes(&self, group: usize, columns: &[usize], mask: &ProjectionMask) -> usize {
         let group = self.0.metadata().row_group(group);
         let chunks = group.columns().iter().enumerate();
-        let stored = chunks.filter(|(leaf, _)| mask.leaf_included(*leaf)).map(|(_, chunk)| {
-            let unencoded = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
-            let values = chunk.num_values().saturating_mul(4);
-            chunk.uncompressed_size().max(unencoded).max(values)
-        });
+        let stored = chunks
+            .filter(|(leaf, _)| mask.leaf_included(*leaf))
+            .map(|(_, chunk)| {
+                let unencoded = chunk.unencoded_byte_array_data_bytes().unwrap_or(0);
+                let values = chunk.num_values().saturating_mul(4);
+                chunk.uncompressed_size().max(unencoded).max(values)
+            });
         let stored = stored.fold(0, i64::saturating_add) / group.num_rows().max(1);
         let fields = self.0.schema().fields();
-        let slots: usize = columns.iter().map(|&i| slots_of(fields[i].data_type())).sum();
+        let slots: usize = columns
+            .iter()
+            .map(|&i| slots_of(fields[i].data_type()))
+            .sum();
         usize::try_from(stored).unwrap_or(0).max(slots * 4)
     }
 }

@@ -51,25 +51,38 @@ pub(crate) fn merge(earlier: &Fields, later: &Fields) -> Result<Fields, String> 
 }
 
 fn merge_field(a: &Field, b: &Field) -> Option<Field> {
-    let field = a.clone().with_data_type(common(a.data_type(), b.data_type())?);
+    let field = a
+        .clone()
+        .with_data_type(common(a.data_type(), b.data_type())?);
     Some(field.with_nullable(a.is_nullable() || b.is_nullable()))
 }
 
 fn common(a: &DataType, b: &DataType) -> Option<DataType> {
-    if a == b { Some(a.clone()) } else { widen(a, b).or_else(|| widen(b, a)) }
+    if a == b {
+        Some(a.clone())
+    } else {
+        widen(a, b).or_else(|| widen(b, a))
+    }
 }
 
 /// Each rule is written for one order of the pair only.
 fn widen(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
-    let is_binary = |t: &DataType| matches!(t, Binary | LargeBinary | BinaryView | FixedSizeBinary(_));
+    let is_binary =
+        |t: &DataType| matches!(t, Binary | LargeBinary | BinaryView | FixedSizeBinary(_));
     Some(match (a, b) {
         (Null, _) => b.clone(),
         (Dictionary(_, values), _) => common(values, b)?,
         (Struct(a), Struct(b)) => Struct(merge(a, b).ok()?),
-        (FixedSizeList(a, m), FixedSizeList(b, n)) if m == n => FixedSizeList(Arc::new(merge_field(a, b)?), *n),
-        (List(a) | FixedSizeList(a, _), List(b) | FixedSizeList(b, _)) => List(Arc::new(merge_field(a, b)?)),
-        (LargeList(a), List(b) | LargeList(b) | FixedSizeList(b, _)) => LargeList(Arc::new(merge_field(a, b)?)),
+        (FixedSizeList(a, m), FixedSizeList(b, n)) if m == n => {
+            FixedSizeList(Arc::new(merge_field(a, b)?), *n)
+        }
+        (List(a) | FixedSizeList(a, _), List(b) | FixedSizeList(b, _)) => {
+            List(Arc::new(merge_field(a, b)?))
+        }
+        (LargeList(a), List(b) | LargeList(b) | FixedSizeList(b, _)) => {
+            LargeList(Arc::new(merge_field(a, b)?))
+        }
         (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
             Timestamp(*a.max(b), zone.clone())
         }
@@ -104,7 +117,13 @@ fn exact_digits(data_type: &DataType) -> Option<(i16, i8)> {
 
 /// Text for whatever has no type because it had no values, as a table can't store that.
 pub(crate) fn without_null_types(field: &FieldRef) -> FieldRef {
-    map_leaves(field, &|leaf| if leaf.is_null() { DataType::Utf8 } else { leaf.clone() })
+    map_leaves(field, &|leaf| {
+        if leaf.is_null() {
+            DataType::Utf8
+        } else {
+            leaf.clone()
+        }
+    })
 }
 
 /// Replaces the types inside lists and structs, at any depth.
@@ -125,7 +144,10 @@ pub(crate) fn conform(column: &ArrayRef, to: &DataType) -> Fallible<ArrayRef> {
     if from == to {
         return Ok(column.clone());
     }
-    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    let strict = CastOptions {
+        safe: false,
+        ..CastOptions::default()
+    };
     let cast = cast_with_options(column, to, &strict)?;
     if to.is_floating()
         && exact_digits(from).is_some()

@@ -26,13 +26,17 @@ impl<K, V> Weighter<K, (V, usize)> for ByBytes {
 
 impl<K: Eq + Hash + Clone, V: Clone> Cache<K, V> {
     pub fn new(megabytes: u64) -> Self {
-        Self { megabytes, entries: PerProcess::new() }
+        Self {
+            megabytes,
+            entries: PerProcess::new(),
+        }
     }
 
     fn entries(&self) -> &Entries<K, V> {
         // The estimate sets the number of shards, and a value must fit in one shard.
         const ESTIMATED_ITEMS: usize = 128;
-        self.entries.get(|| Entries::with_weighter(ESTIMATED_ITEMS, self.megabytes << 20, ByBytes))
+        self.entries
+            .get(|| Entries::with_weighter(ESTIMATED_ITEMS, self.megabytes << 20, ByBytes))
     }
 
     pub fn get(&self, key: &K) -> Option<V> {
@@ -45,7 +49,9 @@ impl<K: Eq + Hash + Clone, V: Clone> Cache<K, V> {
 
     /// Threads that want the same key share one call of `load`, which gives the value and its size.
     pub fn get_or_load(&self, key: &K, load: impl FnOnce() -> Result<(V, usize)>) -> Result<V> {
-        self.entries().get_or_insert_with(key, load).map(|(value, _)| value)
+        self.entries()
+            .get_or_insert_with(key, load)
+            .map(|(value, _)| value)
     }
 }
 

@@ -22,7 +22,10 @@ impl<'a> Cursor<'a> {
 
     #[inline]
     pub fn take(&mut self, len: usize) -> Result<&'a [u8]> {
-        let taken = self.rest().get(..len).ok_or_else(|| Error::damaged("a length runs past the end of its buffer"))?;
+        let taken = self
+            .rest()
+            .get(..len)
+            .ok_or_else(|| Error::damaged("a length runs past the end of its buffer"))?;
         self.position += len;
         Ok(taken)
     }
@@ -30,7 +33,11 @@ impl<'a> Cursor<'a> {
     /// An unsigned integer of at most 8 bytes.
     #[inline]
     pub fn uint(&mut self, width: usize) -> Result<usize> {
-        Ok(self.take(width)?.iter().rev().fold(0, |value, &byte| value << 8 | usize::from(byte)))
+        Ok(self
+            .take(width)?
+            .iter()
+            .rev()
+            .fold(0, |value, &byte| value << 8 | usize::from(byte)))
     }
 
     /// A field that follows its own length.

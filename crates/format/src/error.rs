@@ -47,7 +47,10 @@ impl Error {
 impl Error {
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self {
+            kind,
+            message: message.to_string(),
+        }
     }
 
     pub fn invalid(message: impl Display) -> Self {
@@ -71,14 +74,20 @@ impl Error {
     }
 
     pub fn io(action: &str, path: impl Display, source: &io::Error) -> Self {
-        let kind = if source.kind() == io::ErrorKind::NotFound { ErrorKind::NotFound } else { ErrorKind::Io };
+        let kind = if source.kind() == io::ErrorKind::NotFound {
+            ErrorKind::NotFound
+        } else {
+            ErrorKind::Io
+        };
         Self::new(kind, format!("cannot {action} {path}: {source}"))
     }
 
     /// Names the file that a decoder found damaged.
     pub fn in_file(self, path: &str) -> Self {
         match self.kind {
-            ErrorKind::Damaged if !self.message.contains(path) => Self::damaged(format!("{path} is damaged: {self}")),
+            ErrorKind::Damaged if !self.message.contains(path) => {
+                Self::damaged(format!("{path} is damaged: {self}"))
+            }
             _ => self,
         }
     }
@@ -87,7 +96,10 @@ impl Error {
 impl From<ArrowError> for Error {
     fn from(error: ArrowError) -> Self {
         match error {
-            ArrowError::ExternalError(inner) => inner.downcast_ref().cloned().unwrap_or_else(|| Self::invalid(inner)),
+            ArrowError::ExternalError(inner) => inner
+                .downcast_ref()
+                .cloned()
+                .unwrap_or_else(|| Self::invalid(inner)),
             ArrowError::IoError(message, _) => Self::new(ErrorKind::Io, message),
             other => Self::invalid(other),
         }
@@ -97,12 +109,17 @@ impl From<ArrowError> for Error {
 /// Lance's message without the place in its source that raised it.
 pub(crate) fn lance_message(error: impl Display) -> String {
     let text = error.to_string();
-    let end = [", /", ", location:"].iter().filter_map(|marker| text.find(marker)).min();
+    let end = [", /", ", location:"]
+        .iter()
+        .filter_map(|marker| text.find(marker))
+        .min();
     text[..end.unwrap_or(text.len())].to_owned()
 }
 
 /// Runs another library's parser, which may panic on bytes that it did not expect.
-pub(crate) fn parse<T, E: Display>(parser: impl FnOnce() -> std::result::Result<T, E>) -> Result<T> {
+pub(crate) fn parse<T, E: Display>(
+    parser: impl FnOnce() -> std::result::Result<T, E>,
+) -> Result<T> {
     match catch_unwind(AssertUnwindSafe(parser)) {
         Ok(parsed) => parsed.map_err(|error| Error::damaged(lance_message(error))),
         Err(_) => Err(Error::damaged("its contents are malformed")),

@@ -41,12 +41,24 @@ pub(crate) fn check_writable(flags: u64, dataset: &str) -> Result<()> {
     check(flags, dataset, "write to", |(_, write)| write)
 }
 
-fn check(flags: u64, dataset: &str, action: &str, supported: fn((bool, bool)) -> bool) -> Result<()> {
-    let lacking = (0..64).filter(|bit| flags >> bit & 1 == 1).find_map(|bit| match FEATURES.get(bit) {
-        Some((name, support)) => (!supported(*support)).then(|| format!("{name} (feature flag bit {bit})")),
-        None => Some(format!("an unknown feature flag (bit {bit})")),
-    });
+fn check(
+    flags: u64,
+    dataset: &str,
+    action: &str,
+    supported: fn((bool, bool)) -> bool,
+) -> Result<()> {
+    let lacking =
+        (0..64)
+            .filter(|bit| flags >> bit & 1 == 1)
+            .find_map(|bit| match FEATURES.get(bit) {
+                Some((name, support)) => {
+                    (!supported(*support)).then(|| format!("{name} (feature flag bit {bit})"))
+                }
+                None => Some(format!("an unknown feature flag (bit {bit})")),
+            });
     lacking.map_or(Ok(()), |name| {
-        Err(Error::unsupported(format!("cannot {action} {dataset}: it uses {name}, which Pennon does not support")))
+        Err(Error::unsupported(format!(
+            "cannot {action} {dataset}: it uses {name}, which Pennon does not support"
+        )))
     })
 }

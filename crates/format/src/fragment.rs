@@ -19,17 +19,25 @@ pub(crate) struct Bases {
 
 impl Bases {
     pub(crate) fn of(root: &Store, others: &HashMap<u32, BasePath>) -> Self {
-        Self { root: root.clone(), others: others.clone() }
+        Self {
+            root: root.clone(),
+            others: others.clone(),
+        }
     }
 
     /// The store of a base, and whether it is laid out as a dataset.
     fn store(&self, id: Option<u32>) -> Result<(Store, bool)> {
-        let Some(id) = id else { return Ok((self.root.clone(), true)) };
+        let Some(id) = id else {
+            return Ok((self.root.clone(), true));
+        };
         let base = self
             .others
             .get(&id)
             .ok_or_else(|| Error::damaged(format!("{} has no base path {id}", self.root.root())))?;
-        Ok((Store::open(&base.path, self.root.options())?, base.is_dataset_root))
+        Ok((
+            Store::open(&base.path, self.root.options())?,
+            base.is_dataset_root,
+        ))
     }
 }
 
@@ -64,18 +72,31 @@ impl<'a> FileEntry<'a> {
     }
 
     fn add_physical_columns(self, field: &Field, columns: &mut BTreeMap<u32, u32>) {
-        columns.extend(self.physical_column(field.id).map(|column| (field.id as u32, column)));
-        field.children.iter().for_each(|child| self.add_physical_columns(child, columns));
+        columns.extend(
+            self.physical_column(field.id)
+                .map(|column| (field.id as u32, column)),
+        );
+        field
+            .children
+            .iter()
+            .for_each(|child| self.add_physical_columns(child, columns));
     }
 }
 
 impl Fragment {
     pub(crate) fn new(bases: &Arc<Bases>, lance: lance::Fragment) -> Result<Arc<Self>> {
         let rows = lance.physical_rows.unwrap_or(0);
-        let deleted = lance.deletion_file.as_ref().and_then(|file| file.num_deleted_rows).unwrap_or(0);
+        let deleted = lance
+            .deletion_file
+            .as_ref()
+            .and_then(|file| file.num_deleted_rows)
+            .unwrap_or(0);
         // Zones are numbered past the last row without overflow.
         if rows > (u32::MAX / 2) as usize || deleted > rows {
-            return Err(Error::damaged(format!("fragment {} claims {rows} rows, {deleted} of them deleted", lance.id)));
+            return Err(Error::damaged(format!(
+                "fragment {} claims {rows} rows, {deleted} of them deleted",
+                lance.id
+            )));
         }
         if !lance.overlays.is_empty() {
             return Err(Error::unsupported(format!(
@@ -83,10 +104,18 @@ impl Fragment {
                 bases.root.root()
             )));
         }
-        let mut fragment = Self { bases: bases.clone(), lance, rows: rows as u32 };
-        if let (None, Some(file)) = (fragment.lance.physical_rows, fragment.lance.files.first().map(FileEntry)) {
+        let mut fragment = Self {
+            bases: bases.clone(),
+            lance,
+            rows: rows as u32,
+        };
+        if let (None, Some(file)) = (
+            fragment.lance.physical_rows,
+            fragment.lance.files.first().map(FileEntry),
+        ) {
             // Protobuf can't tell no rows from no count.
-            fragment.rows = u32::try_from(fragment.open_any_size(file)?.rows()).map_err(Error::damaged)?;
+            fragment.rows =
+                u32::try_from(fragment.open_any_size(file)?.rows()).map_err(Error::damaged)?;
         }
         Ok(Arc::new(fragment))
     }
@@ -108,37 +137,70 @@ impl Fragment {
     pub fn live_rows(&self) -> Result<u32> {
         let deleted = match &self.lance.deletion_file {
             None => 0,
-            Some(lance::DeletionFile { num_deleted_rows: Some(count), .. }) => *count as u64,
+            Some(lance::DeletionFile {
+                num_deleted_rows: Some(count),
+                ..
+            }) => *count as u64,
             Some(_) => self.deleted()?.map_or(0, |rows| rows.len()),
         };
         Ok(self.rows.saturating_sub(deleted as u32))
     }
 
     pub fn deleted(&self) -> Result<Option<Arc<RoaringBitmap>>> {
-        let Some(file) = &self.lance.deletion_file else { return Ok(None) };
-        deletions::read(&self.bases.store(file.base_id)?.0, self.id(), file, self.rows).map(Some)
+        let Some(file) = &self.lance.deletion_file else {
+            return Ok(None);
+        };
+        deletions::read(
+            &self.bases.store(file.base_id)?.0,
+            self.id(),
+            file,
+            self.rows,
+        )
+        .map(Some)
     }
 
     /// The same rows, with none deleted.
     pub fn without_deletions(&self) -> Arc<Self> {
-        let lance = lance::Fragment { deletion_file: None, ..self.lance.clone() };
-        Arc::new(Self { bases: self.bases.clone(), lance, rows: self.rows })
+        let lance = lance::Fragment {
+            deletion_file: None,
+            ..self.lance.clone()
+        };
+        Arc::new(Self {
+            bases: self.bases.clone(),
+            lance,
+            rows: self.rows,
+        })
     }
 
     /// The same rows, as if no file held these fields.
     pub(crate) fn without_fields(&self, fields: &[&Field]) -> Arc<Self> {
         /// Lance's mark for a column that was dropped.
         const DROPPED: i32 = -2;
-        let is_hidden = |id| fields.iter().any(|field| field.id == id || field.field_by_id(id).is_some());
+        let is_hidden = |id| {
+            fields
+                .iter()
+                .any(|field| field.id == id || field.field_by_id(id).is_some())
+        };
         let mut lance = self.lance.clone();
         for file in &mut lance.files {
-            file.fields = file.fields.iter().map(|&id| if is_hidden(id) { DROPPED } else { id }).collect();
+            file.fields = file
+                .fields
+                .iter()
+                .map(|&id| if is_hidden(id) { DROPPED } else { id })
+                .collect();
         }
-        Arc::new(Self { bases: self.bases.clone(), lance, rows: self.rows })
+        Arc::new(Self {
+            bases: self.bases.clone(),
+            lance,
+            rows: self.rows,
+        })
     }
 
     pub fn deletion_path(&self) -> Option<String> {
-        self.lance.deletion_file.as_ref().map(|file| deletions::path(self.id(), file))
+        self.lance
+            .deletion_file
+            .as_ref()
+            .map(|file| deletions::path(self.id(), file))
     }
 
     pub fn files(&self) -> impl Iterator<Item = FileEntry<'_>> {
@@ -147,12 +209,17 @@ impl Fragment {
 
     /// The file and the physical column of a flat field. `None` if the field was added later, and is all NULL.
     pub fn locate(&self, column: &Column) -> Option<(FileEntry<'_>, u32)> {
-        self.files().find_map(|file| Some((file, file.position(column)?)))
+        self.files()
+            .find_map(|file| Some((file, file.position(column)?)))
     }
 
     fn open_any_size(&self, file: FileEntry) -> Result<Arc<DataFile>> {
         let (store, is_dataset) = self.bases.store(file.0.base_id)?;
-        DataFile::open(&store, &[if is_dataset { "data/" } else { "" }, file.name()].concat(), file.size())
+        DataFile::open(
+            &store,
+            &[if is_dataset { "data/" } else { "" }, file.name()].concat(),
+            file.size(),
+        )
     }
 
     fn open(&self, file: FileEntry) -> Result<Arc<DataFile>> {
@@ -163,9 +230,11 @@ impl Fragment {
 
     fn check_rows(&self, rows: u64, file: &DataFile) -> Result<()> {
         if rows != u64::from(self.rows) {
-            return Err(
-                Error::damaged(format!("it has {rows} rows, but its fragment has {}", self.rows)).in_file(&file.name)
-            );
+            return Err(Error::damaged(format!(
+                "it has {rows} rows, but its fragment has {}",
+                self.rows
+            ))
+            .in_file(&file.name));
         }
         Ok(())
     }

@@ -15,7 +15,8 @@ use crate::fragment::Bases;
 use crate::versions::VersionFile;
 use crate::{Cache, Cursor, Error, Fragment, Result, Store, TableSchema, flags};
 
-static MANIFESTS: LazyLock<Cache<(String, usize), Arc<Manifest>>> = LazyLock::new(|| Cache::new(64));
+static MANIFESTS: LazyLock<Cache<(String, usize), Arc<Manifest>>> =
+    LazyLock::new(|| Cache::new(64));
 
 pub struct Manifest {
     pub store: Store,
@@ -41,10 +42,18 @@ pub struct Index {
 
 impl Index {
     fn of(stored: pb::IndexMetadata) -> Result<Self> {
-        let uuid = parse(|| uuid::Uuid::from_slice(stored.uuid.as_ref().map_or(&[], |id| &id.uuid)))?;
+        let uuid =
+            parse(|| uuid::Uuid::from_slice(stored.uuid.as_ref().map_or(&[], |id| &id.uuid)))?;
         let bitmap = Some(&stored.fragment_bitmap[..]).filter(|bitmap| !bitmap.is_empty());
-        let fragments = bitmap.map(|bitmap| parse(|| RoaringBitmap::deserialize_from(bitmap))).transpose()?;
-        Ok(Self { name: stored.name.clone(), folder: uuid.to_string(), fragments, stored })
+        let fragments = bitmap
+            .map(|bitmap| parse(|| RoaringBitmap::deserialize_from(bitmap)))
+            .transpose()?;
+        Ok(Self {
+            name: stored.name.clone(),
+            folder: uuid.to_string(),
+            fragments,
+            stored,
+        })
     }
 
     /// Whether this is a record of Lance's own rather than an index on columns.
@@ -66,7 +75,8 @@ impl Manifest {
             return Ok(cached);
         }
         let weight = bytes.len() * 8;
-        let manifest = Arc::new(Self::parse(store, file, bytes).map_err(|error| error.in_file(&key.0))?);
+        let manifest =
+            Arc::new(Self::parse(store, file, bytes).map_err(|error| error.in_file(&key.0))?);
         MANIFESTS.insert(key, manifest.clone(), weight);
         Ok(manifest)
     }
@@ -82,7 +92,10 @@ impl Manifest {
         flags::check_readable(stored.reader_feature_flags, store.root())?;
         let lance = parse(|| lance_table::format::Manifest::try_from(stored))?;
         if lance.version != file.version {
-            return Err(Error::damaged(format!("it holds version {}", lance.version)));
+            return Err(Error::damaged(format!(
+                "it holds version {}",
+                lance.version
+            )));
         }
         if lance.data_storage_format.version == ConcreteFileVersion::V1 {
             let advice = "rewrite it with pylance and data_storage_version=\"2.2\"";
@@ -92,14 +105,28 @@ impl Manifest {
             )));
         }
         let bases = Arc::new(Bases::of(store, &lance.base_paths));
-        let fragments =
-            lance.fragments.iter().map(|fragment| Fragment::new(&bases, fragment.clone())).collect::<Result<_>>()?;
+        let fragments = lance
+            .fragments
+            .iter()
+            .map(|fragment| Fragment::new(&bases, fragment.clone()))
+            .collect::<Result<_>>()?;
         let schema = TableSchema::of(&lance.schema)?;
-        let mut manifest =
-            Self { store: store.clone(), schema, fragments, indices: Vec::new(), file, lance, bytes, message_start };
+        let mut manifest = Self {
+            store: store.clone(),
+            schema,
+            fragments,
+            indices: Vec::new(),
+            file,
+            lance,
+            bytes,
+            message_start,
+        };
         let section = manifest.index_section()?;
-        manifest.indices =
-            parse(|| pb::IndexSection::decode(section))?.indices.into_iter().map(Index::of).collect::<Result<_>>()?;
+        manifest.indices = parse(|| pb::IndexSection::decode(section))?
+            .indices
+            .into_iter()
+            .map(Index::of)
+            .collect::<Result<_>>()?;
         Ok(manifest)
     }
 
@@ -108,7 +135,9 @@ impl Manifest {
     }
 
     pub(crate) fn index_section(&self) -> Result<&[u8]> {
-        self.lance.index_section.map_or(Ok(&[]), |start| Cursor::at(&self.bytes, start).prefixed(4))
+        self.lance
+            .index_section
+            .map_or(Ok(&[]), |start| Cursor::at(&self.bytes, start).prefixed(4))
     }
 
     pub fn version(&self) -> u64 {
@@ -153,34 +182,57 @@ impl Manifest {
 
     /// The other folders that hold some of the dataset's files.
     pub fn base_paths(&self) -> impl Iterator<Item = &str> {
-        self.lance.base_paths.values().map(|base| base.path.as_str())
+        self.lance
+            .base_paths
+            .values()
+            .map(|base| base.path.as_str())
     }
 
     pub fn fragment(&self, id: u64) -> Option<&Arc<Fragment>> {
-        let sorted =
-            self.fragments.binary_search_by_key(&id, |fragment| fragment.id()).ok().map(|index| &self.fragments[index]);
+        let sorted = self
+            .fragments
+            .binary_search_by_key(&id, |fragment| fragment.id())
+            .ok()
+            .map(|index| &self.fragments[index]);
         sorted.or_else(|| self.fragments.iter().find(|fragment| fragment.id() == id))
     }
 
     pub fn live_rows(&self) -> Result<u64> {
-        self.fragments.iter().map(|fragment| fragment.live_rows().map(u64::from)).sum()
+        self.fragments
+            .iter()
+            .map(|fragment| fragment.live_rows().map(u64::from))
+            .sum()
     }
 
     pub fn transaction_path(&self) -> Option<String> {
-        self.lance.transaction_file.as_ref().map(|name| format!("_transactions/{name}"))
+        self.lance
+            .transaction_file
+            .as_ref()
+            .map(|name| format!("_transactions/{name}"))
     }
 
     /// What made this version, if its record survives.
     pub fn operation(&self) -> Option<String> {
         let record = match self.lance.transaction_section {
-            Some(start) => self.bytes.slice_ref(Cursor::at(&self.bytes, start).prefixed(4).ok()?),
+            Some(start) => self
+                .bytes
+                .slice_ref(Cursor::at(&self.bytes, start).prefixed(4).ok()?),
             None => self.store.read(&self.transaction_path()?).ok()?,
         };
         let record = pb::Transaction::decode(record).ok()?;
-        Some(parse(|| Transaction::try_from(record)).ok()?.operation.name().to_lowercase())
+        Some(
+            parse(|| Transaction::try_from(record))
+                .ok()?
+                .operation
+                .name()
+                .to_lowercase(),
+        )
     }
 
     pub fn check_writable(&self) -> Result<()> {
-        flags::check_writable(self.lance.writer_feature_flags | self.lance.reader_feature_flags, self.store.root())
+        flags::check_writable(
+            self.lance.writer_feature_flags | self.lance.reader_feature_flags,
+            self.store.root(),
+        )
     }
 }

@@ -16,7 +16,17 @@ impl<T> PerProcess<T> {
 
     pub(crate) fn get(&self, make: impl Fn() -> T) -> &T {
         let process = std::process::id();
-        let own = self.0.get_or_init(|| Box::new(Generation { process, value: make(), child: Self::new() }));
-        if own.process == process { &own.value } else { own.child.get(make) }
+        let own = self.0.get_or_init(|| {
+            Box::new(Generation {
+                process,
+                value: make(),
+                child: Self::new(),
+            })
+        });
+        if own.process == process {
+            &own.value
+        } else {
+            own.child.get(make)
+        }
     }
 }

@@ -30,9 +30,18 @@ impl Column {
             false => ArrowField::from(lance),
         };
         let is_json = lance_arrow::json::has_json_fields(&stored_field);
-        let field = if is_json { json_as_text(&stored_field) } else { stored_field.clone() };
+        let field = if is_json {
+            json_as_text(&stored_field)
+        } else {
+            stored_field.clone()
+        };
         let shape = Shape::of(field.data_type()).filter(|_| !is_json && !lance.is_blob());
-        Arc::new(Self { field: Arc::new(field), shape, stored_field, lance: lance.clone() })
+        Arc::new(Self {
+            field: Arc::new(field),
+            shape,
+            stored_field,
+            lance: lance.clone(),
+        })
     }
 
     pub fn id(&self) -> i32 {
@@ -48,7 +57,8 @@ impl Column {
 }
 
 fn json_as_text(stored: &ArrowField) -> ArrowField {
-    let empty = arrow::array::RecordBatch::new_empty(Arc::new(ArrowSchema::new(vec![stored.clone()])));
+    let empty =
+        arrow::array::RecordBatch::new_empty(Arc::new(ArrowSchema::new(vec![stored.clone()])));
     lance_arrow::json::convert_lance_json_to_arrow(&empty)
         .map_or_else(|_| stored.clone(), |batch| batch.schema().field(0).clone())
 }
@@ -64,12 +74,26 @@ pub struct TableSchema {
 
 impl TableSchema {
     pub(crate) fn of(lance: &Schema) -> Result<Arc<Self>> {
-        let columns: Vec<_> = parse(|| Ok::<_, Error>(lance.fields.iter().map(Column::new).collect()))?;
+        let columns: Vec<_> =
+            parse(|| Ok::<_, Error>(lance.fields.iter().map(Column::new).collect()))?;
         let fields: Vec<_> = columns.iter().map(|column| column.field.clone()).collect();
-        let arrow = Arc::new(ArrowSchema::new_with_metadata(fields, lance.metadata.clone()));
+        let arrow = Arc::new(ArrowSchema::new_with_metadata(
+            fields,
+            lance.metadata.clone(),
+        ));
         let position = |field: &&Field| columns.iter().position(|column| column.id() == field.id);
-        let key = lance.unenforced_primary_key().iter().map(position).collect::<Option<_>>().unwrap_or_default();
-        Ok(Arc::new(Self { columns, arrow, key, lance: lance.clone() }))
+        let key = lance
+            .unenforced_primary_key()
+            .iter()
+            .map(position)
+            .collect::<Option<_>>()
+            .unwrap_or_default();
+        Ok(Arc::new(Self {
+            columns,
+            arrow,
+            key,
+            lance: lance.clone(),
+        }))
     }
 
     /// The schema of a new table that holds such rows. `key` replaces any key that they declare.
@@ -79,23 +103,37 @@ impl TableSchema {
         }
         let mut fields = Vec::new();
         for (index, field) in rows.fields().iter().enumerate() {
-            if rows.fields()[..index].iter().any(|earlier| earlier.name() == field.name()) {
-                return Err(Error::invalid(format!("two columns are named {}", field.name())));
+            if rows.fields()[..index]
+                .iter()
+                .any(|earlier| earlier.name() == field.name())
+            {
+                return Err(Error::invalid(format!(
+                    "two columns are named {}",
+                    field.name()
+                )));
             }
             let mut field = storable(field);
             if let Some(key) = key {
-                field.metadata_mut().retain(|name, _| !name.starts_with(KEY));
+                field
+                    .metadata_mut()
+                    .retain(|name, _| !name.starts_with(KEY));
                 if let Some(position) = key.iter().position(|&column| column == index) {
-                    field
-                        .metadata_mut()
-                        .extend([(KEY.into(), "true".into()), (KEY_POSITION.into(), (position + 1).to_string())]);
+                    field.metadata_mut().extend([
+                        (KEY.into(), "true".into()),
+                        (KEY_POSITION.into(), (position + 1).to_string()),
+                    ]);
                     field.set_nullable(false);
                 }
             }
             let unsupported = |_| {
-                Error::unsupported(format!("Lance cannot store column {} of type {}", field.name(), field.data_type()))
+                Error::unsupported(format!(
+                    "Lance cannot store column {} of type {}",
+                    field.name(),
+                    field.data_type()
+                ))
             };
-            parse(|| Field::try_from(&field).map(|stored| stored.data_type())).map_err(unsupported)?;
+            parse(|| Field::try_from(&field).map(|stored| stored.data_type()))
+                .map_err(unsupported)?;
             fields.push(field);
         }
         let invalid = |error| Error::invalid(lance_message(error));
@@ -103,8 +141,12 @@ impl TableSchema {
             fields,
             rows.metadata().clone(),
         )));
-        let lance =
-            Schema::try_from(lance_arrow::json::convert_json_columns(&empty)?.schema().as_ref()).map_err(invalid)?;
+        let lance = Schema::try_from(
+            lance_arrow::json::convert_json_columns(&empty)?
+                .schema()
+                .as_ref(),
+        )
+        .map_err(invalid)?;
         Self::of(&lance)
     }
 
@@ -122,8 +164,12 @@ impl TableSchema {
 /// Finds a column by name: exactly, or else in any letter case if only one matches so.
 pub fn find_column(schema: &ArrowSchema, name: &str) -> Option<usize> {
     let lowercase = name.to_lowercase();
-    let mut alike = (0..schema.fields().len()).filter(|&index| schema.field(index).name().to_lowercase() == lowercase);
-    schema.index_of(name).ok().or_else(|| alike.next().filter(|_| alike.next().is_none()))
+    let mut alike = (0..schema.fields().len())
+        .filter(|&index| schema.field(index).name().to_lowercase() == lowercase);
+    schema
+        .index_of(name)
+        .ok()
+        .or_else(|| alike.next().filter(|_| alike.next().is_none()))
 }
 
 /// The field with each type that Lance lacks replaced by the one that holds the same values.
@@ -136,7 +182,9 @@ fn storable(field: &ArrowField) -> ArrowField {
             DataType::Decimal128(*precision, *scale)
         }
         DataType::List(item) | DataType::ListView(item) => DataType::List(child(item)),
-        DataType::LargeList(item) | DataType::LargeListView(item) => DataType::LargeList(child(item)),
+        DataType::LargeList(item) | DataType::LargeListView(item) => {
+            DataType::LargeList(child(item))
+        }
         DataType::FixedSizeList(item, size) => DataType::FixedSizeList(child(item), *size),
         DataType::Map(entries, _) => DataType::Map(child(entries), false),
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(child).collect()),
@@ -147,6 +195,8 @@ fn storable(field: &ArrowField) -> ArrowField {
         other => other.clone(),
     };
     let mut field = field.clone().with_data_type(data_type);
-    field.metadata_mut().retain(|name, _| name != FIELD_ID && name != "PARQUET:field_id");
+    field
+        .metadata_mut()
+        .retain(|name, _| name != FIELD_ID && name != "PARQUET:field_id");
     field
 }

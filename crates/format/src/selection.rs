@@ -18,7 +18,11 @@ pub struct Selection {
 
 #[inline(always)]
 pub fn low_bits(count: usize) -> u64 {
-    if count >= 64 { u64::MAX } else { (1 << count) - 1 }
+    if count >= 64 {
+        u64::MAX
+    } else {
+        (1 << count) - 1
+    }
 }
 
 /// Calls `visit` with the index of each set bit, lowest first.
@@ -32,7 +36,10 @@ pub fn for_each_bit(mut bits: u64, mut visit: impl FnMut(usize)) {
 
 impl Selection {
     pub fn none(zone: u32) -> Self {
-        Self { zone, words: [0; WORDS + 1] }
+        Self {
+            zone,
+            words: [0; WORDS + 1],
+        }
     }
 
     /// Every row that a source of `source_rows` rows has in the zone.
@@ -115,25 +122,36 @@ impl Selection {
     /// Calls `visit` with each selected position of the range, counted from `at`.
     #[inline(always)]
     pub fn for_each(&self, at: usize, len: usize, mut visit: impl FnMut(usize)) {
-        self.for_each_window(at, len, |offset, _, bits| for_each_bit(bits, |bit| visit(offset + bit)));
+        self.for_each_window(at, len, |offset, _, bits| {
+            for_each_bit(bits, |bit| visit(offset + bit))
+        });
     }
 
     #[inline]
     pub fn any_in(&self, at: usize, len: usize) -> bool {
-        (0..len).step_by(64).any(|offset| self.window(at + offset, len - offset) != 0)
+        (0..len)
+            .step_by(64)
+            .any(|offset| self.window(at + offset, len - offset) != 0)
     }
 
     #[inline]
     pub fn all_in(&self, at: usize, len: usize) -> bool {
-        (0..len).step_by(64).all(|offset| self.window(at + offset, len - offset) == low_bits(len - offset))
+        (0..len)
+            .step_by(64)
+            .all(|offset| self.window(at + offset, len - offset) == low_bits(len - offset))
     }
 
     pub fn count_in(&self, at: usize, len: usize) -> usize {
-        (0..len).step_by(64).map(|offset| self.window(at + offset, len - offset).count_ones() as usize).sum()
+        (0..len)
+            .step_by(64)
+            .map(|offset| self.window(at + offset, len - offset).count_ones() as usize)
+            .sum()
     }
 
     pub fn for_each_row(&self, mut visit: impl FnMut(u32)) {
-        self.for_each(0, ZONE_ROWS, |position| visit(self.first_row() + position as u32));
+        self.for_each(0, ZONE_ROWS, |position| {
+            visit(self.first_row() + position as u32)
+        });
     }
 
     /// Appends the runs of selected rows, joining two that at most `gap` rows separate.
@@ -158,18 +176,26 @@ impl Selection {
     }
 
     pub fn add(&mut self, other: &Self) {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+        self.words
+            .iter_mut()
+            .zip(&other.words)
+            .for_each(|(word, other)| *word |= other);
     }
 
     pub fn remove(&mut self, other: &Self) {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
+        self.words
+            .iter_mut()
+            .zip(&other.words)
+            .for_each(|(word, other)| *word &= !other);
     }
 
     /// Keeps the nth selected row if the nth bit of `keep` is set.
     pub fn retain(&mut self, keep: &BooleanBuffer) {
         let mut keep = keep.iter();
         for word in &mut self.words {
-            for_each_bit(*word, |bit| *word ^= u64::from(keep.next() != Some(true)) << bit);
+            for_each_bit(*word, |bit| {
+                *word ^= u64::from(keep.next() != Some(true)) << bit
+            });
         }
     }
 
@@ -178,7 +204,11 @@ impl Selection {
         let mut front = Self::none(self.zone);
         for (word, moved) in self.words.iter_mut().zip(&mut front.words) {
             let ones = word.count_ones() as usize;
-            let rest = if ones <= count { 0 } else { (0..count).fold(*word, |bits, _| bits & (bits - 1)) };
+            let rest = if ones <= count {
+                0
+            } else {
+                (0..count).fold(*word, |bits, _| bits & (bits - 1))
+            };
             (*moved, *word) = (*word ^ rest, rest);
             count = count.saturating_sub(ones);
         }

@@ -15,8 +15,12 @@ pub struct Threads {
 impl Threads {
     pub fn start(builder: &mut Builder) -> Result<Self> {
         let runtime = builder.build();
-        let runtime = runtime.map_err(|error| Error::new(ErrorKind::Io, format!("cannot start threads: {error}")))?;
-        Ok(Self { handle: runtime.handle().clone(), runtime: Some(runtime) })
+        let runtime = runtime
+            .map_err(|error| Error::new(ErrorKind::Io, format!("cannot start threads: {error}")))?;
+        Ok(Self {
+            handle: runtime.handle().clone(),
+            runtime: Some(runtime),
+        })
     }
 }
 
@@ -25,8 +29,14 @@ impl Drop for Threads {
     fn drop(&mut self) {
         let (sender, receiver) = mpsc::channel::<Runtime>();
         // That one can't end before it has been detached, since it waits for the runtime.
-        drop(thread::Builder::new().name("pennon-stop".into()).spawn(move || drop(receiver.recv())));
-        if let Some(Err(SendError(runtime))) = self.runtime.take().map(|runtime| sender.send(runtime)) {
+        drop(
+            thread::Builder::new()
+                .name("pennon-stop".into())
+                .spawn(move || drop(receiver.recv())),
+        );
+        if let Some(Err(SendError(runtime))) =
+            self.runtime.take().map(|runtime| sender.send(runtime))
+        {
             runtime.shutdown_background();
         }
     }

@@ -22,7 +22,9 @@ impl Shape {
     pub fn of(data_type: &DataType) -> Option<Self> {
         match data_type {
             DataType::Boolean => Some(Self::Boolean),
-            DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => Some(Self::Strings),
+            DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => {
+                Some(Self::Strings)
+            }
             DataType::FixedSizeBinary(width) if *width > 0 => Some(Self::Fixed(*width as usize)),
             other => other.primitive_width().map(Self::Fixed),
         }
@@ -86,7 +88,10 @@ impl<'a> Strings<'a> {
     }
 
     pub(crate) fn slice(&self, range: Range<usize>) -> Self {
-        Self { offsets: &self.offsets[range.start..=range.end], bytes: self.bytes }
+        Self {
+            offsets: &self.offsets[range.start..=range.end],
+            bytes: self.bytes,
+        }
     }
 }
 
@@ -115,9 +120,10 @@ impl<'a> Plain<'a> {
 
     pub(crate) fn slice(&self, range: Range<usize>) -> Self {
         match *self {
-            Self::Fixed { width, bytes } => {
-                Self::Fixed { width, bytes: &bytes[range.start * width..range.end * width] }
-            }
+            Self::Fixed { width, bytes } => Self::Fixed {
+                width,
+                bytes: &bytes[range.start * width..range.end * width],
+            },
             Self::Strings(strings) => Self::Strings(strings.slice(range)),
         }
     }
@@ -137,13 +143,24 @@ impl Dictionary {
             Plain::Fixed { width, bytes } => (Some(width), Vec::new(), bytes),
             Plain::Strings(Strings { offsets, bytes }) => (None, offsets.to_vec(), bytes),
         };
-        Arc::new(Self { id: unique_id(), width, offsets, bytes: bytes.to_vec() })
+        Arc::new(Self {
+            id: unique_id(),
+            width,
+            offsets,
+            bytes: bytes.to_vec(),
+        })
     }
 
     pub(crate) fn of_one(shape: Shape, value: &[u8]) -> Arc<Self> {
         match shape.width() {
-            Some(width) => Self::new(Plain::Fixed { width, bytes: value }),
-            None => Self::new(Plain::Strings(Strings { offsets: &[0, value.len() as u32], bytes: value })),
+            Some(width) => Self::new(Plain::Fixed {
+                width,
+                bytes: value,
+            }),
+            None => Self::new(Plain::Strings(Strings {
+                offsets: &[0, value.len() as u32],
+                bytes: value,
+            })),
         }
     }
 
@@ -160,8 +177,14 @@ impl Dictionary {
     #[inline]
     pub fn values(&self) -> Plain<'_> {
         match self.width {
-            Some(width) => Plain::Fixed { width, bytes: &self.bytes },
-            None => Plain::Strings(Strings { offsets: &self.offsets, bytes: &self.bytes }),
+            Some(width) => Plain::Fixed {
+                width,
+                bytes: &self.bytes,
+            },
+            None => Plain::Strings(Strings {
+                offsets: &self.offsets,
+                bytes: &self.bytes,
+            }),
         }
     }
 

@@ -26,12 +26,18 @@ pub struct VersionFile {
 }
 
 impl VersionFile {
-    pub(crate) const FIRST: Self = Self { version: 1, inverted: true };
+    pub(crate) const FIRST: Self = Self {
+        version: 1,
+        inverted: true,
+    };
 
     fn parse(name: &str) -> Option<Self> {
         let digits = name.strip_suffix(".manifest")?;
         let (number, inverted) = (digits.parse::<u64>().ok()?, digits.len() == 20);
-        Some(Self { version: if inverted { u64::MAX - number } else { number }, inverted })
+        Some(Self {
+            version: if inverted { u64::MAX - number } else { number },
+            inverted,
+        })
     }
 
     pub fn path(self) -> String {
@@ -48,7 +54,11 @@ impl VersionFile {
 
 /// Oldest first. Empty if there is no dataset.
 pub fn list_versions(store: &Store) -> Result<Vec<VersionFile>> {
-    let mut files: Vec<_> = store.list("_versions")?.iter().filter_map(|name| VersionFile::parse(name)).collect();
+    let mut files: Vec<_> = store
+        .list("_versions")?
+        .iter()
+        .filter_map(|name| VersionFile::parse(name))
+        .collect();
     files.sort_unstable();
     Ok(files)
 }
@@ -70,17 +80,32 @@ pub fn list_branches(store: &Store) -> Result<Vec<Reference>> {
     list_references(store, "_refs/branches", "parentVersion", "parentBranch")
 }
 
-fn list_references(store: &Store, folder: &str, version_key: &str, branch_key: &str) -> Result<Vec<Reference>> {
-    let mut names: Vec<_> =
-        store.list(folder)?.iter().filter_map(|file| file.strip_suffix(".json").map(str::to_owned)).collect();
+fn list_references(
+    store: &Store,
+    folder: &str,
+    version_key: &str,
+    branch_key: &str,
+) -> Result<Vec<Reference>> {
+    let mut names: Vec<_> = store
+        .list(folder)?
+        .iter()
+        .filter_map(|file| file.strip_suffix(".json").map(str::to_owned))
+        .collect();
     names.sort_unstable();
     store.map_requests(&names, |name| {
         let path = format!("{folder}/{name}.json");
         let bytes = store.read(&path)?;
-        let reference = parse(|| serde_json::from_slice::<serde_json::Value>(&bytes)).and_then(|json| {
-            let version = json[version_key].as_u64().ok_or_else(|| Error::damaged("it names no version"))?;
-            Ok(Reference { name: name.clone(), version, branch: json[branch_key].as_str().map(str::to_owned) })
-        });
+        let reference =
+            parse(|| serde_json::from_slice::<serde_json::Value>(&bytes)).and_then(|json| {
+                let version = json[version_key]
+                    .as_u64()
+                    .ok_or_else(|| Error::damaged("it names no version"))?;
+                Ok(Reference {
+                    name: name.clone(),
+                    version,
+                    branch: json[branch_key].as_str().map(str::to_owned),
+                })
+            });
         reference.map_err(|error| error.in_file(&store.locate(&path)))
     })
 }
@@ -89,8 +114,12 @@ fn no_dataset(store: &Store) -> Error {
     let path = std::path::Path::new(store.root());
     Error::not_found(match store.root() {
         root if store.is_remote() => format!("there is no Lance dataset at {root}"),
-        root if path.is_dir() => format!("{root} is not a Lance dataset: it has no manifest under _versions"),
-        root if path.exists() => format!("{root} is not a Lance dataset: it is a file, not a folder"),
+        root if path.is_dir() => {
+            format!("{root} is not a Lance dataset: it has no manifest under _versions")
+        }
+        root if path.exists() => {
+            format!("{root} is not a Lance dataset: it is a file, not a folder")
+        }
         root => format!("{root} does not exist"),
     })
 }
@@ -100,12 +129,21 @@ impl Manifest {
     pub fn try_latest(store: &Store) -> Result<Option<Arc<Self>>> {
         let mut missed = None;
         loop {
-            let names =
-                store.list_least("_versions", |name| VersionFile::parse(name).is_some_and(|file| file.inverted))?;
-            let Some(newest) = names.iter().filter_map(|name| VersionFile::parse(name)).max() else { return Ok(None) };
+            let names = store.list_least("_versions", |name| {
+                VersionFile::parse(name).is_some_and(|file| file.inverted)
+            })?;
+            let Some(newest) = names
+                .iter()
+                .filter_map(|name| VersionFile::parse(name))
+                .max()
+            else {
+                return Ok(None);
+            };
             match newest.load(store) {
                 // A commit and a vacuum came between the listing and the read.
-                Err(error) if error.kind() == crate::ErrorKind::NotFound && missed != Some(newest) => {
+                Err(error)
+                    if error.kind() == crate::ErrorKind::NotFound && missed != Some(newest) =>
+                {
                     missed = Some(newest)
                 }
                 loaded => return loaded.map(Some),
@@ -123,19 +161,33 @@ impl Manifest {
         match version {
             Version::Number(number) => match files.iter().find(|file| file.version == *number) {
                 Some(file) => file.load(store),
-                None => Err(Error::not_found(format!("{root} has no version {number}; its latest is {newest}"))),
+                None => Err(Error::not_found(format!(
+                    "{root} has no version {number}; its latest is {newest}"
+                ))),
             },
-            Version::Tag(name) => match list_tags(store)?.into_iter().find(|tag| tag.name == *name) {
-                Some(Reference { version, branch: None, .. }) => Self::at(store, &Version::Number(version)),
-                Some(Reference { version, branch: Some(branch), .. }) => {
-                    Self::at(&store.child(&format!("tree/{branch}")), &Version::Number(version))
-                }
+            Version::Tag(name) => match list_tags(store)?.into_iter().find(|tag| tag.name == *name)
+            {
+                Some(Reference {
+                    version,
+                    branch: None,
+                    ..
+                }) => Self::at(store, &Version::Number(version)),
+                Some(Reference {
+                    version,
+                    branch: Some(branch),
+                    ..
+                }) => Self::at(
+                    &store.child(&format!("tree/{branch}")),
+                    &Version::Number(version),
+                ),
                 None => Err(Error::not_found(format!("{root} has no tag {name}"))),
             },
             Version::Time(time) => {
                 // Newest first, rather than by bisection, since writers' clocks may disagree.
                 for file in files.iter().rev() {
-                    if let Some(manifest) = if_found(file.load(store))?.filter(|manifest| manifest.time() <= *time) {
+                    if let Some(manifest) =
+                        if_found(file.load(store))?.filter(|manifest| manifest.time() <= *time)
+                    {
                         return Ok(manifest);
                     }
                 }

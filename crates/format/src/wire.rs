@@ -37,14 +37,22 @@ pub(crate) fn fields(message: &[u8]) -> Result<Vec<WireField<'_>>> {
 
 /// The payloads of a repeated field.
 pub(crate) fn repeated(message: &[u8], tag: u32) -> Result<Vec<&[u8]>> {
-    Ok(fields(message)?.into_iter().filter(|field| field.tag == tag).map(|field| field.payload).collect())
+    Ok(fields(message)?
+        .into_iter()
+        .filter(|field| field.tag == tag)
+        .map(|field| field.payload)
+        .collect())
 }
 
 /// The fields of `new` whose tags are `changed`, and all the other fields of `old`.
 pub(crate) fn splice(new: &[u8], old: &[u8], changed: impl Fn(u32) -> bool) -> Result<Vec<u8>> {
     let taken = fields(new)?.into_iter().filter(|field| changed(field.tag));
     let kept = fields(old)?.into_iter().filter(|field| !changed(field.tag));
-    Ok(taken.chain(kept).map(|field| field.whole).collect::<Vec<_>>().concat())
+    Ok(taken
+        .chain(kept)
+        .map(|field| field.whole)
+        .collect::<Vec<_>>()
+        .concat())
 }
 
 pub(crate) fn append(message: &mut Vec<u8>, tag: u32, payload: &[u8]) {

@@ -7,18 +7,26 @@ use pennon::datafusion::prelude::SessionContext;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let session = pennon::Session::builder().threads(2).build()?;
-    let table = session.open(concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/data/events.lance"))?;
+    let table = session.open(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../examples/data/events.lance"
+    ))?;
     println!("{} has {} rows", table.path(), table.info()?.rows);
 
     session.register_table("events", &table)?;
-    let mut rows = session.sql("SELECT id, country, amount FROM events ORDER BY amount DESC LIMIT 3")?;
+    let mut rows =
+        session.sql("SELECT id, country, amount FROM events ORDER BY amount DESC LIMIT 3")?;
     print_batches(&rows.by_ref().collect::<Result<Vec<_>, _>>()?)?;
     println!("{} bytes read", rows.stats().bytes_read);
 
     let context = SessionContext::new();
     context.register_table("events", table.provider()?)?;
     tokio::runtime::Runtime::new()?.block_on(async {
-        context.sql("SELECT kind, count(*) FROM events GROUP BY kind ORDER BY kind").await?.show().await
+        context
+            .sql("SELECT kind, count(*) FROM events GROUP BY kind ORDER BY kind")
+            .await?
+            .show()
+            .await
     })?;
     Ok(())
 }

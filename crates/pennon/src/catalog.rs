@@ -31,7 +31,9 @@ pub(crate) fn is_dataset(path: &str) -> bool {
 
 pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
     if is_url(pattern) {
-        return Err(Error::unsupported(format!("{pattern}: only Lance datasets can be read from an object store")));
+        return Err(Error::unsupported(format!(
+            "{pattern}: only Lance datasets can be read from an object store"
+        )));
     }
     pennon_files::expand(pattern).map_err(from_files)
 }
@@ -62,12 +64,19 @@ impl fmt::Debug for Catalog {
 
 impl Catalog {
     pub(crate) fn new(store: StoreOptions, read_options: ReadOptions) -> Self {
-        Self { store, read_options, named: Mutex::default() }
+        Self {
+            store,
+            read_options,
+            named: Mutex::default(),
+        }
     }
 
     /// Another catalog that opens paths as this one does.
     pub(crate) fn with_only(&self, named: BTreeMap<String, Entry>) -> Self {
-        Self { named: Mutex::new(named), ..Self::new(self.store.clone(), self.read_options.clone()) }
+        Self {
+            named: Mutex::new(named),
+            ..Self::new(self.store.clone(), self.read_options.clone())
+        }
     }
 
     pub(crate) fn names(&self) -> Vec<String> {
@@ -77,7 +86,10 @@ impl Catalog {
     pub(crate) fn register_path(&self, name: &str, path: &str) -> Result<()> {
         let path = match is_dataset(path) {
             true if is_url(path) => path.to_owned(),
-            true => Manifest::latest(&Store::open(path, &self.store)?)?.store.root().to_owned(),
+            true => Manifest::latest(&Store::open(path, &self.store)?)?
+                .store
+                .root()
+                .to_owned(),
             false => expand(path).map(|_| path.to_owned())?,
         };
         lock(&self.named).insert(name.to_owned(), Entry::Path(path));
@@ -91,24 +103,36 @@ impl Catalog {
     /// Exactly, or else in any letter case if only one matches so.
     fn find(&self, name: &str) -> Option<(String, Entry)> {
         let (named, lowercase) = (lock(&self.named), name.to_lowercase());
-        let mut alike = named.iter().filter(|(known, _)| known.to_lowercase() == lowercase);
-        let found = named.get_key_value(name).or_else(|| alike.next().filter(|_| alike.next().is_none()));
+        let mut alike = named
+            .iter()
+            .filter(|(known, _)| known.to_lowercase() == lowercase);
+        let found = named
+            .get_key_value(name)
+            .or_else(|| alike.next().filter(|_| alike.next().is_none()));
         found.map(|(name, entry)| (name.clone(), entry.clone()))
     }
 
     /// The path that a name was registered for.
     pub(crate) fn path_of(&self, name: &str) -> Option<String> {
-        if let (_, Entry::Path(path)) = self.find(name)? { Some(path) } else { None }
+        if let (_, Entry::Path(path)) = self.find(name)? {
+            Some(path)
+        } else {
+            None
+        }
     }
 
     /// The path that a name was registered for, or that it is.
     pub(crate) fn stored_at(&self, name: &str) -> Option<String> {
-        self.path_of(name).or_else(|| (is_path(name) && self.find(name).is_none()).then(|| name.to_owned()))
+        self.path_of(name)
+            .or_else(|| (is_path(name) && self.find(name).is_none()).then(|| name.to_owned()))
     }
 
     fn open(&self, path: &str) -> Result<Arc<dyn TableProvider>> {
         if is_dataset(path) {
-            return Ok(Arc::new(LanceTable::latest(&Store::open(path, &self.store)?)?));
+            return Ok(Arc::new(LanceTable::latest(&Store::open(
+                path,
+                &self.store,
+            )?)?));
         }
         let input = Input::open(&expand(path)?, &self.read_options, None).map_err(from_files)?;
         Ok(Arc::new(FileTable::new(path, input)))
@@ -125,7 +149,9 @@ impl SchemaProvider for Catalog {
         let opened = match self.find(name) {
             Some((_, Entry::Provider(provider))) => Ok(provider),
             Some((_, Entry::Path(path))) => self.open(&path),
-            Some((_, Entry::Dataset(store))) => LanceTable::latest(&store).map(|table| Arc::new(table) as _),
+            Some((_, Entry::Dataset(store))) => {
+                LanceTable::latest(&store).map(|table| Arc::new(table) as _)
+            }
             None if is_path(name) || Path::new(name).exists() => self.open(name),
             None => return Ok(None),
         };
@@ -133,9 +159,13 @@ impl SchemaProvider for Catalog {
     }
 
     async fn table_type(&self, name: &str) -> EngineResult<Option<TableType>> {
-        Ok(self
-            .find(name)
-            .map(|(_, entry)| if let Entry::Provider(table) = entry { table.table_type() } else { TableType::Base }))
+        Ok(self.find(name).map(|(_, entry)| {
+            if let Entry::Provider(table) = entry {
+                table.table_type()
+            } else {
+                TableType::Base
+            }
+        }))
     }
 
     fn register_table(
@@ -149,7 +179,9 @@ impl SchemaProvider for Catalog {
 
     fn deregister_table(&self, name: &str) -> EngineResult<Option<Arc<dyn TableProvider>>> {
         match self.find(name) {
-            Some((name, Entry::Provider(provider))) => Ok(lock(&self.named).remove(&name).map(|_| provider)),
+            Some((name, Entry::Provider(provider))) => {
+                Ok(lock(&self.named).remove(&name).map(|_| provider))
+            }
             _ => Ok(None),
         }
     }
@@ -177,7 +209,9 @@ impl TableFunctionImpl for ScanFunction {
             _ => None,
         });
         let Some((path, version)) = arguments else {
-            return plan_err!("pennon_scan takes a path, and then perhaps a version number, a tag or a timestamp");
+            return plan_err!(
+                "pennon_scan takes a path, and then perhaps a version number, a tag or a timestamp"
+            );
         };
         let store = Store::open(path, &self.0).map_err(to_engine)?;
         let table = version.map_or_else(
@@ -188,19 +222,36 @@ impl TableFunctionImpl for ScanFunction {
     }
 }
 
-pub(crate) fn snapshot_at(store: &Store, version: &Version, on_warning: Option<&OnWarning>) -> Result<Arc<Snapshot>> {
+pub(crate) fn snapshot_at(
+    store: &Store,
+    version: &Version,
+    on_warning: Option<&OnWarning>,
+) -> Result<Arc<Snapshot>> {
     let snapshot = Snapshot::at(store, version)?;
-    on_warning.into_iter().for_each(|warn| snapshot.warning().into_iter().for_each(|warning| warn(&warning)));
+    on_warning.into_iter().for_each(|warn| {
+        snapshot
+            .warning()
+            .into_iter()
+            .for_each(|warning| warn(&warning))
+    });
     Ok(snapshot)
 }
 
 fn version(value: &ScalarValue) -> Option<Version> {
-    let number = |value: ScalarValue| u64::try_from(i64::try_from(value.cast_to(&DataType::Int64).ok()?).ok()?).ok();
+    let number = |value: ScalarValue| {
+        u64::try_from(i64::try_from(value.cast_to(&DataType::Int64).ok()?).ok()?).ok()
+    };
     match value.data_type() {
         integer if integer.is_integer() => number(value.clone()).map(Version::Number),
         DataType::Timestamp(..) | DataType::Date32 => {
-            let nanoseconds = number(value.cast_to(&DataType::Timestamp(TimeUnit::Nanosecond, None)).ok()?)?;
-            Some(Version::Time(SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds)))
+            let nanoseconds = number(
+                value
+                    .cast_to(&DataType::Timestamp(TimeUnit::Nanosecond, None))
+                    .ok()?,
+            )?;
+            Some(Version::Time(
+                SystemTime::UNIX_EPOCH + Duration::from_nanos(nanoseconds),
+            ))
         }
         _ => Some(Version::Tag(value.try_as_str()??.to_owned())),
     }

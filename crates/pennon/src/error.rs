@@ -13,7 +13,9 @@ pub(crate) fn to_engine(error: Error) -> DataFusionError {
 }
 
 pub(crate) fn from_engine(error: DataFusionError) -> Error {
-    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| cause.source());
+    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |cause| {
+        cause.source()
+    });
     if let Some(own) = causes.find_map(|cause| cause.downcast_ref::<Error>()) {
         return own.clone();
     }
@@ -31,7 +33,9 @@ pub(crate) fn from_engine(error: DataFusionError) -> Error {
 
 pub(crate) fn from_files(error: pennon_files::Error) -> Error {
     match error {
-        pennon_files::Error::Io { ref source, .. } if source.kind() == std::io::ErrorKind::NotFound => {
+        pennon_files::Error::Io { ref source, .. }
+            if source.kind() == std::io::ErrorKind::NotFound =>
+        {
             Error::not_found(error)
         }
         pennon_files::Error::Io { .. } => Error::new(ErrorKind::Io, error),
@@ -40,7 +44,10 @@ pub(crate) fn from_files(error: pennon_files::Error) -> Error {
 }
 
 pub(crate) fn from_panic(payload: Box<dyn Any + Send>) -> Error {
-    let text = payload.downcast_ref::<String>().map(String::as_str).or_else(|| payload.downcast_ref::<&str>().copied());
+    let text = payload
+        .downcast_ref::<String>()
+        .map(String::as_str)
+        .or_else(|| payload.downcast_ref::<&str>().copied());
     Error::internal(text.unwrap_or("a worker failed"))
 }
 

@@ -50,7 +50,9 @@ impl Interrupt {
     /// Makes its work fail with [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted), promptly and for good.
     pub fn trigger(&self) {
         self.meter.interrupt();
-        lock(&self.wakers).iter().for_each(|waker| waker.send_replace(()));
+        lock(&self.wakers)
+            .iter()
+            .for_each(|waker| waker.send_replace(()));
     }
 
     /// Fails once it has been triggered, for work of your own.
@@ -60,7 +62,9 @@ impl Interrupt {
 
     /// A meter that the interrupt of this thread's scope reaches, if it is in one.
     pub(crate) fn new_meter(waker: &watch::Sender<()>) -> Arc<Meter> {
-        let Some(current) = CURRENT.with_borrow(Clone::clone) else { return Arc::default() };
+        let Some(current) = CURRENT.with_borrow(Clone::clone) else {
+            return Arc::default();
+        };
         let mut wakers = lock(&current.wakers);
         if !wakers.iter().any(|known| known.same_channel(waker)) {
             wakers.push(waker.clone());

@@ -47,8 +47,17 @@ impl Query {
     }
 
     /// Names rows that are in memory, for reading.
-    pub fn batches(self, name: &str, schema: SchemaRef, batches: impl IntoIterator<Item = RecordBatch>) -> Self {
-        self.with(name, FileTable::in_memory(name, schema, batches).map(|table| Entry::Provider(Arc::new(table))))
+    pub fn batches(
+        self,
+        name: &str,
+        schema: SchemaRef,
+        batches: impl IntoIterator<Item = RecordBatch>,
+    ) -> Self {
+        self.with(
+            name,
+            FileTable::in_memory(name, schema, batches)
+                .map(|table| Entry::Provider(Arc::new(table))),
+        )
     }
 
     fn with(mut self, name: &str, entry: Result<Entry>) -> Self {

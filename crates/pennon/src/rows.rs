@@ -33,7 +33,9 @@ pub struct Rows {
 
 impl Rows {
     /// Runs `start` on the session's threads, whose stacks are large enough to plan any statement.
-    pub(crate) fn spawn<Start: Future<Output = Result<SendableRecordBatchStream>> + Send + 'static>(
+    pub(crate) fn spawn<
+        Start: Future<Output = Result<SendableRecordBatchStream>> + Send + 'static,
+    >(
         session: Session,
         job: Job,
         workers: Vec<(String, Job)>,
@@ -44,7 +46,12 @@ impl Rows {
         session.0.runtime.handle.spawn(async move {
             // A write is left to notice an interruption itself, so that it never commits after it has been said to fail.
             let stream = caught(start).await;
-            let _ = started.send(stream.as_ref().map(|stream| stream.schema()).map_err(Error::clone));
+            let _ = started.send(
+                stream
+                    .as_ref()
+                    .map(|stream| stream.schema())
+                    .map_err(Error::clone),
+            );
             let Ok(mut stream) = stream else { return };
             let forward = async {
                 while let Some(batch) = stream.next().await.transpose().map_err(from_engine)? {
@@ -67,7 +74,14 @@ impl Rows {
         });
         async move {
             let schema = schema.await.unwrap_or_else(|_| Err(interrupted()))?;
-            Ok(Self { schema, batches, job, workers, finished: None, _session: session })
+            Ok(Self {
+                schema,
+                batches,
+                job,
+                workers,
+                finished: None,
+                _session: session,
+            })
         }
     }
 
@@ -79,13 +93,21 @@ impl Rows {
     /// What the statement has cost so far.
     pub fn stats(&self) -> Stats {
         let mut stats = self.finished.unwrap_or_else(|| self.job.stats());
-        stats.partitions = stats.partitions.max(self.worker_stats().iter().map(|(_, part)| part.partitions).sum());
+        stats.partitions = stats.partitions.max(
+            self.worker_stats()
+                .iter()
+                .map(|(_, part)| part.partitions)
+                .sum(),
+        );
         stats
     }
 
     /// On a cluster, each worker's address and its part of [`Self::stats`], which it reports after the last row.
     pub fn worker_stats(&self) -> Vec<(String, Stats)> {
-        self.workers.iter().map(|(address, part)| (address.clone(), part.stats())).collect()
+        self.workers
+            .iter()
+            .map(|(address, part)| (address.clone(), part.stats()))
+            .collect()
     }
 
     /// What the iterator would give next, for async code on any runtime. Dropping the future loses no rows.
@@ -93,7 +115,12 @@ impl Rows {
         if self.finished.is_some() {
             return None;
         }
-        let next = self.batches.recv().await.unwrap_or_else(|| Err(interrupted())).transpose();
+        let next = self
+            .batches
+            .recv()
+            .await
+            .unwrap_or_else(|| Err(interrupted()))
+            .transpose();
         if !matches!(next, Some(Ok(_))) {
             self.finished = Some(self.job.stats());
         }
@@ -103,7 +130,8 @@ impl Rows {
     /// The same rows, for whatever takes an Arrow reader, such as [`Source::batches`](crate::Source::batches).
     pub fn into_reader(self) -> impl RecordBatchReader + Send {
         let schema = self.schema();
-        let batches = self.map(|batch| batch.map_err(|error| ArrowError::ExternalError(Box::new(error))));
+        let batches =
+            self.map(|batch| batch.map_err(|error| ArrowError::ExternalError(Box::new(error))));
         arrow::array::RecordBatchIterator::new(batches, schema)
     }
 
@@ -113,11 +141,23 @@ impl Rows {
 
     /// For a new table. That a query happens to give no NULL must not forbid them for good.
     pub(crate) fn into_nullable_feed(self) -> Feed<'static> {
-        let fields = self.schema.fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-        let schema = Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), self.schema.metadata().clone()));
+        let fields = self
+            .schema
+            .fields()
+            .iter()
+            .map(|field| field.as_ref().clone().with_nullable(true));
+        let schema = Arc::new(Schema::new_with_metadata(
+            fields.collect::<Vec<_>>(),
+            self.schema.metadata().clone(),
+        ));
         Feed::new(
             schema.clone(),
-            self.map(move |batch| Ok(RecordBatch::try_new(schema.clone(), batch?.columns().to_vec())?)),
+            self.map(move |batch| {
+                Ok(RecordBatch::try_new(
+                    schema.clone(),
+                    batch?.columns().to_vec(),
+                )?)
+            }),
         )
     }
 }
@@ -130,8 +170,10 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
             self.0.unpark();
         }
     }
-    let (waker, mut future) =
-        (Arc::new(Unpark(thread::current())).into(), std::pin::pin!(tokio::task::unconstrained(future)));
+    let (waker, mut future) = (
+        Arc::new(Unpark(thread::current())).into(),
+        std::pin::pin!(tokio::task::unconstrained(future)),
+    );
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Pending => thread::park(),
@@ -141,7 +183,10 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
 }
 
 async fn caught<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
-    AssertUnwindSafe(work).catch_unwind().await.unwrap_or_else(|payload| Err(from_panic(payload)))
+    AssertUnwindSafe(work)
+        .catch_unwind()
+        .await
+        .unwrap_or_else(|payload| Err(from_panic(payload)))
 }
 
 impl Iterator for Rows {

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::sync::{Arc, Mutex, Weak};
 
-use datafusion::catalog::{CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList};
+use datafusion::catalog::{
+    CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
+};
 use datafusion::common::config::ConfigOptions;
 use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
@@ -19,7 +21,8 @@ use crate::error::{EngineResult, from_engine};
 use crate::settings::Settings;
 use crate::statement::lock;
 use crate::{
-    Change, Error, ImportOptions, Interrupt, Progress, Query, ReadOptions, Result, Rows, Source, Table, Version, rules,
+    Change, Error, ImportOptions, Interrupt, Progress, Query, ReadOptions, Result, Rows, Source,
+    Table, Version, rules,
 };
 
 /// Sets up a [`Session`].
@@ -43,12 +46,18 @@ pub(crate) type OnWarning = Arc<dyn Fn(&str) + Send + Sync>;
 impl SessionBuilder {
     /// How many threads do the work. By default, one a core.
     pub fn threads(self, threads: usize) -> Self {
-        Self { threads: Some(threads), ..self }
+        Self {
+            threads: Some(threads),
+            ..self
+        }
     }
 
     /// Past this many bytes, sorts, aggregates and merges spill to the temporary folder. By default there is no limit.
     pub fn memory_limit(self, bytes: usize) -> Self {
-        Self { memory_limit: Some(bytes), ..self }
+        Self {
+            memory_limit: Some(bytes),
+            ..self
+        }
     }
 
     /// Whether a write to a local disk is synced before it is reported. It is, by default.
@@ -62,52 +71,79 @@ impl SessionBuilder {
         mut self,
         options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Self {
-        self.store.remote =
-            options.into_iter().map(|(key, value)| (key.into(), value.into())).collect::<BTreeMap<_, _>>();
+        self.store.remote = options
+            .into_iter()
+            .map(|(key, value)| (key.into(), value.into()))
+            .collect::<BTreeMap<_, _>>();
         self
     }
 
     /// Settles what the readers of CSV and other files would otherwise detect.
     pub fn read_options(self, read_options: ReadOptions) -> Self {
-        Self { read_options, ..self }
+        Self {
+            read_options,
+            ..self
+        }
     }
 
     /// Where `CREATE TABLE name` puts `name.lance`. Without one, a new table must be given by its path.
     pub fn folder(self, folder: impl Into<String>) -> Self {
-        Self { folder: Some(folder.into()), ..self }
+        Self {
+            folder: Some(folder.into()),
+            ..self
+        }
     }
 
     /// Called, from any thread, as writes and upkeep go on.
     pub fn on_progress(self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
-        Self { on_progress: Some(Arc::new(report)), ..self }
+        Self {
+            on_progress: Some(Arc::new(report)),
+            ..self
+        }
     }
 
     /// Called, from any thread, with what a user should know though nothing failed.
     pub fn on_warning(self, report: impl Fn(&str) + Send + Sync + 'static) -> Self {
-        Self { on_warning: Some(Arc::new(report)), ..self }
+        Self {
+            on_warning: Some(Arc::new(report)),
+            ..self
+        }
     }
 
     /// Spreads queries over the workers at these addresses, each `HOST:PORT`. Writes stay in this process.
     #[cfg(feature = "distributed")]
     pub fn workers(self, addresses: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { workers: addresses.into_iter().map(Into::into).collect(), ..self }
+        Self {
+            workers: addresses.into_iter().map(Into::into).collect(),
+            ..self
+        }
     }
 
     /// The secret that a cluster's workers and its coordinators share.
     #[cfg(feature = "distributed")]
     pub fn token(self, token: impl Into<String>) -> Self {
-        Self { token: Some(token.into()), ..self }
+        Self {
+            token: Some(token.into()),
+            ..self
+        }
     }
 
     /// Starts the session's threads.
     pub fn build(self) -> Result<Session> {
         const MOST_THREADS: usize = 1024;
-        let threads = self.threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
+        let threads = self
+            .threads
+            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
         if !(1..=MOST_THREADS).contains(&threads) {
-            return Err(Error::invalid(format!("the number of threads must be from 1 to {MOST_THREADS}")));
+            return Err(Error::invalid(format!(
+                "the number of threads must be from 1 to {MOST_THREADS}"
+            )));
         }
         let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        runtime.worker_threads(threads).thread_name("pennon").thread_stack_size(pennon_sql::STACK_BYTES);
+        runtime
+            .worker_threads(threads)
+            .thread_name("pennon")
+            .thread_stack_size(pennon_sql::STACK_BYTES);
         let runtime = Threads::start(runtime.enable_all())?;
         let catalog = Arc::new(Catalog::new(self.store.clone(), self.read_options.clone()));
         let context = self.context(threads, &catalog).map_err(from_engine)?;
@@ -121,7 +157,11 @@ impl SessionBuilder {
             stop,
             meters,
             #[cfg(feature = "distributed")]
-            cluster: crate::cluster::Cluster::new(&self.workers, self.token.as_deref(), self.on_warning.clone())?,
+            cluster: crate::cluster::Cluster::new(
+                &self.workers,
+                self.token.as_deref(),
+                self.on_warning.clone(),
+            )?,
             setup: self,
         };
         Ok(Session(Arc::new(shared), store))
@@ -129,12 +169,15 @@ impl SessionBuilder {
 
     fn fit_to_memory(&self, threads: usize, options: &mut ConfigOptions) {
         let reserved = &mut options.execution.sort_spill_reservation_bytes;
-        *reserved = self.memory_limit.map_or(*reserved, |limit| (*reserved).min(limit / threads / 8));
+        *reserved = self
+            .memory_limit
+            .map_or(*reserved, |limit| (*reserved).min(limit / threads / 8));
     }
 
     fn context(&self, threads: usize, catalog: &Arc<Catalog>) -> EngineResult<SessionContext> {
-        let mut config =
-            SessionConfig::new().with_target_partitions(threads).with_option_extension(Settings::default());
+        let mut config = SessionConfig::new()
+            .with_target_partitions(threads)
+            .with_option_extension(Settings::default());
         let options = config.options_mut();
         options.catalog.create_default_catalog_and_schema = false;
         rules::configure(options);
@@ -143,12 +186,19 @@ impl SessionBuilder {
         if let Some(limit) = self.memory_limit {
             environment = environment.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
         }
-        let (catalogs, schemas) = (MemoryCatalogProviderList::new(), MemoryCatalogProvider::new());
+        let (catalogs, schemas) = (
+            MemoryCatalogProviderList::new(),
+            MemoryCatalogProvider::new(),
+        );
         schemas.register_schema(&options.catalog.default_schema, catalog.clone())?;
         catalogs.register_catalog(options.catalog.default_catalog.clone(), Arc::new(schemas));
-        let state = pennon_sql::session_state(config, environment.build_arc()?).with_catalog_list(Arc::new(catalogs));
+        let state = pennon_sql::session_state(config, environment.build_arc()?)
+            .with_catalog_list(Arc::new(catalogs));
         let context = SessionContext::new_with_state(rules::install(state).build());
-        context.register_udtf("pennon_scan", Arc::new(ScanFunction(self.store.clone(), self.on_warning.clone())));
+        context.register_udtf(
+            "pennon_scan",
+            Arc::new(ScanFunction(self.store.clone(), self.on_warning.clone())),
+        );
         Ok(context)
     }
 }
@@ -189,7 +239,12 @@ impl Session {
     /// Starts a statement that has parameters, or tables of its own.
     pub fn query(&self, sql: &str) -> Query {
         let session = Self(self.0.clone(), Arc::new(self.0.setup.store.clone()));
-        Query { session, sql: sql.to_owned(), parameters: Default::default(), tables: Vec::new() }
+        Query {
+            session,
+            sql: sql.to_owned(),
+            parameters: Default::default(),
+            tables: Vec::new(),
+        }
     }
 
     /// A clone that opens and imports with more settings of an object store. Paths in SQL keep the builder's.
@@ -198,7 +253,11 @@ impl Session {
         options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Self {
         let mut store = StoreOptions::clone(&self.1);
-        store.remote.extend(options.into_iter().map(|(key, value)| (key.into(), value.into())));
+        store.remote.extend(
+            options
+                .into_iter()
+                .map(|(key, value)| (key.into(), value.into())),
+        );
         Self(self.0.clone(), Arc::new(store))
     }
 
@@ -224,7 +283,12 @@ impl Session {
         if !store.is_remote() {
             std::fs::read_dir(store.root()).map_err(|error| Error::io("list", folder, &error))?;
         }
-        let dataset = |entry: &String| Some((entry.strip_suffix(".lance")?.to_owned(), store.locate(entry)));
+        let dataset = |entry: &String| {
+            Some((
+                entry.strip_suffix(".lance")?.to_owned(),
+                store.locate(entry),
+            ))
+        };
         let mut datasets: Vec<_> = store.list("")?.iter().filter_map(dataset).collect();
         datasets.sort();
         Ok(datasets)
@@ -247,14 +311,25 @@ impl Session {
     /// Writes a source's rows to a dataset, as one version.
     pub fn import(&self, source: Source, dataset: &str, options: ImportOptions) -> Result<Change> {
         let (store, job) = (self.store(dataset)?, self.job());
-        let existing = if options.appends() { Manifest::try_latest(&store)? } else { None };
-        let feed = source.feed(self, existing.as_ref().map(|manifest| &*manifest.schema.arrow), &job)?;
+        let existing = if options.appends() {
+            Manifest::try_latest(&store)?
+        } else {
+            None
+        };
+        let feed = source.feed(
+            self,
+            existing.as_ref().map(|manifest| &*manifest.schema.arrow),
+            &job,
+        )?;
         pennon_table::import(&store, feed, &options, &job)
     }
 
     /// Makes the statements and operations that are running fail with [`Interrupted`](crate::ErrorKind::Interrupted), promptly.
     pub fn interrupt(&self) {
-        lock(&self.0.meters).iter().filter_map(Weak::upgrade).for_each(|meter| meter.interrupt());
+        lock(&self.0.meters)
+            .iter()
+            .filter_map(Weak::upgrade)
+            .for_each(|meter| meter.interrupt());
         self.0.stop.send_replace(());
     }
 
@@ -287,7 +362,8 @@ impl Session {
     /// The resources of a new operation, which [`Self::interrupt`] reaches.
     pub(crate) fn job(&self) -> Job {
         let mut job = Job::new(self.0.threads);
-        (job.memory_limit, job.on_progress) = (self.0.setup.memory_limit, self.0.setup.on_progress.clone());
+        (job.memory_limit, job.on_progress) =
+            (self.0.setup.memory_limit, self.0.setup.on_progress.clone());
         job.meter = Interrupt::new_meter(&self.0.stop);
         let mut meters = lock(&self.0.meters);
         meters.retain(|meter| meter.strong_count() > 0);

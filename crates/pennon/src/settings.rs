@@ -30,11 +30,18 @@ impl ConfigExtension for Settings {
 
 impl Settings {
     pub(crate) fn scan(&self) -> Options {
-        Options { fast_decode: self.fast_decode, pruning: self.pruning }
+        Options {
+            fast_decode: self.fast_decode,
+            pruning: self.pruning,
+        }
     }
 
     /// The defaults, in a context that is not Pennon's own.
     pub(crate) fn of(options: &ConfigOptions) -> Self {
-        options.extensions.get::<Self>().cloned().unwrap_or_default()
+        options
+            .extensions
+            .get::<Self>()
+            .cloned()
+            .unwrap_or_default()
     }
 }

@@ -24,7 +24,12 @@ pub(crate) enum Origin {
 impl Source {
     /// Parquet, CSV, JSON Lines or Arrow files, globs of them, or Lance datasets, in order.
     pub fn paths(paths: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        Self(Origin::Paths(paths.into_iter().map(|path| path.as_ref().to_owned()).collect()))
+        Self(Origin::Paths(
+            paths
+                .into_iter()
+                .map(|path| path.as_ref().to_owned())
+                .collect(),
+        ))
     }
 
     /// The bytes of a file, whose format the session's [`ReadOptions`](crate::ReadOptions) must name.
@@ -43,7 +48,12 @@ impl Source {
     }
 
     /// The columns of a text file that `expected` has take their types from it.
-    pub(crate) fn feed(self, session: &Session, expected: Option<&Schema>, job: &Job) -> Result<Feed<'static>> {
+    pub(crate) fn feed(
+        self,
+        session: &Session,
+        expected: Option<&Schema>,
+        job: &Job,
+    ) -> Result<Feed<'static>> {
         self.feed_with(session, session.read_options(), expected, job)
     }
 
@@ -55,18 +65,28 @@ impl Source {
         job: &Job,
     ) -> Result<Feed<'static>> {
         let input = match self.0 {
-            Origin::Batches(batches) => return Ok(Feed::new(batches.schema(), batches.map(|batch| Ok(batch?)))),
+            Origin::Batches(batches) => {
+                return Ok(Feed::new(batches.schema(), batches.map(|batch| Ok(batch?))));
+            }
             Origin::Table(table) => return rows_of(&[table.snapshot()?], job),
-            Origin::Paths(paths) if paths.iter().any(|path| is_dataset(path)) => return datasets(session, &paths, job),
+            Origin::Paths(paths) if paths.iter().any(|path| is_dataset(path)) => {
+                return datasets(session, &paths, job);
+            }
             Origin::Paths(paths) => {
-                let files = paths.iter().map(|path| expand(path)).collect::<Result<Vec<_>>>()?;
+                let files = paths
+                    .iter()
+                    .map(|path| expand(path))
+                    .collect::<Result<Vec<_>>>()?;
                 Input::open(&files.concat(), options, expected)
             }
             Origin::Reader(reader) => Input::spool(reader, options, expected),
         };
         let input = input.map_err(from_files)?;
         let (schema, rows, parts) = (input.schema(), input.rows(), 0..input.parts());
-        Ok(Feed { rows, ..Feed::new(schema, read_parts(Arc::new(input), parts, None)) })
+        Ok(Feed {
+            rows,
+            ..Feed::new(schema, read_parts(Arc::new(input), parts, None))
+        })
     }
 }
 
@@ -75,16 +95,24 @@ pub(crate) fn read_parts(
     parts: std::ops::Range<usize>,
     columns: Option<Vec<usize>>,
 ) -> impl Iterator<Item = Result<arrow::array::RecordBatch>> + Send {
-    let read =
-        move |part| input.read(part, columns.as_deref()).unwrap_or_else(|error| Box::new([Err(error)].into_iter()));
+    let read = move |part| {
+        input
+            .read(part, columns.as_deref())
+            .unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
+    };
     parts.flat_map(read).map(|batch| batch.map_err(from_files))
 }
 
 fn datasets(session: &Session, paths: &[String], job: &Job) -> Result<Feed<'static>> {
     if let Some(file) = paths.iter().find(|path| !is_dataset(path)) {
-        return Err(Error::invalid(format!("{file} is not a Lance dataset, so it cannot be read together with one")));
+        return Err(Error::invalid(format!(
+            "{file} is not a Lance dataset, so it cannot be read together with one"
+        )));
     }
-    let snapshots = paths.iter().map(|path| Snapshot::latest(&session.store(path)?)).collect::<Result<Vec<_>>>()?;
+    let snapshots = paths
+        .iter()
+        .map(|path| Snapshot::latest(&session.store(path)?))
+        .collect::<Result<Vec<_>>>()?;
     rows_of(&snapshots, job)
 }
 
@@ -93,12 +121,27 @@ fn rows_of(snapshots: &[Arc<Snapshot>], job: &Job) -> Result<Feed<'static>> {
     let (mut queues, mut rows) = (Vec::new(), Some(0));
     for snapshot in snapshots {
         if snapshot.schema().arrow.fields() != schema.fields() {
-            let [path, first] = [snapshot, &snapshots[0]].map(|snapshot| snapshot.manifest.store.root());
-            return Err(Error::invalid(format!("{path} and {first} have different columns")));
+            let [path, first] =
+                [snapshot, &snapshots[0]].map(|snapshot| snapshot.manifest.store.root());
+            return Err(Error::invalid(format!(
+                "{path} and {first} have different columns"
+            )));
         }
-        let plan = Plan::new(snapshot.scan((0..schema.fields().len()).collect()), 1, &job.meter)?;
-        rows = snapshot.sources.iter().fold(rows, |rows, source| Some(rows? + u64::from(source.known_live_rows()?)));
+        let plan = Plan::new(
+            snapshot.scan((0..schema.fields().len()).collect()),
+            1,
+            &job.meter,
+        )?;
+        rows = snapshot.sources.iter().fold(rows, |rows, source| {
+            Some(rows? + u64::from(source.known_live_rows()?))
+        });
         queues.push(Queue::new(Arc::new(plan), &job.meter));
     }
-    Ok(Feed { rows, ..Feed::new(schema, queues.into_iter().flat_map(|queue| Worker::new(&queue))) })
+    Ok(Feed {
+        rows,
+        ..Feed::new(
+            schema,
+            queues.into_iter().flat_map(|queue| Worker::new(&queue)),
+        )
+    })
 }

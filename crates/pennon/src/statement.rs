@@ -24,8 +24,15 @@ pub(crate) struct Statement {
 impl Statement {
     /// Starts a statement in a state, which it must see only the given snapshots of their datasets in.
     pub(crate) fn begin(state: &mut SessionState, job: &Job, seen: Option<&Arc<Snapshot>>) {
-        let snapshots = seen.into_iter().map(|seen| (seen.manifest.store.root().to_owned(), seen.clone())).collect();
-        let statement = Self { job: job.clone(), started: Instant::now(), snapshots: Mutex::new(snapshots) };
+        let snapshots = seen
+            .into_iter()
+            .map(|seen| (seen.manifest.store.root().to_owned(), seen.clone()))
+            .collect();
+        let statement = Self {
+            job: job.clone(),
+            started: Instant::now(),
+            snapshots: Mutex::new(snapshots),
+        };
         state.config_mut().set_extension(Arc::new(statement));
     }
 
@@ -38,6 +45,9 @@ impl Statement {
         if let Some(known) = snapshots.get(store.root()) {
             return Ok(known.clone());
         }
-        Ok(snapshots.entry(store.root().to_owned()).or_insert(latest()?).clone())
+        Ok(snapshots
+            .entry(store.root().to_owned())
+            .or_insert(latest()?)
+            .clone())
     }
 }

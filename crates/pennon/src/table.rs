@@ -9,8 +9,8 @@ use crate::catalog::Entry;
 use crate::provider::LanceTable;
 use crate::statement::lock;
 use crate::{
-    Analysis, Change, Check, Commit, Compaction, Error, Flush, Info, MergeOptions, Result, Session, Source, Vacuum,
-    VacuumOptions, Writer, WriterOptions, Written,
+    Analysis, Change, Check, Commit, Compaction, Error, Flush, Info, MergeOptions, Result, Session,
+    Source, Vacuum, VacuumOptions, Writer, WriterOptions, Written,
 };
 
 /// A Lance dataset, from [`Session::open`] or [`Session::open_at`].
@@ -26,20 +26,32 @@ pub struct Table {
 
 impl Table {
     pub(crate) fn new(session: &Session, store: Store, fixed: Option<Arc<Snapshot>>) -> Self {
-        Self { session: session.clone(), store, fixed, writer: Arc::default() }
+        Self {
+            session: session.clone(),
+            store,
+            fixed,
+            writer: Arc::default(),
+        }
     }
 
     fn manifest(&self) -> Result<Arc<Manifest>> {
-        self.fixed.as_ref().map_or_else(|| Manifest::latest(&self.store), |fixed| Ok(fixed.manifest.clone()))
+        self.fixed.as_ref().map_or_else(
+            || Manifest::latest(&self.store),
+            |fixed| Ok(fixed.manifest.clone()),
+        )
     }
 
     pub(crate) fn entry(&self) -> Entry {
         let fixed = |snapshot| Entry::Provider(Arc::new(LanceTable::fixed(snapshot)));
-        self.fixed.clone().map_or_else(|| Entry::Dataset(self.store.clone()), fixed)
+        self.fixed
+            .clone()
+            .map_or_else(|| Entry::Dataset(self.store.clone()), fixed)
     }
 
     pub(crate) fn snapshot(&self) -> Result<Arc<Snapshot>> {
-        self.fixed.clone().map_or_else(|| Snapshot::latest(&self.store), Ok)
+        self.fixed
+            .clone()
+            .map_or_else(|| Snapshot::latest(&self.store), Ok)
     }
 
     pub(crate) fn writable(&self) -> Result<&Store> {
@@ -62,7 +74,11 @@ impl Table {
     /// The names of the key's columns. None if the table has no key.
     pub fn key(&self) -> Result<Vec<String>> {
         let schema = &self.manifest()?.schema;
-        Ok(schema.key.iter().map(|&column| schema.arrow.field(column).name().clone()).collect())
+        Ok(schema
+            .key
+            .iter()
+            .map(|&column| schema.arrow.field(column).name().clone())
+            .collect())
     }
 
     /// The version of the base table.
@@ -74,9 +90,10 @@ impl Table {
     ///
     /// Its scans prune, filter and take dynamic filters as a [`Session`]'s do. Each query sees the latest rows.
     pub fn provider(&self) -> Result<Arc<dyn TableProvider>> {
-        Ok(Arc::new(
-            self.fixed.clone().map_or_else(|| LanceTable::latest(&self.store), |fixed| Ok(LanceTable::fixed(fixed)))?,
-        ))
+        Ok(Arc::new(self.fixed.clone().map_or_else(
+            || LanceTable::latest(&self.store),
+            |fixed| Ok(LanceTable::fixed(fixed)),
+        )?))
     }
 
     /// Describes the table. It reads no values but the keys, and those only if there are fresh rows.
@@ -92,7 +109,12 @@ impl Table {
     /// Updates, deletes and inserts rows by key, as one version.
     pub fn merge(&self, source: Source, options: MergeOptions) -> Result<Change> {
         let (store, job) = (self.writable()?, self.session.job());
-        pennon_table::merge(store, source.feed(&self.session, Some(&*self.schema()?), &job)?, &options, &job)
+        pennon_table::merge(
+            store,
+            source.feed(&self.session, Some(&*self.schema()?), &job)?,
+            &options,
+            &job,
+        )
     }
 
     /// Adds each row, or replaces the whole row that has its key, through the fresh tier. See [`Writer::upsert`].
@@ -116,7 +138,9 @@ impl Table {
         let mut kept = lock(&self.writer);
         match &*kept {
             Some(writer) if writer.is_current()? => Ok(writer.clone()),
-            _ => Ok(kept.insert(Arc::new(self.writer(WriterOptions::default())?)).clone()),
+            _ => Ok(kept
+                .insert(Arc::new(self.writer(WriterOptions::default())?))
+                .clone()),
         }
     }
 
@@ -148,5 +172,7 @@ impl Table {
 
 pub(crate) fn read_only(snapshot: &Snapshot) -> Error {
     let (root, version) = (snapshot.manifest.store.root(), snapshot.manifest.version());
-    Error::invalid(format!("{root} was opened at version {version}, so it cannot be changed"))
+    Error::invalid(format!(
+        "{root} was opened at version {version}, so it cannot be changed"
+    ))
 }

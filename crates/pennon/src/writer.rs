@@ -25,17 +25,26 @@ pub struct WriterOptions {
 impl WriterOptions {
     /// The most rows that are written as one batch, whole or not at all. By default, 65,536.
     pub fn batch_rows(self, rows: usize) -> Self {
-        Self { batch_rows: Some(rows), ..self }
+        Self {
+            batch_rows: Some(rows),
+            ..self
+        }
     }
 
     /// Whether the writer flushes and compacts in the background, which keeps queries fast. It does, by default.
     pub fn maintenance(self, maintains: bool) -> Self {
-        Self { leaves_maintenance: !maintains, ..self }
+        Self {
+            leaves_maintenance: !maintains,
+            ..self
+        }
     }
 
     /// Called after each batch with how many of the source's rows are durable. An error from it stops the write.
     pub fn on_durable(self, report: impl Fn(u64) -> Result<()> + Send + Sync + 'static) -> Self {
-        Self { on_durable: Some(Arc::new(report)), ..self }
+        Self {
+            on_durable: Some(Arc::new(report)),
+            ..self
+        }
     }
 }
 
@@ -51,8 +60,16 @@ pub struct Writer {
 
 impl Writer {
     pub(crate) fn open(table: &Table, options: WriterOptions) -> Result<Self> {
-        let log = pennon_table::Writer::open(table.writable()?, !options.leaves_maintenance, &table.session.job())?;
-        Ok(Self { session: table.session.clone(), log, options })
+        let log = pennon_table::Writer::open(
+            table.writable()?,
+            !options.leaves_maintenance,
+            &table.session.job(),
+        )?;
+        Ok(Self {
+            session: table.session.clone(),
+            log,
+            options,
+        })
     }
 
     pub(crate) fn is_current(&self) -> Result<bool> {
@@ -78,30 +95,50 @@ impl Writer {
 
     fn write(&self, kind: Write, source: Source) -> Result<Written> {
         let job = self.session.job();
-        let acknowledge = |rows| self.options.on_durable.as_ref().map_or(Ok(()), |report| report(rows));
-        self.log.write(kind, self.feed(source, &job)?, acknowledge, &job)
+        let acknowledge = |rows| {
+            self.options
+                .on_durable
+                .as_ref()
+                .map_or(Ok(()), |report| report(rows))
+        };
+        self.log
+            .write(kind, self.feed(source, &job)?, acknowledge, &job)
     }
 
     fn feed(&self, source: Source, job: &Job) -> Result<Feed<'static>> {
         let (expected, options) = (&self.log.schema().arrow, self.session.read_options());
         let only_path = match source.0 {
             Origin::Reader(reader) => return self.stream(reader, options, expected),
-            Origin::Paths(ref paths) if paths.len() == 1 && self.options.batch_rows.is_some() => Some(paths[0].clone()),
+            Origin::Paths(ref paths) if paths.len() == 1 && self.options.batch_rows.is_some() => {
+                Some(paths[0].clone())
+            }
             _ => None,
         };
-        let options = self.options.batch_rows.into_iter().fold(options.clone(), ReadOptions::batch_rows);
+        let options = self
+            .options
+            .batch_rows
+            .into_iter()
+            .fold(options.clone(), ReadOptions::batch_rows);
         let error = match source.feed_with(&self.session, &options, Some(expected), job) {
             Ok(feed) => return Ok(feed.in_batches_of(self.options.batch_rows)),
             Err(error) => error,
         };
         // A malformed row keeps a text file from being opened. The batches before it are written all the same.
-        let good_part = only_path.filter(|_| error.kind() == ErrorKind::Invalid).and_then(|path| {
-            let format = FileFormat::of_path(Path::new(&path))
-                .filter(|format| matches!(format, FileFormat::Csv | FileFormat::JsonLines))?;
-            self.stream(File::open(path).ok()?, &options.format(format), expected).ok()
-        });
-        let Some(feed) = good_part else { return Err(error) };
-        Ok(Feed::new(feed.schema, feed.batches.take_while(Result::is_ok).chain([Err(error)])))
+        let good_part = only_path
+            .filter(|_| error.kind() == ErrorKind::Invalid)
+            .and_then(|path| {
+                let format = FileFormat::of_path(Path::new(&path))
+                    .filter(|format| matches!(format, FileFormat::Csv | FileFormat::JsonLines))?;
+                self.stream(File::open(path).ok()?, &options.format(format), expected)
+                    .ok()
+            });
+        let Some(feed) = good_part else {
+            return Err(error);
+        };
+        Ok(Feed::new(
+            feed.schema,
+            feed.batches.take_while(Result::is_ok).chain([Err(error)]),
+        ))
     }
 
     fn stream(
@@ -110,11 +147,21 @@ impl Writer {
         options: &ReadOptions,
         expected: &Schema,
     ) -> Result<Feed<'static>> {
-        let batches =
-            pennon_files::stream(reader, options, expected, self.options.batch_rows.unwrap_or(Feed::BATCH_ROWS));
-        let mut batches = batches.map_err(from_files)?.map(|batch| batch.map_err(from_files)).peekable();
-        let schema =
-            batches.peek().cloned().transpose()?.map_or_else(|| expected.clone().into(), |batch| batch.schema());
+        let batches = pennon_files::stream(
+            reader,
+            options,
+            expected,
+            self.options.batch_rows.unwrap_or(Feed::BATCH_ROWS),
+        );
+        let mut batches = batches
+            .map_err(from_files)?
+            .map(|batch| batch.map_err(from_files))
+            .peekable();
+        let schema = batches
+            .peek()
+            .cloned()
+            .transpose()?
+            .map_or_else(|| expected.clone().into(), |batch| batch.schema());
         Ok(Feed::new(schema, batches))
     }
 }

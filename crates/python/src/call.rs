@@ -33,7 +33,10 @@ impl Running {
         Ok(Self(helpers))
     }
 
-    fn on_helper<T: Send + 'static>(self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Receiver<Result<T>> {
+    fn on_helper<T: Send + 'static>(
+        self,
+        work: impl FnOnce() -> Result<T> + Send + 'static,
+    ) -> Receiver<Result<T>> {
         let (sender, receiver) = mpsc::sync_channel(1);
         self.0.clone().spawn_blocking(move || {
             let outcome = caught(work);
@@ -54,7 +57,10 @@ fn helpers(_: Python) -> PyResult<Handle> {
     // Locked only under the GIL, so never while another thread forks.
     static HELPERS: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
     let mut current = HELPERS.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some((_, handle)) = current.as_ref().filter(|(process, _)| *process == std::process::id()) {
+    if let Some((_, handle)) = current
+        .as_ref()
+        .filter(|(process, _)| *process == std::process::id())
+    {
         return Ok(handle.clone());
     }
     if RUNNING.load(SeqCst) > 0 {
@@ -63,8 +69,17 @@ fn helpers(_: Python) -> PyResult<Handle> {
              fork between calls, or use the 'spawn' or 'forkserver' start method",
         ));
     }
-    let runtime = Builder::new_current_thread().thread_name("pennon-call").thread_stack_size(8 << 20).build()?;
-    Ok(current.insert((std::process::id(), Box::leak(Box::new(runtime)).handle().clone())).1.clone())
+    let runtime = Builder::new_current_thread()
+        .thread_name("pennon-call")
+        .thread_stack_size(8 << 20)
+        .build()?;
+    Ok(current
+        .insert((
+            std::process::id(),
+            Box::leak(Box::new(runtime)).handle().clone(),
+        ))
+        .1
+        .clone())
 }
 
 /// Lets other threads' calls end. It keeps the GIL, so that no more begin.
@@ -77,7 +92,10 @@ pub fn before_fork() {
 }
 
 /// Runs work that blocks on a helper thread.
-pub fn call<T: Send + 'static>(py: Python, work: impl FnOnce() -> Result<T> + Send + 'static) -> PyResult<T> {
+pub fn call<T: Send + 'static>(
+    py: Python,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> PyResult<T> {
     call_under(py, &Interrupt::new(), work)
 }
 
@@ -109,7 +127,11 @@ pub fn wait<T: Send + 'static>(
     }
 }
 
-fn watch<T: Send>(py: Python, interrupt: &Interrupt, mut receiver: Receiver<Result<T>>) -> PyResult<T> {
+fn watch<T: Send>(
+    py: Python,
+    interrupt: &Interrupt,
+    mut receiver: Receiver<Result<T>>,
+) -> PyResult<T> {
     let mut wait = |longest| {
         let receiver = &mut receiver;
         py.detach(move || receiver.recv_timeout(longest))
@@ -117,7 +139,9 @@ fn watch<T: Send>(py: Python, interrupt: &Interrupt, mut receiver: Receiver<Resu
     loop {
         match wait(SIGNAL_INTERVAL) {
             Ok(outcome) => return outcome.map_err(exception),
-            Err(RecvTimeoutError::Disconnected) => return Err(exception(Error::internal("a call gave no outcome"))),
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(exception(Error::internal("a call gave no outcome")));
+            }
             Err(RecvTimeoutError::Timeout) => {}
         }
         if let Err(raised) = py.check_signals() {

@@ -4,7 +4,9 @@ use std::ffi::CStr;
 use std::fmt::{self, Write};
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, RecordBatch, RecordBatchIterator, RecordBatchOptions, RecordBatchReader, make_array};
+use arrow::array::{
+    ArrayData, RecordBatch, RecordBatchIterator, RecordBatchOptions, RecordBatchReader, make_array,
+};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::ffi::FFI_ArrowSchema;
@@ -35,7 +37,13 @@ impl Frame {
     ) -> PyResult<Bound<'py, PyCapsule>> {
         // The interface lets a producer leave casting to its consumer.
         let _ = requested_schema;
-        export_stream(py, RecordBatchIterator::new(self.batches.clone().into_iter().map(Ok), self.schema.clone()))
+        export_stream(
+            py,
+            RecordBatchIterator::new(
+                self.batches.clone().into_iter().map(Ok),
+                self.schema.clone(),
+            ),
+        )
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
@@ -44,20 +52,38 @@ impl Frame {
 
     /// The name and the type of each column.
     fn columns(&self) -> Vec<(String, String)> {
-        self.schema.fields().iter().map(|field| (field.name().clone(), field.data_type().to_string())).collect()
+        self.schema
+            .fields()
+            .iter()
+            .map(|field| (field.name().clone(), field.data_type().to_string()))
+            .collect()
     }
 
     /// The first rows as text, with long values cut short.
     fn cells(&self, most_rows: usize, most_bytes: usize) -> PyResult<Vec<Vec<String>>> {
         let options = FormatOptions::new().with_null("NULL");
-        let rows = self.batches.iter().flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
+        let rows = self
+            .batches
+            .iter()
+            .flat_map(|batch| (0..batch.num_rows()).map(move |row| (batch, row)));
         let cells = rows.take(most_rows).map(|(batch, row)| {
             let cell = |column| {
-                let mut cell = Clipped { text: String::new(), most_bytes };
-                let _ = write!(cell, "{}", ArrayFormatter::try_new(column, &options)?.value(row));
+                let mut cell = Clipped {
+                    text: String::new(),
+                    most_bytes,
+                };
+                let _ = write!(
+                    cell,
+                    "{}",
+                    ArrayFormatter::try_new(column, &options)?.value(row)
+                );
                 Ok(cell.text)
             };
-            batch.columns().iter().map(|column| cell(column.as_ref())).collect()
+            batch
+                .columns()
+                .iter()
+                .map(|column| cell(column.as_ref()))
+                .collect()
         });
         caught(|| cells.collect()).map_err(exception)
     }
@@ -72,13 +98,20 @@ impl Write for Clipped {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         let fitting = text.floor_char_boundary(self.most_bytes - self.text.len());
         self.text.push_str(&text[..fitting]);
-        if fitting == text.len() { Ok(()) } else { Err(fmt::Error) }
+        if fitting == text.len() {
+            Ok(())
+        } else {
+            Err(fmt::Error)
+        }
     }
 }
 
 impl Frame {
     pub fn empty(schema: SchemaRef) -> Self {
-        Self { schema, batches: Vec::new() }
+        Self {
+            schema,
+            batches: Vec::new(),
+        }
     }
 
     /// The same memory, which any thread may then let go of at any time.
@@ -87,11 +120,21 @@ impl Frame {
     pub fn guarded(self) -> Result<Self> {
         let guard = Arc::new(Guard(self.batches));
         let guarded = |batch: &RecordBatch| {
-            let columns = batch.columns().iter().map(|column| make_array(guard.hold(column.to_data())));
+            let columns = batch
+                .columns()
+                .iter()
+                .map(|column| make_array(guard.hold(column.to_data())));
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(batch.schema(), columns.collect(), &options)?)
+            Ok(RecordBatch::try_new_with_options(
+                batch.schema(),
+                columns.collect(),
+                &options,
+            )?)
         };
-        Ok(Self { batches: guard.0.iter().map(guarded).collect::<Result<_>>()?, schema: self.schema })
+        Ok(Self {
+            batches: guard.0.iter().map(guarded).collect::<Result<_>>()?,
+            schema: self.schema,
+        })
     }
 }
 
@@ -106,16 +149,34 @@ impl Guard {
         let hold = |buffer: &Buffer| {
             // SAFETY: the guard's batches keep these bytes alive.
             unsafe {
-                Buffer::from_custom_allocation(buffer.data_ptr().add(buffer.ptr_offset()), buffer.len(), self.clone())
+                Buffer::from_custom_allocation(
+                    buffer.data_ptr().add(buffer.ptr_offset()),
+                    buffer.len(),
+                    self.clone(),
+                )
             }
         };
-        let nulls = data
-            .nulls()
-            .map(|nulls| NullBuffer::new(BooleanBuffer::new(hold(nulls.buffer()), nulls.offset(), nulls.len())));
+        let nulls = data.nulls().map(|nulls| {
+            NullBuffer::new(BooleanBuffer::new(
+                hold(nulls.buffer()),
+                nulls.offset(),
+                nulls.len(),
+            ))
+        });
         let buffers = data.buffers().iter().map(hold).collect();
-        let children = data.child_data().iter().map(|child| self.hold(child.clone())).collect();
+        let children = data
+            .child_data()
+            .iter()
+            .map(|child| self.hold(child.clone()))
+            .collect();
         // SAFETY: every buffer has the bytes of the one that it replaces.
-        unsafe { data.into_builder().nulls(nulls).buffers(buffers).child_data(children).build_unchecked() }
+        unsafe {
+            data.into_builder()
+                .nulls(nulls)
+                .buffers(buffers)
+                .child_data(children)
+                .build_unchecked()
+        }
     }
 }
 
@@ -128,8 +189,15 @@ impl Drop for Guard {
 }
 
 fn export_schema(schema: &Schema) -> PyResult<FFI_ArrowSchema> {
-    if let Some(field) = schema.flattened_fields().iter().find(|field| field.name().contains('\0')) {
-        return Err(exception(Error::invalid(format!("Arrow cannot pass on the column name {:?}", field.name()))));
+    if let Some(field) = schema
+        .flattened_fields()
+        .iter()
+        .find(|field| field.name().contains('\0'))
+    {
+        return Err(exception(Error::invalid(format!(
+            "Arrow cannot pass on the column name {:?}",
+            field.name()
+        ))));
     }
     caught(|| Ok(FFI_ArrowSchema::try_from(schema)?)).map_err(exception)
 }
@@ -144,7 +212,11 @@ pub fn export_stream(
 }
 
 pub fn import_stream(exporter: &Bound<PyAny>) -> PyResult<FFI_ArrowArrayStream> {
-    let capsule = exporter.call_method0("__arrow_c_stream__")?.cast_into::<PyCapsule>()?;
+    let capsule = exporter
+        .call_method0("__arrow_c_stream__")?
+        .cast_into::<PyCapsule>()?;
     // SAFETY: a capsule of this name holds a stream. This moves it out, and leaves it marked as released.
-    Ok(unsafe { FFI_ArrowArrayStream::from_raw(capsule.pointer_checked(Some(STREAM))?.cast().as_ptr()) })
+    Ok(unsafe {
+        FFI_ArrowArrayStream::from_raw(capsule.pointer_checked(Some(STREAM))?.cast().as_ptr())
+    })
 }

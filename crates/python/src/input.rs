@@ -20,7 +20,10 @@ pub enum Input {
     Paths(Vec<String>),
     Table(Arc<pennon::Table>),
     Frame(Frame),
-    Result(SchemaRef, Box<dyn Iterator<Item = Result<RecordBatch>> + Send>),
+    Result(
+        SchemaRef,
+        Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
+    ),
     Stream(FFI_ArrowArrayStream),
 }
 
@@ -48,11 +51,13 @@ impl Input {
         Ok(match self {
             Self::Paths(paths) => Source::paths(paths),
             Self::Table(table) => Source::table(&table),
-            Self::Frame(frame) => {
-                Source::batches(RecordBatchIterator::new(frame.batches.into_iter().map(Ok), frame.schema))
-            }
+            Self::Frame(frame) => Source::batches(RecordBatchIterator::new(
+                frame.batches.into_iter().map(Ok),
+                frame.schema,
+            )),
             Self::Result(schema, batches) => {
-                let batches = batches.map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into())));
+                let batches = batches
+                    .map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into())));
                 Source::batches(RecordBatchIterator::new(batches, schema))
             }
             Self::Stream(stream) => Source::batches(reader(stream)?),
@@ -68,15 +73,26 @@ impl Input {
     pub fn name_in(self, query: Query, name: &str, interrupt: &Interrupt) -> Result<Query> {
         let frame = match self {
             Self::Paths(paths) if paths.len() == 1 => return Ok(query.path(name, &paths[0])),
-            Self::Paths(_) => return Err(Error::invalid(format!("table {name} takes one path, which may be a glob"))),
+            Self::Paths(_) => {
+                return Err(Error::invalid(format!(
+                    "table {name} takes one path, which may be a glob"
+                )));
+            }
             Self::Table(table) => return Ok(query.table(name, &table)),
             Self::Frame(frame) => frame,
-            Self::Result(schema, batches) => Frame { schema, batches: batches.collect::<Result<_>>()? },
+            Self::Result(schema, batches) => Frame {
+                schema,
+                batches: batches.collect::<Result<_>>()?,
+            },
             Self::Stream(stream) => {
                 let stream = reader(stream)?;
                 let schema = stream.schema();
                 let batches = stream.map(|batch| interrupt.check().and_then(|()| Ok(batch?)));
-                Frame { schema, batches: batches.collect::<Result<_>>()? }.guarded()?
+                Frame {
+                    schema,
+                    batches: batches.collect::<Result<_>>()?,
+                }
+                .guarded()?
             }
         };
         Ok(query.batches(name, frame.schema, frame.batches))
@@ -84,8 +100,11 @@ impl Input {
 }
 
 fn reader(stream: FFI_ArrowArrayStream) -> Result<ArrowArrayStreamReader> {
-    ArrowArrayStreamReader::try_new(stream)
-        .map_err(|error| Error::invalid(format!("the Arrow stream cannot be read as a table: {error}")))
+    ArrowArrayStreamReader::try_new(stream).map_err(|error| {
+        Error::invalid(format!(
+            "the Arrow stream cannot be read as a table: {error}"
+        ))
+    })
 }
 
 pub enum Parameter {
@@ -106,9 +125,15 @@ impl FromPyObject<'_, '_> for Parameter {
             value if value.is_instance_of::<PyInt>() => value.extract::<i64>()?.into(),
             value if value.is_instance_of::<PyFloat>() => value.extract::<f64>()?.into(),
             value if value.is_instance_of::<PyString>() => value.extract::<String>()?.into(),
-            value if value.is_instance_of::<PyBytes>() => ScalarValue::Binary(Some(value.extract()?)),
+            value if value.is_instance_of::<PyBytes>() => {
+                ScalarValue::Binary(Some(value.extract()?))
+            }
             value if value.is_instance_of::<PyList>() => return value.extract().map(Self::List),
-            value => return value.extract().map(|(text, data_type)| Self::Typed(text, data_type)),
+            value => {
+                return value
+                    .extract()
+                    .map(|(text, data_type)| Self::Typed(text, data_type));
+            }
         }))
     }
 }
@@ -118,15 +143,35 @@ impl Parameter {
         let refused = |error| Error::invalid(format!("a parameter cannot be bound: {error}"));
         match self {
             Self::Plain(value) => Ok(value),
-            Self::Typed(text, data_type) => ScalarValue::try_from_string(text, &data_type.parse()?).map_err(refused),
+            Self::Typed(text, data_type) => {
+                ScalarValue::try_from_string(text, &data_type.parse()?).map_err(refused)
+            }
             Self::List(items) => {
-                let items = items.into_iter().map(Self::value).collect::<Result<Vec<_>>>()?;
-                let mut types: Vec<_> = items.iter().map(ScalarValue::data_type).filter(|of| !of.is_null()).collect();
+                let items = items
+                    .into_iter()
+                    .map(Self::value)
+                    .collect::<Result<Vec<_>>>()?;
+                let mut types: Vec<_> = items
+                    .iter()
+                    .map(ScalarValue::data_type)
+                    .filter(|of| !of.is_null())
+                    .collect();
                 types.dedup();
-                let common = if types.is_empty() { Some(DataType::Null) } else { type_union_resolution(&types) };
-                let common = common.ok_or_else(|| Error::invalid("the items of a list parameter differ in type"))?;
-                let items = items.iter().map(|item| item.cast_to(&common).map_err(refused));
-                Ok(ScalarValue::List(ScalarValue::new_list_nullable(&items.collect::<Result<Vec<_>>>()?, &common)))
+                let common = if types.is_empty() {
+                    Some(DataType::Null)
+                } else {
+                    type_union_resolution(&types)
+                };
+                let common = common.ok_or_else(|| {
+                    Error::invalid("the items of a list parameter differ in type")
+                })?;
+                let items = items
+                    .iter()
+                    .map(|item| item.cast_to(&common).map_err(refused));
+                Ok(ScalarValue::List(ScalarValue::new_list_nullable(
+                    &items.collect::<Result<Vec<_>>>()?,
+                    &common,
+                )))
             }
         }
     }

@@ -12,13 +12,21 @@ pub struct Owned<T: Send + Sync> {
 
 impl<T: Send + Sync> Owned<T> {
     pub fn new(value: T) -> Self {
-        Self { process: std::process::id(), value: Some(Arc::new(value)) }
+        Self {
+            process: std::process::id(),
+            value: Some(Arc::new(value)),
+        }
     }
 
     pub fn get(&self) -> PyResult<Arc<T>> {
-        self.value.clone().filter(|_| self.process == std::process::id()).ok_or_else(|| {
-            ForkError::new_err("a writer or an unread result cannot be used after a fork; make a new one")
-        })
+        self.value
+            .clone()
+            .filter(|_| self.process == std::process::id())
+            .ok_or_else(|| {
+                ForkError::new_err(
+                    "a writer or an unread result cannot be used after a fork; make a new one",
+                )
+            })
     }
 }
 

@@ -30,7 +30,11 @@ struct Reading {
 impl Reading {
     async fn pull(&mut self) -> Result<Option<RecordBatch>> {
         self.failure.clone().map_or(Ok(()), Err)?;
-        self.rows.next_batch().await.transpose().inspect_err(|error| self.failure = Some(error.clone()))
+        self.rows
+            .next_batch()
+            .await
+            .transpose()
+            .inspect_err(|error| self.failure = Some(error.clone()))
     }
 
     async fn first(&mut self, wanted: usize) -> Result<Vec<RecordBatch>> {
@@ -51,12 +55,18 @@ impl Reading {
         if !Arc::ptr_eq(self.taker.get_or_insert_with(|| taker.clone()), taker) {
             return Err(streamed());
         }
-        if self.ahead.is_empty() { self.pull().await } else { Ok(self.ahead.pop_front()) }
+        if self.ahead.is_empty() {
+            self.pull().await
+        } else {
+            Ok(self.ahead.pop_front())
+        }
     }
 }
 
 fn streamed() -> Error {
-    Error::invalid("this result has been streamed, so its rows are gone; run the query again, or collect() it first")
+    Error::invalid(
+        "this result has been streamed, so its rows are gone; run the query again, or collect() it first",
+    )
 }
 
 #[pyclass(frozen, module = "pennon._pennon")]
@@ -70,8 +80,17 @@ pub struct Rows {
 impl Rows {
     pub fn new(rows: pennon::Rows, interrupt: Interrupt) -> Self {
         let schema = rows.schema();
-        let reading = Reading { rows, ahead: VecDeque::new(), failure: None, taker: None };
-        Self { schema, interrupt, reading: Arc::new(Owned::new(Mutex::new(reading))) }
+        let reading = Reading {
+            rows,
+            ahead: VecDeque::new(),
+            failure: None,
+            taker: None,
+        };
+        Self {
+            schema,
+            interrupt,
+            reading: Arc::new(Owned::new(Mutex::new(reading))),
+        }
     }
 
     fn read<T: Send + 'static, Read: Future<Output = Result<T>> + Send>(
@@ -80,7 +99,9 @@ impl Rows {
         read: impl FnOnce(OwnedMutexGuard<Reading>) -> Read + Send + 'static,
     ) -> PyResult<T> {
         let reading = self.reading.get()?;
-        wait(py, &self.interrupt, async { read(reading.lock_owned().await).await })
+        wait(py, &self.interrupt, async {
+            read(reading.lock_owned().await).await
+        })
     }
 }
 
@@ -93,9 +114,13 @@ impl Rows {
 
     /// At least so many of the first rows, or all. They stay in the result.
     fn first(&self, py: Python, rows: Option<usize>) -> PyResult<Frame> {
-        let batches =
-            self.read(py, move |mut reading| async move { reading.first(rows.unwrap_or(usize::MAX)).await })?;
-        Ok(Frame { schema: self.schema.clone(), batches })
+        let batches = self.read(py, move |mut reading| async move {
+            reading.first(rows.unwrap_or(usize::MAX)).await
+        })?;
+        Ok(Frame {
+            schema: self.schema.clone(),
+            batches,
+        })
     }
 
     fn is_streamed(&self, py: Python) -> PyResult<bool> {
@@ -103,7 +128,8 @@ impl Rows {
     }
 
     fn stats(&self, py: Python) -> PyResult<Py<PyAny>> {
-        self.read(py, async |reading| Ok(reading.rows.stats()))?.report(py)
+        self.read(py, async |reading| Ok(reading.rows.stats()))?
+            .report(py)
     }
 
     fn cancel(&self) -> PyResult<()> {
@@ -111,7 +137,10 @@ impl Rows {
     }
 
     fn cursor(&self) -> Cursor {
-        Cursor { rows: self.clone(), identity: Arc::new(()) }
+        Cursor {
+            rows: self.clone(),
+            identity: Arc::new(()),
+        }
     }
 }
 
@@ -125,15 +154,24 @@ pub struct Cursor {
 
 impl Cursor {
     /// For reading inside a call.
-    pub fn batches(&self) -> PyResult<(SchemaRef, impl Iterator<Item = Result<RecordBatch>> + Send + use<>)> {
+    pub fn batches(
+        &self,
+    ) -> PyResult<(
+        SchemaRef,
+        impl Iterator<Item = Result<RecordBatch>> + Send + use<>,
+    )> {
         let (reading, identity) = (self.rows.reading.get()?, self.identity.clone());
-        let next = move || block_on(async { reading.lock().await.take(&identity).await }).transpose();
+        let next =
+            move || block_on(async { reading.lock().await.take(&identity).await }).transpose();
         Ok((self.rows.schema.clone(), std::iter::from_fn(next)))
     }
 
     fn take(&self, py: Python) -> PyResult<Option<RecordBatch>> {
         let identity = self.identity.clone();
-        self.rows.read(py, |mut reading| async move { reading.take(&identity).await })
+        self.rows.read(
+            py,
+            |mut reading| async move { reading.take(&identity).await },
+        )
     }
 
     /// For a consumer in C, on any thread. If it holds the GIL, the statement may need that released.
@@ -143,7 +181,9 @@ impl Cursor {
                 // Arrow's C interface carries text alone, which a NUL would end.
                 let message = error.to_string().replace('\0', "\\0");
                 if error.is_instance_of::<PyKeyboardInterrupt>(py) {
-                    let _ = py.import("_thread").and_then(|thread| thread.call_method0("interrupt_main"));
+                    let _ = py
+                        .import("_thread")
+                        .and_then(|thread| thread.call_method0("interrupt_main"));
                 }
                 message
             })
@@ -156,12 +196,18 @@ impl Cursor {
 #[pymethods]
 impl Cursor {
     fn next(&self, py: Python) -> PyResult<Option<Frame>> {
-        Ok(self.take(py)?.map(|batch| Frame { schema: self.rows.schema.clone(), batches: vec![batch] }))
+        Ok(self.take(py)?.map(|batch| Frame {
+            schema: self.rows.schema.clone(),
+            batches: vec![batch],
+        }))
     }
 
     fn export<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         let cursor = self.clone();
         let batches = std::iter::from_fn(move || cursor.take_for_consumer().transpose());
-        export_stream(py, RecordBatchIterator::new(batches, self.rows.schema.clone()))
+        export_stream(
+            py,
+            RecordBatchIterator::new(batches, self.rows.schema.clone()),
+        )
     }
 }

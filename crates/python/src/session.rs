@@ -34,10 +34,17 @@ impl From<Moment> for Version {
 
 /// The value that goes with a word, among those that an argument takes.
 pub fn choose<T: Copy>(argument: &str, word: &str, choices: &[(&str, T)]) -> PyResult<T> {
-    choices.iter().find(|(name, _)| *name == word).map(|(_, value)| *value).ok_or_else(|| {
-        let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
-        InvalidError::new_err(format!("{argument} is one of {}, not '{word}'", names.join(", ")))
-    })
+    choices
+        .iter()
+        .find(|(name, _)| *name == word)
+        .map(|(_, value)| *value)
+        .ok_or_else(|| {
+            let names: Vec<_> = choices.iter().map(|(name, _)| *name).collect();
+            InvalidError::new_err(format!(
+                "{argument} is one of {}, not '{word}'",
+                names.join(", ")
+            ))
+        })
 }
 
 #[pyclass(frozen, module = "pennon._pennon")]
@@ -58,11 +65,26 @@ impl Session {
     ) -> PyResult<Self> {
         let warnings = Arc::<Mutex<Vec<String>>>::default();
         let noted = warnings.clone();
-        let note = move |warning: &str| noted.lock().unwrap_or_else(PoisonError::into_inner).push(warning.to_owned());
-        let mut builder = pennon::Session::builder().sync(sync).storage_options(storage).on_warning(note);
-        builder = threads.into_iter().fold(builder, pennon::SessionBuilder::threads);
-        builder = memory_limit.into_iter().fold(builder, pennon::SessionBuilder::memory_limit);
-        Ok(Self { session: Owned::new(call(py, || builder.build())?), warnings })
+        let note = move |warning: &str| {
+            noted
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .push(warning.to_owned())
+        };
+        let mut builder = pennon::Session::builder()
+            .sync(sync)
+            .storage_options(storage)
+            .on_warning(note);
+        builder = threads
+            .into_iter()
+            .fold(builder, pennon::SessionBuilder::threads);
+        builder = memory_limit
+            .into_iter()
+            .fold(builder, pennon::SessionBuilder::memory_limit);
+        Ok(Self {
+            session: Owned::new(call(py, || builder.build())?),
+            warnings,
+        })
     }
 
     fn take_warnings(&self) -> Vec<String> {
@@ -100,7 +122,13 @@ impl Session {
         Ok(Rows::new(rows, interrupt))
     }
 
-    fn open(&self, py: Python, path: String, moment: Option<Moment>, storage: StorageOptions) -> PyResult<Table> {
+    fn open(
+        &self,
+        py: Python,
+        path: String,
+        moment: Option<Moment>,
+        storage: StorageOptions,
+    ) -> PyResult<Table> {
         let session = self.session.get()?.with_storage_options(storage);
         let table = call(py, move || match moment {
             Some(moment) => session.open_at(&path, moment.into()),
@@ -109,7 +137,10 @@ impl Session {
         Ok(Table(Owned::new(table)))
     }
 
-    #[expect(clippy::too_many_arguments, reason = "they are those of the Python function")]
+    #[expect(
+        clippy::too_many_arguments,
+        reason = "they are those of the Python function"
+    )]
     fn write(
         &self,
         py: Python,
@@ -120,11 +151,19 @@ impl Session {
         rows_per_fragment: Option<usize>,
         storage: StorageOptions,
     ) -> PyResult<()> {
-        let modes = [("create", Mode::Create), ("append", Mode::Append), ("overwrite", Mode::Overwrite)];
+        let modes = [
+            ("create", Mode::Create),
+            ("append", Mode::Append),
+            ("overwrite", Mode::Overwrite),
+        ];
         let mut options = ImportOptions::default().mode(choose("mode", mode, &modes)?);
         options = key.into_iter().fold(options, ImportOptions::key);
-        options = rows_per_fragment.into_iter().fold(options, ImportOptions::rows_per_fragment);
+        options = rows_per_fragment
+            .into_iter()
+            .fold(options, ImportOptions::rows_per_fragment);
         let session = self.session.get()?.with_storage_options(storage);
-        call(py, move || session.import(rows.source()?, &path, options).map(drop))
+        call(py, move || {
+            session.import(rows.source()?, &path, options).map(drop)
+        })
     }
 }

@@ -1,7 +1,10 @@
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
-use pennon::{Error, MergeOptions, Result, Source, VacuumOptions, WhenMatched, WhenNotMatched, WriterOptions, Written};
+use pennon::{
+    Error, MergeOptions, Result, Source, VacuumOptions, WhenMatched, WhenNotMatched, WriterOptions,
+    Written,
+};
 use pyo3::prelude::*;
 
 use crate::call::call;
@@ -49,7 +52,10 @@ impl Table {
     }
 
     fn history(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
-        self.call(py, pennon::Table::history)?.into_iter().map(|commit| commit.report(py)).collect()
+        self.call(py, pennon::Table::history)?
+            .into_iter()
+            .map(|commit| commit.report(py))
+            .collect()
     }
 
     fn merge(
@@ -60,28 +66,41 @@ impl Table {
         when_matched: &str,
         when_not_matched: &str,
     ) -> PyResult<Py<PyAny>> {
-        let matched =
-            [("update", WhenMatched::Update), ("delete", WhenMatched::Delete), ("ignore", WhenMatched::Ignore)];
-        let not_matched = [("insert", WhenNotMatched::Insert), ("ignore", WhenNotMatched::Ignore)];
+        let matched = [
+            ("update", WhenMatched::Update),
+            ("delete", WhenMatched::Delete),
+            ("ignore", WhenMatched::Ignore),
+        ];
+        let not_matched = [
+            ("insert", WhenNotMatched::Insert),
+            ("ignore", WhenNotMatched::Ignore),
+        ];
         let options = MergeOptions::default()
             .when_matched(choose("when_matched", when_matched, &matched)?)
             .when_not_matched(choose("when_not_matched", when_not_matched, &not_matched)?);
         let options = on.into_iter().fold(options, MergeOptions::on);
-        self.call(py, move |table| table.merge(rows.source()?, options))?.report(py)
+        self.call(py, move |table| table.merge(rows.source()?, options))?
+            .report(py)
     }
 
     fn upsert(&self, py: Python, rows: Input) -> PyResult<Py<PyAny>> {
-        self.call(py, move |table| table.upsert(rows.source()?))?.report(py)
+        self.call(py, move |table| table.upsert(rows.source()?))?
+            .report(py)
     }
 
     fn delete(&self, py: Python, keys: Input) -> PyResult<Py<PyAny>> {
-        self.call(py, move |table| table.delete(keys.source()?))?.report(py)
+        self.call(py, move |table| table.delete(keys.source()?))?
+            .report(py)
     }
 
     fn writer(&self, py: Python, batch_rows: Option<usize>, maintenance: bool) -> PyResult<Writer> {
-        let options =
-            batch_rows.into_iter().fold(WriterOptions::default().maintenance(maintenance), WriterOptions::batch_rows);
-        Ok(Writer(Owned::new(RwLock::new(Some(self.call(py, |table| table.writer(options))?)))))
+        let options = batch_rows.into_iter().fold(
+            WriterOptions::default().maintenance(maintenance),
+            WriterOptions::batch_rows,
+        );
+        Ok(Writer(Owned::new(RwLock::new(Some(
+            self.call(py, |table| table.writer(options))?,
+        )))))
     }
 
     fn flush(&self, py: Python) -> PyResult<Py<PyAny>> {
@@ -100,8 +119,16 @@ impl Table {
         self.call(py, pennon::Table::check)?.report(py)
     }
 
-    fn vacuum(&self, py: Python, older_than: Option<Duration>, dry_run: bool) -> PyResult<Py<PyAny>> {
-        let options = older_than.into_iter().fold(VacuumOptions::default().dry_run(dry_run), VacuumOptions::older_than);
+    fn vacuum(
+        &self,
+        py: Python,
+        older_than: Option<Duration>,
+        dry_run: bool,
+    ) -> PyResult<Py<PyAny>> {
+        let options = older_than.into_iter().fold(
+            VacuumOptions::default().dry_run(dry_run),
+            VacuumOptions::older_than,
+        );
         self.call(py, |table| table.vacuum(options))?.report(py)
     }
 }
@@ -120,7 +147,12 @@ impl Writer {
         let writer = self.0.get()?;
         let written = call(py, move || {
             let writer = writer.read().unwrap_or_else(PoisonError::into_inner);
-            write(writer.as_ref().ok_or_else(|| Error::invalid("the writer is closed"))?, rows.source()?)
+            write(
+                writer
+                    .as_ref()
+                    .ok_or_else(|| Error::invalid("the writer is closed"))?,
+                rows.source()?,
+            )
         });
         written?.report(py)
     }
@@ -139,7 +171,10 @@ impl Writer {
     fn close(&self, py: Python) -> PyResult<()> {
         let writer = self.0.get()?;
         call(py, move || {
-            let open = writer.write().unwrap_or_else(PoisonError::into_inner).take();
+            let open = writer
+                .write()
+                .unwrap_or_else(PoisonError::into_inner)
+                .take();
             open.map_or(Ok(()), pennon::Writer::close)
         })
     }

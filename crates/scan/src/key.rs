@@ -24,17 +24,27 @@ impl Key {
     /// The least key above all that start with `prefix`, if there is one.
     pub(crate) fn past_prefix(prefix: &[u8]) -> Option<Self> {
         let last = prefix.iter().rposition(|&byte| byte != u8::MAX)?;
-        Some(Self::Bytes([&prefix[..last], &[prefix[last] + 1]].concat().into()))
+        Some(Self::Bytes(
+            [&prefix[..last], &[prefix[last] + 1]].concat().into(),
+        ))
     }
 
     #[inline(always)]
     pub(crate) fn number(&self) -> i128 {
-        if let Self::Number(number) = self { *number } else { 0 }
+        if let Self::Number(number) = self {
+            *number
+        } else {
+            0
+        }
     }
 
     #[inline(always)]
     pub(crate) fn bytes(&self) -> &[u8] {
-        if let Self::Bytes(bytes) = self { bytes } else { &[] }
+        if let Self::Bytes(bytes) = self {
+            bytes
+        } else {
+            &[]
+        }
     }
 }
 
@@ -56,13 +66,17 @@ impl Order {
             Utf8 | LargeUtf8 | Binary | LargeBinary | FixedSizeBinary(1..) => Some(Self::Bytes),
             Decimal256(..) | Interval(_) => None,
             float if float.is_floating() => float.primitive_width().map(Self::Float),
-            unsigned if unsigned.is_unsigned_integer() => unsigned.primitive_width().map(Self::Unsigned),
+            unsigned if unsigned.is_unsigned_integer() => {
+                unsigned.primitive_width().map(Self::Unsigned)
+            }
             other => other.primitive_width().map(Self::Signed),
         }
     }
 
     pub fn of_column(column: &Column) -> Option<Self> {
-        column.shape.and_then(|_| Self::of(column.field.data_type()))
+        column
+            .shape
+            .and_then(|_| Self::of(column.field.data_type()))
     }
 
     pub(crate) fn width(self) -> usize {
@@ -75,13 +89,21 @@ impl Order {
     /// The least and the greatest number.
     pub fn limits(self) -> (i128, i128) {
         let greatest = i128::MAX >> (128 - 8 * self.width().max(1));
-        if let Self::Unsigned(_) = self { (0, greatest * 2 + 1) } else { (!greatest, greatest) }
+        if let Self::Unsigned(_) = self {
+            (0, greatest * 2 + 1)
+        } else {
+            (!greatest, greatest)
+        }
     }
 
     /// Turns a float's bits into its key, and back.
     #[inline(always)]
     pub(crate) fn reflect(self, number: i128) -> i128 {
-        if matches!(self, Self::Float(_)) && number < 0 { number ^ self.limits().1 } else { number }
+        if matches!(self, Self::Float(_)) && number < 0 {
+            number ^ self.limits().1
+        } else {
+            number
+        }
     }
 
     #[inline(always)]
@@ -92,24 +114,39 @@ impl Order {
             [a, b, c, d] => i32::from_le_bytes([a, b, c, d]).into(),
             _ => match stored.first_chunk() {
                 Some(wide) => i128::from_le_bytes(*wide),
-                None => stored.first_chunk().map_or(0, |word| i64::from_le_bytes(*word).into()),
+                None => stored
+                    .first_chunk()
+                    .map_or(0, |word| i64::from_le_bytes(*word).into()),
             },
         };
-        if let Self::Unsigned(_) = self { signed & self.limits().1 } else { self.reflect(signed) }
+        if let Self::Unsigned(_) = self {
+            signed & self.limits().1
+        } else {
+            self.reflect(signed)
+        }
     }
 
     pub fn key(self, stored: &[u8]) -> Key {
-        if self == Self::Bytes { Key::Bytes(stored.into()) } else { Key::Number(self.number(stored)) }
+        if self == Self::Bytes {
+            Key::Bytes(stored.into())
+        } else {
+            Key::Number(self.number(stored))
+        }
     }
 
     /// The keys of an array of this order, with `None` for NULL.
     pub fn keys(self, array: &dyn Array) -> Result<Vec<Option<Key>>> {
         let mut keys = Vec::with_capacity(array.len());
         for start in (0..array.len()).step_by(ZONE_ROWS) {
-            visit_array(&array.slice(start, ZONE_ROWS.min(array.len() - start)), &mut |piece| {
-                keys.extend((0..piece.len).map(|row| piece.get(row).map(|stored| self.key(stored))));
-                Ok(())
-            })?;
+            visit_array(
+                &array.slice(start, ZONE_ROWS.min(array.len() - start)),
+                &mut |piece| {
+                    keys.extend(
+                        (0..piece.len).map(|row| piece.get(row).map(|stored| self.key(stored))),
+                    );
+                    Ok(())
+                },
+            )?;
         }
         Ok(keys)
     }
@@ -117,7 +154,13 @@ impl Order {
     /// An array of one value, of a type that has this order.
     pub fn value(self, data_type: &DataType, key: Option<&Key>) -> Result<ArrayRef> {
         let number = self.reflect(key.map_or(0, Key::number)).to_le_bytes();
-        let stored = key.map(|key| if self == Self::Bytes { key.bytes() } else { &number[..self.width()] });
+        let stored = key.map(|key| {
+            if self == Self::Bytes {
+                key.bytes()
+            } else {
+                &number[..self.width()]
+            }
+        });
         to_array(data_type, [stored].into_iter())
     }
 
@@ -135,7 +178,9 @@ impl Order {
         let (infinity, nan) = self.infinity_and_nan();
         match (self, key) {
             (Self::Float(_), Key::Number(-1)) => Key::Number(0),
-            (Self::Float(_), Key::Number(number)) if number > infinity || number < !infinity => Key::Number(nan),
+            (Self::Float(_), Key::Number(number)) if number > infinity || number < !infinity => {
+                Key::Number(nan)
+            }
             (_, key) => key,
         }
     }
@@ -148,7 +193,9 @@ impl Order {
 pub(crate) fn abbreviate(from_start: &[u8], len: usize) -> u64 {
     let word = match from_start.first_chunk() {
         Some(word) => u64::from_be_bytes(*word),
-        None => from_start.iter().enumerate().fold(0, |word, (at, &byte)| word | u64::from(byte) << (56 - 8 * at)),
+        None => from_start.iter().enumerate().fold(0, |word, (at, &byte)| {
+            word | u64::from(byte) << (56 - 8 * at)
+        }),
     };
     word & !(u64::MAX >> (8 * len.min(7))) | len.min(8) as u64
 }
@@ -159,7 +206,10 @@ pub(crate) fn abbreviation(values: &pennon_format::Plain, index: usize) -> u64 {
     match values {
         pennon_format::Plain::Fixed { width, bytes } => abbreviate(&bytes[index * width..], *width),
         pennon_format::Plain::Strings(strings) => {
-            let (start, end) = (strings.offsets[index] as usize, strings.offsets[index + 1] as usize);
+            let (start, end) = (
+                strings.offsets[index] as usize,
+                strings.offsets[index + 1] as usize,
+            );
             abbreviate(&strings.bytes[start..], end - start)
         }
     }

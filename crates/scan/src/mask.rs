@@ -15,7 +15,8 @@ impl Mask {
             if self.zones.len() <= zone {
                 self.zones.resize(zone + 1, None);
             }
-            let known = self.zones[zone].get_or_insert_with(|| Box::new(Selection::none(dead.zone())));
+            let known =
+                self.zones[zone].get_or_insert_with(|| Box::new(Selection::none(dead.zone())));
             self.rows -= known.count() as u32;
             known.add(&dead);
             self.rows += known.count() as u32;
@@ -27,7 +28,8 @@ impl Mask {
     }
 
     pub fn contains(&self, row: u32) -> bool {
-        self.zone(row / ZONE_ROWS as u32).is_some_and(|dead| dead.window(row as usize % ZONE_ROWS, 1) == 1)
+        self.zone(row / ZONE_ROWS as u32)
+            .is_some_and(|dead| dead.window(row as usize % ZONE_ROWS, 1) == 1)
     }
 
     fn zone(&self, zone: u32) -> Option<&Selection> {
@@ -42,6 +44,8 @@ impl Mask {
     }
 
     pub(crate) fn drop_dead(&self, selection: &mut Selection) {
-        self.zone(selection.zone()).into_iter().for_each(|dead| selection.remove(dead));
+        self.zone(selection.zone())
+            .into_iter()
+            .for_each(|dead| selection.remove(dead));
     }
 }

@@ -34,7 +34,10 @@ struct Totals {
 impl Meter {
     /// A meter whose counts also go to this one, and that stops when this one does.
     pub fn part(self: &Arc<Self>) -> Arc<Self> {
-        Arc::new(Self { whole: Some(self.clone()), ..Self::default() })
+        Arc::new(Self {
+            whole: Some(self.clone()),
+            ..Self::default()
+        })
     }
 
     fn totals(&self) -> MutexGuard<'_, Totals> {
@@ -74,7 +77,10 @@ impl Meter {
 
     /// Fails once the work has been asked to stop.
     pub fn check(&self) -> Result<()> {
-        match self.with_wholes().any(|meter| meter.interrupted.load(Ordering::Relaxed)) {
+        match self
+            .with_wholes()
+            .any(|meter| meter.interrupted.load(Ordering::Relaxed))
+        {
             true => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
             false => Ok(()),
         }

@@ -28,7 +28,10 @@ pub struct Options {
 
 impl Default for Options {
     fn default() -> Self {
-        Self { fast_decode: true, pruning: true }
+        Self {
+            fast_decode: true,
+            pruning: true,
+        }
     }
 }
 
@@ -64,7 +67,17 @@ impl Scan {
     pub fn new(schema: &Arc<TableSchema>, sources: &Sources, columns: Vec<usize>) -> Self {
         let (schema, sources, (filter, dynamic, preference, window, options)) =
             (schema.clone(), sources.clone(), Default::default());
-        Self { schema, sources, columns, filter, dynamic, preference, window, options, share: Self::WHOLE }
+        Self {
+            schema,
+            sources,
+            columns,
+            filter,
+            dynamic,
+            preference,
+            window,
+            options,
+            share: Self::WHOLE,
+        }
     }
 
     /// The store that holds the rows, if reading any of them takes requests.
@@ -74,17 +87,26 @@ impl Scan {
 
     fn shared_zones(&self, source: usize) -> Range<u32> {
         let zones = u64::from(self.sources[source].zones());
-        let zone = |at: u64| at.saturating_sub(address(source, 0)).div_ceil(ZONE_ROWS as u64).min(zones) as u32;
+        let zone = |at: u64| {
+            at.saturating_sub(address(source, 0))
+                .div_ceil(ZONE_ROWS as u64)
+                .min(zones) as u32
+        };
         zone(self.share.start)..zone(self.share.end)
     }
 
     pub fn output_schema(&self) -> SchemaRef {
         let address = || Arc::new(Field::new(Self::ADDRESS, DataType::UInt64, false));
-        let fields = self
-            .columns
-            .iter()
-            .map(|&column| self.schema.columns.get(column).map_or_else(address, |column| column.field.clone()));
-        Arc::new(Schema::new_with_metadata(fields.collect::<Vec<_>>(), self.schema.arrow.metadata().clone()))
+        let fields = self.columns.iter().map(|&column| {
+            self.schema
+                .columns
+                .get(column)
+                .map_or_else(address, |column| column.field.clone())
+        });
+        Arc::new(Schema::new_with_metadata(
+            fields.collect::<Vec<_>>(),
+            self.schema.arrow.metadata().clone(),
+        ))
     }
 }
 
@@ -138,15 +160,26 @@ impl Plan {
 
     /// At most how many rows the morsels hold.
     pub fn most_rows(&self) -> usize {
-        self.morsels.iter().map(|morsel| self.morsel_rows(morsel)).sum()
+        self.morsels
+            .iter()
+            .map(|morsel| self.morsel_rows(morsel))
+            .sum()
     }
 
     /// Cuts the snapshot into runs that have about as many of this plan's rows each. They have no gaps between them.
     pub fn shares(&self, count: usize) -> Vec<Self> {
         let start = |source, zone: u32| address(source, zone * ZONE_ROWS as u32);
         let mut zones = Vec::new();
-        for Morsel { source, zones: own, .. } in &self.morsels {
-            zones.extend(own.iter().map(|&zone| (start(*source, zone), self.scan.sources[*source].zone_rows(zone))));
+        for Morsel {
+            source, zones: own, ..
+        } in &self.morsels
+        {
+            zones.extend(own.iter().map(|&zone| {
+                (
+                    start(*source, zone),
+                    self.scan.sources[*source].zone_rows(zone),
+                )
+            }));
         }
         zones.sort_unstable();
         let (total, mut before, mut cuts) = (self.most_rows(), 0, vec![0]);
@@ -159,17 +192,39 @@ impl Plan {
         cuts.resize(count + 1, u64::MAX);
         let share = |share: Range<u64>| {
             let within = |morsel: &Morsel| {
-                let zones = morsel.zones.iter().copied().filter(|&zone| share.contains(&start(morsel.source, zone)));
-                Some(Morsel { zones: zones.collect(), ..*morsel }).filter(|morsel| !morsel.zones.is_empty())
+                let zones = morsel
+                    .zones
+                    .iter()
+                    .copied()
+                    .filter(|&zone| share.contains(&start(morsel.source, zone)));
+                Some(Morsel {
+                    zones: zones.collect(),
+                    ..*morsel
+                })
+                .filter(|morsel| !morsel.zones.is_empty())
             };
             let morsels = self.morsels.iter().filter_map(within).collect();
-            Self { scan: Scan { share, ..self.scan.clone() }, morsels, zones_skipped: 0, ..*self }
+            Self {
+                scan: Scan {
+                    share,
+                    ..self.scan.clone()
+                },
+                morsels,
+                zones_skipped: 0,
+                ..*self
+            }
         };
-        cuts.windows(2).map(|ends| share(ends[0]..ends[1])).collect()
+        cuts.windows(2)
+            .map(|ends| share(ends[0]..ends[1]))
+            .collect()
     }
 
     fn morsel_rows(&self, morsel: &Morsel) -> usize {
-        let stored: usize = morsel.zones.iter().map(|&zone| self.scan.sources[morsel.source].zone_rows(zone)).sum();
+        let stored: usize = morsel
+            .zones
+            .iter()
+            .map(|&zone| self.scan.sources[morsel.source].zone_rows(zone))
+            .sum();
         stored.min(morsel.window.fetch.unwrap_or(usize::MAX))
     }
 
@@ -210,7 +265,10 @@ impl Plan {
                     _ => self.morsels.push(Morsel {
                         source: index,
                         zones: vec![zone],
-                        window: Window { skip: skipped, fetch: Some(taken) },
+                        window: Window {
+                            skip: skipped,
+                            fetch: Some(taken),
+                        },
                     }),
                 }
             }
@@ -221,9 +279,14 @@ impl Plan {
     fn cut_pruned(&mut self, meter: &Arc<Meter>) -> Result<()> {
         let scan = &self.scan;
         self.request_zone_maps()?;
-        let readers: Vec<_> =
-            scan.sources.iter().map(|source| Reader::new(&scan.schema, source, scan.options, meter)).collect();
-        let shared: Vec<_> = (0..scan.sources.len()).map(|source| scan.shared_zones(source)).collect();
+        let readers: Vec<_> = scan
+            .sources
+            .iter()
+            .map(|source| Reader::new(&scan.schema, source, scan.options, meter))
+            .collect();
+        let shared: Vec<_> = (0..scan.sources.len())
+            .map(|source| scan.shared_zones(source))
+            .collect();
         let mut surviving: Vec<_> = shared
             .iter()
             .zip(&readers)
@@ -233,22 +296,45 @@ impl Plan {
         self.zones_skipped = (shared.iter().map(Range::len).sum::<usize>() - zones) as u64;
 
         self.window_left = scan.window;
-        let window = Window { skip: 0, fetch: scan.window.fetch.map(|fetch| fetch.saturating_add(scan.window.skip)) };
+        let window = Window {
+            skip: 0,
+            fetch: scan
+                .window
+                .fetch
+                .map(|fetch| fetch.saturating_add(scan.window.skip)),
+        };
         let size = self.morsel_zones(zones);
         if let Some(preference) = scan.preference.filter(|_| scan.remote_store().is_some()) {
-            let leading = preference.take_leaders(&mut surviving, &readers).into_iter();
-            self.morsels.extend(leading.map(|(source, zones)| Morsel { source, zones, window }));
+            let leading = preference
+                .take_leaders(&mut surviving, &readers)
+                .into_iter();
+            self.morsels.extend(leading.map(|(source, zones)| Morsel {
+                source,
+                zones,
+                window,
+            }));
             self.leaders = self.morsels.len();
         }
-        for (source, mut zones) in surviving.into_iter().enumerate().filter(|_| scan.window.fetch != Some(0)) {
+        for (source, mut zones) in surviving
+            .into_iter()
+            .enumerate()
+            .filter(|_| scan.window.fetch != Some(0))
+        {
             if let Some(preference) = scan.preference {
                 let of = |&zone: &u32| readers[source].zone(preference.column, zone);
-                zones.chunks_mut(size).for_each(|morsel| morsel.sort_by(|a, b| preference.compare(of(a), of(b))));
+                zones
+                    .chunks_mut(size)
+                    .for_each(|morsel| morsel.sort_by(|a, b| preference.compare(of(a), of(b))));
             }
-            self.morsels.extend(zones.chunks(size).map(|zones| Morsel { source, zones: zones.to_vec(), window }));
+            self.morsels.extend(zones.chunks(size).map(|zones| Morsel {
+                source,
+                zones: zones.to_vec(),
+                window,
+            }));
         }
         if let Some(preference) = scan.preference {
-            let best = |morsel: &Morsel| readers[morsel.source].zone(preference.column, morsel.zones[0]);
+            let best =
+                |morsel: &Morsel| readers[morsel.source].zone(preference.column, morsel.zones[0]);
             self.morsels[self.leaders..].sort_by(|a, b| preference.compare(best(a), best(b)));
         }
         Ok(())
@@ -257,20 +343,35 @@ impl Plan {
     /// Fetches at once what pruning would ask an object store for one source at a time.
     fn request_zone_maps(&self) -> Result<()> {
         let scan = &self.scan;
-        let mut columns: Vec<_> = scan.preference.iter().map(|preference| preference.column).collect();
+        let mut columns: Vec<_> = scan
+            .preference
+            .iter()
+            .map(|preference| preference.column)
+            .collect();
         scan.filter.columns(true, &mut columns);
         match (scan.remote_store(), columns.first()) {
             (Some(store), Some(&column)) if scan.options.pruning => {
-                let shared: Vec<_> = (0..scan.sources.len()).filter(|&at| !scan.shared_zones(at).is_empty()).collect();
-                for fragment in
-                    shared.iter().filter(|_| shared.len() <= EARLY_FILES).filter_map(|&at| scan.sources[at].fragment())
+                let shared: Vec<_> = (0..scan.sources.len())
+                    .filter(|&at| !scan.shared_zones(at).is_empty())
+                    .collect();
+                for fragment in shared
+                    .iter()
+                    .filter(|_| shared.len() <= EARLY_FILES)
+                    .filter_map(|&at| scan.sources[at].fragment())
                 {
-                    let (fragment, column) = (fragment.clone(), scan.schema.columns[column].clone());
-                    if fragment.locate(&column).and_then(|(file, _)| file.size()) >= Some(EARLY_FILE_BYTES) {
+                    let (fragment, column) =
+                        (fragment.clone(), scan.schema.columns[column].clone());
+                    if fragment.locate(&column).and_then(|(file, _)| file.size())
+                        >= Some(EARLY_FILE_BYTES)
+                    {
                         in_background(move || drop(fragment.reader(&column)));
                     }
                 }
-                store.map_requests(&shared, |&at| Ok(scan.sources[at].zone_map(&scan.schema.columns[column]))).map(drop)
+                store
+                    .map_requests(&shared, |&at| {
+                        Ok(scan.sources[at].zone_map(&scan.schema.columns[column]))
+                    })
+                    .map(drop)
             }
             _ => Ok(()),
         }
@@ -284,6 +385,8 @@ pub(crate) fn surviving_zones(filter: &Predicate, reader: &Reader, all: Range<u3
     match filter.verdict(&|column| reader.zone_map(column)?.whole()) {
         Verdict::None => Vec::new(),
         Verdict::All => all.collect(),
-        Verdict::Unknown => all.filter(|&zone| !reader.rules_out(filter, zone)).collect(),
+        Verdict::Unknown => all
+            .filter(|&zone| !reader.rules_out(filter, zone))
+            .collect(),
     }
 }

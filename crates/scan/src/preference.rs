@@ -21,14 +21,23 @@ pub struct Preference {
 
 impl Preference {
     /// Takes the best zones out of each source's, as far as their values overlap those of the very best.
-    pub(crate) fn take_leaders(self, zones: &mut [Vec<u32>], readers: &[Reader]) -> BTreeMap<usize, Vec<u32>> {
+    pub(crate) fn take_leaders(
+        self,
+        zones: &mut [Vec<u32>],
+        readers: &[Reader],
+    ) -> BTreeMap<usize, Vec<u32>> {
         let of = |&(source, zone): &(usize, u32)| readers[source].zone(self.column, zone);
         let bounds = |place: &(usize, u32)| of(place)?.bounds.as_ref();
-        let all = zones.iter().enumerate().flat_map(|(source, zones)| zones.iter().map(move |&zone| (source, zone)));
+        let all = zones
+            .iter()
+            .enumerate()
+            .flat_map(|(source, zones)| zones.iter().map(move |&zone| (source, zone)));
         let mut best: Vec<_> = all.filter(|place| bounds(place).is_some()).collect();
         best.sort_by(|a, b| self.compare(of(a), of(b)));
         let overlaps = |place: &&(usize, u32)| {
-            bounds(place).zip(bounds(&best[0])).is_some_and(|(own, first)| own[0] <= first[1] && first[0] <= own[1])
+            bounds(place)
+                .zip(bounds(&best[0]))
+                .is_some_and(|(own, first)| own[0] <= first[1] && first[0] <= own[1])
         };
         let mut leaders: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for &(source, zone) in best.iter().take(LEADING_ZONES).take_while(overlaps) {
@@ -43,12 +52,21 @@ impl Preference {
         fn class(zone: Option<&Zone>, wanted: Preference) -> (u8, Option<&Key>) {
             match zone {
                 Some(zone) if wanted.nulls_first && zone.nulls > 0 => (0, None),
-                Some(Zone { bounds: Some(bounds), .. }) => (1, Some(&bounds[usize::from(wanted.descending)])),
+                Some(Zone {
+                    bounds: Some(bounds),
+                    ..
+                }) => (1, Some(&bounds[usize::from(wanted.descending)])),
                 Some(_) => (3, None),
                 None => (2, None),
             }
         }
         let (a, b) = (class(a, self), class(b, self));
-        a.0.cmp(&b.0).then_with(|| if self.descending { b.1.cmp(&a.1) } else { a.1.cmp(&b.1) })
+        a.0.cmp(&b.0).then_with(|| {
+            if self.descending {
+                b.1.cmp(&a.1)
+            } else {
+                a.1.cmp(&b.1)
+            }
+        })
     }
 }

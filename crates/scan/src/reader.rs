@@ -30,7 +30,9 @@ pub(crate) struct Fetched {
 
 impl Fetched {
     fn has(&self, column: usize, zone: u32) -> bool {
-        self.wanted.get(&column).is_some_and(|zones| zones.binary_search(&zone).is_ok())
+        self.wanted
+            .get(&column)
+            .is_some_and(|zones| zones.binary_search(&zone).is_ok())
     }
 }
 
@@ -51,7 +53,12 @@ pub(crate) struct Reader {
 }
 
 impl Reader {
-    pub(crate) fn new(schema: &Arc<TableSchema>, source: &Arc<Source>, options: Options, meter: &Arc<Meter>) -> Self {
+    pub(crate) fn new(
+        schema: &Arc<TableSchema>,
+        source: &Arc<Source>,
+        options: Options,
+        meter: &Arc<Meter>,
+    ) -> Self {
         Self {
             schema: schema.clone(),
             source: source.clone(),
@@ -68,7 +75,9 @@ impl Reader {
     }
 
     fn open(&self, column: usize) -> Result<Box<ColumnReader>> {
-        let mut reader = self.source.reader(&self.schema.columns[column], &self.meter)?;
+        let mut reader = self
+            .source
+            .reader(&self.schema.columns[column], &self.meter)?;
         if !self.options.fast_decode {
             reader.forgo_fast_decoders();
         }
@@ -76,30 +85,49 @@ impl Reader {
     }
 
     pub(crate) fn column(&mut self, column: usize) -> Result<&mut ColumnReader> {
-        let reader = self.columns[column].take().map_or_else(|| self.open(column), Ok)?;
+        let reader = self.columns[column]
+            .take()
+            .map_or_else(|| self.open(column), Ok)?;
         Ok(self.columns[column].insert(reader))
     }
 
     /// [`Self::column`], for decoding the selected rows.
-    pub(crate) fn decoding(&mut self, column: usize, selection: &Selection) -> Result<&mut ColumnReader> {
+    pub(crate) fn decoding(
+        &mut self,
+        column: usize,
+        selection: &Selection,
+    ) -> Result<&mut ColumnReader> {
         self.count_as_scanned(selection);
         self.column(column)
     }
 
     pub(crate) fn count_as_scanned(&mut self, selection: &Selection) {
-        let counted = if self.counted.0 == selection.zone() { self.counted.1 } else { 0 };
+        let counted = if self.counted.0 == selection.zone() {
+            self.counted.1
+        } else {
+            0
+        };
         let rows = selection.count().max(counted);
         self.counters.rows_scanned += (rows - counted) as u64;
         self.counted = (selection.zone(), rows);
     }
 
     /// The selected rows of some columns. The column past the schema's last is the rows' addresses in `source`.
-    pub(crate) fn read(&mut self, source: usize, columns: &[usize], selections: &[Selection]) -> Result<Vec<ArrayRef>> {
+    pub(crate) fn read(
+        &mut self,
+        source: usize,
+        columns: &[usize],
+        selections: &[Selection],
+    ) -> Result<Vec<ArrayRef>> {
         let mut fetch = Fetch::default();
         if self.source.remote_store().is_some() {
             let lacking = |&column: &usize| {
-                let is_fetched = |zone| self.fetched.iter().any(|fetched| fetched.has(column, zone));
-                let (lacking, mut runs) = (selections.iter().filter(|rows| !is_fetched(rows.zone())), Vec::new());
+                let is_fetched =
+                    |zone| self.fetched.iter().any(|fetched| fetched.has(column, zone));
+                let (lacking, mut runs) = (
+                    selections.iter().filter(|rows| !is_fetched(rows.zone())),
+                    Vec::new(),
+                );
                 lacking.for_each(|rows| rows.append_runs(ZONE_ROWS as u32 / 4, &mut runs));
                 (column, runs, Reach::SmallPages)
             };
@@ -110,7 +138,9 @@ impl Reader {
                 return self.column(column)?.read(selections);
             }
             let mut addresses = Vec::with_capacity(selections.iter().map(Selection::count).sum());
-            selections.iter().for_each(|selection| selection.for_each_row(|row| addresses.push(address(source, row))));
+            selections.iter().for_each(|selection| {
+                selection.for_each_row(|row| addresses.push(address(source, row)))
+            });
             Ok(Arc::new(UInt64Array::from(addresses)) as _)
         };
         columns.iter().map(read).collect()
@@ -119,7 +149,11 @@ impl Reader {
     /// Roughly how many bytes a row has in the columns.
     pub(crate) fn row_bytes(&mut self, columns: &[usize]) -> Result<usize> {
         let width = self.columns.len();
-        columns.iter().filter(|&&column| column < width).map(|&column| Ok(self.column(column)?.row_bytes())).sum()
+        columns
+            .iter()
+            .filter(|&&column| column < width)
+            .map(|&column| Ok(self.column(column)?.row_bytes()))
+            .sum()
     }
 
     /// Starts fetching whole zones of a remote source. They stay at hand for as long as the result does.
@@ -130,21 +164,34 @@ impl Reader {
         let runs_of = |(&column, zones): (&usize, &mut Vec<u32>)| {
             let mut runs = Vec::new();
             zones.sort_unstable();
-            zones.iter().for_each(|&zone| Selection::whole(zone, rows).append_runs(0, &mut runs));
+            zones
+                .iter()
+                .for_each(|&zone| Selection::whole(zone, rows).append_runs(0, &mut runs));
             let is_swept = sweep.is_some_and(|sweep| sweep.zones == zones.len());
-            (column, runs, if is_swept { Reach::Pages } else { Reach::Rows })
+            (
+                column,
+                runs,
+                if is_swept { Reach::Pages } else { Reach::Rows },
+            )
         };
         let (mut parts, mut bytes): (Vec<_>, _) = (wanted.iter_mut().map(runs_of).collect(), 0);
-        for (column, runs, _) in
-            parts.iter().filter(|(column, ..)| *column < self.schema.columns.len()).collect::<Vec<_>>()
+        for (column, runs, _) in parts
+            .iter()
+            .filter(|(column, ..)| *column < self.schema.columns.len())
+            .collect::<Vec<_>>()
         {
             bytes += self.column(*column)?.page_bytes(runs);
         }
         if sweep.is_some_and(|sweep| bytes > sweep.most_bytes as u64) {
-            parts.iter_mut().for_each(|(.., reach)| *reach = Reach::Rows);
+            parts
+                .iter_mut()
+                .for_each(|(.., reach)| *reach = Reach::Rows);
         }
         self.request(parts, &mut fetch)?;
-        Ok(Fetched { wanted, _fetch: fetch })
+        Ok(Fetched {
+            wanted,
+            _fetch: fetch,
+        })
     }
 
     /// [`Self::fetch`] for this reader's own use, if the source is remote. The zones of the call before are kept too.
@@ -156,15 +203,24 @@ impl Reader {
         Ok(())
     }
 
-    fn request(&mut self, parts: Vec<(usize, Vec<Range<u32>>, Reach)>, fetch: &mut Fetch) -> Result<()> {
+    fn request(
+        &mut self,
+        parts: Vec<(usize, Vec<Range<u32>>, Reach)>,
+        fetch: &mut Fetch,
+    ) -> Result<()> {
         let mut in_chunks = Vec::new();
         for (column, runs, reach) in parts {
-            if column < self.columns.len() && !runs.is_empty() && !self.column(column)?.announce(&runs, reach, fetch) {
+            if column < self.columns.len()
+                && !runs.is_empty()
+                && !self.column(column)?.announce(&runs, reach, fetch)
+            {
                 in_chunks.push((column, runs));
             }
         }
         fetch.start();
-        in_chunks.iter().try_for_each(|(column, runs)| self.column(*column)?.prefetch(runs, fetch))
+        in_chunks
+            .iter()
+            .try_for_each(|(column, runs)| self.column(*column)?.prefetch(runs, fetch))
     }
 
     /// Whether the mask takes no scan of keys.
@@ -174,16 +230,19 @@ impl Reader {
 
     pub(crate) fn drop_dead(&mut self, selection: &mut Selection) -> Result<()> {
         if !selection.is_empty() {
-            let dead = self.dead.take().map_or_else(|| self.source.dead(&self.meter), Ok)?;
+            let dead = self
+                .dead
+                .take()
+                .map_or_else(|| self.source.dead(&self.meter), Ok)?;
             self.dead.insert(dead).drop_dead(selection);
         }
         Ok(())
     }
 
     pub(crate) fn zone_map(&self, column: usize) -> Option<&ZoneMap> {
-        self.options
-            .pruning
-            .then(|| &**self.maps[column].get_or_init(|| self.source.zone_map(&self.schema.columns[column])))
+        self.options.pruning.then(|| {
+            &**self.maps[column].get_or_init(|| self.source.zone_map(&self.schema.columns[column]))
+        })
     }
 
     #[inline]
@@ -192,16 +251,21 @@ impl Reader {
     }
 
     fn members(&self, column: usize) -> Option<&Arc<Members>> {
-        let find = || self.options.pruning.then(|| self.source.members(&self.schema.columns[column]))?;
+        let find = || {
+            self.options
+                .pruning
+                .then(|| self.source.members(&self.schema.columns[column]))?
+        };
         self.members[column].get_or_init(find).as_ref()
     }
 
     /// Whether what is known of the zone shows that none of its rows passes.
     pub(crate) fn rules_out(&self, predicate: &Predicate, zone: u32) -> bool {
         let is_absent = |test: &Test| {
-            test.sought
-                .as_ref()
-                .is_some_and(|sought| self.members(test.column).is_some_and(|of| of.lacks(zone, sought)))
+            test.sought.as_ref().is_some_and(|sought| {
+                self.members(test.column)
+                    .is_some_and(|of| of.lacks(zone, sought))
+            })
         };
         match predicate.verdict(&|column| self.zone(column, zone)) {
             Verdict::Unknown => predicate.is_hopeless(&is_absent),
@@ -217,24 +281,41 @@ impl Reader {
     /// Notes that a test passed none of the selected rows.
     pub(crate) fn note_miss(&mut self, test: &Test, selection: &Selection) -> Result<()> {
         let is_lookup = test.sought.is_some() && self.is_worth_learning(selection);
-        let Some(members) = is_lookup.then(|| self.members(test.column).cloned()).flatten() else { return Ok(()) };
+        let Some(members) = is_lookup
+            .then(|| self.members(test.column).cloned())
+            .flatten()
+        else {
+            return Ok(());
+        };
         let whole = Selection::whole(selection.zone(), self.source.rows());
         members.note_miss(self.column(test.column)?, test.order, &whole)
     }
 
     /// Measures the selection's whole zone, unless it is known or the caller is about to read too little of it.
-    pub(crate) fn learn(&mut self, column: usize, order: Order, selection: &Selection) -> Result<()> {
+    pub(crate) fn learn(
+        &mut self,
+        column: usize,
+        order: Order,
+        selection: &Selection,
+    ) -> Result<()> {
         let zone = selection.zone();
         if self.zone(column, zone).is_none() && self.is_worth_learning(selection) {
             let whole = Selection::whole(zone, self.source.rows());
             let measured = zones::measure(self.decoding(column, &whole)?, order, &whole)?;
-            self.zone_map(column).into_iter().for_each(|map| map.learn(zone, measured.clone()));
+            self.zone_map(column)
+                .into_iter()
+                .for_each(|map| map.learn(zone, measured.clone()));
         }
         Ok(())
     }
 
     pub(crate) fn report(&mut self) {
-        for usage in self.columns.iter_mut().flatten().map(|column| column.take_usage()) {
+        for usage in self
+            .columns
+            .iter_mut()
+            .flatten()
+            .map(|column| column.take_usage())
+        {
             self.counters.bytes_read += usage.bytes_read;
             self.counters.fallback_values += usage.fallback_values;
         }

@@ -17,14 +17,26 @@ pub fn selectivity(scan: &Scan, meter: &Arc<Meter>) -> Option<f64> {
     if scan.remote_store().is_some() {
         return None;
     }
-    let mut readers: Vec<_> =
-        scan.sources.iter().map(|source| Reader::new(&scan.schema, source, scan.options, meter)).collect();
+    let mut readers: Vec<_> = scan
+        .sources
+        .iter()
+        .map(|source| Reader::new(&scan.schema, source, scan.options, meter))
+        .collect();
     let surviving = |(source, reader)| {
-        surviving_zones(&scan.filter, reader, 0..reader.source.zones()).into_iter().map(move |zone| (source, zone))
+        surviving_zones(&scan.filter, reader, 0..reader.source.zones())
+            .into_iter()
+            .map(move |zone| (source, zone))
     };
     let zones: Vec<_> = readers.iter().enumerate().flat_map(surviving).collect();
-    let rows: usize = zones.iter().map(|&(source, zone)| scan.sources[source].zone_rows(zone)).sum();
-    let stored: usize = scan.sources.iter().map(|source| source.rows() as usize).sum();
+    let rows: usize = zones
+        .iter()
+        .map(|&(source, zone)| scan.sources[source].zone_rows(zone))
+        .sum();
+    let stored: usize = scan
+        .sources
+        .iter()
+        .map(|source| source.rows() as usize)
+        .sum();
 
     let (mut filter, mut tried, mut passed) = (Filter::new(scan), 0, 0);
     let step = zones.len().div_ceil(SAMPLE_ZONES).max(1);

@@ -48,15 +48,33 @@ struct MemoryColumn {
 
 impl Source {
     pub fn stored(fragment: Arc<Fragment>, hidden: Option<Arc<dyn Hidden>>) -> Arc<Self> {
-        Arc::new(Self { rows: fragment.rows(), data: Data::Stored(fragment), hidden, dead: Mutex::default() })
+        Arc::new(Self {
+            rows: fragment.rows(),
+            data: Data::Stored(fragment),
+            hidden,
+            dead: Mutex::default(),
+        })
     }
 
     /// Each array comes with its field id. A column that has none is all NULL.
-    pub fn in_memory(rows: u32, columns: Vec<(i32, ArrayRef)>, hidden: Option<Arc<dyn Hidden>>) -> Arc<Self> {
-        let column =
-            |(id, values)| MemoryColumn { id, values, zones: ZoneMap::unknown(rows), members: Members::unknown(rows) };
+    pub fn in_memory(
+        rows: u32,
+        columns: Vec<(i32, ArrayRef)>,
+        hidden: Option<Arc<dyn Hidden>>,
+    ) -> Arc<Self> {
+        let column = |(id, values)| MemoryColumn {
+            id,
+            values,
+            zones: ZoneMap::unknown(rows),
+            members: Members::unknown(rows),
+        };
         let data = Data::Memory(columns.into_iter().map(column).collect());
-        Arc::new(Self { rows, data, hidden, dead: Mutex::default() })
+        Arc::new(Self {
+            rows,
+            data,
+            hidden,
+            dead: Mutex::default(),
+        })
     }
 
     pub fn fragment(&self) -> Option<&Arc<Fragment>> {
@@ -68,7 +86,9 @@ impl Source {
 
     /// The store that holds the rows, if reading from it takes requests.
     pub fn remote_store(&self) -> Option<&Store> {
-        self.fragment().map(|fragment| fragment.store()).filter(|store| store.is_remote())
+        self.fragment()
+            .map(|fragment| fragment.store())
+            .filter(|store| store.is_remote())
     }
 
     /// Stored rows, dead ones included.
@@ -91,7 +111,12 @@ impl Source {
             return Ok(mask.clone());
         }
         let mut mask = Mask::default();
-        if let Some(deleted) = self.fragment().map(|fragment| fragment.deleted()).transpose()?.flatten() {
+        if let Some(deleted) = self
+            .fragment()
+            .map(|fragment| fragment.deleted())
+            .transpose()?
+            .flatten()
+        {
             mask.add(&deleted);
         }
         if let Some(hidden) = &self.hidden {
@@ -110,7 +135,8 @@ impl Source {
     }
 
     pub fn live_rows(&self, meter: &Arc<Meter>) -> Result<u32> {
-        self.known_live_rows().map_or_else(|| Ok(self.rows - self.dead(meter)?.count()), Ok)
+        self.known_live_rows()
+            .map_or_else(|| Ok(self.rows - self.dead(meter)?.count()), Ok)
     }
 
     pub(crate) fn reader(&self, column: &Arc<Column>, meter: &Meter) -> Result<ColumnReader> {
@@ -121,8 +147,13 @@ impl Source {
                 fragment.reader(column)
             }
             Data::Memory(columns) => {
-                let found = columns.iter().find(|found| found.id == column.id()).map(|found| found.values.clone());
-                let values = found.unwrap_or_else(|| new_null_array(column.field.data_type(), self.rows as usize));
+                let found = columns
+                    .iter()
+                    .find(|found| found.id == column.id())
+                    .map(|found| found.values.clone());
+                let values = found.unwrap_or_else(|| {
+                    new_null_array(column.field.data_type(), self.rows as usize)
+                });
                 Ok(ColumnReader::in_memory(column, values))
             }
         }
@@ -132,9 +163,10 @@ impl Source {
     pub(crate) fn zone_map(&self, column: &Column) -> Arc<ZoneMap> {
         let found = match &self.data {
             Data::Stored(fragment) => zones::of_fragment(fragment, column),
-            Data::Memory(columns) => {
-                columns.iter().find(|found| found.id == column.id()).map(|found| found.zones.clone())
-            }
+            Data::Memory(columns) => columns
+                .iter()
+                .find(|found| found.id == column.id())
+                .map(|found| found.zones.clone()),
         };
         found.unwrap_or_else(|| ZoneMap::all_null(self.rows))
     }
@@ -143,9 +175,10 @@ impl Source {
     pub(crate) fn members(&self, column: &Column) -> Option<Arc<Members>> {
         match &self.data {
             Data::Stored(fragment) => Members::of_fragment(fragment, column),
-            Data::Memory(columns) => {
-                columns.iter().find(|found| found.id == column.id()).map(|found| found.members.clone())
-            }
+            Data::Memory(columns) => columns
+                .iter()
+                .find(|found| found.id == column.id())
+                .map(|found| found.members.clone()),
         }
     }
 }

@@ -49,7 +49,10 @@ impl Queue {
     }
 
     /// Shows `visit` every batch, in no particular order, on threads of its own.
-    pub fn for_each(self: &Arc<Self>, visit: impl Fn(RecordBatch) -> Result<()> + Sync) -> Result<()> {
+    pub fn for_each(
+        self: &Arc<Self>,
+        visit: impl Fn(RecordBatch) -> Result<()> + Sync,
+    ) -> Result<()> {
         let workers = self.plan.workers();
         let drain = |_| {
             let drained = Worker::new(self).try_for_each(|batch| visit(batch?));
@@ -79,17 +82,34 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(queue: &Arc<Queue>) -> Self {
-        Self { queue: queue.clone(), filter: Filter::new(&queue.plan.scan), reader: None, progress: None }
+        Self {
+            queue: queue.clone(),
+            filter: Filter::new(&queue.plan.scan),
+            reader: None,
+            progress: None,
+        }
     }
 
     /// Moves on to the next morsel that nobody has, and gives its place in the plan.
     pub fn claim(&mut self) -> Option<usize> {
-        let (plan, index) = (&self.queue.plan, self.queue.next.fetch_add(1, Ordering::Relaxed));
+        let (plan, index) = (
+            &self.queue.plan,
+            self.queue.next.fetch_add(1, Ordering::Relaxed),
+        );
         self.progress = None;
         let morsel = plan.morsels.get(index)?;
         let source = &plan.scan.sources[morsel.source];
-        if self.reader.as_ref().is_none_or(|reader| !Arc::ptr_eq(&reader.source, source)) {
-            self.reader = Some(Reader::new(&plan.scan.schema, source, plan.scan.options, &self.queue.meter));
+        if self
+            .reader
+            .as_ref()
+            .is_none_or(|reader| !Arc::ptr_eq(&reader.source, source))
+        {
+            self.reader = Some(Reader::new(
+                &plan.scan.schema,
+                source,
+                plan.scan.options,
+                &self.queue.meter,
+            ));
         }
         self.progress = Some(Progress {
             morsel: index,
@@ -98,19 +118,33 @@ impl Worker {
             requested: Requested::default(),
             left_over: None,
         });
-        self.queue.ahead.iter().for_each(|ahead| ahead.pass(&self.queue, index));
+        self.queue
+            .ahead
+            .iter()
+            .for_each(|ahead| ahead.pass(&self.queue, index));
         Some(index)
     }
 
     /// The wanted rows of the morsel's next zone that has any.
     pub(crate) fn next_zone(&mut self) -> Result<Option<(Selection, &mut Reader)>> {
-        let (Some(progress), Some(reader)) = (&mut self.progress, &mut self.reader) else { return Ok(None) };
+        let (Some(progress), Some(reader)) = (&mut self.progress, &mut self.reader) else {
+            return Ok(None);
+        };
         let (plan, morsel) = (&*self.queue.plan, &self.queue.plan.morsels[progress.morsel]);
         self.queue.meter.check()?;
         self.filter.refresh();
-        while let Some(&zone) = morsel.zones.get(progress.zones_done).filter(|_| progress.window.fetch != Some(0)) {
+        while let Some(&zone) = morsel
+            .zones
+            .get(progress.zones_done)
+            .filter(|_| progress.window.fetch != Some(0))
+        {
             if let Some(ahead) = &self.queue.ahead {
-                ahead.request((plan, morsel, progress.zones_done), &mut progress.requested, &self.filter, reader)?;
+                ahead.request(
+                    (plan, morsel, progress.zones_done),
+                    &mut progress.requested,
+                    &self.filter,
+                    reader,
+                )?;
             }
             progress.zones_done += 1;
             if self.filter.rules_out(reader, zone) {
@@ -118,7 +152,10 @@ impl Worker {
                 continue;
             }
             let mut selection = self.filter.passing(reader, zone)?;
-            self.queue.ahead.iter().for_each(|ahead| ahead.note_zone(!selection.is_empty()));
+            self.queue
+                .ahead
+                .iter()
+                .for_each(|ahead| ahead.note_zone(!selection.is_empty()));
             cut(&mut selection, &mut progress.window);
             if !selection.is_empty() {
                 return Ok(Some((selection, reader)));
@@ -132,11 +169,18 @@ impl Worker {
     pub fn next_in_morsel(&mut self) -> Result<Option<RecordBatch>> {
         let queue = self.queue.clone();
         let scan = &queue.plan.scan;
-        let decodes = scan.columns.iter().any(|&column| column < scan.schema.columns.len());
+        let decodes = scan
+            .columns
+            .iter()
+            .any(|&column| column < scan.schema.columns.len());
         let (mut selections, mut rows) = (Vec::new(), 0);
         // A top-k filter tightens only when it sees rows, and preferred zones don't ascend.
         while rows < BATCH_ROWS && (rows == 0 || scan.preference.is_none()) {
-            let mut selection = match self.progress.as_mut().and_then(|progress| progress.left_over.take()) {
+            let mut selection = match self
+                .progress
+                .as_mut()
+                .and_then(|progress| progress.left_over.take())
+            {
                 Some(left_over) => left_over,
                 None => match self.next_zone()? {
                     Some((selection, reader)) if decodes => {
@@ -148,7 +192,9 @@ impl Worker {
                 },
             };
             let (progress, reader) = self.at_work()?;
-            let room = (READ_BYTES / reader.row_bytes(&scan.columns)?.max(1)).saturating_sub(rows).max(1);
+            let room = (READ_BYTES / reader.row_bytes(&scan.columns)?.max(1))
+                .saturating_sub(rows)
+                .max(1);
             let count = selection.count();
             rows += count.min(room);
             if count > room {
@@ -162,18 +208,29 @@ impl Worker {
             return Ok(None);
         }
         let (progress, reader) = self.at_work()?;
-        let columns = reader.read(queue.plan.morsels[progress.morsel].source, &scan.columns, &selections)?;
+        let columns = reader.read(
+            queue.plan.morsels[progress.morsel].source,
+            &scan.columns,
+            &selections,
+        )?;
         reader.report();
         let batch = RecordBatch::try_new_with_options(
             queue.schema.clone(),
             columns,
             &RecordBatchOptions::new().with_row_count(Some(rows)),
         );
-        batch.map(Some).map_err(|error| Error::damaged(format!("stored rows do not fit the table's schema: {error}")))
+        batch.map(Some).map_err(|error| {
+            Error::damaged(format!(
+                "stored rows do not fit the table's schema: {error}"
+            ))
+        })
     }
 
     fn at_work(&mut self) -> Result<(&mut Progress, &mut Reader)> {
-        self.progress.as_mut().zip(self.reader.as_mut()).ok_or_else(|| Error::internal("a worker has no morsel"))
+        self.progress
+            .as_mut()
+            .zip(self.reader.as_mut())
+            .ok_or_else(|| Error::internal("a worker has no morsel"))
     }
 }
 

@@ -13,9 +13,13 @@ use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::file_format::format_as_file_type;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner, TypePlanner};
+use datafusion::logical_expr::planner::{
+    ContextProvider, ExprPlanner, RelationPlanner, TypePlanner,
+};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF,
+};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::object_name_to_table_reference;
@@ -44,7 +48,9 @@ impl<'a> Context<'a> {
         let mut names = TableNames::default();
         visit_statement(statement, &mut names)?;
         if is_show(statement) {
-            names.found.extend(state.resolve_table_references(statement)?);
+            names
+                .found
+                .extend(state.resolve_table_references(statement)?);
         }
         let mut tables = HashMap::new();
         for name in names.found {
@@ -52,30 +58,50 @@ impl<'a> Context<'a> {
                 tables.insert(name, table.map_err(Arc::new));
             }
         }
-        Ok(Self { state, tables, calls: RefCell::default() })
+        Ok(Self {
+            state,
+            tables,
+            calls: RefCell::default(),
+        })
     }
 
     /// The schemas of the tables found so far.
     pub fn schemas(&self) -> Vec<SchemaRef> {
         let calls = self.calls.borrow();
-        self.tables.values().flatten().chain(calls.iter().map(|call| &call.2)).map(|table| table.schema()).collect()
+        self.tables
+            .values()
+            .flatten()
+            .chain(calls.iter().map(|call| &call.2))
+            .map(|table| table.schema())
+            .collect()
     }
 }
 
 /// Whether DataFusion answers the statement from `information_schema`.
 fn is_show(statement: &Statement) -> bool {
     use ast::Statement::{ShowColumns, ShowCreate, ShowFunctions, ShowTables, ShowVariable};
-    let Statement::Statement(statement) = statement else { return false };
+    let Statement::Statement(statement) = statement else {
+        return false;
+    };
     matches!(
         **statement,
-        ShowColumns { .. } | ShowCreate { .. } | ShowFunctions { .. } | ShowTables { .. } | ShowVariable { .. }
+        ShowColumns { .. }
+            | ShowCreate { .. }
+            | ShowFunctions { .. }
+            | ShowTables { .. }
+            | ShowVariable { .. }
     )
 }
 
 async fn find_table(state: &SessionState, name: &TableReference) -> Result<Option<Source>> {
-    let own = state.config().get_extension::<OwnTables>().map(|own| own.0.clone());
+    let own = state
+        .config()
+        .get_extension::<OwnTables>()
+        .map(|own| own.0.clone());
     let own = own.filter(|own| name.schema().is_none() && own.table_exist(name.table()));
-    let Some(schema) = own.or_else(|| state.schema_for_ref(name.clone()).ok()) else { return Ok(None) };
+    let Some(schema) = own.or_else(|| state.schema_for_ref(name.clone()).ok()) else {
+        return Ok(None);
+    };
     Ok(schema.table(name.table()).await?.map(provider_as_source))
 }
 
@@ -94,7 +120,8 @@ impl TableNames {
                 qualifier.value.make_ascii_lowercase();
             }
         }
-        self.found.insert(object_name_to_table_reference(name.clone(), false)?);
+        self.found
+            .insert(object_name_to_table_reference(name.clone(), false)?);
         limits::PLAN_SIZE.check(self.found.len())
     }
 }
@@ -108,12 +135,19 @@ impl VisitorMut for TableNames {
     }
 
     fn pre_visit_relation(&mut self, name: &mut ObjectName) -> Flow {
-        flow(if std::mem::take(&mut self.next_is_function) { Ok(()) } else { self.add(name) })
+        flow(if std::mem::take(&mut self.next_is_function) {
+            Ok(())
+        } else {
+            self.add(name)
+        })
     }
 }
 
 fn find_function<T>(functions: &HashMap<String, Arc<T>>, name: &str) -> Option<Arc<T>> {
-    functions.get(name).or_else(|| functions.get(&name.to_lowercase())).cloned()
+    functions
+        .get(name)
+        .or_else(|| functions.get(&name.to_lowercase()))
+        .cloned()
 }
 
 impl ContextProvider for Context<'_> {
@@ -121,41 +155,74 @@ impl ContextProvider for Context<'_> {
         if let Some(table) = self.tables.get(&name) {
             return table.clone().map_err(DataFusionError::Shared);
         }
-        let mut known = self.state.schema_for_ref(name.clone()).map(|schema| schema.table_names()).unwrap_or_default();
-        known.extend(self.state.config().get_extension::<OwnTables>().iter().flat_map(|own| own.0.table_names()));
+        let mut known = self
+            .state
+            .schema_for_ref(name.clone())
+            .map(|schema| schema.table_names())
+            .unwrap_or_default();
+        known.extend(
+            self.state
+                .config()
+                .get_extension::<OwnTables>()
+                .iter()
+                .flat_map(|own| own.0.table_names()),
+        );
         let suggestion = closest(name.table(), known.iter().map(String::as_str));
-        Err(DataFusionError::Plan(unknown("table", &name.to_string(), suggestion)))
+        Err(DataFusionError::Plan(unknown(
+            "table",
+            &name.to_string(),
+            suggestion,
+        )))
     }
 
     fn get_table_function_source(&self, name: &str, args: Vec<Expr>) -> Result<Source> {
-        if let Some((.., source)) = self.calls.borrow().iter().find(|call| call.0 == name && call.1 == args) {
+        if let Some((.., source)) = self
+            .calls
+            .borrow()
+            .iter()
+            .find(|call| call.0 == name && call.1 == args)
+        {
             return Ok(Arc::clone(source));
         }
         let functions = self.state.table_functions();
         let function = find_function(functions, name).ok_or_else(|| {
-            DataFusionError::Plan(unknown("table function", name, closest(name, functions.keys().map(String::as_str))))
+            DataFusionError::Plan(unknown(
+                "table function",
+                name,
+                closest(name, functions.keys().map(String::as_str)),
+            ))
         })?;
         let simplifier = ExprSimplifier::new(
             SimplifyContext::builder()
                 .with_config_options(Arc::clone(self.state.config_options()))
-                .with_query_execution_start_time(self.state.execution_props().query_execution_start_time)
+                .with_query_execution_start_time(
+                    self.state.execution_props().query_execution_start_time,
+                )
                 .build(),
         );
-        let fold = |arg: &Expr| simplifier.simplify(simplifier.coerce(arg.clone(), &DFSchema::empty())?);
+        let fold =
+            |arg: &Expr| simplifier.simplify(simplifier.coerce(arg.clone(), &DFSchema::empty())?);
         let values = args.iter().map(fold).collect::<Result<Vec<_>>>()?;
-        let table = function.create_table_provider_with_args(TableFunctionArgs::new(&values, self.state))?;
+        let table = function
+            .create_table_provider_with_args(TableFunctionArgs::new(&values, self.state))?;
         let source = provider_as_source(table);
-        self.calls.borrow_mut().push((name.to_owned(), args, Arc::clone(&source)));
+        self.calls
+            .borrow_mut()
+            .push((name.to_owned(), args, Arc::clone(&source)));
         Ok(source)
     }
 
     fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Source> {
-        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(
+            name, schema,
+        ))))
     }
 
     fn get_file_type(&self, extension: &str) -> Result<Arc<dyn FileType>> {
         let format = self.state.get_file_format_factory(extension);
-        format.map(format_as_file_type).ok_or_else(|| plan_datafusion_err!("unknown file format \"{extension}\""))
+        format
+            .map(format_as_file_type)
+            .ok_or_else(|| plan_datafusion_err!("unknown file format \"{extension}\""))
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
@@ -199,7 +266,11 @@ impl ContextProvider for Context<'_> {
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {
-        self.state.higher_order_functions().keys().cloned().collect()
+        self.state
+            .higher_order_functions()
+            .keys()
+            .cloned()
+            .collect()
     }
 
     fn udaf_names(&self) -> Vec<String> {

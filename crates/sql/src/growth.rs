@@ -33,7 +33,9 @@ impl Growth {
                 *known = terms.max(*known);
             }
         }
-        plan.apply_subqueries(|subquery| self.measure(subquery).map(|_| TreeNodeRecursion::Continue))?;
+        plan.apply_subqueries(|subquery| {
+            self.measure(subquery).map(|_| TreeNodeRecursion::Continue)
+        })?;
 
         let is_pushed_down = matches!(plan, LogicalPlan::Filter(_) | LogicalPlan::Join(_));
         let none = Definitions::new();
@@ -41,12 +43,19 @@ impl Growth {
             let (written, expanded) = terms(expr, if is_pushed_down { &below } else { &none })?;
             self.written += written;
             // One BETWEEN or `coalesce` around everything is ordinary.
-            self.added = self.added.saturating_add(expanded.saturating_sub(2 * written));
-            limits::GROWTH.check(self.added.max(self.written.saturating_sub(limits::TOKENS.max)))?;
+            self.added = self
+                .added
+                .saturating_add(expanded.saturating_sub(2 * written));
+            limits::GROWTH.check(
+                self.added
+                    .max(self.written.saturating_sub(limits::TOKENS.max)),
+            )?;
             Ok(TreeNodeRecursion::Continue)
         })?;
 
-        let LogicalPlan::Projection(projection) = plan else { return Ok(below) };
+        let LogicalPlan::Projection(projection) = plan else {
+            return Ok(below);
+        };
         let outputs = projection.schema.fields().iter().zip(&projection.expr);
         let mut definitions = Definitions::new();
         for (field, expr) in outputs {
@@ -61,7 +70,9 @@ impl Growth {
 /// The number of terms in an expression as it is written, and once expanded.
 fn terms(expr: &Expr, definitions: &Definitions) -> Result<(usize, usize)> {
     let mut copies = match expr {
-        Expr::Column(column) => return Ok((1, definitions.get(&column.name).copied().unwrap_or(1))),
+        Expr::Column(column) => {
+            return Ok((1, definitions.get(&column.name).copied().unwrap_or(1)));
+        }
         Expr::Alias(alias) => return terms(&alias.expr, definitions),
         Expr::Between(_) => 2,
         Expr::ScalarFunction(call) if call.func.short_circuits() => 2,

@@ -14,30 +14,85 @@ pub(crate) struct Limit {
     what: &'static str,
 }
 
-pub(crate) const BYTES: Limit = Limit { max: MAX_SQL_BYTES, what: "bytes" };
-pub(crate) const TOKENS: Limit = Limit { max: 4_000_000, what: "words, symbols and spaces" };
-pub(crate) const NESTING: Limit = Limit { max: 64, what: "levels of nesting" };
-pub(crate) const RUN: Limit = Limit { max: 100_000, what: "words and symbols in one expression" };
-pub(crate) const REREADS: Limit = Limit { max: 256, what: "ways to read the doubled parentheses in FROM" };
-pub(crate) const EXPRESSION_DEPTH: Limit = Limit { max: 256, what: "chained operators other than AND and OR" };
-pub(crate) const CONDITIONS: Limit = Limit { max: 5_000, what: "uses of AND, OR and WHEN" };
-pub(crate) const SUBQUERY_DEPTH: Limit = Limit { max: 8, what: "levels of subqueries inside expressions" };
-pub(crate) const SET_OPERATIONS: Limit = Limit { max: 1_000, what: "uses of UNION, INTERSECT and EXCEPT" };
-pub(crate) const COLUMNS: Limit = Limit { max: 4_096, what: "items in one SELECT, GROUP BY or ORDER BY list" };
-pub(crate) const CUBE_COLUMNS: Limit = Limit { max: 12, what: "columns in a CUBE" };
-pub(crate) const JOINS: Limit = Limit { max: 64, what: "tables in one FROM clause" };
-pub(crate) const PLAN_DEPTH: Limit = Limit { max: 128, what: "joins, subqueries and CTEs stacked on one another" };
-pub(crate) const PLAN_SIZE: Limit = Limit { max: 5_000, what: "tables and SELECTs, counting a CTE at each use" };
-pub(crate) const UNNESTED: Limit = Limit { max: 20_000, what: "steps added by turning subqueries into joins" };
-pub(crate) const GROWTH: Limit =
-    Limit { max: 100_000, what: "terms added by writing out aliases and CTEs at each use" };
+pub(crate) const BYTES: Limit = Limit {
+    max: MAX_SQL_BYTES,
+    what: "bytes",
+};
+pub(crate) const TOKENS: Limit = Limit {
+    max: 4_000_000,
+    what: "words, symbols and spaces",
+};
+pub(crate) const NESTING: Limit = Limit {
+    max: 64,
+    what: "levels of nesting",
+};
+pub(crate) const RUN: Limit = Limit {
+    max: 100_000,
+    what: "words and symbols in one expression",
+};
+pub(crate) const REREADS: Limit = Limit {
+    max: 256,
+    what: "ways to read the doubled parentheses in FROM",
+};
+pub(crate) const EXPRESSION_DEPTH: Limit = Limit {
+    max: 256,
+    what: "chained operators other than AND and OR",
+};
+pub(crate) const CONDITIONS: Limit = Limit {
+    max: 5_000,
+    what: "uses of AND, OR and WHEN",
+};
+pub(crate) const SUBQUERY_DEPTH: Limit = Limit {
+    max: 8,
+    what: "levels of subqueries inside expressions",
+};
+pub(crate) const SET_OPERATIONS: Limit = Limit {
+    max: 1_000,
+    what: "uses of UNION, INTERSECT and EXCEPT",
+};
+pub(crate) const COLUMNS: Limit = Limit {
+    max: 4_096,
+    what: "items in one SELECT, GROUP BY or ORDER BY list",
+};
+pub(crate) const CUBE_COLUMNS: Limit = Limit {
+    max: 12,
+    what: "columns in a CUBE",
+};
+pub(crate) const JOINS: Limit = Limit {
+    max: 64,
+    what: "tables in one FROM clause",
+};
+pub(crate) const PLAN_DEPTH: Limit = Limit {
+    max: 128,
+    what: "joins, subqueries and CTEs stacked on one another",
+};
+pub(crate) const PLAN_SIZE: Limit = Limit {
+    max: 5_000,
+    what: "tables and SELECTs, counting a CTE at each use",
+};
+pub(crate) const UNNESTED: Limit = Limit {
+    max: 20_000,
+    what: "steps added by turning subqueries into joins",
+};
+pub(crate) const GROWTH: Limit = Limit {
+    max: 100_000,
+    what: "terms added by writing out aliases and CTEs at each use",
+};
 
 impl Limit {
     pub fn check(&self, amount: usize) -> Result<()> {
-        if amount > self.max { Err(self.exceeded()) } else { Ok(()) }
+        if amount > self.max {
+            Err(self.exceeded())
+        } else {
+            Ok(())
+        }
     }
 
     pub fn exceeded(&self) -> DataFusionError {
-        plan_datafusion_err!("the statement is past the limit of {} {}", self.max, self.what)
+        plan_datafusion_err!(
+            "the statement is past the limit of {} {}",
+            self.max,
+            self.what
+        )
     }
 }

@@ -23,7 +23,10 @@ use crate::{bind, functions, growth, message, planners, rules};
 pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
     let options = config.options_mut();
     options.catalog.information_schema = true;
-    options.execution.time_zone.get_or_insert_with(|| "UTC".to_owned());
+    options
+        .execution
+        .time_zone
+        .get_or_insert_with(|| "UTC".to_owned());
     options.explain.format = ExplainFormat::Indent;
     // It loses the groups whose `min` or `max` is NULL.
     options.optimizer.enable_topk_aggregation = false;
@@ -43,8 +46,14 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
         .with_optimizer_rules(rules::optimizer())
         .with_physical_optimizer_rules(rules::physical_rules())
         .with_query_planner(Arc::new(rules::CheckedPlanner));
-    builder.scalar_functions().get_or_insert_default().extend(functions::scalars());
-    builder.aggregate_functions().get_or_insert_default().extend(functions::aggregates());
+    builder
+        .scalar_functions()
+        .get_or_insert_default()
+        .extend(functions::scalars());
+    builder
+        .aggregate_functions()
+        .get_or_insert_default()
+        .extend(functions::aggregates());
     builder
 }
 
@@ -54,10 +63,17 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
 pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
     let context = Context::load(state, &mut statement).await?;
     bind::bind(&context, &mut statement)?;
-    let (planner, condition) = (SqlToRel::new(&context), AliasedCondition::take(&mut statement));
-    let mut plan = planner.statement_to_plan(statement).map_err(|error| shorten(error, &context))?;
+    let (planner, condition) = (
+        SqlToRel::new(&context),
+        AliasedCondition::take(&mut statement),
+    );
+    let mut plan = planner
+        .statement_to_plan(statement)
+        .map_err(|error| shorten(error, &context))?;
     if let Some(condition) = condition {
-        plan = condition.restore(plan, &planner).map_err(|error| shorten(error, &context))?;
+        plan = condition
+            .restore(plan, &planner)
+            .map_err(|error| shorten(error, &context))?;
     }
     growth::check(&plan)?;
     Ok(plan)
@@ -67,8 +83,9 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
 fn shorten(error: DataFusionError, context: &Context) -> DataFusionError {
     match error.find_root() {
         DataFusionError::Plan(text)
-            if let Some((name, _)) =
-                text.strip_prefix("Field ").and_then(|text| text.rsplit_once(" not found in struct")) =>
+            if let Some((name, _)) = text
+                .strip_prefix("Field ")
+                .and_then(|text| text.rsplit_once(" not found in struct")) =>
         {
             let schemas = context.schemas();
             let fields = schemas.iter().flat_map(|schema| schema.flattened_fields());

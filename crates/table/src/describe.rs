@@ -57,24 +57,39 @@ pub struct Commit {
 }
 
 fn main_tags(store: &Store) -> Result<Vec<(String, u64)>> {
-    Ok(list_tags(store)?.into_iter().filter(|tag| tag.branch.is_none()).map(|tag| (tag.name, tag.version)).collect())
+    Ok(list_tags(store)?
+        .into_iter()
+        .filter(|tag| tag.branch.is_none())
+        .map(|tag| (tag.name, tag.version))
+        .collect())
 }
 
 pub fn info(snapshot: &Snapshot) -> Result<Info> {
     let manifest = &snapshot.manifest;
     let (store, schema, fragments) = (&manifest.store, &manifest.schema, &manifest.fragments);
-    let files: Vec<_> =
-        fragments.iter().flat_map(|fragment| fragment.files().map(move |file| (fragment, file))).collect();
+    let files: Vec<_> = fragments
+        .iter()
+        .flat_map(|fragment| fragment.files().map(move |file| (fragment, file)))
+        .collect();
     let facts = store.map_requests(&files, |&(fragment, file)| {
-        let size = file
-            .size()
-            .map_or_else(|| store.stamp(&format!("data/{}", file.name()), None).map(|stamp| stamp.size), Ok)?;
+        let size = file.size().map_or_else(
+            || {
+                store
+                    .stamp(&format!("data/{}", file.name()), None)
+                    .map(|stamp| stamp.size)
+            },
+            Ok,
+        )?;
         Ok((size, zones::is_analyzed(schema, fragment, file)))
     })?;
     let (rows, job) = (manifest.live_rows()?, &Job::new(1));
     let (fresh_rows, stale_rows) = (snapshot.fresh_rows(job)?, snapshot.stale_rows(job)?);
-    let mut indices: Vec<_> =
-        manifest.indices.iter().filter(|index| !index.is_system()).map(|index| index.name.clone()).collect();
+    let mut indices: Vec<_> = manifest
+        .indices
+        .iter()
+        .filter(|index| !index.is_system())
+        .map(|index| index.name.clone())
+        .collect();
     indices.sort();
     indices.dedup();
     Ok(Info {
@@ -84,15 +99,25 @@ pub fn info(snapshot: &Snapshot) -> Result<Info> {
         rows: rows + fresh_rows - stale_rows,
         fresh_rows,
         stale_rows,
-        deleted_rows: fragments.iter().map(|fragment| u64::from(fragment.rows())).sum::<u64>() - rows,
+        deleted_rows: fragments
+            .iter()
+            .map(|fragment| u64::from(fragment.rows()))
+            .sum::<u64>()
+            - rows,
         fragments: fragments.len() as u64,
         data_files: files.len() as u64,
         analyzed_files: facts.iter().filter(|(_, is_analyzed)| *is_analyzed).count() as u64,
-        bytes: facts.iter().fold(0, |bytes, (size, _)| size.saturating_add(bytes)),
+        bytes: facts
+            .iter()
+            .fold(0, |bytes, (size, _)| size.saturating_add(bytes)),
         file_version: manifest.file_version().to_owned(),
         stable_row_ids: manifest.has_stable_row_ids(),
         schema: schema.arrow.clone(),
-        key: schema.key.iter().map(|&column| schema.arrow.field(column).name().clone()).collect(),
+        key: schema
+            .key
+            .iter()
+            .map(|&column| schema.arrow.field(column).name().clone())
+            .collect(),
         indices,
         tags: main_tags(store)?,
     })

@@ -53,7 +53,13 @@ pub struct Job {
 impl Job {
     pub fn new(threads: usize) -> Self {
         let (threads, started) = (threads.max(1), Instant::now());
-        Self { threads, memory_limit: None, meter: Arc::default(), on_progress: None, started }
+        Self {
+            threads,
+            memory_limit: None,
+            meter: Arc::default(),
+            on_progress: None,
+            started,
+        }
     }
 
     pub fn stats(&self) -> Stats {
@@ -71,15 +77,23 @@ impl Job {
 
     /// The most bytes for any one buffer. An operation has a few.
     pub(crate) fn buffer_bytes(&self) -> usize {
-        self.memory_limit.map_or(DEFAULT_BUFFER_BYTES, |limit| (limit / 4).max(1 << 20))
+        self.memory_limit
+            .map_or(DEFAULT_BUFFER_BYTES, |limit| (limit / 4).max(1 << 20))
     }
 
     pub(crate) fn queue(&self, scan: Scan) -> Result<Arc<Queue>> {
-        Ok(Queue::new(Arc::new(Plan::new(scan, self.threads, &self.meter)?), &self.meter))
+        Ok(Queue::new(
+            Arc::new(Plan::new(scan, self.threads, &self.meter)?),
+            &self.meter,
+        ))
     }
 
     pub(crate) fn tally(&self, total: Option<u64>) -> Tally<'_> {
-        Tally { job: self, done: AtomicU64::new(0), total }
+        Tally {
+            job: self,
+            done: AtomicU64::new(0),
+            total,
+        }
     }
 }
 
@@ -93,7 +107,12 @@ impl Tally<'_> {
     /// Fails once the job has been asked to stop.
     pub(crate) fn add(&self, rows: usize) -> Result<()> {
         let done = self.done.fetch_add(rows as u64, Ordering::Relaxed) + rows as u64;
-        self.job.on_progress.iter().for_each(|report| report(Progress { done, total: self.total }));
+        self.job.on_progress.iter().for_each(|report| {
+            report(Progress {
+                done,
+                total: self.total,
+            })
+        });
         self.job.meter.check()
     }
 }

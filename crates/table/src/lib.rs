@@ -18,8 +18,10 @@ pub use feed::{Batches, Feed};
 pub use fresh::{Flush, Write, Writer, Written, flush};
 pub use job::{Job, OnProgress, Progress, Stats};
 pub use snapshot::Snapshot;
-pub use upkeep::{Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, compact, vacuum};
+pub use upkeep::{
+    Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, compact, vacuum,
+};
 pub use write::{
-    Change, ImportOptions, MergeOptions, Mode, Transaction, WhenMatched, WhenNotMatched, import, merge, merge_last,
-    transact,
+    Change, ImportOptions, MergeOptions, Mode, Transaction, WhenMatched, WhenNotMatched, import,
+    merge, merge_last, transact,
 };

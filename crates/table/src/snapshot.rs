@@ -31,12 +31,24 @@ impl Snapshot {
 
     pub(crate) fn base(manifest: Arc<Manifest>) -> Arc<Self> {
         let key = (manifest.store.root().to_owned(), manifest.version());
-        if let Some(cached) = BASES.get(&key).filter(|cached| Arc::ptr_eq(&cached.manifest, &manifest)) {
+        if let Some(cached) = BASES
+            .get(&key)
+            .filter(|cached| Arc::ptr_eq(&cached.manifest, &manifest))
+        {
             return cached;
         }
-        let mask_bytes = |fragment: &Arc<Fragment>| fragment.deletion_path().map_or(0, |_| fragment.rows() / 8);
-        let bytes = manifest.fragments.iter().map(|fragment| 1024 + mask_bytes(fragment) as usize).sum();
-        let snapshot = Arc::new(Self { sources: sources_of(&manifest.fragments), manifest, fresh: None });
+        let mask_bytes =
+            |fragment: &Arc<Fragment>| fragment.deletion_path().map_or(0, |_| fragment.rows() / 8);
+        let bytes = manifest
+            .fragments
+            .iter()
+            .map(|fragment| 1024 + mask_bytes(fragment) as usize)
+            .sum();
+        let snapshot = Arc::new(Self {
+            sources: sources_of(&manifest.fragments),
+            manifest,
+            fresh: None,
+        });
         BASES.insert(key, snapshot.clone(), bytes);
         snapshot
     }
@@ -56,14 +68,20 @@ impl Snapshot {
 
     /// The rows of the base that the fresh tier has replaced or deleted, which plain Lance readers still see.
     pub(crate) fn stale_rows(&self, job: &Job) -> Result<u64> {
-        Ok(self.manifest.live_rows()? - live_rows(&self.sources[self.fresh_sources().len()..], job)?)
+        Ok(self.manifest.live_rows()?
+            - live_rows(&self.sources[self.fresh_sources().len()..], job)?)
     }
 
     /// Whether this is a base alone whose tier now has writes, or can't be read.
     pub fn omits_fresh_rows(&self) -> bool {
-        let has_writes =
-            || Self::latest(&self.manifest.store).ok().is_none_or(|latest| !latest.fresh_sources().is_empty());
-        self.fresh.is_none() && Tier::of(&self.manifest).is_ok_and(|tier| tier.is_some()) && has_writes()
+        let has_writes = || {
+            Self::latest(&self.manifest.store)
+                .ok()
+                .is_none_or(|latest| !latest.fresh_sources().is_empty())
+        };
+        self.fresh.is_none()
+            && Tier::of(&self.manifest).is_ok_and(|tier| tier.is_some())
+            && has_writes()
     }
 
     /// What to tell a user who asked for this version, if it leaves fresh rows out.
@@ -83,10 +101,15 @@ impl Snapshot {
 }
 
 fn live_rows(sources: &[Arc<Source>], job: &Job) -> Result<u64> {
-    let counts = in_parallel(job.threads, sources.len(), |index| sources[index].live_rows(&job.meter))?;
+    let counts = in_parallel(job.threads, sources.len(), |index| {
+        sources[index].live_rows(&job.meter)
+    })?;
     Ok(counts.into_iter().map(u64::from).sum())
 }
 
 pub(crate) fn sources_of<'a>(fragments: impl IntoIterator<Item = &'a Arc<Fragment>>) -> Sources {
-    fragments.into_iter().map(|fragment| Source::stored(fragment.clone(), None)).collect()
+    fragments
+        .into_iter()
+        .map(|fragment| Source::stored(fragment.clone(), None))
+        .collect()
 }

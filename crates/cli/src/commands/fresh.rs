@@ -35,35 +35,61 @@ pub struct Write {
 
 impl Write {
     pub fn upsert(self) -> Result<()> {
-        self.run(Writer::upsert, |rows| format!("Upserted {} into", counted(rows, "row")))
+        self.run(Writer::upsert, |rows| {
+            format!("Upserted {} into", counted(rows, "row"))
+        })
     }
 
     pub fn delete(self) -> Result<()> {
-        self.run(Writer::delete, |rows| format!("Deleted {} from", counted(rows, "key")))
+        self.run(Writer::delete, |rows| {
+            format!("Deleted {} from", counted(rows, "key"))
+        })
     }
 
-    fn run(self, write: fn(&Writer, Source) -> pennon::Result<Written>, summary: fn(u64) -> String) -> Result<()> {
+    fn run(
+        self,
+        write: fn(&Writer, Source) -> pennon::Result<Written>,
+        summary: fn(u64) -> String,
+    ) -> Result<()> {
         let source = self.input.source(&[self.source])?;
         let (durable, prints) = (Arc::new(AtomicU64::new(0)), self.ack);
         let count = durable.clone();
-        let options = WriterOptions::default().maintenance(!self.no_maintenance).on_durable(move |rows| {
-            count.store(rows, Ordering::Relaxed);
-            // Unlike a closed pipe after a query, this leaves work undone, so it is a failure.
-            let printed = if prints { writeln!(io::stdout(), "{rows}") } else { Ok(()) };
-            printed.map_err(|error| Error::io("write to", "standard output", &error))
-        });
+        let options = WriterOptions::default()
+            .maintenance(!self.no_maintenance)
+            .on_durable(move |rows| {
+                count.store(rows, Ordering::Relaxed);
+                // Unlike a closed pipe after a query, this leaves work undone, so it is a failure.
+                let printed = if prints {
+                    writeln!(io::stdout(), "{rows}")
+                } else {
+                    Ok(())
+                };
+                printed.map_err(|error| Error::io("write to", "standard output", &error))
+            });
         let options = apply(options, self.batch_rows, WriterOptions::batch_rows);
 
-        let written = perform(self.writing.session().read_options(self.input.options()), |session| {
-            let writer = session.open(&self.dataset)?.writer(options)?;
-            let written = write(&writer, source).map_err(|error| match durable.load(Ordering::Relaxed) {
-                0 => error,
-                rows => Error::new(error.kind(), format!("{error} (after {} had been written)", counted(rows, "row"))),
-            })?;
-            writer.close().map(|()| written)
-        })?;
+        let written = perform(
+            self.writing.session().read_options(self.input.options()),
+            |session| {
+                let writer = session.open(&self.dataset)?.writer(options)?;
+                let written = write(&writer, source).map_err(|error| {
+                    match durable.load(Ordering::Relaxed) {
+                        0 => error,
+                        rows => Error::new(
+                            error.kind(),
+                            format!("{error} (after {} had been written)", counted(rows, "row")),
+                        ),
+                    }
+                })?;
+                writer.close().map(|()| written)
+            },
+        )?;
         self.writing.work.report(written.stats);
-        if self.ack { Ok(()) } else { say(&format!("{} {}", summary(written.rows), self.dataset)) }
+        if self.ack {
+            Ok(())
+        } else {
+            say(&format!("{} {}", summary(written.rows), self.dataset))
+        }
     }
 }
 
@@ -77,13 +103,17 @@ pub struct Flush {
 
 impl Flush {
     pub fn run(self) -> Result<()> {
-        let done = perform(self.writing.session(), |session| session.open(&self.dataset)?.flush())?;
+        let done = perform(self.writing.session(), |session| {
+            session.open(&self.dataset)?.flush()
+        })?;
         self.writing.work.report(done.stats);
         match done.generations {
             0 => say("Nothing to flush"),
-            generations => {
-                say(&format!("Flushed {} into {}", counted(done.rows, "row"), counted(generations, "generation")))
-            }
+            generations => say(&format!(
+                "Flushed {} into {}",
+                counted(done.rows, "row"),
+                counted(generations, "generation")
+            )),
         }
     }
 }

@@ -47,21 +47,53 @@ impl Info {
 
 fn facts(info: &pennon::Info) -> Vec<(&'static str, String)> {
     let count = |number| HumanCount(number).to_string();
-    let unless_zero = |rows, meaning| if rows == 0 { String::new() } else { format!("{}, {meaning}", count(rows)) };
-    let tags: Vec<_> = info.tags.iter().map(|(name, version)| format!("{name} (version {version})")).collect();
+    let unless_zero = |rows, meaning| {
+        if rows == 0 {
+            String::new()
+        } else {
+            format!("{}, {meaning}", count(rows))
+        }
+    };
+    let tags: Vec<_> = info
+        .tags
+        .iter()
+        .map(|(name, version)| format!("{name} (version {version})"))
+        .collect();
     vec![
         ("Path", info.path.clone()),
         ("Version", info.version.to_string()),
         ("Time", timestamp(info.time).unwrap_or_default()),
         ("Rows", count(info.rows)),
-        ("Fresh rows", unless_zero(info.fresh_rows, "which plain Lance readers can't see until the next compact")),
-        ("Stale rows", unless_zero(info.stale_rows, "replaced or deleted, which plain Lance readers still see")),
+        (
+            "Fresh rows",
+            unless_zero(
+                info.fresh_rows,
+                "which plain Lance readers can't see until the next compact",
+            ),
+        ),
+        (
+            "Stale rows",
+            unless_zero(
+                info.stale_rows,
+                "replaced or deleted, which plain Lance readers still see",
+            ),
+        ),
         ("Deleted rows", count(info.deleted_rows)),
         ("Fragments", count(info.fragments)),
-        ("Data files", format!("{} ({} with zone maps)", count(info.data_files), count(info.analyzed_files))),
+        (
+            "Data files",
+            format!(
+                "{} ({} with zone maps)",
+                count(info.data_files),
+                count(info.analyzed_files)
+            ),
+        ),
         ("Size", HumanBytes(info.bytes).to_string()),
         ("File version", info.file_version.clone()),
-        ("Stable row ids", if info.stable_row_ids { "yes" } else { "no" }.into()),
+        (
+            "Stable row ids",
+            if info.stable_row_ids { "yes" } else { "no" }.into(),
+        ),
         ("Key", info.key.join(", ")),
         ("Indices", info.indices.join(", ")),
         ("Tags", tags.join(", ")),
@@ -106,7 +138,10 @@ pub struct History {
 
 impl History {
     pub fn run(self) -> Result<()> {
-        let commits = perform(self.storage.session(), |session| session.open(&self.dataset)?.history())?.into_iter();
+        let commits = perform(self.storage.session(), |session| {
+            session.open(&self.dataset)?.history()
+        })?
+        .into_iter();
         if self.json {
             let objects = commits.map(|commit| {
                 json!({
@@ -122,12 +157,28 @@ impl History {
         }
         let number = |name| Column::new(name, Kind::Number);
         let text = |name| Column::new(name, Kind::Text);
-        let columns =
-            [number("version"), text("time"), text("operation"), number("rows"), text("writer"), text("tags")];
+        let columns = [
+            number("version"),
+            text("time"),
+            text("operation"),
+            number("rows"),
+            text("writer"),
+            text("tags"),
+        ];
         let rows = commits.map(|commit| {
-            let (version, rows) = (commit.version.to_string(), HumanCount(commit.rows).to_string());
+            let (version, rows) = (
+                commit.version.to_string(),
+                HumanCount(commit.rows).to_string(),
+            );
             let time = timestamp(commit.time).unwrap_or_default();
-            [version, time, commit.operation, rows, commit.writer, commit.tags.join(", ")]
+            [
+                version,
+                time,
+                commit.operation,
+                rows,
+                commit.writer,
+                commit.tags.join(", "),
+            ]
         });
         render::print_listing(columns, rows)
     }
@@ -136,6 +187,7 @@ impl History {
 /// RFC 3339 in UTC, unrounded so that `--version` finds the same version from it. None for an absurd time.
 fn timestamp(time: SystemTime) -> Option<String> {
     let elapsed = time.duration_since(UNIX_EPOCH).ok()?;
-    let time = DateTime::from_timestamp(elapsed.as_secs().try_into().ok()?, elapsed.subsec_nanos())?;
+    let time =
+        DateTime::from_timestamp(elapsed.as_secs().try_into().ok()?, elapsed.subsec_nanos())?;
     Some(time.to_rfc3339_opts(SecondsFormat::AutoSi, true))
 }

@@ -20,13 +20,19 @@ pub struct Compact {
 
 impl Compact {
     pub fn run(self) -> Result<()> {
-        let done = perform(self.writing.session(), |session| session.open(&self.dataset)?.compact())?;
+        let done = perform(self.writing.session(), |session| {
+            session.open(&self.dataset)?.compact()
+        })?;
         self.writing.work.report(done.stats);
         let has_folded = done.fresh_rows_folded + done.stale_rows_removed > 0;
         if has_folded {
-            let (fresh, stale) =
-                (counted(done.fresh_rows_folded, "fresh row"), counted(done.stale_rows_removed, "stale row"));
-            say(&format!("Folded {fresh} into the base table, and removed {stale}"))?;
+            let (fresh, stale) = (
+                counted(done.fresh_rows_folded, "fresh row"),
+                counted(done.stale_rows_removed, "stale row"),
+            );
+            say(&format!(
+                "Folded {fresh} into the base table, and removed {stale}"
+            ))?;
         }
         if done.fresh_rows_left > 0 {
             say(&format!(
@@ -37,7 +43,11 @@ impl Compact {
         let rewritten = match done.fragments_removed {
             0 if has_folded => "No fragment to rewrite".into(),
             0 => "Nothing to compact".into(),
-            removed => format!("Compacted {} into {}", counted(removed, "fragment"), HumanCount(done.fragments_added)),
+            removed => format!(
+                "Compacted {} into {}",
+                counted(removed, "fragment"),
+                HumanCount(done.fragments_added)
+            ),
         };
         let left = match done.fragments_left_for_indices {
             0 => String::new(),
@@ -57,10 +67,17 @@ pub struct Analyze {
 
 impl Analyze {
     pub fn run(self) -> Result<()> {
-        let done = perform(self.writing.session(), |session| session.open(&self.dataset)?.analyze())?;
+        let done = perform(self.writing.session(), |session| {
+            session.open(&self.dataset)?.analyze()
+        })?;
         self.writing.work.report(done.stats);
-        let (analyzed, skipped) = (counted(done.files_analyzed, "data file"), HumanCount(done.files_skipped));
-        say(&format!("Analyzed {analyzed}; {skipped} already had zone maps"))
+        let (analyzed, skipped) = (
+            counted(done.files_analyzed, "data file"),
+            HumanCount(done.files_skipped),
+        );
+        say(&format!(
+            "Analyzed {analyzed}; {skipped} already had zone maps"
+        ))
     }
 }
 
@@ -74,13 +91,25 @@ pub struct Check {
 
 impl Check {
     pub fn run(self) -> Result<()> {
-        let found = perform(self.work.session(), |session| session.open(&self.dataset)?.check())?;
+        let found = perform(self.work.session(), |session| {
+            session.open(&self.dataset)?.check()
+        })?;
         self.work.report(found.stats);
         if found.problems.is_empty() {
-            return say(&format!("Checked {}: no problems (version {})", counted(found.rows, "row"), found.version));
+            return say(&format!(
+                "Checked {}: no problems (version {})",
+                counted(found.rows, "row"),
+                found.version
+            ));
         }
-        let (count, list) = (counted(found.problems.len() as u64, "problem"), found.problems.join("\n  "));
-        Err(Failure::Failed(format!("version {} of {} has {count}:\n  {list}", found.version, self.dataset)))
+        let (count, list) = (
+            counted(found.problems.len() as u64, "problem"),
+            found.problems.join("\n  "),
+        );
+        Err(Failure::Failed(format!(
+            "version {} of {} has {count}:\n  {list}",
+            found.version, self.dataset
+        )))
     }
 }
 
@@ -100,14 +129,31 @@ pub struct Vacuum {
 
 impl Vacuum {
     pub fn run(self) -> Result<()> {
-        let options = apply(VacuumOptions::default(), self.older_than, VacuumOptions::older_than).dry_run(self.dry_run);
-        let done = perform(self.writing.session(), |session| session.open(&self.dataset)?.vacuum(options))?;
+        let options = apply(
+            VacuumOptions::default(),
+            self.older_than,
+            VacuumOptions::older_than,
+        )
+        .dry_run(self.dry_run);
+        let done = perform(self.writing.session(), |session| {
+            session.open(&self.dataset)?.vacuum(options)
+        })?;
         self.writing.work.report(done.stats);
         if self.dry_run {
             done.files.iter().try_for_each(|file| say(file))?;
         }
-        let verb = if self.dry_run { "Would remove" } else { "Removed" };
-        let (versions, files) = (counted(done.versions_removed, "version"), counted(done.files.len() as u64, "file"));
-        say(&format!("{verb} {versions} and {files} ({})", HumanBytes(done.bytes)))
+        let verb = if self.dry_run {
+            "Would remove"
+        } else {
+            "Removed"
+        };
+        let (versions, files) = (
+            counted(done.versions_removed, "version"),
+            counted(done.files.len() as u64, "file"),
+        );
+        say(&format!(
+            "{verb} {versions} and {files} ({})",
+            HumanBytes(done.bytes)
+        ))
     }
 }

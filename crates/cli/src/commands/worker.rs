@@ -47,7 +47,8 @@ pub struct Worker {
 
 impl Worker {
     pub fn run(self) -> Result<()> {
-        let session = apply(self.work.session(), self.token.token, SessionBuilder::token).build()?;
+        let session =
+            apply(self.work.session(), self.token.token, SessionBuilder::token).build()?;
         let options = apply(WorkerOptions::default(), self.listen, WorkerOptions::listen);
         let options = self.roots.iter().fold(options, WorkerOptions::root);
         signals::interruptible(session, |session| {

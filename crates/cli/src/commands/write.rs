@@ -47,12 +47,23 @@ impl Import {
             Mode::Overwrite => pennon::Mode::Overwrite,
         });
         options = apply(options, self.key, ImportOptions::key);
-        options = apply(options, self.rows_per_fragment, ImportOptions::rows_per_fragment);
+        options = apply(
+            options,
+            self.rows_per_fragment,
+            ImportOptions::rows_per_fragment,
+        );
 
         let session = self.writing.session().read_options(self.input.options());
-        let change = perform(session, |session| session.import(source, &self.dataset, options))?;
+        let change = perform(session, |session| {
+            session.import(source, &self.dataset, options)
+        })?;
         self.writing.work.report(change.stats);
-        say(&format!("Imported {} into {} (version {})", counted(change.inserted, "row"), self.dataset, change.version))
+        say(&format!(
+            "Imported {} into {} (version {})",
+            counted(change.inserted, "row"),
+            self.dataset,
+            change.version
+        ))
     }
 }
 
@@ -105,9 +116,12 @@ impl Merge {
             });
 
         let session = self.writing.session().read_options(self.input.options());
-        let change = perform(session, |session| session.open(&self.dataset)?.merge(source, options))?;
+        let change = perform(session, |session| {
+            session.open(&self.dataset)?.merge(source, options)
+        })?;
         self.writing.work.report(change.stats);
-        let [inserted, updated, deleted] = [change.inserted, change.updated, change.deleted].map(HumanCount);
+        let [inserted, updated, deleted] =
+            [change.inserted, change.updated, change.deleted].map(HumanCount);
         say(&format!(
             "Merged into {}: {inserted} inserted, {updated} updated, {deleted} deleted (version {})",
             self.dataset, change.version

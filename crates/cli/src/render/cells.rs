@@ -6,7 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::datatypes::{DataType, Field};
 use arrow::error::ArrowError;
 use arrow::util::display::{
-    ArrayFormatter, ArrayFormatterFactory, DisplayIndex, DurationFormat, FormatOptions, FormatResult,
+    ArrayFormatter, ArrayFormatterFactory, DisplayIndex, DurationFormat, FormatOptions,
+    FormatResult,
 };
 use indicatif::{HumanBytes, HumanCount};
 
@@ -33,12 +34,20 @@ impl<'a> Cells<'a> {
             Some(formatter) => Ok(formatter),
             None => ArrayFormatter::try_new(column, &OPTIONS),
         };
-        batch.columns().iter().map(formatter).collect::<Result<_, _>>().map(Self)
+        batch
+            .columns()
+            .iter()
+            .map(formatter)
+            .collect::<Result<_, _>>()
+            .map(Self)
     }
 
     /// The texts of one row, not yet escaped.
     pub fn row(&self, index: usize) -> Result<Vec<String>, ArrowError> {
-        self.0.iter().map(|column| column.value(index).try_to_string()).collect()
+        self.0
+            .iter()
+            .map(|column| column.value(index).try_to_string())
+            .collect()
     }
 }
 
@@ -60,19 +69,27 @@ impl ArrayFormatterFactory for Shortener {
 fn shortening(array: &dyn Array) -> Option<ArrayFormatter<'_>> {
     let numeric = |item: &Field| item.data_type().is_numeric();
     Some(match array.data_type() {
-        DataType::Binary => formatter(array, |row, out| blob(array.as_binary::<i32>().value(row), out)),
-        DataType::LargeBinary => formatter(array, |row, out| blob(array.as_binary::<i64>().value(row), out)),
-        DataType::BinaryView => formatter(array, |row, out| blob(array.as_binary_view().value(row), out)),
-        DataType::FixedSizeBinary(_) => formatter(array, |row, out| blob(array.as_fixed_size_binary().value(row), out)),
-        DataType::List(item) if numeric(item) => {
-            formatter(array, |row, out| vector(&array.as_list::<i32>().value(row), out))
-        }
-        DataType::LargeList(item) if numeric(item) => {
-            formatter(array, |row, out| vector(&array.as_list::<i64>().value(row), out))
-        }
-        DataType::FixedSizeList(item, _) if numeric(item) => {
-            formatter(array, |row, out| vector(&array.as_fixed_size_list().value(row), out))
-        }
+        DataType::Binary => formatter(array, |row, out| {
+            blob(array.as_binary::<i32>().value(row), out)
+        }),
+        DataType::LargeBinary => formatter(array, |row, out| {
+            blob(array.as_binary::<i64>().value(row), out)
+        }),
+        DataType::BinaryView => formatter(array, |row, out| {
+            blob(array.as_binary_view().value(row), out)
+        }),
+        DataType::FixedSizeBinary(_) => formatter(array, |row, out| {
+            blob(array.as_fixed_size_binary().value(row), out)
+        }),
+        DataType::List(item) if numeric(item) => formatter(array, |row, out| {
+            vector(&array.as_list::<i32>().value(row), out)
+        }),
+        DataType::LargeList(item) if numeric(item) => formatter(array, |row, out| {
+            vector(&array.as_list::<i64>().value(row), out)
+        }),
+        DataType::FixedSizeList(item, _) if numeric(item) => formatter(array, |row, out| {
+            vector(&array.as_fixed_size_list().value(row), out)
+        }),
         _ => return None,
     })
 }
@@ -85,7 +102,11 @@ fn formatter<'a>(
 
     impl<F: Fn(usize, &mut dyn Write) -> FormatResult> DisplayIndex for Nullable<'_, F> {
         fn write(&self, row: usize, out: &mut dyn Write) -> FormatResult {
-            if self.0.is_null(row) { Ok(out.write_str(NULL)?) } else { self.1(row, out) }
+            if self.0.is_null(row) {
+                Ok(out.write_str(NULL)?)
+            } else {
+                self.1(row, out)
+            }
         }
     }
 
@@ -93,20 +114,37 @@ fn formatter<'a>(
 }
 
 fn vector(values: &dyn Array, out: &mut dyn Write) -> FormatResult {
-    let shown = if values.len() > WHOLE_VECTOR { VECTOR_START } else { values.len() };
+    let shown = if values.len() > WHOLE_VECTOR {
+        VECTOR_START
+    } else {
+        values.len()
+    };
     let formatter = ArrayFormatter::try_new(values, &OPTIONS)?;
     out.write_char('[')?;
     for index in 0..shown {
-        write!(out, "{}{}", if index == 0 { "" } else { ", " }, formatter.value(index))?;
+        write!(
+            out,
+            "{}{}",
+            if index == 0 { "" } else { ", " },
+            formatter.value(index)
+        )?;
     }
     if shown < values.len() {
-        write!(out, ", {ELLIPSIS} {} values", HumanCount(values.len() as u64))?;
+        write!(
+            out,
+            ", {ELLIPSIS} {} values",
+            HumanCount(values.len() as u64)
+        )?;
     }
     Ok(out.write_char(']')?)
 }
 
 fn blob(bytes: &[u8], out: &mut dyn Write) -> FormatResult {
-    let shown = if bytes.len() > WHOLE_BLOB { BLOB_START } else { bytes.len() };
+    let shown = if bytes.len() > WHOLE_BLOB {
+        BLOB_START
+    } else {
+        bytes.len()
+    };
     out.write_str("0x")?;
     for byte in &bytes[..shown] {
         write!(out, "{byte:02x}")?;

@@ -20,7 +20,10 @@ impl Grid {
     pub fn new(columns: &[Column]) -> Self {
         Self {
             names: columns.iter().map(|column| column.name.clone()).collect(),
-            widths: columns.iter().map(|column| column.name.width().min(MAX_WIDTH)).collect(),
+            widths: columns
+                .iter()
+                .map(|column| column.name.width().min(MAX_WIDTH))
+                .collect(),
             kinds: columns.iter().map(|column| column.kind).collect(),
         }
     }
@@ -58,7 +61,11 @@ impl Grid {
     }
 
     fn rule(&self, out: &mut impl Write, [left, middle, right]: [&str; 3]) -> io::Result<()> {
-        let spans: Vec<_> = self.widths.iter().map(|width| "─".repeat(width + 2)).collect();
+        let spans: Vec<_> = self
+            .widths
+            .iter()
+            .map(|width| "─".repeat(width + 2))
+            .collect();
         writeln!(out, "{left}{}{right}", spans.join(middle))
     }
 }

@@ -19,16 +19,30 @@ pub struct Listing<W> {
 
 impl<W: Write> Listing<W> {
     pub fn new(out: W, columns: &[Column]) -> Self {
-        Self { out, grid: Grid::new(columns), sample: Some(Vec::new()), sample_bytes: 0 }
+        Self {
+            out,
+            grid: Grid::new(columns),
+            sample: Some(Vec::new()),
+            sample_bytes: 0,
+        }
     }
 
     pub fn push(&mut self, cells: &[String]) -> io::Result<()> {
         let row: Row = cells.iter().map(|cell| escape(cell)).collect();
         self.grid.widen_for(&row);
-        let Some(sample) = &mut self.sample else { return self.grid.row(&mut self.out, &row) };
-        self.sample_bytes += row.iter().map(|cell| size_of::<String>() + cell.len()).sum::<usize>();
+        let Some(sample) = &mut self.sample else {
+            return self.grid.row(&mut self.out, &row);
+        };
+        self.sample_bytes += row
+            .iter()
+            .map(|cell| size_of::<String>() + cell.len())
+            .sum::<usize>();
         sample.push(row);
-        if self.sample_bytes > SAMPLE_BYTES { self.release_sample() } else { Ok(()) }
+        if self.sample_bytes > SAMPLE_BYTES {
+            self.release_sample()
+        } else {
+            Ok(())
+        }
     }
 
     pub fn finish(mut self) -> io::Result<()> {
@@ -37,8 +51,12 @@ impl<W: Write> Listing<W> {
     }
 
     fn release_sample(&mut self) -> io::Result<()> {
-        let Some(sample) = self.sample.take() else { return Ok(()) };
+        let Some(sample) = self.sample.take() else {
+            return Ok(());
+        };
         self.grid.header(&mut self.out)?;
-        sample.iter().try_for_each(|row| self.grid.row(&mut self.out, row))
+        sample
+            .iter()
+            .try_for_each(|row| self.grid.row(&mut self.out, row))
     }
 }

@@ -16,16 +16,33 @@ pub fn markdown(
 ) -> Result<()> {
     let mut line = |cells: Vec<String>| Ok(writeln!(out, "| {} |", cells.join(" | "))?);
     let alignment = |kind| if kind == Kind::Number { "---:" } else { "---" }.into();
-    line(schema.fields().iter().map(|field| literal(field.name())).collect())?;
-    line(schema.fields().iter().map(|field| alignment(Kind::of(field.data_type()))).collect())?;
-    for_each_row(batches, |row| line(row.iter().map(|cell| literal(cell)).collect()))
+    line(
+        schema
+            .fields()
+            .iter()
+            .map(|field| literal(field.name()))
+            .collect(),
+    )?;
+    line(
+        schema
+            .fields()
+            .iter()
+            .map(|field| alignment(Kind::of(field.data_type())))
+            .collect(),
+    )?;
+    for_each_row(batches, |row| {
+        line(row.iter().map(|cell| literal(cell)).collect())
+    })
 }
 
 /// Markup that shows as this very text, on one line of the table.
 fn literal(text: &str) -> String {
     let characters: Vec<char> = text.replace("\r\n", "\n").chars().collect();
-    let in_word =
-        |index: Option<usize>| index.and_then(|index| characters.get(index)).is_some_and(|c| c.is_alphanumeric());
+    let in_word = |index: Option<usize>| {
+        index
+            .and_then(|index| characters.get(index))
+            .is_some_and(|c| c.is_alphanumeric())
+    };
     let mut markup = String::with_capacity(text.len());
     for (index, &character) in characters.iter().enumerate() {
         match character {

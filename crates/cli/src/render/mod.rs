@@ -51,11 +51,18 @@ pub struct Column {
 
 impl Column {
     pub fn new(name: &str, kind: Kind) -> Self {
-        Self { name: escape(name), kind }
+        Self {
+            name: escape(name),
+            kind,
+        }
     }
 
     fn all(schema: &Schema) -> Vec<Self> {
-        schema.fields().iter().map(|field| Self::new(field.name(), Kind::of(field.data_type()))).collect()
+        schema
+            .fields()
+            .iter()
+            .map(|field| Self::new(field.name(), Kind::of(field.data_type())))
+            .collect()
     }
 }
 
@@ -66,8 +73,15 @@ pub fn table(
     batches: impl Iterator<Item = Result<RecordBatch>>,
     terminal_width: Option<usize>,
 ) -> Result<()> {
-    if schema.fields().iter().map(|field| field.name()).eq(["plan_type", "plan"]) {
-        return for_each_row(batches, |row| Ok(out.write_all(escape_lines(&row.join(":\n")).as_bytes())?));
+    if schema
+        .fields()
+        .iter()
+        .map(|field| field.name())
+        .eq(["plan_type", "plan"])
+    {
+        return for_each_row(batches, |row| {
+            Ok(out.write_all(escape_lines(&row.join(":\n")).as_bytes())?)
+        });
     }
     if let Some(width) = terminal_width {
         return preview::preview(out, &Column::all(schema), batches, width);
@@ -78,7 +92,10 @@ pub fn table(
 }
 
 /// Prints a whole table on standard output.
-pub fn print_listing<const N: usize>(columns: [Column; N], rows: impl Iterator<Item = [String; N]>) -> Result<()> {
+pub fn print_listing<const N: usize>(
+    columns: [Column; N],
+    rows: impl Iterator<Item = [String; N]>,
+) -> Result<()> {
     let mut listing = Listing::new(io::stdout(), &columns);
     for row in rows {
         listing.push(&row)?;
@@ -89,9 +106,16 @@ pub fn print_listing<const N: usize>(columns: [Column; N], rows: impl Iterator<I
 /// Prints the columns of a schema on standard output.
 pub fn print_columns(schema: &Schema) -> Result<()> {
     let rows = schema.fields().iter().map(|field| {
-        [field.name().clone(), field.data_type().to_string(), if field.is_nullable() { "yes" } else { "no" }.into()]
+        [
+            field.name().clone(),
+            field.data_type().to_string(),
+            if field.is_nullable() { "yes" } else { "no" }.into(),
+        ]
     });
-    print_listing(["column", "type", "nullable"].map(|name| Column::new(name, Kind::Text)), rows)
+    print_listing(
+        ["column", "type", "nullable"].map(|name| Column::new(name, Kind::Text)),
+        rows,
+    )
 }
 
 /// Visits the unescaped texts of every row.

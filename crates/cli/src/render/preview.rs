@@ -36,8 +36,17 @@ pub fn preview(
 
     let mut grid = Grid::new(columns);
     rows.iter().for_each(|row| grid.widen_for(row));
-    let widths = fit(&narrowest_widths(columns, &grid.widths, &rows), &grid.widths, terminal_width);
-    let cut = |row: &Row| -> Row { row.iter().zip(&widths).map(|(cell, &width)| shorten(cell, width)).collect() };
+    let widths = fit(
+        &narrowest_widths(columns, &grid.widths, &rows),
+        &grid.widths,
+        terminal_width,
+    );
+    let cut = |row: &Row| -> Row {
+        row.iter()
+            .zip(&widths)
+            .map(|(cell, &width)| shorten(cell, width))
+            .collect()
+    };
     grid.names = cut(&grid.names);
     grid.widths.clone_from(&widths);
 
@@ -63,7 +72,11 @@ impl Ends {
     fn push(&mut self, batch: &RecordBatch) -> Result<()> {
         let (cells, length) = (Cells::new(batch)?, batch.num_rows());
         let row = |index| -> Result<Row> {
-            Ok(cells.row(index)?.iter().map(|cell| shorten(&escape(cell), MAX_WIDTH)).collect())
+            Ok(cells
+                .row(index)?
+                .iter()
+                .map(|cell| shorten(&escape(cell), MAX_WIDTH))
+                .collect())
         };
         let in_head = length.min(ROWS_AT_EACH_END - self.head.len());
         for index in 0..in_head {
@@ -82,7 +95,10 @@ impl Ends {
 
 fn narrowest_widths(columns: &[Column], widest: &[usize], rows: &[Row]) -> Vec<usize> {
     let narrowest = |(index, column): (usize, &Column)| {
-        let whole_values = rows.iter().filter(|_| column.kind != Kind::Text).map(|row| row[index].width());
+        let whole_values = rows
+            .iter()
+            .filter(|_| column.kind != Kind::Text)
+            .map(|row| row[index].width());
         whole_values.fold(widest[index].min(NARROWEST_CUT), usize::max)
     };
     columns.iter().enumerate().map(narrowest).collect()
@@ -91,14 +107,21 @@ fn narrowest_widths(columns: &[Column], widest: &[usize], rows: &[Row]) -> Vec<u
 /// The widths of as many leading columns as fit at their narrowest, with the spare room shared out evenly.
 fn fit(narrowest: &[usize], widest: &[usize], terminal_width: usize) -> Vec<usize> {
     let needed = |widths: &[usize]| widths.iter().sum::<usize>() + Grid::frame_width(widths.len());
-    let count = (1..=narrowest.len()).take_while(|&count| needed(&narrowest[..count]) <= terminal_width).count();
+    let count = (1..=narrowest.len())
+        .take_while(|&count| needed(&narrowest[..count]) <= terminal_width)
+        .count();
     if count == 0 {
         return vec![terminal_width.saturating_sub(Grid::frame_width(1)).max(1)];
     }
     let mut widths = narrowest[..count].to_vec();
     for _ in needed(&widths)..terminal_width {
-        let cut_columns = widths.iter_mut().zip(widest).filter(|(width, widest)| **width < **widest);
-        let Some((width, _)) = cut_columns.min() else { break };
+        let cut_columns = widths
+            .iter_mut()
+            .zip(widest)
+            .filter(|(width, widest)| **width < **widest);
+        let Some((width, _)) = cut_columns.min() else {
+            break;
+        };
         *width += 1;
     }
     widths
@@ -106,5 +129,9 @@ fn fit(narrowest: &[usize], widest: &[usize], terminal_width: usize) -> Vec<usiz
 
 fn tally(count: usize, shown: usize, noun: &str) -> String {
     let all = counted(count as u64, noun);
-    if shown < count { format!("{all} ({shown} shown)") } else { all }
+    if shown < count {
+        format!("{all} ({shown} shown)")
+    } else {
+        all
+    }
 }

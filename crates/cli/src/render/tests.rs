@@ -1,6 +1,8 @@
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BinaryArray, FixedSizeListArray, Int64Array, StringArray, StructArray};
+use arrow::array::{
+    ArrayRef, BinaryArray, FixedSizeListArray, Int64Array, StringArray, StructArray,
+};
 use arrow::datatypes::Float32Type;
 use unicode_width::UnicodeWidthStr;
 
@@ -19,9 +21,14 @@ fn batch<const N: usize>(columns: [(&str, ArrayRef); N]) -> RecordBatch {
     RecordBatch::try_from_iter(columns).unwrap()
 }
 
-fn shown_in_batches(batch: &RecordBatch, batch_rows: usize, terminal_width: Option<usize>) -> String {
+fn shown_in_batches(
+    batch: &RecordBatch,
+    batch_rows: usize,
+    terminal_width: Option<usize>,
+) -> String {
     let starts = (0..batch.num_rows()).step_by(batch_rows);
-    let batches = starts.map(|start| Ok(batch.slice(start, batch_rows.min(batch.num_rows() - start))));
+    let batches =
+        starts.map(|start| Ok(batch.slice(start, batch_rows.min(batch.num_rows() - start))));
     let mut out = Vec::new();
     table(&mut out, &batch.schema(), batches, terminal_width).unwrap();
     String::from_utf8(out).unwrap()
@@ -32,7 +39,12 @@ fn shown(batch: &RecordBatch, terminal_width: Option<usize>) -> String {
 }
 
 fn first_cells(table: &str) -> Vec<&str> {
-    table.lines().filter_map(|line| line.split('│').nth(1)).skip(1).map(str::trim).collect()
+    table
+        .lines()
+        .filter_map(|line| line.split('│').nth(1))
+        .skip(1)
+        .map(str::trim)
+        .collect()
 }
 
 #[test]
@@ -54,7 +66,10 @@ fn numbers_align_right_and_text_by_its_width() {
 
 #[test]
 fn an_empty_result_keeps_its_header() {
-    assert_eq!(shown(&batch([("n", numbers([]))]), Some(80)), "┌───┐\n│ n │\n├───┤\n└───┘\n0 rows\n");
+    assert_eq!(
+        shown(&batch([("n", numbers([]))]), Some(80)),
+        "┌───┐\n│ n │\n├───┤\n└───┘\n0 rows\n"
+    );
 }
 
 #[test]
@@ -70,24 +85,41 @@ fn control_characters_are_spelled_out() {
 fn a_terminal_shows_both_ends_however_the_rows_are_batched() {
     let result = batch([("n", numbers(0..1000))]);
     let ends = |range: std::ops::Range<i32>| range.map(|n| n.to_string());
-    let expected: Vec<_> = ends(0..20).chain(["…".into()]).chain(ends(980..1000)).collect();
+    let expected: Vec<_> = ends(0..20)
+        .chain(["…".into()])
+        .chain(ends(980..1000))
+        .collect();
     for batch_rows in [1, 7, 20, 33, 999, 1000] {
         let table = shown_in_batches(&result, batch_rows, Some(80));
         assert_eq!(first_cells(&table), expected);
         assert!(table.ends_with("1,000 rows (40 shown)\n"));
     }
-    assert_eq!(first_cells(&shown(&result.slice(0, 40), Some(80))), ends(0..40).collect::<Vec<_>>());
+    assert_eq!(
+        first_cells(&shown(&result.slice(0, 40), Some(80))),
+        ends(0..40).collect::<Vec<_>>()
+    );
 }
 
 #[test]
 fn a_table_fits_any_terminal_and_cuts_text_before_numbers() {
     let long = "長い❤️ text ".repeat(40);
-    let result = batch([("text", texts([&long])), ("n", numbers([i64::MAX])), ("more", texts([&long]))]);
+    let result = batch([
+        ("text", texts([&long])),
+        ("n", numbers([i64::MAX])),
+        ("more", texts([&long])),
+    ]);
     for width in 5..200 {
         let table = shown(&result, Some(width));
         let frame: Vec<_> = table.lines().take(5).map(|line| line.width()).collect();
-        assert!(frame.iter().all(|&line| line == frame[0] && line <= width), "{table}");
-        assert_eq!(table.contains("922"), table.contains("9223372036854775807"), "{table}");
+        assert!(
+            frame.iter().all(|&line| line == frame[0] && line <= width),
+            "{table}"
+        );
+        assert_eq!(
+            table.contains("922"),
+            table.contains("9223372036854775807"),
+            "{table}"
+        );
     }
     assert!(shown(&result, Some(40)).ends_with("1 row, 3 columns (2 shown)\n"));
     assert_eq!(shorten("東京都", 4), "東…");
@@ -97,12 +129,20 @@ fn a_table_fits_any_terminal_and_cuts_text_before_numbers() {
 fn a_pipe_gets_every_row_and_all_of_its_text() {
     let rows = 200_000;
     let table = shown(&batch([("n", numbers(0..rows))]), None);
-    assert!(first_cells(&table).iter().map(|cell| cell.parse::<i64>().unwrap()).eq(0..rows));
+    assert!(
+        first_cells(&table)
+            .iter()
+            .map(|cell| cell.parse::<i64>().unwrap())
+            .eq(0..rows)
+    );
 
     let long = "x".repeat(100_000);
     let table = shown(&batch([("text", texts([&long, "short"]))]), None);
     assert_eq!(first_cells(&table), [&long, "short"]);
-    assert!(table.len() < 2 * long.len(), "one long cell must not pad the others");
+    assert!(
+        table.len() < 2 * long.len(),
+        "one long cell must not pad the others"
+    );
 }
 
 #[test]
@@ -126,13 +166,22 @@ fn vectors_and_blobs_are_shortened_at_any_depth() {
 
 #[test]
 fn a_plan_is_printed_whole_as_plain_lines() {
-    let result = batch([("plan_type", texts(["physical_plan"])), ("plan", texts(["SortExec: by a\n  Scan: t\n"]))]);
-    assert_eq!(shown(&result, Some(10)), "physical_plan:\nSortExec: by a\n  Scan: t\n");
+    let result = batch([
+        ("plan_type", texts(["physical_plan"])),
+        ("plan", texts(["SortExec: by a\n  Scan: t\n"])),
+    ]);
+    assert_eq!(
+        shown(&result, Some(10)),
+        "physical_plan:\nSortExec: by a\n  Scan: t\n"
+    );
 }
 
 #[test]
 fn markdown_shows_text_as_text() {
-    let result = batch([("row_id", numbers([1, 2])), ("a|b", texts(["<b>&\r\nx\\|", "_a_ *b* [c](d)\u{7}"]))]);
+    let result = batch([
+        ("row_id", numbers([1, 2])),
+        ("a|b", texts(["<b>&\r\nx\\|", "_a_ *b* [c](d)\u{7}"])),
+    ]);
     let mut out = Vec::new();
     markdown(&mut out, &result.schema(), [Ok(result.clone())].into_iter()).unwrap();
     let expected = r"| row_id | a\|b |

@@ -32,16 +32,27 @@ pub fn standard_output() -> io::Result<File> {
 
 pub fn create(path: &Path) -> io::Result<(File, Option<Staged>)> {
     let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|found| !found.is_file()) || DESCRIPTORS.iter().any(|name| path.starts_with(name))
+    if existing.as_ref().is_some_and(|found| !found.is_file())
+        || DESCRIPTORS.iter().any(|name| path.starts_with(name))
     {
         return Ok((OpenOptions::new().append(true).open(path)?, None));
     }
     // A symbolic link stays, and the file that it points to is replaced.
-    let target = if existing.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
-    let folder = target.parent().ok_or(io::ErrorKind::IsADirectory)?.canonicalize()?;
+    let target = if existing.is_some() {
+        path.canonicalize()?
+    } else {
+        std::path::absolute(path)?
+    };
+    let folder = target
+        .parent()
+        .ok_or(io::ErrorKind::IsADirectory)?
+        .canonicalize()?;
     let before_umask = Permissions::from_mode(0o666);
-    let (file, temporary) =
-        tempfile::Builder::new().prefix(".pennon-").permissions(before_umask).tempfile_in(folder)?.into_parts();
+    let (file, temporary) = tempfile::Builder::new()
+        .prefix(".pennon-")
+        .permissions(before_umask)
+        .tempfile_in(folder)?
+        .into_parts();
     signals::remove_on_exit(&temporary);
     if let Some(replaced) = existing {
         file.set_permissions(replaced.permissions())?;
@@ -58,7 +69,10 @@ mod tests {
     #[test]
     fn a_file_is_replaced_only_on_commit_and_keeps_its_links_and_permissions() -> io::Result<()> {
         let folder = tempfile::tempdir()?;
-        let (real, link) = (folder.path().join("real.csv"), folder.path().join("link.csv"));
+        let (real, link) = (
+            folder.path().join("real.csv"),
+            folder.path().join("link.csv"),
+        );
         fs::write(&real, "old")?;
         fs::set_permissions(&real, Permissions::from_mode(0o640))?;
         std::os::unix::fs::symlink(&real, &link)?;

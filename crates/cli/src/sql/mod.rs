@@ -63,7 +63,8 @@ impl Sql {
         let session = session.read_options(self.input.options()).build()?;
         signals::interruptible(session, |session| {
             self.register_tables(session)?;
-            let mut run = |script: &str| run_script(session, script, &mut printer, &self.writing.work);
+            let mut run =
+                |script: &str| run_script(session, script, &mut printer, &self.writing.work);
             match &script {
                 Some(script) => run(script),
                 None => shell::run(session, run),
@@ -78,7 +79,9 @@ impl Sql {
             (Some(sql), _) => Ok(Some(sql.clone())),
             (_, Some(file)) if file != Path::new("-") => script::from_file(file).map(Some),
             (_, None) if io::stdin().is_terminal() => match self.output {
-                Some(_) => Err(Failure::Usage("--output needs SQL as an argument, from --file or from a pipe".into())),
+                Some(_) => Err(Failure::Usage(
+                    "--output needs SQL as an argument, from --file or from a pipe".into(),
+                )),
                 None => Ok(None),
             },
             _ => script::read(io::stdin(), "standard input").map(Some),
@@ -112,7 +115,11 @@ fn run_script(session: &Session, script: &str, printer: &mut Printer, work: &Wor
         signals::check()?;
         let mut rows = session.sql(statement)?;
         let schema = rows.schema();
-        printer.print(schema, rows.by_ref().map(|batch| signals::check().and(batch.map_err(Failure::from))))?;
+        printer.print(
+            schema,
+            rows.by_ref()
+                .map(|batch| signals::check().and(batch.map_err(Failure::from))),
+        )?;
         work.report_with_workers(rows.stats(), rows.worker_stats());
     }
     Ok(())

@@ -31,11 +31,15 @@ pub enum Format {
 
 impl Format {
     fn of_path(path: &Path) -> Result<Self> {
-        let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+        let extension = path
+            .extension()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .to_lowercase();
         match (extension.as_str(), FileFormat::of_path(path)) {
-            ("lance", _) => {
-                Err(Failure::Usage("--output can't write .lance: use COPY (SELECT ...) TO 'NAME.lance'".into()))
-            }
+            ("lance", _) => Err(Failure::Usage(
+                "--output can't write .lance: use COPY (SELECT ...) TO 'NAME.lance'".into(),
+            )),
             ("tsv", _) => Ok(Self::Tsv),
             ("feather", _) => Ok(Self::Feather),
             ("md" | "markdown", _) => Ok(Self::Markdown),
@@ -69,12 +73,23 @@ impl Printer {
             None => (destination::standard_output()?, None),
         };
         if format.is_binary() && file.is_terminal() {
-            return Err(Failure::Usage("Arrow and Parquet can't go to a terminal: pass -o FILE, or use a pipe".into()));
+            return Err(Failure::Usage(
+                "Arrow and Parquet can't go to a terminal: pass -o FILE, or use a pipe".into(),
+            ));
         }
-        Ok(Self { out: BufWriter::with_capacity(BUFFER_BYTES, file), staged, format, has_printed: false })
+        Ok(Self {
+            out: BufWriter::with_capacity(BUFFER_BYTES, file),
+            staged,
+            format,
+            has_printed: false,
+        })
     }
 
-    pub fn print(&mut self, schema: SchemaRef, mut batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+    pub fn print(
+        &mut self,
+        schema: SchemaRef,
+        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
         if schema.fields().is_empty() {
             return batches.try_for_each(|batch| batch.map(drop));
         }
@@ -88,9 +103,13 @@ impl Printer {
 
     /// Puts an output file in place. Without this call, none appears.
     pub fn finish(self, sync: bool) -> Result<()> {
-        let Some(staged) = self.staged else { return Ok(()) };
+        let Some(staged) = self.staged else {
+            return Ok(());
+        };
         if self.format.is_binary() && !self.has_printed {
-            return Err(Failure::Failed("no statement gave a result to write".into()));
+            return Err(Failure::Failed(
+                "no statement gave a result to write".into(),
+            ));
         }
         if sync {
             self.out.get_ref().sync_all()?;
@@ -99,7 +118,11 @@ impl Printer {
         Ok(staged.commit()?)
     }
 
-    fn write(&mut self, schema: SchemaRef, batches: impl Iterator<Item = Result<RecordBatch>>) -> Result<()> {
+    fn write(
+        &mut self,
+        schema: SchemaRef,
+        batches: impl Iterator<Item = Result<RecordBatch>>,
+    ) -> Result<()> {
         if self.has_printed && self.format.is_binary() {
             let message = "Arrow and Parquet output holds one result, but a second statement gave one: \
                            run it separately, or write each result with COPY ... TO";
@@ -129,7 +152,11 @@ impl Printer {
     /// Asked anew for each result, since the shell's window may be resized.
     fn terminal_width(&self) -> Option<usize> {
         let file = self.out.get_ref();
-        file.is_terminal().then(|| terminal_size_of(file).map_or(USUAL_TERMINAL_WIDTH, |(width, _)| width.0).into())
+        file.is_terminal().then(|| {
+            terminal_size_of(file)
+                .map_or(USUAL_TERMINAL_WIDTH, |(width, _)| width.0)
+                .into()
+        })
     }
 }
 
@@ -140,7 +167,10 @@ mod tests {
     #[test]
     fn the_format_follows_the_extension() {
         let format = |name| Format::of_path(Path::new(name));
-        assert_eq!(["a.csv", "a.MD", "a.out"].map(format), [Format::Csv, Format::Markdown, Format::Table].map(Ok));
+        assert_eq!(
+            ["a.csv", "a.MD", "a.out"].map(format),
+            [Format::Csv, Format::Markdown, Format::Table].map(Ok)
+        );
         assert!(matches!(format("a.lance"), Err(Failure::Usage(_))));
     }
 }

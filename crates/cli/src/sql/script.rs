@@ -12,24 +12,34 @@ use pennon::MAX_SQL_BYTES;
 use crate::failure::{Failure, Result};
 
 pub fn from_file(path: &Path) -> Result<String> {
-    let file = File::open(path).map_err(|error| Failure::io(format!("cannot open {}", path.display()), error))?;
+    let file = File::open(path)
+        .map_err(|error| Failure::io(format!("cannot open {}", path.display()), error))?;
     read(file, path.display())
 }
 
 /// Reads UTF-8, or UTF-16 that has a byte-order mark, and stops just past the limit on size.
 pub fn read(source: impl Read, name: impl Display) -> Result<String> {
     let limit = MAX_SQL_BYTES as u64;
-    let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(source);
+    let decoded = DecodeReaderBytesBuilder::new()
+        .utf8_passthru(true)
+        .strip_bom(true)
+        .build(source);
     let mut bytes = Vec::new();
     decoded
         .take(limit + 1)
         .read_to_end(&mut bytes)
         .map_err(|error| Failure::io(format!("cannot read {name}"), error))?;
     if bytes.len() > MAX_SQL_BYTES {
-        return Err(Failure::Failed(format!("the SQL in {name} is longer than the limit of {}", HumanBytes(limit))));
+        return Err(Failure::Failed(format!(
+            "the SQL in {name} is longer than the limit of {}",
+            HumanBytes(limit)
+        )));
     }
     String::from_utf8(bytes).map_err(|error| {
-        Failure::Failed(format!("{name} is not UTF-8 text: see byte {}", error.utf8_error().valid_up_to() + 1))
+        Failure::Failed(format!(
+            "{name} is not UTF-8 text: see byte {}",
+            error.utf8_error().valid_up_to() + 1
+        ))
     })
 }
 
@@ -49,12 +59,19 @@ mod tests {
 
     #[test]
     fn other_encodings_are_refused() {
-        assert_eq!(read(&b"'\xe9'"[..], "q.sql"), Err(Failure::Failed("q.sql is not UTF-8 text: see byte 2".into())));
+        assert_eq!(
+            read(&b"'\xe9'"[..], "q.sql"),
+            Err(Failure::Failed(
+                "q.sql is not UTF-8 text: see byte 2".into()
+            ))
+        );
     }
 
     #[test]
     fn endless_input_is_refused() {
         let outcome = read(std::io::repeat(b' '), "q.sql");
-        assert!(matches!(outcome, Err(Failure::Failed(message)) if message.contains("longer than the limit")));
+        assert!(
+            matches!(outcome, Err(Failure::Failed(message)) if message.contains("longer than the limit"))
+        );
     }
 }

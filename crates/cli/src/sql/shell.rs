@@ -29,7 +29,11 @@ End a statement with ';'. Ctrl-C cancels the line or the running statement.
 pub fn run(session: &Session, mut run_script: impl FnMut(&str) -> Result<()>) -> Result<()> {
     let unusable = |error| Failure::Failed(format!("cannot read from the terminal: {error}"));
     let mut prompt = Prompt::new().map_err(unusable)?;
-    note(concat!("Pennon ", env!("CARGO_PKG_VERSION"), ". End a statement with ';'. Enter .help for help."));
+    note(concat!(
+        "Pennon ",
+        env!("CARGO_PKG_VERSION"),
+        ". End a statement with ';'. Enter .help for help."
+    ));
     loop {
         let entry = prompt.read();
         signals::begin_shell_entry();
@@ -55,7 +59,9 @@ pub fn run(session: &Session, mut run_script: impl FnMut(&str) -> Result<()>) ->
 /// The name and the argument of an entry such as `.schema events`.
 fn dot_command(entry: &str) -> Option<(&str, &str)> {
     let command = entry.trim().strip_prefix('.')?.trim_end_matches(';');
-    let (name, argument) = command.split_once(char::is_whitespace).unwrap_or((command, ""));
+    let (name, argument) = command
+        .split_once(char::is_whitespace)
+        .unwrap_or((command, ""));
     Some((name, argument.trim()))
 }
 
@@ -64,15 +70,21 @@ fn run_dot_command(session: &Session, name: &str, argument: &str) -> Result<()> 
     tables.sort();
     match (name, argument) {
         ("help", _) => say(HELP),
-        ("tables" | "schema", "") if tables.is_empty() => say("No table is named. Use -t, --dir or FROM 'path'."),
+        ("tables" | "schema", "") if tables.is_empty() => {
+            say("No table is named. Use -t, --dir or FROM 'path'.")
+        }
         ("tables", _) => tables.iter().try_for_each(|table| say(table)),
         ("schema", "") => tables.iter().try_for_each(|table| {
             say(table)?;
             print_schema(session, &quoted(table))
         }),
-        ("schema", _) if tables.iter().any(|table| table == argument) => print_schema(session, &quoted(argument)),
+        ("schema", _) if tables.iter().any(|table| table == argument) => {
+            print_schema(session, &quoted(argument))
+        }
         ("schema", _) => print_schema(session, argument),
-        _ => Err(Failure::Failed(format!("there is no command .{name}: enter .help for a list"))),
+        _ => Err(Failure::Failed(format!(
+            "there is no command .{name}: enter .help for a list"
+        ))),
     }
 }
 
@@ -81,7 +93,11 @@ fn quoted(name: &str) -> String {
 }
 
 fn print_schema(session: &Session, table: &str) -> Result<()> {
-    render::print_columns(&session.sql(&format!("SELECT * FROM {table} LIMIT 0"))?.schema())
+    render::print_columns(
+        &session
+            .sql(&format!("SELECT * FROM {table} LIMIT 0"))?
+            .schema(),
+    )
 }
 
 /// Reads entries and remembers them. The shell works without a history file, so that file's errors are ignored.
@@ -94,14 +110,25 @@ struct Prompt {
 impl Prompt {
     fn new() -> rustyline::Result<Self> {
         // `PreferTerm` keeps the prompt out of a redirected standard output.
-        let behavior = if io::stdout().is_terminal() { Behavior::Stdio } else { Behavior::PreferTerm };
-        let config = Config::builder().max_history_size(HISTORY_ENTRIES)?.behavior(behavior).build();
+        let behavior = if io::stdout().is_terminal() {
+            Behavior::Stdio
+        } else {
+            Behavior::PreferTerm
+        };
+        let config = Config::builder()
+            .max_history_size(HISTORY_ENTRIES)?
+            .behavior(behavior)
+            .build();
         let mut history = FileHistory::with_config(&config);
         let history_file = history_file();
         if let Some(file) = &history_file {
             let _ = history.load(file);
         }
-        Ok(Self { config, history, history_file })
+        Ok(Self {
+            config,
+            history,
+            history_file,
+        })
     }
 
     fn read(&mut self) -> rustyline::Result<String> {
@@ -121,8 +148,12 @@ impl Prompt {
 }
 
 fn history_file() -> Option<PathBuf> {
-    let state = env::var_os("XDG_STATE_HOME").map(PathBuf::from).filter(|folder| folder.is_absolute());
-    let folder = state.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("pennon");
+    let state = env::var_os("XDG_STATE_HOME")
+        .map(PathBuf::from)
+        .filter(|folder| folder.is_absolute());
+    let folder = state
+        .or_else(|| Some(env::home_dir()?.join(".local/state")))?
+        .join("pennon");
     fs::create_dir_all(&folder).ok()?;
     Some(folder.join("history"))
 }
@@ -133,8 +164,13 @@ struct UntilSemicolon;
 impl Validator for UntilSemicolon {
     fn validate(&self, context: &mut ValidationContext) -> rustyline::Result<ValidationResult> {
         let entry = context.input();
-        let is_complete = entry.trim().is_empty() || dot_command(entry).is_some() || pennon::is_complete(entry);
-        Ok(if is_complete { ValidationResult::Valid(None) } else { ValidationResult::Incomplete })
+        let is_complete =
+            entry.trim().is_empty() || dot_command(entry).is_some() || pennon::is_complete(entry);
+        Ok(if is_complete {
+            ValidationResult::Valid(None)
+        } else {
+            ValidationResult::Incomplete
+        })
     }
 }
 

@@ -26,12 +26,25 @@ struct Exporter {
 
 impl Exporter {
     fn new(context: Context, columns: &[(String, LogicalType)]) -> Result<Self> {
-        let (names, types): (Vec<_>, Vec<_>) = columns.iter().map(|(name, of)| (text(name), of.0.raw)).unzip();
-        let handle =
-            get!(duckdb_v2_arrow_exporter_create(context.0, types.as_ptr(), names.as_ptr(), types.len() as u64, 0))?;
-        let (handle, mut schema) =
-            (Owned::new(handle, sys::duckdb_v2_arrow_exporter_destroy), FFI_ArrowSchema::empty());
-        call!(duckdb_v2_arrow_exporter_get_schema(handle.raw, (&raw mut schema).cast()))?;
+        let (names, types): (Vec<_>, Vec<_>) = columns
+            .iter()
+            .map(|(name, of)| (text(name), of.0.raw))
+            .unzip();
+        let handle = get!(duckdb_v2_arrow_exporter_create(
+            context.0,
+            types.as_ptr(),
+            names.as_ptr(),
+            types.len() as u64,
+            0
+        ))?;
+        let (handle, mut schema) = (
+            Owned::new(handle, sys::duckdb_v2_arrow_exporter_destroy),
+            FFI_ArrowSchema::empty(),
+        );
+        call!(duckdb_v2_arrow_exporter_get_schema(
+            handle.raw,
+            (&raw mut schema).cast()
+        ))?;
         Ok(Self { handle, schema })
     }
 }
@@ -46,9 +59,14 @@ impl Export {
                     column.0
                 ))
             };
-            faithful_field(context, column, &of).ok().flatten().ok_or_else(refusal)
+            faithful_field(context, column, &of)
+                .ok()
+                .flatten()
+                .ok_or_else(refusal)
         };
-        let schema = Arc::new(Schema::new(columns.iter().map(field).collect::<Result<Vec<_>>>()?));
+        let schema = Arc::new(Schema::new(
+            columns.iter().map(field).collect::<Result<Vec<_>>>()?,
+        ));
         Ok(Self { columns, schema })
     }
 
@@ -59,35 +77,70 @@ impl Export {
     ) -> Result<Vec<RecordBatch>> {
         let (exporter, factory) = (Exporter::new(context, &self.columns)?, context.factory()?);
         let types: Vec<_> = self.columns.iter().map(|(_, of)| of.0.raw).collect();
-        let chunk = get!(duckdb_v2_data_chunk_create(factory, types.as_ptr(), types.len() as u64))?;
+        let chunk = get!(duckdb_v2_data_chunk_create(
+            factory,
+            types.as_ptr(),
+            types.len() as u64
+        ))?;
         let mut chunk = Owned::new(chunk, sys::duckdb_v2_data_chunk_destroy);
-        let shared = get!(duckdb_v2_column_data_collection_shared_scan_state_create(rows))?;
-        let shared = Owned::new(shared, sys::duckdb_v2_column_data_collection_shared_scan_state_destroy);
-        let own = get!(duckdb_v2_column_data_collection_worker_scan_state_create(rows))?;
-        let own = Owned::new(own, sys::duckdb_v2_column_data_collection_worker_scan_state_destroy);
+        let shared = get!(duckdb_v2_column_data_collection_shared_scan_state_create(
+            rows
+        ))?;
+        let shared = Owned::new(
+            shared,
+            sys::duckdb_v2_column_data_collection_shared_scan_state_destroy,
+        );
+        let own = get!(duckdb_v2_column_data_collection_worker_scan_state_create(
+            rows
+        ))?;
+        let own = Owned::new(
+            own,
+            sys::duckdb_v2_column_data_collection_worker_scan_state_destroy,
+        );
         let mut batches = Vec::new();
-        while get!(duckdb_v2_column_data_collection_scan(rows, shared.raw, own.raw, chunk.raw))? {
+        while get!(duckdb_v2_column_data_collection_scan(
+            rows, shared.raw, own.raw, chunk.raw
+        ))? {
             let mut array = FFI_ArrowArray::empty();
-            call!(duckdb_v2_arrow_exporter_append(exporter.handle.raw, &mut chunk.raw, false, true))?;
-            call!(duckdb_v2_arrow_exporter_next_array(exporter.handle.raw, (&raw mut array).cast()))?;
+            call!(duckdb_v2_arrow_exporter_append(
+                exporter.handle.raw,
+                &mut chunk.raw,
+                false,
+                true
+            ))?;
+            call!(duckdb_v2_arrow_exporter_next_array(
+                exporter.handle.raw,
+                (&raw mut array).cast()
+            ))?;
             if array.is_released() {
                 continue;
             }
             // SAFETY: one exporter made both the array and the schema.
             let exported = StructArray::from(unsafe { from_ffi(array, &exporter.schema) }?);
-            let columns =
-                exported.columns().iter().zip(self.schema.fields()).map(|(array, field)| convert(array, field));
-            batches.push(RecordBatch::try_new(self.schema.clone(), columns.collect::<Result<_>>()?)?);
+            let columns = exported
+                .columns()
+                .iter()
+                .zip(self.schema.fields())
+                .map(|(array, field)| convert(array, field));
+            batches.push(RecordBatch::try_new(
+                self.schema.clone(),
+                columns.collect::<Result<_>>()?,
+            )?);
         }
         Ok(batches)
     }
 }
 
 /// The field to store a column as, if DuckDB would read that back as the same type. An ENUM is stored as its text.
-fn faithful_field(context: Context, column: &(String, LogicalType), of: &str) -> Result<Option<Field>> {
+fn faithful_field(
+    context: Context,
+    column: &(String, LogicalType),
+    of: &str,
+) -> Result<Option<Field>> {
     let exported = Schema::try_from(&Exporter::new(context, std::slice::from_ref(column))?.schema)?;
     let named = |data_type, extension: &str| {
-        Field::new(&column.0, data_type, true).with_metadata([(EXTENSION.into(), extension.into())].into())
+        Field::new(&column.0, data_type, true)
+            .with_metadata([(EXTENSION.into(), extension.into())].into())
     };
     let field = match of {
         _ if matches!(exported.field(0).data_type(), DataType::Dictionary(..)) => {
@@ -113,8 +166,10 @@ fn convert(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
             .to_be_bytes()
     };
     let texts = cast(array, &DataType::Utf8)?;
-    Ok(Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(
-        texts.as_string::<i32>().iter().map(|text| text.map(bytes)),
-        16,
-    )?))
+    Ok(Arc::new(
+        FixedSizeBinaryArray::try_from_sparse_iter_with_size(
+            texts.as_string::<i32>().iter().map(|text| text.map(bytes)),
+            16,
+        )?,
+    ))
 }

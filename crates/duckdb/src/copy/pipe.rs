@@ -16,31 +16,49 @@ pub struct Pipe {
 }
 
 impl Pipe {
-    pub fn open(schema: SchemaRef, write: impl FnOnce(Feed) -> Result<()> + Send + 'static) -> Result<Self> {
+    pub fn open(
+        schema: SchemaRef,
+        write: impl FnOnce(Feed) -> Result<()> + Send + 'static,
+    ) -> Result<Self> {
         let (sender, receiver) = sync_channel(0);
         let abandoned = |_| Error::new(ErrorKind::Interrupted, "the statement was abandoned");
-        let batches = std::iter::from_fn(move || receiver.recv().map_err(abandoned).transpose()).fuse();
-        let writer = Builder::new().name("pennon".into()).spawn(move || write(Feed::new(schema, batches)));
-        Ok(Self { sender: Some(sender), writer: Some(writer.map_err(|error| Error::io("start", "a thread", &error))?) })
+        let batches =
+            std::iter::from_fn(move || receiver.recv().map_err(abandoned).transpose()).fuse();
+        let writer = Builder::new()
+            .name("pennon".into())
+            .spawn(move || write(Feed::new(schema, batches)));
+        Ok(Self {
+            sender: Some(sender),
+            writer: Some(writer.map_err(|error| Error::io("start", "a thread", &error))?),
+        })
     }
 
     pub fn send(&mut self, batch: RecordBatch) -> Result<()> {
         match &self.sender {
             Some(sender) if sender.send(Some(batch)).is_ok() => Ok(()),
-            _ => self.outcome().and(Err(Error::internal("a write ended early"))),
+            _ => self
+                .outcome()
+                .and(Err(Error::internal("a write ended early"))),
         }
     }
 
     pub fn finish(&mut self) -> Result<()> {
         // If the write has failed already, its outcome tells why.
-        self.sender.iter().for_each(|sender| drop(sender.send(None)));
+        self.sender
+            .iter()
+            .for_each(|sender| drop(sender.send(None)));
         self.outcome()
     }
 
     fn outcome(&mut self) -> Result<()> {
         self.sender = None;
-        let writer = self.writer.take().ok_or_else(|| Error::invalid("the write has failed"))?;
-        writer.join().unwrap_or_else(|_| Err(Error::internal("the writer panicked")))
+        let writer = self
+            .writer
+            .take()
+            .ok_or_else(|| Error::invalid("the write has failed"))?;
+        writer
+            .join()
+            .unwrap_or_else(|_| Err(Error::internal("the writer panicked")))
     }
 }
 

@@ -45,7 +45,10 @@ pub struct Owned<T> {
 }
 
 impl<T> Owned<T> {
-    pub fn new(raw: *mut T, destroy: unsafe extern "C" fn(*mut *mut T) -> sys::DUCKDB_V2_ERROR) -> Self {
+    pub fn new(
+        raw: *mut T,
+        destroy: unsafe extern "C" fn(*mut *mut T) -> sys::DUCKDB_V2_ERROR,
+    ) -> Self {
         Self { raw, destroy }
     }
 }
@@ -81,7 +84,11 @@ pub fn give<T: Send>(value: T) -> sys::duckdb_v2_opaque {
         let value = unsafe { Box::from_raw(value.cast::<T>()) };
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| drop(value)));
     }
-    sys::duckdb_v2_opaque { ptr: Box::into_raw(Box::new(value)).cast(), destroy: Some(destroy::<T>), equals: None }
+    sys::duckdb_v2_opaque {
+        ptr: Box::into_raw(Box::new(value)).cast(),
+        destroy: Some(destroy::<T>),
+        equals: None,
+    }
 }
 
 /// # Safety
@@ -102,8 +109,15 @@ impl Context {
     }
 
     pub fn setting(self, name: &str) -> Result<Value> {
-        let (config, mut value) = (get!(duckdb_v2_context_get_config(self.0))?, std::ptr::null_mut());
-        get!(duckdb_v2_config_get_option_value(config, &text(name), &mut value))?;
+        let (config, mut value) = (
+            get!(duckdb_v2_context_get_config(self.0))?,
+            std::ptr::null_mut(),
+        );
+        get!(duckdb_v2_config_get_option_value(
+            config,
+            &text(name),
+            &mut value
+        ))?;
         Ok(Value::new(value))
     }
 
@@ -113,13 +127,28 @@ impl Context {
 
     /// The path with `~` expanded, or DuckDB's error if its settings forbid access to it.
     pub fn local_path(self, path: &str) -> Result<String> {
-        unsafe extern "C" fn keep(text: *const sys::duckdb_v2_str, kept: *mut c_void, _: ErrorSlot) {
+        unsafe extern "C" fn keep(
+            text: *const sys::duckdb_v2_str,
+            kept: *mut c_void,
+            _: ErrorSlot,
+        ) {
             // SAFETY: DuckDB passes on the pointer to `expanded`, with text of its own.
             unsafe { *kept.cast::<String>() = string_of(*text) };
         }
-        let (files, mut expanded) = (get!(duckdb_v2_context_get_file_system(self.0))?, String::new());
-        call!(duckdb_v2_file_system_path_expand(files, &text(path), Some(keep), (&raw mut expanded).cast()))?;
-        get!(duckdb_v2_file_system_path_exists(files, &text(&format!("{expanded}/_versions"))))?;
+        let (files, mut expanded) = (
+            get!(duckdb_v2_context_get_file_system(self.0))?,
+            String::new(),
+        );
+        call!(duckdb_v2_file_system_path_expand(
+            files,
+            &text(path),
+            Some(keep),
+            (&raw mut expanded).cast()
+        ))?;
+        get!(duckdb_v2_file_system_path_exists(
+            files,
+            &text(&format!("{expanded}/_versions"))
+        ))?;
         Ok(expanded)
     }
 }

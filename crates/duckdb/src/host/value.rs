@@ -22,12 +22,26 @@ impl LogicalType {
 
     pub fn parse(context: Context, name: &str) -> Result<Self> {
         let factory = context.factory()?;
-        get!(duckdb_v2_factory_create_type_from_text(factory, &text(name))).map(Self::new)
+        get!(duckdb_v2_factory_create_type_from_text(
+            factory,
+            &text(name)
+        ))
+        .map(Self::new)
     }
 
     pub fn any(context: Context) -> Result<Self> {
-        let (factory, any) = (context.factory()?, sys::DUCKDB_V2_LOGICAL_TYPE_ID::DUCKDB_V2_LOGICAL_TYPE_ID_ANY);
-        get!(duckdb_v2_factory_create_type_from_id(factory, any, std::ptr::null(), std::ptr::null(), 0)).map(Self::new)
+        let (factory, any) = (
+            context.factory()?,
+            sys::DUCKDB_V2_LOGICAL_TYPE_ID::DUCKDB_V2_LOGICAL_TYPE_ID_ANY,
+        );
+        get!(duckdb_v2_factory_create_type_from_id(
+            factory,
+            any,
+            std::ptr::null(),
+            std::ptr::null(),
+            0
+        ))
+        .map(Self::new)
     }
 
     pub fn name(&self) -> Result<String> {
@@ -89,32 +103,57 @@ impl Value {
     /// A list's elements, or a map's keys and values by turns.
     pub fn children(&self) -> Result<Vec<Self>> {
         let child = |index| get!(duckdb_v2_value_get_child(self.0.raw, index)).map(Self::new);
-        (0..get!(duckdb_v2_value_get_child_count(self.0.raw))?).map(child).collect()
+        (0..get!(duckdb_v2_value_get_child_count(self.0.raw))?)
+            .map(child)
+            .collect()
     }
 
     /// A value of the given type that is not NULL, as the scan orders it.
     pub fn key(&self, of: SqlType) -> Result<Key> {
         let raw = self.0.raw;
         let number = match of {
-            SqlType::Text => return Ok(Key::Bytes(bytes_of(get!(duckdb_v2_value_get_varchar(raw))?).into())),
-            SqlType::Blob => return Ok(Key::Bytes(bytes_of(get!(duckdb_v2_value_get_blob(raw))?).into())),
-            SqlType::Float => return Ok(of.order().key(&get!(duckdb_v2_value_get_float(raw))?.to_le_bytes())),
+            SqlType::Text => {
+                return Ok(Key::Bytes(
+                    bytes_of(get!(duckdb_v2_value_get_varchar(raw))?).into(),
+                ));
+            }
+            SqlType::Blob => {
+                return Ok(Key::Bytes(
+                    bytes_of(get!(duckdb_v2_value_get_blob(raw))?).into(),
+                ));
+            }
+            SqlType::Float => {
+                return Ok(of
+                    .order()
+                    .key(&get!(duckdb_v2_value_get_float(raw))?.to_le_bytes()));
+            }
             SqlType::Double => return Ok(of.order().key(&self.double()?.to_le_bytes())),
             SqlType::Boolean => get!(duckdb_v2_value_get_bool(raw))?.into(),
             SqlType::Signed(_) | SqlType::Unsigned(_) => self.integer()?,
             SqlType::Decimal { .. } => {
                 let mut digits = sys::duckdb_v2_hugeint_t { lower: 0, upper: 0 };
-                call!(duckdb_v2_value_get_decimal(raw, &mut digits, &mut 0, &mut 0))?;
+                call!(duckdb_v2_value_get_decimal(
+                    raw,
+                    &mut digits,
+                    &mut 0,
+                    &mut 0
+                ))?;
                 joined(digits)
             }
             SqlType::Date => get!(duckdb_v2_value_get_date(raw))?.into(),
             SqlType::Moment(Moment::Time) => get!(duckdb_v2_value_get_time(raw))?.into(),
-            SqlType::Moment(Moment::Seconds) => get!(duckdb_v2_value_get_timestamp_sec(raw))?.into(),
+            SqlType::Moment(Moment::Seconds) => {
+                get!(duckdb_v2_value_get_timestamp_sec(raw))?.into()
+            }
             SqlType::Moment(Moment::Millis) => get!(duckdb_v2_value_get_timestamp_ms(raw))?.into(),
             SqlType::Moment(Moment::Micros) => get!(duckdb_v2_value_get_timestamp(raw))?.into(),
             SqlType::Moment(Moment::Nanos) => get!(duckdb_v2_value_get_timestamp_ns(raw))?.into(),
-            SqlType::Moment(Moment::ZonedMicros) => get!(duckdb_v2_value_get_timestamp_tz(raw))?.into(),
-            SqlType::Moment(Moment::ZonedNanos) => get!(duckdb_v2_value_get_timestamp_tz_ns(raw))?.into(),
+            SqlType::Moment(Moment::ZonedMicros) => {
+                get!(duckdb_v2_value_get_timestamp_tz(raw))?.into()
+            }
+            SqlType::Moment(Moment::ZonedNanos) => {
+                get!(duckdb_v2_value_get_timestamp_tz_ns(raw))?.into()
+            }
         };
         Ok(Key::Number(number))
     }

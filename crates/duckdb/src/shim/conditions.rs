@@ -35,7 +35,13 @@ pub struct Term {
     columns: *const usize,
     column_count: usize,
     latest: extern "C" fn(*mut c_void) -> Expression,
-    select: extern "C" fn(*mut c_void, Chunk, &mut [u32; CHUNK_ROWS], &mut usize, ErrorSlot) -> sys::DUCKDB_V2_ERROR,
+    select: extern "C" fn(
+        *mut c_void,
+        Chunk,
+        &mut [u32; CHUNK_ROWS],
+        &mut usize,
+        ErrorSlot,
+    ) -> sys::DUCKDB_V2_ERROR,
     may_pass: Option<extern "C" fn(*mut c_void, i64, i64) -> bool>,
 }
 
@@ -56,10 +62,22 @@ struct Sieve(Arc<Condition>);
 pub fn add(scan: &mut Scan, context: Context, table: &Arc<Table>, terms: &[Term]) -> Result<()> {
     let mut filters = Vec::new();
     for &term in terms {
-        let routes = listed(term.columns, term.column_count).iter().map(|&column| table.route(column)).collect();
-        let condition = Arc::new(Condition { term, context, table: table.clone(), routes });
+        let routes = listed(term.columns, term.column_count)
+            .iter()
+            .map(|&column| table.route(column))
+            .collect();
+        let condition = Arc::new(Condition {
+            term,
+            context,
+            table: table.clone(),
+            routes,
+        });
         match term.duty {
-            Duty::Required => filters.push(condition.translated()?.unwrap_or(Predicate::Opaque(condition))),
+            Duty::Required => filters.push(
+                condition
+                    .translated()?
+                    .unwrap_or(Predicate::Opaque(condition)),
+            ),
             Duty::Hint => filters.extend(condition.translated()?),
             Duty::Sieve => scan.dynamic.push(Arc::new(Sieve(condition))),
             Duty::Threshold => scan.dynamic.push(condition),
@@ -71,8 +89,12 @@ pub fn add(scan: &mut Scan, context: Context, table: &Arc<Table>, terms: &[Term]
 
 impl Condition {
     fn translated(&self) -> Result<Option<Predicate>> {
-        Translator { table: &self.table, column_of: &Ok, rechecked: false }
-            .predicate((self.term.latest)(self.term.condition))
+        Translator {
+            table: &self.table,
+            column_of: &Ok,
+            rechecked: false,
+        }
+        .predicate((self.term.latest)(self.term.condition))
     }
 }
 
@@ -102,18 +124,40 @@ impl Opaque for Condition {
     }
 
     fn evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer> {
-        let types: Vec<_> = self.columns().iter().map(|&column| self.table.columns[column].sql_type.0.raw).collect();
+        let types: Vec<_> = self
+            .columns()
+            .iter()
+            .map(|&column| self.table.columns[column].sql_type.0.raw)
+            .collect();
         let (factory, mut passes) = (self.context.factory()?, BooleanBufferBuilder::new(rows));
         for start in (0..rows).step_by(CHUNK_ROWS) {
-            let chunk = get!(duckdb_v2_data_chunk_create(factory, types.as_ptr(), types.len() as u64))?;
-            let (chunk, len) = (Owned::new(chunk, sys::duckdb_v2_data_chunk_destroy), CHUNK_ROWS.min(rows - start));
+            let chunk = get!(duckdb_v2_data_chunk_create(
+                factory,
+                types.as_ptr(),
+                types.len() as u64
+            ))?;
+            let (chunk, len) = (
+                Owned::new(chunk, sys::duckdb_v2_data_chunk_destroy),
+                CHUNK_ROWS.min(rows - start),
+            );
             fill(self.context, chunk.raw, &self.routes, &columns, start, len)?;
             let (mut passing, mut count, mut error) = ([0; CHUNK_ROWS], 0, std::ptr::null_mut());
-            check((self.term.select)(self.term.condition, chunk.raw, &mut passing, &mut count, &mut error), error)?;
+            check(
+                (self.term.select)(
+                    self.term.condition,
+                    chunk.raw,
+                    &mut passing,
+                    &mut count,
+                    &mut error,
+                ),
+                error,
+            )?;
             passes.append_n(len, count == len);
             if count < len {
                 let bits = passes.as_slice_mut();
-                passing[..count].iter().for_each(|&row| bits[(start + row as usize) / 8] |= 1 << (row % 8));
+                passing[..count]
+                    .iter()
+                    .for_each(|&row| bits[(start + row as usize) / 8] |= 1 << (row % 8));
             }
         }
         Ok(passes.finish())
@@ -126,6 +170,9 @@ impl Opaque for Condition {
 
     fn may_pass(&self, bounds: &[Key; 2]) -> bool {
         let numbers = self.table.columns[self.columns()[0]].whole_numbers(bounds);
-        self.term.may_pass.zip(numbers).is_none_or(|(ask, [least, greatest])| ask(self.term.condition, least, greatest))
+        self.term
+            .may_pass
+            .zip(numbers)
+            .is_none_or(|(ask, [least, greatest])| ask(self.term.condition, least, greatest))
     }
 }

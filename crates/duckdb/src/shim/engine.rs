@@ -66,10 +66,29 @@ struct Report {
 
 #[repr(C)]
 pub struct Engine {
-    open: extern "C" fn(Context, &[sys::duckdb_v2_value_handle; 3], &mut Given, &mut Outline, ErrorSlot),
-    column: extern "C" fn(&Arc<Table>, usize, &mut sys::duckdb_v2_str) -> sys::duckdb_v2_logical_type_handle,
+    open: extern "C" fn(
+        Context,
+        &[sys::duckdb_v2_value_handle; 3],
+        &mut Given,
+        &mut Outline,
+        ErrorSlot,
+    ),
+    column: extern "C" fn(
+        &Arc<Table>,
+        usize,
+        &mut sys::duckdb_v2_str,
+    ) -> sys::duckdb_v2_logical_type_handle,
     range: extern "C" fn(&Arc<Table>, usize, &mut Range, ErrorSlot),
-    fuse: extern "C" fn(Context, &Arc<Table>, *const usize, usize, *const Wanted, usize, &mut Given, ErrorSlot),
+    fuse: extern "C" fn(
+        Context,
+        &Arc<Table>,
+        *const usize,
+        usize,
+        *const Wanted,
+        usize,
+        &mut Given,
+        ErrorSlot,
+    ),
     start: extern "C" fn(Option<&Execution>, &Request, &mut Given, ErrorSlot),
     report: extern "C" fn(&Run) -> Report,
     join: extern "C" fn(&Run, &mut Given, ErrorSlot),
@@ -77,12 +96,26 @@ pub struct Engine {
     take: extern "C" fn(Context, &Request, *const u64, usize, Chunk, ErrorSlot),
 }
 
-pub static ENGINE: Engine = Engine { open, column, range, fuse, start, report, join, next, take: fetch };
+pub static ENGINE: Engine = Engine {
+    open,
+    column,
+    range,
+    fuse,
+    start,
+    report,
+    join,
+    next,
+    take: fetch,
+};
 
 /// The contents of one of the shim's vectors.
 pub(super) fn listed<'a, T>(first: *const T, count: usize) -> &'a [T] {
     // SAFETY: the shim leaves the vector alone for as long as what it was passed with is in use.
-    if count == 0 { &[] } else { unsafe { std::slice::from_raw_parts(first, count) } }
+    if count == 0 {
+        &[]
+    } else {
+        unsafe { std::slice::from_raw_parts(first, count) }
+    }
 }
 
 /// Takes over the arguments.
@@ -95,7 +128,11 @@ extern "C" fn open(
 ) {
     guard(error, || {
         let table = Target::new(context, arguments.map(Value::new))?.open(context)?;
-        *outline = Outline { location: text(&table.location), columns: table.columns.len(), rows: table.most_rows() };
+        *outline = Outline {
+            location: text(&table.location),
+            columns: table.columns.len(),
+            rows: table.most_rows(),
+        };
         *opened = give(table);
         Ok(())
     });
@@ -106,7 +143,9 @@ extern "C" fn column(
     index: usize,
     name: &mut sys::duckdb_v2_str,
 ) -> sys::duckdb_v2_logical_type_handle {
-    let Some(column) = table.columns.get(index) else { return std::ptr::null_mut() };
+    let Some(column) = table.columns.get(index) else {
+        return std::ptr::null_mut();
+    };
     *name = text(&column.name);
     column.sql_type.0.raw
 }
@@ -115,10 +154,16 @@ extern "C" fn column(
 extern "C" fn range(table: &Arc<Table>, index: usize, range: &mut Range, error: ErrorSlot) {
     guard(error, || {
         if let Some(column) = table.columns.get(index).filter(|column| column.is_whole())
-            && let Some((bounds, has_nulls)) = zones::range(&table.sources, &table.schema.columns[index])
+            && let Some((bounds, has_nulls)) =
+                zones::range(&table.sources, &table.schema.columns[index])
             && let Some([least, greatest]) = column.whole_numbers(&bounds)
         {
-            *range = Range { least, greatest, has_nulls, is_known: true };
+            *range = Range {
+                least,
+                greatest,
+                has_nulls,
+                is_known: true,
+            };
         }
         Ok(())
     });
@@ -135,37 +180,91 @@ extern "C" fn fuse(
     error: ErrorSlot,
 ) {
     guard(error, || {
-        if let Some(found) =
-            fuse::fuse(table, listed(keys, key_count), listed(wanted, wanted_count), Pushdown::of(context)?)?
-        {
+        if let Some(found) = fuse::fuse(
+            table,
+            listed(keys, key_count),
+            listed(wanted, wanted_count),
+            Pushdown::of(context)?,
+        )? {
             *fused = give(found);
         }
         Ok(())
     });
 }
 
-extern "C" fn start(execution: Option<&Execution>, request: &Request, run: &mut Given, error: ErrorSlot) {
+extern "C" fn start(
+    execution: Option<&Execution>,
+    request: &Request,
+    run: &mut Given,
+    error: ErrorSlot,
+) {
     guard(error, || {
-        let (context, threads) =
-            execution.map_or((Context(std::ptr::null_mut()), 1), |given| (given.context, given.threads));
-        let &Request { table, skip, fetch, preferred_column: column, descending, nulls_first, .. } = request;
+        let (context, threads) = execution.map_or((Context(std::ptr::null_mut()), 1), |given| {
+            (given.context, given.threads)
+        });
+        let &Request {
+            table,
+            skip,
+            fetch,
+            preferred_column: column,
+            descending,
+            nulls_first,
+            ..
+        } = request;
         let (mut scan, routes) = match request.fused {
-            Some(fused) => (table.scan(&fused.aggregation.columns()).0, fused.routes.clone()),
+            Some(fused) => (
+                table.scan(&fused.aggregation.columns()).0,
+                fused.routes.clone(),
+            ),
             None => table.scan(listed(request.columns, request.column_count)),
         };
-        conditions::add(&mut scan, context, table, listed(request.terms, request.term_count))?;
-        scan.window = Window { skip, fetch: (fetch != NONE).then_some(fetch) };
-        let order = table.schema.columns.get(column).and_then(|column| Order::of_column(column));
-        scan.preference = order.map(|_| Preference { column, descending, nulls_first });
-        *run = give(Run::start(scan, routes, request.fused.map(|fused| fused.aggregation.clone()), threads)?);
+        conditions::add(
+            &mut scan,
+            context,
+            table,
+            listed(request.terms, request.term_count),
+        )?;
+        scan.window = Window {
+            skip,
+            fetch: (fetch != NONE).then_some(fetch),
+        };
+        let order = table
+            .schema
+            .columns
+            .get(column)
+            .and_then(|column| Order::of_column(column));
+        scan.preference = order.map(|_| Preference {
+            column,
+            descending,
+            nulls_first,
+        });
+        *run = give(Run::start(
+            scan,
+            routes,
+            request.fused.map(|fused| fused.aggregation.clone()),
+            threads,
+        )?);
         Ok(())
     });
 }
 
 extern "C" fn report(run: &Run) -> Report {
-    let pennon_scan::Counters { partitions, rows_scanned, bytes_read, zones_skipped, sources_opened, .. } =
-        run.queue.meter.counters();
-    Report { progress: run.queue.progress(), partitions, rows_scanned, bytes_read, zones_skipped, sources_opened }
+    let pennon_scan::Counters {
+        partitions,
+        rows_scanned,
+        bytes_read,
+        zones_skipped,
+        sources_opened,
+        ..
+    } = run.queue.meter.counters();
+    Report {
+        progress: run.queue.progress(),
+        partitions,
+        rows_scanned,
+        bytes_read,
+        zones_skipped,
+        sources_opened,
+    }
 }
 
 extern "C" fn join(run: &Run, cursor: &mut Given, error: ErrorSlot) {
@@ -198,7 +297,16 @@ extern "C" fn fetch(
     error: ErrorSlot,
 ) {
     guard(error, || {
-        let (scan, routes) = request.table.scan(listed(request.columns, request.column_count));
-        fill(context, chunk, &routes, &take(&scan, listed(addresses, rows), &Arc::default())?, 0, rows)
+        let (scan, routes) = request
+            .table
+            .scan(listed(request.columns, request.column_count));
+        fill(
+            context,
+            chunk,
+            &routes,
+            &take(&scan, listed(addresses, rows), &Arc::default())?,
+            0,
+            rows,
+        )
     });
 }

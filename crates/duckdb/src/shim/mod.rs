@@ -21,8 +21,12 @@ use crate::register::Loader;
 
 const LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/shim.so"));
 
-type Install =
-    extern "C" fn(sys::duckdb_v2_extension_handle, Context, &'static Engine, ErrorSlot) -> sys::DUCKDB_V2_ERROR;
+type Install = extern "C" fn(
+    sys::duckdb_v2_extension_handle,
+    Context,
+    &'static Engine,
+    ErrorSlot,
+) -> sys::DUCKDB_V2_ERROR;
 
 pub struct Shim {
     install: Install,
@@ -44,7 +48,10 @@ pub fn why_missing() -> Option<&'static str> {
 impl Shim {
     pub fn install(&self, loader: Loader) -> Result<()> {
         let mut error = std::ptr::null_mut();
-        check((self.install)(loader.extension, loader.context, &ENGINE, &mut error), error)
+        check(
+            (self.install)(loader.extension, loader.context, &ENGINE, &mut error),
+            error,
+        )
     }
 }
 
@@ -55,7 +62,10 @@ fn open(in_host: *const c_void) -> std::result::Result<Shim, String> {
         let mut host: libc::Dl_info = std::mem::zeroed();
         if libc::dladdr(in_host, &mut host) != 0 {
             // Python loads its modules with their symbols hidden from other libraries.
-            libc::dlopen(host.dli_fname, libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL);
+            libc::dlopen(
+                host.dli_fname,
+                libc::RTLD_NOW | libc::RTLD_NOLOAD | libc::RTLD_GLOBAL,
+            );
         }
         let mut file = match libc::memfd_create(c"pennon-shim".as_ptr(), libc::MFD_CLOEXEC) {
             -1 => return Err(unwritten(std::io::Error::last_os_error())),
@@ -64,15 +74,24 @@ fn open(in_host: *const c_void) -> std::result::Result<Shim, String> {
         file.write_all(LIBRARY).map_err(unwritten)?;
         let path = CString::new(format!("/proc/self/fd/{}", file.as_raw_fd())).unwrap_or_default();
         let library = libc::dlopen(path.as_ptr(), libc::RTLD_NOW | libc::RTLD_LOCAL);
-        let install = if library.is_null() { library } else { libc::dlsym(library, c"pennon_shim_install".as_ptr()) };
+        let install = if library.is_null() {
+            library
+        } else {
+            libc::dlsym(library, c"pennon_shim_install".as_ptr())
+        };
         if install.is_null() {
-            let cause =
-                libc::dlerror().as_ref().map(|cause| CStr::from_ptr(cause).to_string_lossy()).unwrap_or_default();
+            let cause = libc::dlerror()
+                .as_ref()
+                .map(|cause| CStr::from_ptr(cause).to_string_lossy())
+                .unwrap_or_default();
             return Err(match cause.contains("undefined symbol") {
                 true => "this host does not export DuckDB's C++ symbols".to_owned(),
                 false => format!("cannot load Pennon's optimizer: {cause}"),
             });
         }
-        Ok(Shim { install: std::mem::transmute::<*mut c_void, Install>(install), _file: file })
+        Ok(Shim {
+            install: std::mem::transmute::<*mut c_void, Install>(install),
+            _file: file,
+        })
     }
 }

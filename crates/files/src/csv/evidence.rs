@@ -27,13 +27,23 @@ impl<K: Copy + PartialEq, T: Default> Rivals<K, T> {
     /// If one is `chosen`, the other is out from the start.
     fn new(keys: [K; 2], chosen: Option<K>) -> Self {
         let failed = |key| chosen.filter(|chosen| *chosen != key).map(|_| 0);
-        let readings = keys.map(|key| Reading { key, summary: T::default(), failed: failed(key) });
-        Self { readings, disputed: None }
+        let readings = keys.map(|key| Reading {
+            key,
+            summary: T::default(),
+            failed: failed(key),
+        });
+        Self {
+            readings,
+            disputed: None,
+        }
     }
 
     fn add<V: PartialEq>(&mut self, line: u64, text: &str, read: impl Fn(K, &mut T) -> Option<V>) {
         let results = self.readings.each_mut().map(|reading| {
-            let result = reading.failed.is_none().then(|| read(reading.key, &mut reading.summary))?;
+            let result = reading
+                .failed
+                .is_none()
+                .then(|| read(reading.key, &mut reading.summary))?;
             reading.failed = result.is_none().then_some(line);
             result
         });
@@ -87,7 +97,10 @@ pub(super) struct Evidence {
 
 impl Evidence {
     pub fn new(names: &[String], delimiter: u8, settings: &Settings) -> Self {
-        let order = settings.date_format.as_ref().and_then(|format| format.order());
+        let order = settings
+            .date_format
+            .as_ref()
+            .and_then(|format| format.order());
         let column = |name: &String| Column {
             name: name.clone(),
             declared: settings.declared(name),
@@ -100,7 +113,11 @@ impl Evidence {
             numbers: Rivals::new([Mark::Point, Mark::Comma], settings.mark),
             dates: Rivals::new([Order::DayFirst, Order::MonthFirst], order),
         };
-        Self { columns: names.iter().map(column).collect(), settings: settings.clone(), delimiter }
+        Self {
+            columns: names.iter().map(column).collect(),
+            settings: settings.clone(),
+            delimiter,
+        }
     }
 
     pub fn add(&mut self, cells: &Cells) {
@@ -114,7 +131,10 @@ impl Evidence {
     /// Each column's field and spelling. One that is ambiguous follows the file's other columns.
     pub fn conclude(&self, name: &str) -> Result<Vec<(Field, Spelling)>> {
         let columns = || self.columns.iter().filter(|column| column.may_be_typed());
-        let marks = || columns().filter_map(|column| column.numbers.proven().filter(|_| column.has_fractions()));
+        let marks = || {
+            columns()
+                .filter_map(|column| column.numbers.proven().filter(|_| column.has_fractions()))
+        };
         let order = unanimous(columns().filter_map(|column| column.dates.proven()));
         let conclude = |column: &Column| {
             // Semicolons are the sign of a locale where 1.234 may be over a thousand.
@@ -143,8 +163,14 @@ impl Column {
         self.all_booleans = self.all_booleans && parse_bool(text).is_some();
         self.all_times = self.all_times && is_time(text);
         let format = settings.date_format.as_deref();
-        self.all_in_date_format = self.all_in_date_format && format.and_then(|f| f.parse(text)).is_some();
-        if self.numbers.readings.iter().any(|reading| reading.failed.is_none()) {
+        self.all_in_date_format =
+            self.all_in_date_format && format.and_then(|f| f.parse(text)).is_some();
+        if self
+            .numbers
+            .readings
+            .iter()
+            .any(|reading| reading.failed.is_none())
+        {
             self.has_comma = self.has_comma || text.contains(',');
         }
         let declared = self.declared.is_some();
@@ -157,12 +183,15 @@ impl Column {
             extent.add(&number);
             Some(number.has_fraction())
         });
-        self.dates
-            .add(line, text, |order, span| Moment::parse(text, Some(order), format).inspect(|moment| span.add(moment)));
+        self.dates.add(line, text, |order, span| {
+            Moment::parse(text, Some(order), format).inspect(|moment| span.add(moment))
+        });
     }
 
     fn may_be_typed(&self) -> bool {
-        self.declared.as_ref().is_none_or(|field| field.data_type().is_primitive())
+        self.declared
+            .as_ref()
+            .is_none_or(|field| field.data_type().is_primitive())
     }
 
     fn has_fractions(&self) -> bool {
@@ -179,15 +208,28 @@ impl Column {
     ) -> Result<(Field, Spelling)> {
         let declared = self.declared.as_ref().map(Field::data_type);
         let ambiguous = |(line, text): &(u64, String), doubt: &str| {
-            Error::at_cell(name, *line, &self.name, format_args!("{} {doubt}", excerpt(text)))
+            Error::at_cell(
+                name,
+                *line,
+                &self.name,
+                format_args!("{} {doubt}", excerpt(text)),
+            )
         };
         let numbers = match declared {
             Some(data_type) if !data_type.is_numeric() => None,
-            _ => Some(self.numbers.winner(mark).map_err(|cell| ambiguous(cell, AMBIGUOUS_NUMBER))?),
+            _ => Some(
+                self.numbers
+                    .winner(mark)
+                    .map_err(|cell| ambiguous(cell, AMBIGUOUS_NUMBER))?,
+            ),
         };
         let dates = match declared {
             Some(data_type) if !data_type.is_temporal() => None,
-            _ => Some(self.dates.winner(order).map_err(|cell| ambiguous(cell, AMBIGUOUS_DATE))?),
+            _ => Some(
+                self.dates
+                    .winner(order)
+                    .map_err(|cell| ambiguous(cell, AMBIGUOUS_DATE))?,
+            ),
         };
         let spelling = Spelling {
             mark: numbers.map(|reading| reading.key).unwrap_or_default(),
@@ -207,8 +249,14 @@ impl Column {
             (_, Some(dates)) => dates.summary.data_type(),
             _ => DataType::Utf8,
         };
-        let field = self.declared.clone().map(|field| field.with_name(&self.name));
-        Ok((field.unwrap_or_else(|| Field::new(&self.name, inferred, true)), spelling))
+        let field = self
+            .declared
+            .clone()
+            .map(|field| field.with_name(&self.name));
+        Ok((
+            field.unwrap_or_else(|| Field::new(&self.name, inferred, true)),
+            spelling,
+        ))
     }
 }
 

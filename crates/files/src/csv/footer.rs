@@ -7,7 +7,16 @@ use super::record::Record;
 use crate::error::{Error, Result};
 use crate::text::Text;
 
-const TOTALS: [&str; 8] = ["total", "totals", "grand total", "totale", "totaal", "summe", "gesamt", "合計"];
+const TOTALS: [&str; 8] = [
+    "total",
+    "totals",
+    "grand total",
+    "totale",
+    "totaal",
+    "summe",
+    "gesamt",
+    "合計",
+];
 
 /// The line on which the last `lines` lines that hold anything begin.
 pub(super) fn first_line(mut text: Text, lines: usize) -> Result<u64> {
@@ -16,7 +25,9 @@ pub(super) fn first_line(mut text: Text, lines: usize) -> Result<u64> {
         let (line, mut is_empty) = (text.line(), true);
         let found = text.next(true, |ahead, ended| {
             let length = line_length(ahead, ended);
-            is_empty = ahead[..length.unwrap_or(0)].chars().all(|c| c.is_whitespace() || ",;|\"\u{1a}".contains(c));
+            is_empty = ahead[..length.unwrap_or(0)]
+                .chars()
+                .all(|c| c.is_whitespace() || ",;|\"\u{1a}".contains(c));
             Ok(length)
         })?;
         if !found {
@@ -50,20 +61,32 @@ impl Footer {
             None => {
                 let under_values = below_values && row.cells().next().flatten() == Some(label);
                 let set_apart = self.after_gap || self.suspects.is_some() || under_values;
-                self.rows > 0 && row.len() > 1 && set_apart && label.contains(' ') && !is_value(label)
+                self.rows > 0
+                    && row.len() > 1
+                    && set_apart
+                    && label.contains(' ')
+                    && !is_value(label)
             }
             Some(amount) => {
-                let is_total = TOTALS.iter().any(|word| label.trim_end_matches(':').eq_ignore_ascii_case(word));
+                let is_total = TOTALS
+                    .iter()
+                    .any(|word| label.trim_end_matches(':').eq_ignore_ascii_case(word));
                 self.rows > 1 && is_total && is_value(amount)
             }
         };
         let (first, count) = self.suspects.unwrap_or((line, 0));
-        *self = Self { rows: self.rows + 1, after_gap: false, suspects: is_suspect.then_some((first, count + 1)) };
+        *self = Self {
+            rows: self.rows + 1,
+            after_gap: false,
+            suspects: is_suspect.then_some((first, count + 1)),
+        };
     }
 
     /// To be called after the last row.
     pub fn check(&self, name: &str) -> Result<()> {
-        let Some((line, count)) = self.suspects else { return Ok(()) };
+        let Some((line, count)) = self.suspects else {
+            return Ok(());
+        };
         let problem = format!(
             "the file seems to end with a total or a note; \
              give --skip-footer {count} to leave it out, or --skip-footer 0 to read it as data"

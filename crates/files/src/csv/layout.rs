@@ -30,8 +30,13 @@ pub(super) struct Layout {
 impl Layout {
     /// Files that were joined end to end repeat their header, perhaps after a byte-order mark.
     pub fn is_header_again(&self, record: &Record) -> bool {
-        let cells = record.cells().map(|cell| cell.unwrap_or_default().trim_matches(['\u{feff}', '"', ' ']));
-        self.header.as_ref().is_some_and(|header| cells.eq(header.iter().map(String::as_str)))
+        let cells = record.cells().map(|cell| {
+            cell.unwrap_or_default()
+                .trim_matches(['\u{feff}', '"', ' '])
+        });
+        self.header
+            .as_ref()
+            .is_some_and(|header| cells.eq(header.iter().map(String::as_str)))
     }
 
     /// Consumes nothing that belongs to the table.
@@ -46,7 +51,10 @@ impl Layout {
                 let Some(length) = line_length(ahead, ended) else {
                     return Ok(None);
                 };
-                match ahead[..length].trim_matches(['\r', '\n', '"', ' ']).as_bytes() {
+                match ahead[..length]
+                    .trim_matches(['\r', '\n', '"', ' '])
+                    .as_bytes()
+                {
                     [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', byte] => declared = Some(*byte),
                     line => at_table = !skip && !line.is_empty(),
                 }
@@ -59,33 +67,55 @@ impl Layout {
         let delimiter = options.delimiter.or(declared);
         let delimiter = delimiter.unwrap_or_else(|| find_delimiter(&name, sample, ended));
         // The first row may be longer than the sample, or malformed.
-        text.next(true, |ahead, ended| Ok(Record::default().parse(ahead, delimiter, ended)?.map(|_| 0)))?;
+        text.next(true, |ahead, ended| {
+            Ok(Record::default().parse(ahead, delimiter, ended)?.map(|_| 0))
+        })?;
         let (sample, ended) = text.peek(SAMPLE_BYTES)?;
 
         let rows = sample_rows(sample, delimiter, ended);
-        let start = if options.skip_rows.is_some() { 0 } else { table_start(&rows) };
-        let Some((first, below)) = rows[start..].split_first() else {
-            return Ok(Self { delimiter, names: Vec::new(), first_line: line, starts_with_value: false, header: None });
+        let start = if options.skip_rows.is_some() {
+            0
+        } else {
+            table_start(&rows)
         };
-        let header = options.header.or_else(|| is_header(first, below, settings)).ok_or_else(|| {
-            let problem = "can't tell whether this row holds column names or data; \
+        let Some((first, below)) = rows[start..].split_first() else {
+            return Ok(Self {
+                delimiter,
+                names: Vec::new(),
+                first_line: line,
+                starts_with_value: false,
+                header: None,
+            });
+        };
+        let header = options
+            .header
+            .or_else(|| is_header(first, below, settings))
+            .ok_or_else(|| {
+                let problem = "can't tell whether this row holds column names or data; \
                            give --header or --no-header";
-            Error::at_line(&name, line + first.line, problem)
-        })?;
-        let names = if header { header_names(first, below, settings) } else { made_up_names(first, settings) };
+                Error::at_line(&name, line + first.line, problem)
+            })?;
+        let names = if header {
+            header_names(first, below, settings)
+        } else {
+            made_up_names(first, settings)
+        };
         let data = if header { below.first() } else { Some(first) };
         Ok(Self {
             delimiter,
             names,
             first_line: line + first.line + u64::from(header),
             starts_with_value: data.is_some_and(|row| is_value(&row.cells[0])),
-            header: (header && first.cells.len() > 1 && names_values(first, below)).then(|| first.cells.clone()),
+            header: (header && first.cells.len() > 1 && names_values(first, below))
+                .then(|| first.cells.clone()),
         })
     }
 }
 
 pub(super) fn line_length(text: &str, ended: bool) -> Option<usize> {
-    text.find(['\n', '\r']).map(|at| at + 1).or(ended.then_some(text.len()))
+    text.find(['\n', '\r'])
+        .map(|at| at + 1)
+        .or(ended.then_some(text.len()))
 }
 
 /// A row of the sample that is not empty.
@@ -112,13 +142,17 @@ impl Row {
 
 /// Whether a cell is a number, date or boolean, as a column's name seldom is.
 pub(super) fn is_value(cell: &str) -> bool {
-    let is_number = [Mark::Point, Mark::Comma].iter().any(|mark| Number::parse(cell, *mark).is_some());
+    let is_number = [Mark::Point, Mark::Comma]
+        .iter()
+        .any(|mark| Number::parse(cell, *mark).is_some());
     is_number || is_date(cell) || parse_bool(cell).is_some()
 }
 
 fn is_date(cell: &str) -> bool {
     let orders = [Order::DayFirst, Order::MonthFirst];
-    orders.into_iter().any(|order| Moment::parse(cell, Some(order), None).is_some())
+    orders
+        .into_iter()
+        .any(|order| Moment::parse(cell, Some(order), None).is_some())
 }
 
 /// Stops at a malformed row, which the real pass will report.
@@ -129,8 +163,14 @@ fn sample_rows(mut text: &str, delimiter: u8, ended: bool) -> Vec<Row> {
         && rows.len() < SAMPLE_ROWS
         && let Ok(Some(length)) = record.parse(text, delimiter, ended)
     {
-        let cells = record.cells().map(|cell| cell.unwrap_or_default().trim().to_owned());
-        let row = Row { line, cells: cells.collect(), after_gap };
+        let cells = record
+            .cells()
+            .map(|cell| cell.unwrap_or_default().trim().to_owned());
+        let row = Row {
+            line,
+            cells: cells.collect(),
+            after_gap,
+        };
         after_gap = row.filled() == 0;
         rows.extend((!after_gap).then_some(row));
         line += line_ends(&text[..length]);
@@ -141,7 +181,11 @@ fn sample_rows(mut text: &str, delimiter: u8, ended: bool) -> Vec<Row> {
 
 /// The most common number of fields above one, and how many rows have it.
 fn usual_width(rows: &[Row]) -> Option<(usize, usize)> {
-    let widths = || rows.iter().map(|row| row.cells.len()).filter(|width| *width > 1);
+    let widths = || {
+        rows.iter()
+            .map(|row| row.cells.len())
+            .filter(|width| *width > 1)
+    };
     let counted = widths().map(|width| (width, widths().filter(|other| *other == width).count()));
     counted.min_by_key(|(_, count)| Reverse(*count))
 }
@@ -155,7 +199,10 @@ fn find_delimiter(name: &str, sample: &str, ended: bool) -> u8 {
         (rows[0].cells.len() > 1 || even * 2 >= rows.len()).then_some(even)
     });
     let top = scores.iter().flatten().max().copied();
-    let best = DELIMITERS.into_iter().zip(scores).filter(|(_, score)| top.is_some() && *score == top);
+    let best = DELIMITERS
+        .into_iter()
+        .zip(scores)
+        .filter(|(_, score)| top.is_some() && *score == top);
     match best.map(|(delimiter, _)| delimiter).collect::<Vec<_>>()[..] {
         [] if name.to_ascii_lowercase().ends_with(".tsv") => b'\t',
         [] => b',',
@@ -164,7 +211,9 @@ fn find_delimiter(name: &str, sample: &str, ended: bool) -> u8 {
             let head = &sample[..sample.floor_char_boundary(SAMPLE_BYTES)];
             let sniffed = Sniffer::new().sniff_bytes(head.as_bytes()).ok();
             let sniffed = sniffed.map(|found| found.dialect.delimiter);
-            sniffed.filter(|delimiter| tied.contains(delimiter)).unwrap_or(rarest)
+            sniffed
+                .filter(|delimiter| tied.contains(delimiter))
+                .unwrap_or(rarest)
         }
     }
 }
@@ -176,7 +225,9 @@ fn table_start(rows: &[Row]) -> usize {
         return 0;
     };
     // The first column may have no name, as a data frame's index doesn't.
-    let used: Vec<usize> = (1..width).filter(|&i| rows.iter().any(|row| row.has(i))).collect();
+    let used: Vec<usize> = (1..width)
+        .filter(|&i| rows.iter().any(|row| row.has(i)))
+        .collect();
     let is_full = |row: &Row| row.cells.len() > 1 && used.iter().all(|&column| row.has(column));
     let start = rows.iter().position(is_full).unwrap_or(0);
     let (notes, first, below) = (&rows[..start], &rows[start], &rows[start + 1..]);
@@ -187,7 +238,11 @@ fn table_start(rows: &[Row]) -> usize {
     let is_remark = |row: &Row| row.cells[0].starts_with('#');
     let set_apart = first.after_gap && !first.has_value();
     let only_titles = notes.iter().all(|row| is_title(row) || is_remark(row));
-    if names_values(first, below) || set_apart || only_titles { start } else { 0 }
+    if names_values(first, below) || set_apart || only_titles {
+        start
+    } else {
+        0
+    }
 }
 
 /// Whether the row is all words, and one of them stands above a column that is mostly values.
@@ -197,13 +252,19 @@ fn names_values(row: &Row, below: &[Row]) -> bool {
         let cells = cells.filter(|cell| !cell.is_empty() && !is_missing(cell));
         cells.clone().filter(|cell| is_value(cell)).count() * 2 > cells.count()
     };
-    !row.has_value() && (0..row.cells.len()).filter(|&i| row.has(i) && !is_missing(&row.cells[i])).any(is_mostly_values)
+    !row.has_value()
+        && (0..row.cells.len())
+            .filter(|&i| row.has(i) && !is_missing(&row.cells[i]))
+            .any(is_mostly_values)
 }
 
 /// `None` for a row such as `country,2023,2024` above rows of a word and two numbers.
 fn is_header(first: &Row, below: &[Row], settings: &Settings) -> Option<bool> {
     let is_name = |(column, cell): (usize, &String)| {
-        let mut cells = below.iter().filter(|row| row.has(column)).map(|row| &row.cells[column]);
+        let mut cells = below
+            .iter()
+            .filter(|row| row.has(column))
+            .map(|row| &row.cells[column]);
         let above_values = cells.next().is_some_and(|c| is_value(c)) && cells.all(|c| is_value(c));
         let is_word = !cell.is_empty() && !is_value(cell) && !is_missing(cell);
         (is_word && above_values) || names::position(&settings.expected, cell).is_some()
@@ -211,7 +272,12 @@ fn is_header(first: &Row, below: &[Row], settings: &Settings) -> Option<bool> {
     if !first.has_value() || first.cells.iter().enumerate().any(is_name) {
         return Some(true);
     }
-    let is_period = |cell: &str| is_date(cell) || cell.parse().is_ok_and(|year: u16| (1900..2100).contains(&year));
+    let is_period = |cell: &str| {
+        is_date(cell)
+            || cell
+                .parse()
+                .is_ok_and(|year: u16| (1900..2100).contains(&year))
+    };
     let values: Vec<&String> = first.cells.iter().filter(|cell| is_value(cell)).collect();
     let mixed = values.len() < first.filled();
     let periods = values.iter().all(|cell| is_period(cell)) && (mixed || values.len() > 1);
@@ -221,19 +287,31 @@ fn is_header(first: &Row, below: &[Row], settings: &Settings) -> Option<bool> {
 /// Unnamed, empty columns at the end are only trailing separators.
 fn header_names(header: &Row, below: &[Row], settings: &Settings) -> Vec<String> {
     let is_used = |&column: &usize| header.has(column) || below.iter().any(|row| row.has(column));
-    let width = (0..header.cells.len()).rfind(is_used).map_or(0, |last| last + 1);
+    let width = (0..header.cells.len())
+        .rfind(is_used)
+        .map_or(0, |last| last + 1);
     let name = |(index, cell): (usize, &String)| match settings.declared(cell) {
         _ if cell.is_empty() => numbered(index),
         Some(field) => field.name().clone(),
         None => cell.clone(),
     };
-    names::distinct(&header.cells[..width].iter().enumerate().map(name).collect::<Vec<_>>())
+    names::distinct(
+        &header.cells[..width]
+            .iter()
+            .enumerate()
+            .map(name)
+            .collect::<Vec<_>>(),
+    )
 }
 
 /// The table's names if the user says that there is no header and the rows are as wide.
 fn made_up_names(first: &Row, settings: &Settings) -> Vec<String> {
     if settings.options.header.is_some() && settings.expected.len() == first.cells.len() {
-        settings.expected.iter().map(|field| field.name().clone()).collect()
+        settings
+            .expected
+            .iter()
+            .map(|field| field.name().clone())
+            .collect()
     } else {
         (0..first.cells.len()).map(numbered).collect()
     }

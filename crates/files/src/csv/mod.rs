@@ -45,15 +45,34 @@ impl CsvFile {
         if settings.options.skip_footer.is_none() {
             table.footer.check(&location.name)?;
         }
-        let (fields, spellings): (Vec<_>, _) = evidence.conclude(&location.name)?.into_iter().unzip();
-        Ok(Self { fields: fields.into(), rows, spellings, footer_line, settings: settings.clone() })
+        let (fields, spellings): (Vec<_>, _) =
+            evidence.conclude(&location.name)?.into_iter().unzip();
+        Ok(Self {
+            fields: fields.into(),
+            rows,
+            spellings,
+            footer_line,
+            settings: settings.clone(),
+        })
     }
 
     /// Reads the given columns, in the types of `schema`.
-    pub fn read(&self, location: &Location, columns: Vec<usize>, schema: SchemaRef) -> Result<Batches> {
-        let mut table = Table::new(text_of(location, &self.settings)?, self.footer_line, &self.settings)?;
+    pub fn read(
+        &self,
+        location: &Location,
+        columns: Vec<usize>,
+        schema: SchemaRef,
+    ) -> Result<Batches> {
+        let mut table = Table::new(
+            text_of(location, &self.settings)?,
+            self.footer_line,
+            &self.settings,
+        )?;
         if table.layout.names.len() != self.fields.len() {
-            return Err(Error::in_file(&location.name, "it changed while it was being read"));
+            return Err(Error::in_file(
+                &location.name,
+                "it changed while it was being read",
+            ));
         }
         let spellings = self.spellings.clone();
         let batch_rows = rows_per_batch(slots(schema.fields()).saturating_mul(4));
@@ -61,13 +80,19 @@ impl CsvFile {
         Ok(generate(move || {
             let cells = table.next(batch_rows)?;
             let columns = columns.iter().map(|&index| (index, &spellings[index]));
-            cells.map(|cells| parse(&table.text.name, &cells, columns, &schema)).transpose()
+            cells
+                .map(|cells| parse(&table.text.name, &cells, columns, &schema))
+                .transpose()
         }))
     }
 }
 
 fn text_of(location: &Location, settings: &Settings) -> Result<Text> {
-    Ok(Text::new(&location.name, location.open()?, settings.encoding))
+    Ok(Text::new(
+        &location.name,
+        location.open()?,
+        settings.encoding,
+    ))
 }
 
 /// Reads a live pipe. Spellings follow from the rows so far, and unexpected columns are text.
@@ -80,7 +105,11 @@ pub(crate) fn stream(text: Text, settings: &Settings, batch_rows: usize) -> Resu
     }
     let mut table = Table::new(text, None, settings)?;
     let names = &table.layout.names;
-    let field = |name: &String| settings.declared(name).unwrap_or(Field::new(name, DataType::Utf8, true));
+    let field = |name: &String| {
+        settings
+            .declared(name)
+            .unwrap_or(Field::new(name, DataType::Utf8, true))
+    };
     let schema = Arc::new(Schema::new(names.iter().map(field).collect::<Fields>()));
     let mut settings = settings.clone();
     settings.expected = schema.fields().clone();
@@ -102,11 +131,22 @@ fn parse<'a>(
     columns: impl Iterator<Item = (usize, &'a Spelling)>,
     schema: &SchemaRef,
 ) -> Result<RecordBatch> {
-    let columns = columns.zip(schema.fields()).map(|((index, spelling), field)| {
-        let column: Vec<Cell> = cells.column(index).map(|cell| cell.map(Cow::Borrowed)).collect();
-        parse_column(&column, field.data_type(), spelling).map_err(|bad| cells.blame(name, field.name(), bad))
-    });
-    assemble(schema.clone(), columns.collect::<Result<_>>()?, cells.rows()).map_err(|error| Error::in_file(name, error))
+    let columns = columns
+        .zip(schema.fields())
+        .map(|((index, spelling), field)| {
+            let column: Vec<Cell> = cells
+                .column(index)
+                .map(|cell| cell.map(Cow::Borrowed))
+                .collect();
+            parse_column(&column, field.data_type(), spelling)
+                .map_err(|bad| cells.blame(name, field.name(), bad))
+        });
+    assemble(
+        schema.clone(),
+        columns.collect::<Result<_>>()?,
+        cells.rows(),
+    )
+    .map_err(|error| Error::in_file(name, error))
 }
 
 /// The rows of data in a file.
@@ -122,7 +162,13 @@ struct Table {
 impl Table {
     fn new(mut text: Text, footer_line: Option<u64>, settings: &Settings) -> Result<Self> {
         let layout = Layout::detect(&mut text, settings)?;
-        Ok(Self { text, layout, null: settings.options.null.clone(), footer_line, footer: Footer::default() })
+        Ok(Self {
+            text,
+            layout,
+            null: settings.options.null.clone(),
+            footer_line,
+            footer: Footer::default(),
+        })
     }
 
     /// Waits for one row, and adds those that are ready.
@@ -131,26 +177,49 @@ impl Table {
         let (delimiter, width) = (self.layout.delimiter, self.layout.names.len());
         let keeps_empty_rows = self.null.as_deref() == Some("");
         let null = self.null.as_deref().filter(|null| !null.is_empty());
-        while !cells.is_full(max_rows) && self.footer_line.is_none_or(|footer| self.text.line() < footer) {
+        while !cells.is_full(max_rows)
+            && self
+                .footer_line
+                .is_none_or(|footer| self.text.line() < footer)
+        {
             let (line, wait) = (self.text.line(), cells.rows() == 0);
-            if !self.text.next(wait, |ahead, ended| record.parse(ahead, delimiter, ended))? {
+            if !self
+                .text
+                .next(wait, |ahead, ended| record.parse(ahead, delimiter, ended))?
+            {
                 break;
             }
             // DOS programs end a file with Ctrl-Z.
-            let is_empty = record.cells().all(|cell| matches!(cell, None | Some("\u{1a}")));
+            let is_empty = record
+                .cells()
+                .all(|cell| matches!(cell, None | Some("\u{1a}")));
             if line < self.layout.first_line || self.layout.is_header_again(&record) {
                 continue;
             } else if is_empty && !(keeps_empty_rows && record.len() >= width) {
                 self.footer.add_gap();
                 continue;
             }
-            let overflows = || record.cells().skip(width).flatten().any(|cell| !cell.is_empty());
+            let overflows = || {
+                record
+                    .cells()
+                    .skip(width)
+                    .flatten()
+                    .any(|cell| !cell.is_empty())
+            };
             if record.len() < width || (record.len() > width && overflows()) {
-                return Err(Error::at_line(&self.text.name, line, self.ragged(record.len())));
+                return Err(Error::at_line(
+                    &self.text.name,
+                    line,
+                    self.ragged(record.len()),
+                ));
             }
-            self.footer.add(line, &record, self.layout.starts_with_value);
+            self.footer
+                .add(line, &record, self.layout.starts_with_value);
             let row = record.cells().take(width);
-            cells.push_row(line, row.map(|cell| cell.filter(|cell| Some(*cell) != null)));
+            cells.push_row(
+                line,
+                row.map(|cell| cell.filter(|cell| Some(*cell) != null)),
+            );
         }
         Ok((cells.rows() > 0).then_some(cells))
     }

@@ -21,7 +21,9 @@ impl Record {
         let mut at = 0;
         loop {
             if self.ends.len() == MAX_COLUMNS {
-                return Err(format!("this row has more than the limit of {MAX_COLUMNS} columns"));
+                return Err(format!(
+                    "this row has more than the limit of {MAX_COLUMNS} columns"
+                ));
             }
             let Some(length) = self.field(&text[at..], delimiter, ended)? else {
                 return Ok(None);
@@ -47,7 +49,11 @@ impl Record {
         let start = skip_padding(0);
         if bytes.get(start) == Some(&b'"') {
             let Some(length) = quoted_length(&text[start + 1..]) else {
-                return if ended { Err(UNCLOSED.to_owned()) } else { Ok(None) };
+                return if ended {
+                    Err(UNCLOSED.to_owned())
+                } else {
+                    Ok(None)
+                };
             };
             let content = &text[start + 1..][..length];
             let end = skip_padding(start + length + 2);
@@ -65,8 +71,14 @@ impl Record {
         let end = bytes.iter().position(is_end).unwrap_or(bytes.len());
         let field = text[start..end].trim_ascii_end();
         // Exports write ="007" to keep Excel from dropping the zeros.
-        let formula = field.strip_prefix("=\"").and_then(|rest| rest.strip_suffix('"'));
-        self.text.push_str(formula.filter(|content| !content.contains('"')).unwrap_or(field));
+        let formula = field
+            .strip_prefix("=\"")
+            .and_then(|rest| rest.strip_suffix('"'));
+        self.text.push_str(
+            formula
+                .filter(|content| !content.contains('"'))
+                .unwrap_or(field),
+        );
         self.ends.push((self.text.len(), false));
         Ok(Some(end))
     }

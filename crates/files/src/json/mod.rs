@@ -23,21 +23,40 @@ pub(crate) struct JsonFile {
 
 impl JsonFile {
     pub fn open(location: &Location, settings: &Settings) -> Result<Self> {
-        let mut objects = Objects::new(Text::new(&location.name, location.open()?, settings.encoding));
+        let mut objects = Objects::new(Text::new(
+            &location.name,
+            location.open()?,
+            settings.encoding,
+        ));
         let (mut inference, mut rows) = (Inference::new(settings), 0);
         while let Some(cells) = objects.next(BATCH_ROWS)? {
             for (object, line) in cells.column(0).flatten().zip(&cells.lines) {
-                inference.add(object).map_err(|problem| Error::at_line(&location.name, *line, problem))?;
+                inference
+                    .add(object)
+                    .map_err(|problem| Error::at_line(&location.name, *line, problem))?;
             }
             rows += cells.rows() as u64;
         }
         // With no rows there are no keys, but there is nothing that wouldn't fit the table either.
-        let fields = if rows == 0 { expected_fields(settings) } else { inference.fields() };
-        Ok(Self { fields, rows, settings: settings.clone() })
+        let fields = if rows == 0 {
+            expected_fields(settings)
+        } else {
+            inference.fields()
+        };
+        Ok(Self {
+            fields,
+            rows,
+            settings: settings.clone(),
+        })
     }
 
     /// Reads the given columns, in the types of `schema`.
-    pub fn read(&self, location: &Location, columns: Vec<usize>, schema: SchemaRef) -> Result<Batches> {
+    pub fn read(
+        &self,
+        location: &Location,
+        columns: Vec<usize>,
+        schema: SchemaRef,
+    ) -> Result<Batches> {
         let text = Text::new(&location.name, location.open()?, self.settings.encoding);
         let parser = Parser::new(self.fields.clone(), columns, schema, &self.settings);
         Ok(parser.batches(text, self.settings.options.batch_rows.unwrap_or(BATCH_ROWS)))
@@ -47,12 +66,19 @@ impl JsonFile {
 /// Reads a live pipe as the expected columns.
 pub(crate) fn stream(text: Text, settings: &Settings, batch_rows: usize) -> Batches {
     let fields = expected_fields(settings);
-    let (columns, schema) = ((0..fields.len()).collect(), Arc::new(Schema::new(fields.clone())));
+    let (columns, schema) = (
+        (0..fields.len()).collect(),
+        Arc::new(Schema::new(fields.clone())),
+    );
     Parser::new(fields, columns, schema, settings).batches(text, batch_rows)
 }
 
 fn expected_fields(settings: &Settings) -> Fields {
-    settings.expected.iter().filter_map(|field| settings.declared(field.name())).collect()
+    settings
+        .expected
+        .iter()
+        .filter_map(|field| settings.declared(field.name()))
+        .collect()
 }
 
 struct Parser {
@@ -67,7 +93,16 @@ impl Parser {
     fn new(keys: Fields, columns: Vec<usize>, schema: SchemaRef, settings: &Settings) -> Self {
         let date_format = settings.date_format.clone();
         let order = date_format.as_ref().and_then(|format| format.order());
-        Self { keys, columns, schema, spelling: Spelling { order, date_format, ..Spelling::default() } }
+        Self {
+            keys,
+            columns,
+            schema,
+            spelling: Spelling {
+                order,
+                date_format,
+                ..Spelling::default()
+            },
+        }
     }
 
     fn batches(self, text: Text, batch_rows: usize) -> Batches {
@@ -77,19 +112,29 @@ impl Parser {
         let batch_rows = batch_rows.min(BATCH_BYTES / row_bytes.max(1)).max(1);
         generate(move || {
             let cells = objects.next(batch_rows)?;
-            cells.map(|cells| self.parse(&objects.text.name, &cells)).transpose()
+            cells
+                .map(|cells| self.parse(&objects.text.name, &cells))
+                .transpose()
         })
     }
 
     fn parse(&self, name: &str, cells: &Cells) -> Result<RecordBatch> {
         let split = split_objects(cells.column(0), &self.keys)
             .map_err(|bad| Error::at_line(name, cells.lines[bad.row], bad.problem))?;
-        let columns = self.columns.iter().zip(self.schema.fields()).map(|(&index, field)| {
-            parse_column(&split[index], field.data_type(), &self.spelling)
-                .map_err(|bad| cells.blame(name, field.name(), bad))
-        });
-        assemble(self.schema.clone(), columns.collect::<Result<_>>()?, cells.rows())
-            .map_err(|error| Error::in_file(name, error))
+        let columns = self
+            .columns
+            .iter()
+            .zip(self.schema.fields())
+            .map(|(&index, field)| {
+                parse_column(&split[index], field.data_type(), &self.spelling)
+                    .map_err(|bad| cells.blame(name, field.name(), bad))
+            });
+        assemble(
+            self.schema.clone(),
+            columns.collect::<Result<_>>()?,
+            cells.rows(),
+        )
+        .map_err(|error| Error::in_file(name, error))
     }
 }
 
@@ -101,7 +146,10 @@ struct Objects {
 
 impl Objects {
     fn new(text: Text) -> Self {
-        Self { text, in_array: false }
+        Self {
+            text,
+            in_array: false,
+        }
     }
 
     /// Waits for one row, and adds those that are ready.
@@ -139,7 +187,9 @@ fn token(text: &str, ended: bool, in_array: &mut bool) -> Step {
             Ok(Some(1))
         }
         // Files joined end to end have byte-order marks in the middle.
-        (gap, _) if gap.is_whitespace() || gap == ',' || gap == '\u{feff}' => Ok(Some(gap.len_utf8())),
+        (gap, _) if gap.is_whitespace() || gap == ',' || gap == '\u{feff}' => {
+            Ok(Some(gap.len_utf8()))
+        }
         _ => {
             let found = excerpt(text.lines().next().unwrap_or_default());
             Err(format!("each row must be a JSON object, but found {found}"))

@@ -45,7 +45,10 @@ struct Context<'a> {
 
 impl<'a> Inference<'a> {
     pub fn new(settings: &'a Settings) -> Self {
-        Self { columns: Members::default(), context: Context { settings, keys: 0 } }
+        Self {
+            columns: Members::default(),
+            context: Context { settings, keys: 0 },
+        }
     }
 
     pub fn add(&mut self, row: &str) -> Result<(), String> {
@@ -61,7 +64,11 @@ impl Members {
     fn add(&mut self, object: &str, is_row: bool, context: &mut Context) -> Result<(), String> {
         let mut next = 0;
         syntax::split(object, Container::Object, |key, value| {
-            let in_order = self.shapes.get(next).filter(|(name, _)| *name == key).map(|_| next);
+            let in_order = self
+                .shapes
+                .get(next)
+                .filter(|(name, _)| *name == key)
+                .map(|_| next);
             let index = match in_order.or_else(|| self.by_key.get(key.as_ref()).copied()) {
                 Some(index) => index,
                 None => self.insert(key, is_row, context)?,
@@ -71,7 +78,12 @@ impl Members {
         })
     }
 
-    fn insert(&mut self, key: Cow<str>, is_row: bool, context: &mut Context) -> Result<usize, String> {
+    fn insert(
+        &mut self,
+        key: Cow<str>,
+        is_row: bool,
+        context: &mut Context,
+    ) -> Result<usize, String> {
         context.keys += 1;
         if context.keys > MAX_COLUMNS {
             return Err(format!(
@@ -132,10 +144,12 @@ impl Shape {
                 Some(number) if !number.is_code => extent.add(&number),
                 _ => *self = Self::Text,
             },
-            (Self::Moment(span), b'"') => match moment(&syntax::unquote(value)?, context.settings) {
-                Some(moment) => span.add(&moment),
-                None => *self = Self::Text,
-            },
+            (Self::Moment(span), b'"') => {
+                match moment(&syntax::unquote(value)?, context.settings) {
+                    Some(moment) => span.add(&moment),
+                    None => *self = Self::Text,
+                }
+            }
             (Self::List(item), b'[') => {
                 syntax::split(value, Container::Array, |_, value| item.add(value, context))?;
             }
@@ -152,7 +166,9 @@ impl Shape {
             Self::Number(extent) => extent.data_type(),
             Self::Moment(span) => span.data_type(),
             Self::List(item) => DataType::new_list(item.data_type(), true),
-            Self::Object(members) if !members.shapes.is_empty() => DataType::Struct(members.fields()),
+            Self::Object(members) if !members.shapes.is_empty() => {
+                DataType::Struct(members.fields())
+            }
             Self::Object(_) | Self::Special | Self::Text => DataType::Utf8,
             Self::Declared(field) => field.data_type().clone(),
         }
@@ -161,7 +177,10 @@ impl Shape {
 
 /// JSON says that strings are strings, so only ISO 8601 and the user's format count as dates.
 fn moment(text: &str, settings: &Settings) -> Option<Moment> {
-    let custom = settings.date_format.as_ref().and_then(|format| format.parse(text));
+    let custom = settings
+        .date_format
+        .as_ref()
+        .and_then(|format| format.parse(text));
     let iso = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, ..]);
     custom.or_else(|| Moment::parse(text, None, None).filter(|_| iso))
 }

@@ -72,7 +72,12 @@ pub(super) fn unquote(string: &str) -> Result<Cow<'_, str>, String> {
         return Ok(string[1..string.len() - 1].into());
     }
     let content = serde_json::from_str::<String>(string).map(Cow::Owned);
-    content.map_err(|_| format!("invalid JSON: the string {} has a bad escape", excerpt(string)))
+    content.map_err(|_| {
+        format!(
+            "invalid JSON: the string {} has a bad escape",
+            excerpt(string)
+        )
+    })
 }
 
 type Visit<'v, 'a> = &'v mut dyn FnMut(Option<&'a str>, &'a str) -> Result<(), String>;
@@ -89,7 +94,11 @@ impl<'a> Scanner<'a> {
 
     /// Skips white space and looks at the next byte.
     fn peek(&mut self) -> Result<u8, Stop> {
-        self.at += self.rest().iter().take_while(|byte| byte.is_ascii_whitespace()).count();
+        self.at += self
+            .rest()
+            .iter()
+            .take_while(|byte| byte.is_ascii_whitespace())
+            .count();
         self.rest().first().copied().ok_or(Stop::Incomplete)
     }
 
@@ -101,7 +110,10 @@ impl<'a> Scanner<'a> {
 
     fn expected(&self, what: &str) -> Stop {
         let found = self.text[self.at..].lines().next().unwrap_or_default();
-        Stop::Invalid(format!("invalid JSON: expected {what} at {}", excerpt(found)))
+        Stop::Invalid(format!(
+            "invalid JSON: expected {what} at {}",
+            excerpt(found)
+        ))
     }
 
     fn value(&mut self, depth: usize) -> Result<&'a str, Stop> {
@@ -116,7 +128,12 @@ impl<'a> Scanner<'a> {
         Ok(&self.text[start..self.at])
     }
 
-    fn container(&mut self, kind: Container, depth: usize, visit: Visit<'_, 'a>) -> Result<(), Stop> {
+    fn container(
+        &mut self,
+        kind: Container,
+        depth: usize,
+        visit: Visit<'_, 'a>,
+    ) -> Result<(), Stop> {
         if depth == MAX_DEPTH {
             let problem = format!("the JSON is nested deeper than the limit of {MAX_DEPTH} levels");
             return Err(Stop::Invalid(problem));
@@ -127,7 +144,9 @@ impl<'a> Scanner<'a> {
             return Ok(());
         }
         loop {
-            let key = (kind == Container::Object).then(|| self.key()).transpose()?;
+            let key = (kind == Container::Object)
+                .then(|| self.key())
+                .transpose()?;
             visit(key, self.value(depth + 1)?).map_err(Stop::Invalid)?;
             if self.take(close)? {
                 return Ok(());
@@ -142,26 +161,37 @@ impl<'a> Scanner<'a> {
             return Err(self.expected("a key in double quotes"));
         }
         let key = self.value(0)?;
-        if self.take(b':')? { Ok(key) } else { Err(self.expected("':'")) }
+        if self.take(b':')? {
+            Ok(key)
+        } else {
+            Err(self.expected("':'"))
+        }
     }
 
     fn string(&mut self) -> Result<(), Stop> {
         self.at += 1;
         loop {
             let rest = self.rest();
-            let stop = rest.iter().position(|byte| matches!(byte, b'"' | b'\\' | b'\n'));
+            let stop = rest
+                .iter()
+                .position(|byte| matches!(byte, b'"' | b'\\' | b'\n'));
             let stop = stop.ok_or(Stop::Incomplete)?;
             self.at += stop + 1;
             match rest[stop] {
                 b'"' => return Ok(()),
                 b'\\' => self.at += 1,
-                _ => return Err(Stop::Invalid("invalid JSON: a string is never closed".into())),
+                _ => {
+                    return Err(Stop::Invalid(
+                        "invalid JSON: a string is never closed".into(),
+                    ));
+                }
             }
         }
     }
 
     fn literal(&mut self) -> Result<(), Stop> {
-        let ends = |byte: &u8| !(byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.'));
+        let ends =
+            |byte: &u8| !(byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.'));
         let length = self.rest().iter().position(ends).ok_or(Stop::Incomplete)?;
         let word = &self.text[self.at..][..length];
         if !(is_number(word) || matches!(word, "null" | "true" | "false") || is_special(word)) {

@@ -40,8 +40,15 @@ pub(super) fn csv_rows(batch: &RecordBatch, separator: u8, sink: &mut impl Write
     })
 }
 
-pub(super) fn json_rows(schema: &Schema, batch: &RecordBatch, sink: &mut impl Write) -> Fallible<()> {
-    let object = Object::new(schema.fields().iter().map(|field| field.name()), batch.columns())?;
+pub(super) fn json_rows(
+    schema: &Schema,
+    batch: &RecordBatch,
+    sink: &mut impl Write,
+) -> Fallible<()> {
+    let object = Object::new(
+        schema.fields().iter().map(|field| field.name()),
+        batch.columns(),
+    )?;
     write_lines(batch.num_rows(), sink, |row, out| object.write(row, out))
 }
 
@@ -60,7 +67,11 @@ fn quote_from(start: usize, separator: u8, alone: bool, out: &mut String) {
     }
 }
 
-fn write_lines(rows: usize, sink: &mut impl Write, write: impl Fn(usize, &mut String) -> Fallible<()>) -> Fallible<()> {
+fn write_lines(
+    rows: usize,
+    sink: &mut impl Write,
+    write: impl Fn(usize, &mut String) -> Fallible<()>,
+) -> Fallible<()> {
     let mut chunk = String::new();
     for row in 0..rows {
         write(row, &mut chunk)?;

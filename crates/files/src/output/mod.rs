@@ -44,12 +44,23 @@ impl<W: Write + Send> Output<W> {
         let (writer, schema) = match format {
             FileFormat::Csv => return Self::separated(sink, schema, b',', true),
             FileFormat::JsonLines => (Writer::JsonLines(sink), distinct),
-            FileFormat::Arrow => {
-                (Writer::ArrowStream(writing(|| Ok(StreamWriter::try_new_buffered(sink, &schema)?))?), schema)
-            }
+            FileFormat::Arrow => (
+                Writer::ArrowStream(writing(|| {
+                    Ok(StreamWriter::try_new_buffered(sink, &schema)?)
+                })?),
+                schema,
+            ),
             FileFormat::Parquet => {
-                let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-                let writer = writing(|| Ok(ArrowWriter::try_new(sink, distinct.clone(), Some(properties))?))?;
+                let properties = WriterProperties::builder()
+                    .set_compression(Compression::SNAPPY)
+                    .build();
+                let writer = writing(|| {
+                    Ok(ArrowWriter::try_new(
+                        sink,
+                        distinct.clone(),
+                        Some(properties),
+                    )?)
+                })?;
                 (Writer::Parquet(Box::new(writer)), distinct)
             }
         };
@@ -57,11 +68,19 @@ impl<W: Write + Send> Output<W> {
     }
 
     /// Starts text whose fields are set apart by an ASCII character other than a quote or the end of a line.
-    pub fn separated(mut sink: W, schema: SchemaRef, separator: u8, has_header: bool) -> Result<Self> {
+    pub fn separated(
+        mut sink: W,
+        schema: SchemaRef,
+        separator: u8,
+        has_header: bool,
+    ) -> Result<Self> {
         if has_header {
             writing(|| lines::csv_header(&schema, separator, &mut sink))?;
         }
-        Ok(Self { schema, writer: Writer::Csv(sink, separator) })
+        Ok(Self {
+            schema,
+            writer: Writer::Csv(sink, separator),
+        })
     }
 
     /// Starts an Arrow IPC file, also known as Feather.
@@ -70,7 +89,11 @@ impl<W: Write + Send> Output<W> {
     pub fn arrow_file(sink: W, schema: SchemaRef) -> Result<Self> {
         let fields: Fields = schema.fields().iter().map(without_dictionaries).collect();
         let schema = Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()));
-        let writer = writing(|| Ok(Writer::ArrowFile(FileWriter::try_new_buffered(sink, &schema)?)))?;
+        let writer = writing(|| {
+            Ok(Writer::ArrowFile(FileWriter::try_new_buffered(
+                sink, &schema,
+            )?))
+        })?;
         Ok(Self { schema, writer })
     }
 
@@ -79,7 +102,11 @@ impl<W: Write + Send> Output<W> {
         let conformed = || {
             let columns = batch.columns().iter().zip(self.schema.fields());
             let columns = columns.map(|(column, field)| unify::conform(column, field.data_type()));
-            Fallible::Ok(assemble(self.schema.clone(), columns.collect::<Fallible<_>>()?, batch.num_rows())?)
+            Fallible::Ok(assemble(
+                self.schema.clone(),
+                columns.collect::<Fallible<_>>()?,
+                batch.num_rows(),
+            )?)
         };
         writing(|| match &mut self.writer {
             Writer::Csv(sink, separator) => lines::csv_rows(batch, *separator, sink),
@@ -121,9 +148,15 @@ fn writing<T>(run: impl FnOnce() -> Fallible<T>) -> Result<T> {
 }
 
 fn with_distinct_names(schema: &Schema) -> SchemaRef {
-    let names: Vec<String> = schema.fields().iter().map(|field| field.name().clone()).collect();
+    let names: Vec<String> = schema
+        .fields()
+        .iter()
+        .map(|field| field.name().clone())
+        .collect();
     let renamed = schema.fields().iter().zip(names::distinct(&names));
-    let fields: Fields = renamed.map(|(field, name)| Field::clone(field).with_name(name)).collect();
+    let fields: Fields = renamed
+        .map(|(field, name)| Field::clone(field).with_name(name))
+        .collect();
     Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
 }
 

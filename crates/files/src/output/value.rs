@@ -32,8 +32,11 @@ enum Kind<'a> {
 impl<'a> Values<'a> {
     pub fn new(array: &'a dyn Array) -> Fallible<Self> {
         use DataType::*;
-        let list = |range, items: &'a dyn Array| Fallible::Ok(Kind::List(range, Box::new(Self::new(items)?)));
-        let formatter = || ArrayFormatter::try_new(array, &FormatOptions::new().with_display_error(false));
+        let list = |range, items: &'a dyn Array| {
+            Fallible::Ok(Kind::List(range, Box::new(Self::new(items)?)))
+        };
+        let formatter =
+            || ArrayFormatter::try_new(array, &FormatOptions::new().with_display_error(false));
         let kind = match array.data_type() {
             List(_) => {
                 let array = array.as_list::<i32>();
@@ -43,11 +46,20 @@ impl<'a> Values<'a> {
                 let array = array.as_list::<i64>();
                 list(between(array.value_offsets()), array.values())?
             }
-            ListView(_) => list(viewed(array.as_list_view::<i32>()), array.as_list_view::<i32>().values())?,
-            LargeListView(_) => list(viewed(array.as_list_view::<i64>()), array.as_list_view::<i64>().values())?,
+            ListView(_) => list(
+                viewed(array.as_list_view::<i32>()),
+                array.as_list_view::<i32>().values(),
+            )?,
+            LargeListView(_) => list(
+                viewed(array.as_list_view::<i64>()),
+                array.as_list_view::<i64>().values(),
+            )?,
             FixedSizeList(_, size) => {
                 let size = *size as usize;
-                list(Box::new(move |row| row * size..(row + 1) * size), array.as_fixed_size_list().values())?
+                list(
+                    Box::new(move |row| row * size..(row + 1) * size),
+                    array.as_fixed_size_list().values(),
+                )?
             }
             Map(..) => {
                 let map = array.as_map();
@@ -62,8 +74,15 @@ impl<'a> Values<'a> {
                 let dictionary = array.as_any_dictionary();
                 let values = dictionary.values();
                 // With no values every row is NULL, and the keys are never used.
-                let keys = if values.is_empty() { Vec::new() } else { dictionary.normalized_keys() };
-                Kind::Indirect(Box::new(move |row| (0, keys[row])), vec![Self::new(values)?])
+                let keys = if values.is_empty() {
+                    Vec::new()
+                } else {
+                    dictionary.normalized_keys()
+                };
+                Kind::Indirect(
+                    Box::new(move |row| (0, keys[row])),
+                    vec![Self::new(values)?],
+                )
             }
             RunEndEncoded(..) => downcast_run_array! {
                 array => {
@@ -82,7 +101,10 @@ impl<'a> Values<'a> {
             other if other.is_numeric() || *other == Boolean => Kind::Bare(formatter()?),
             _ => Kind::Text(formatter()?),
         };
-        Ok(Self { nulls: array.logical_nulls(), kind })
+        Ok(Self {
+            nulls: array.logical_nulls(),
+            kind,
+        })
     }
 
     pub fn is_null(&self, row: usize) -> bool {
@@ -117,7 +139,9 @@ impl<'a> Values<'a> {
                 };
                 out.replace_range(start.., name);
             }
-            Kind::List(range, items) => enclose(['[', ']'], range(row), out, |item, out| items.write_json(item, out))?,
+            Kind::List(range, items) => enclose(['[', ']'], range(row), out, |item, out| {
+                items.write_json(item, out)
+            })?,
             Kind::Map(range, entries) => enclose(['{', '}'], range(row), out, |entry, out| {
                 entries[0].write_string(entry, out)?;
                 out.push(':');
@@ -138,7 +162,10 @@ impl<'a> Values<'a> {
         out.push('"');
         self.write_plain(row, out)?;
         let text = &out[start + 1..];
-        if text.bytes().any(|byte| matches!(byte, ..b' ' | b'"' | b'\\')) {
+        if text
+            .bytes()
+            .any(|byte| matches!(byte, ..b' ' | b'"' | b'\\'))
+        {
             let escaped = serde_json::to_string(text)?;
             out.replace_range(start.., &escaped);
         } else {
@@ -152,9 +179,13 @@ impl<'a> Values<'a> {
 pub(super) struct Object<'a>(Vec<(String, Values<'a>)>);
 
 impl<'a> Object<'a> {
-    pub fn new<'n>(names: impl Iterator<Item = &'n String>, columns: &'a [arrow::array::ArrayRef]) -> Fallible<Self> {
+    pub fn new<'n>(
+        names: impl Iterator<Item = &'n String>,
+        columns: &'a [arrow::array::ArrayRef],
+    ) -> Fallible<Self> {
         let members = names.zip(columns);
-        let members = members.map(|(name, column)| Ok((serde_json::to_string(name)?, Values::new(column)?)));
+        let members =
+            members.map(|(name, column)| Ok((serde_json::to_string(name)?, Values::new(column)?)));
         members.collect::<Fallible<_>>().map(Self)
     }
 

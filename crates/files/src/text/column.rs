@@ -31,7 +31,10 @@ pub(crate) struct BadCell {
 
 impl BadCell {
     pub fn new(row: usize, problem: impl Into<String>) -> Self {
-        Self { row, problem: problem.into() }
+        Self {
+            row,
+            problem: problem.into(),
+        }
     }
 }
 
@@ -44,12 +47,19 @@ impl From<ArrowError> for BadCell {
 pub(crate) fn parse_column(cells: &[Cell], data_type: &DataType, spelling: &Spelling) -> Parsed {
     use DataType::*;
     if slots_of(data_type).saturating_mul(cells.len()) > MAX_SLOTS {
-        return Err(BadCell::new(0, "the nested values are too many; read them as text with --type"));
+        return Err(BadCell::new(
+            0,
+            "the nested values are too many; read them as text with --type",
+        ));
     }
-    let recast = |column| unify::conform(&column, data_type).map_err(|cause| BadCell::new(0, cause.to_string()));
+    let recast = |column| {
+        unify::conform(&column, data_type).map_err(|cause| BadCell::new(0, cause.to_string()))
+    };
     match data_type {
         List(item) => lists(cells, item, spelling),
-        LargeList(item) | ListView(item) | LargeListView(item) => recast(lists(cells, item, spelling)?),
+        LargeList(item) | ListView(item) | LargeListView(item) => {
+            recast(lists(cells, item, spelling)?)
+        }
         FixedSizeList(item, size) => vectors(cells, item, *size, spelling),
         Struct(fields) => structs(cells, fields, spelling),
         Map(entry, sorted) => maps(cells, entry, *sorted, spelling),
@@ -61,20 +71,35 @@ pub(crate) fn parse_column(cells: &[Cell], data_type: &DataType, spelling: &Spel
 
 /// Parses the values inside containers, where JSON's spelling holds. `parent` gives the row that
 /// a value came from, or `None` for the padding under a NULL.
-fn children(cells: &[Cell], field: &FieldRef, outer: &Spelling, parent: impl Fn(usize) -> Option<usize>) -> Parsed {
+fn children(
+    cells: &[Cell],
+    field: &FieldRef,
+    outer: &Spelling,
+    parent: impl Fn(usize) -> Option<usize>,
+) -> Parsed {
     let mut missing = (0..cells.len()).filter(|&index| cells[index].is_none());
     if !field.is_nullable()
         && let Some(row) = missing.find_map(&parent)
     {
-        return Err(BadCell::new(row, format!("\"{}\" can't be null", field.name())));
+        return Err(BadCell::new(
+            row,
+            format!("\"{}\" can't be null", field.name()),
+        ));
     }
-    let spelling = Spelling { mark: Mark::Point, missing_words: false, ..outer.clone() };
+    let spelling = Spelling {
+        mark: Mark::Point,
+        missing_words: false,
+        ..outer.clone()
+    };
     parse_column(cells, field.data_type(), &spelling)
         .map_err(|bad| BadCell::new(parent(bad.row).unwrap_or(0), bad.problem))
 }
 
 fn validity(cells: &[Cell], spelling: &Spelling) -> NullBuffer {
-    cells.iter().map(|cell| spelling.present(cell).is_some()).collect()
+    cells
+        .iter()
+        .map(|cell| spelling.present(cell).is_some())
+        .collect()
 }
 
 /// The keys and values of a column of containers, end to end.
@@ -86,7 +111,12 @@ struct Flattened<'a> {
 
 impl<'a> Flattened<'a> {
     /// With a `size`, each container must hold that many values, and a NULL is padded to it.
-    fn new(cells: &'a [Cell], container: Container, size: Option<usize>, spelling: &Spelling) -> Result<Self, BadCell> {
+    fn new(
+        cells: &'a [Cell],
+        container: Container,
+        size: Option<usize>,
+        spelling: &Spelling,
+    ) -> Result<Self, BadCell> {
         let (mut keys, mut values, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
         for (row, cell) in cells.iter().enumerate() {
             let start = values.len();
@@ -106,11 +136,17 @@ impl<'a> Flattened<'a> {
             }
             lengths.push(length);
         }
-        Ok(Self { keys, values, offsets: OffsetBuffer::from_lengths(lengths) })
+        Ok(Self {
+            keys,
+            values,
+            offsets: OffsetBuffer::from_lengths(lengths),
+        })
     }
 
     fn parent(&self, index: usize) -> Option<usize> {
-        self.offsets.partition_point(|&offset| offset as usize <= index).checked_sub(1)
+        self.offsets
+            .partition_point(|&offset| offset as usize <= index)
+            .checked_sub(1)
     }
 }
 
@@ -118,15 +154,33 @@ fn lists(cells: &[Cell], item: &FieldRef, spelling: &Spelling) -> Parsed {
     let flat = Flattened::new(cells, Container::Array, None, spelling)?;
     let values = children(&flat.values, item, spelling, |index| flat.parent(index))?;
     let nulls = Some(validity(cells, spelling));
-    Ok(Arc::new(ListArray::try_new(item.clone(), flat.offsets, values, nulls)?))
+    Ok(Arc::new(ListArray::try_new(
+        item.clone(),
+        flat.offsets,
+        values,
+        nulls,
+    )?))
 }
 
 fn vectors(cells: &[Cell], item: &FieldRef, size: i32, spelling: &Spelling) -> Parsed {
-    let flat = Flattened::new(cells, Container::Array, Some(size.unsigned_abs() as usize), spelling)?;
+    let flat = Flattened::new(
+        cells,
+        Container::Array,
+        Some(size.unsigned_abs() as usize),
+        spelling,
+    )?;
     let nulls = validity(cells, spelling);
-    let parent = |index| flat.parent(index).filter(|&row| row < nulls.len() && nulls.is_valid(row));
+    let parent = |index| {
+        flat.parent(index)
+            .filter(|&row| row < nulls.len() && nulls.is_valid(row))
+    };
     let values = children(&flat.values, item, spelling, parent)?;
-    Ok(Arc::new(FixedSizeListArray::try_new(item.clone(), size, values, Some(nulls))?))
+    Ok(Arc::new(FixedSizeListArray::try_new(
+        item.clone(),
+        size,
+        values,
+        Some(nulls),
+    )?))
 }
 
 fn maps(cells: &[Cell], entry: &FieldRef, sorted: bool, spelling: &Spelling) -> Parsed {
@@ -135,19 +189,34 @@ fn maps(cells: &[Cell], entry: &FieldRef, sorted: bool, spelling: &Spelling) -> 
     };
     let flat = Flattened::new(cells, Container::Object, None, spelling)?;
     let columns = [&flat.keys, &flat.values].into_iter().zip(fields);
-    let columns = columns.map(|(cells, field)| children(cells, field, spelling, |i| flat.parent(i)));
+    let columns =
+        columns.map(|(cells, field)| children(cells, field, spelling, |i| flat.parent(i)));
     let entries = StructArray::try_new(fields.clone(), columns.collect::<Result<_, _>>()?, None)?;
     let nulls = Some(validity(cells, spelling));
-    Ok(Arc::new(MapArray::try_new(entry.clone(), flat.offsets, entries, nulls, sorted)?))
+    Ok(Arc::new(MapArray::try_new(
+        entry.clone(),
+        flat.offsets,
+        entries,
+        nulls,
+        sorted,
+    )?))
 }
 
 fn structs(cells: &[Cell], fields: &Fields, spelling: &Spelling) -> Parsed {
     let nulls = validity(cells, spelling);
     let parent = |row| (row < nulls.len() && nulls.is_valid(row)).then_some(row);
     let split = split_objects(cells.iter().map(|cell| spelling.present(cell)), fields)?;
-    let columns = split.iter().zip(fields).map(|(cells, field)| children(cells, field, spelling, parent));
+    let columns = split
+        .iter()
+        .zip(fields)
+        .map(|(cells, field)| children(cells, field, spelling, parent));
     let columns = columns.collect::<Result<_, _>>()?;
-    Ok(Arc::new(StructArray::try_new_with_length(fields.clone(), columns, Some(nulls), cells.len())?))
+    Ok(Arc::new(StructArray::try_new_with_length(
+        fields.clone(),
+        columns,
+        Some(nulls),
+        cells.len(),
+    )?))
 }
 
 /// Splits JSON objects into the cells of each field. A key that is absent is NULL.
@@ -161,22 +230,33 @@ pub(crate) fn split_objects<'a>(
         let mut next = 0;
         let store = |key: Cow<str>, value: &'a str| {
             // Keys usually come in the same order in every row.
-            let in_order = fields.get(next).filter(|field| *field.name() == key).map(|_| next);
+            let in_order = fields
+                .get(next)
+                .filter(|field| *field.name() == key)
+                .map(|_| next);
             let index = in_order
                 .or_else(|| by_name.get(key.as_ref()).copied())
                 .or_else(|| names::position(fields, &key))
-                .ok_or_else(|| format!("the table has no column or field named {}", excerpt(&key)))?;
+                .ok_or_else(|| {
+                    format!("the table has no column or field named {}", excerpt(&key))
+                })?;
             if columns[index].len() > row {
-                return Err(format!("the key {} appears twice in one object", excerpt(&key)));
+                return Err(format!(
+                    "the key {} appears twice in one object",
+                    excerpt(&key)
+                ));
             }
             columns[index].push(syntax::cell(value)?);
             next = index + 1;
             Ok(())
         };
         if let Some(object) = object {
-            syntax::split(object, Container::Object, store).map_err(|problem| BadCell::new(row, problem))?;
+            syntax::split(object, Container::Object, store)
+                .map_err(|problem| BadCell::new(row, problem))?;
         }
-        columns.iter_mut().for_each(|column| column.resize(row + 1, None));
+        columns
+            .iter_mut()
+            .for_each(|column| column.resize(row + 1, None));
     }
     Ok(columns)
 }

@@ -86,7 +86,11 @@ impl Text {
                 self.after_return = false;
             }
             let (ahead, ended) = (self.ahead(), self.state == State::Ended);
-            let step = if ahead.is_empty() { Ok(None) } else { parse(ahead, ended) };
+            let step = if ahead.is_empty() {
+                Ok(None)
+            } else {
+                parse(ahead, ended)
+            };
             let length = step.map_err(|problem| self.error(problem))?;
             if length.unwrap_or(ahead.len()) > MAX_RECORD_BYTES {
                 return Err(self.error(format!(
@@ -133,12 +137,21 @@ impl Text {
 
     fn fill(&mut self) -> Result<()> {
         if let State::Malformed(encoding) = self.state {
-            let problem =
-                format!("this is not valid {} text; name the file's encoding with --encoding", encoding.name());
-            return Err(Error::at_line(&self.name, self.line + line_ends(self.ahead()), problem));
+            let problem = format!(
+                "this is not valid {} text; name the file's encoding with --encoding",
+                encoding.name()
+            );
+            return Err(Error::at_line(
+                &self.name,
+                self.line + line_ends(self.ahead()),
+                problem,
+            ));
         }
         self.buffer.drain(..std::mem::take(&mut self.position));
-        let block = self.feed.block().map_err(|error| Error::io(&self.name, error))?;
+        let block = self
+            .feed
+            .block()
+            .map_err(|error| Error::io(&self.name, error))?;
         if self.state == State::Fresh
             && let Some(problem) = not_text(&block)
         {
@@ -147,14 +160,22 @@ impl Text {
         if self.decoder.is_none() {
             self.decoder = detect(&block, self.state == State::Fresh).map(Encoding::new_decoder);
         }
-        self.state = if block.is_empty() { State::Ended } else { State::Open };
+        self.state = if block.is_empty() {
+            State::Ended
+        } else {
+            State::Open
+        };
         let Some(decoder) = &mut self.decoder else {
             self.buffer.push_str(&String::from_utf8_lossy(&block));
             return Ok(());
         };
         let room = decoder.max_utf8_buffer_length_without_replacement(block.len());
         self.buffer.reserve(room.unwrap_or_default());
-        let (outcome, _) = decoder.decode_to_string_without_replacement(&block, &mut self.buffer, block.is_empty());
+        let (outcome, _) = decoder.decode_to_string_without_replacement(
+            &block,
+            &mut self.buffer,
+            block.is_empty(),
+        );
         if outcome != DecoderResult::InputEmpty {
             self.state = State::Malformed(decoder.encoding());
         }
@@ -165,7 +186,9 @@ impl Text {
 /// Counts LF, CRLF and lone CR.
 pub(crate) fn line_ends(text: &str) -> u64 {
     let feeds = text.matches('\n').count();
-    let returns = text.match_indices('\r').filter(|(at, _)| !text[at + 1..].starts_with('\n'));
+    let returns = text
+        .match_indices('\r')
+        .filter(|(at, _)| !text[at + 1..].starts_with('\n'));
     (feeds + returns.count()) as u64
 }
 

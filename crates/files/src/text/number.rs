@@ -30,7 +30,9 @@ pub(crate) struct Number<'a> {
 
 impl<'a> Number<'a> {
     pub fn parse(text: &'a str, mark: Mark) -> Option<Self> {
-        let bracketed = text.strip_prefix('(').and_then(|text| text.strip_suffix(')'));
+        let bracketed = text
+            .strip_prefix('(')
+            .and_then(|text| text.strip_suffix(')'));
         let accounting = bracketed.or_else(|| text.strip_suffix('-'));
         let negated = accounting.or_else(|| text.strip_prefix(['-', '\u{2212}']));
         let unsigned = negated.or_else(|| text.strip_prefix('+')).unwrap_or(text);
@@ -65,7 +67,10 @@ impl<'a> Number<'a> {
     }
 
     fn whole_digits(&self) -> impl Iterator<Item = char> {
-        self.whole.bytes().filter(u8::is_ascii_digit).map(char::from)
+        self.whole
+            .bytes()
+            .filter(u8::is_ascii_digit)
+            .map(char::from)
     }
 
     /// Writes the number as a float parser takes it.
@@ -73,13 +78,15 @@ impl<'a> Number<'a> {
         out.push_str(if self.negative { "-0" } else { "0" });
         out.extend(self.whole_digits());
         out.extend([".", self.fraction.unwrap_or(""), "0"]);
-        self.exponent.map_or(Some(()), |exponent| write!(out, "e{exponent}").ok())
+        self.exponent
+            .map_or(Some(()), |exponent| write!(out, "e{exponent}").ok())
     }
 
     /// Writes the number times 10^`scale`, unless that is not a whole number.
     pub fn write_scaled(&self, scale: i8, out: &mut String) -> Option<()> {
         let fraction = self.fraction.unwrap_or("");
-        let shift = i64::from(self.exponent.unwrap_or(0)) + i64::from(scale) - fraction.len() as i64;
+        let shift =
+            i64::from(self.exponent.unwrap_or(0)) + i64::from(scale) - fraction.len() as i64;
         let digits = self.whole_digits().chain(fraction.chars());
         let mut digits = digits.skip_while(|digit| *digit == '0').peekable();
         if digits.peek().is_none() {
@@ -102,13 +109,16 @@ fn all_digits(text: &str) -> bool {
 /// Whether digits are in groups of three, or in the Indian way of `12,34,567`.
 fn is_grouped(whole: &str) -> bool {
     let separator = whole.chars().find(|c| !c.is_ascii_digit());
-    let Some(separator) = separator.filter(|c| ",. '\u{2019}\u{a0}\u{2009}\u{202f}".contains(*c)) else {
+    let Some(separator) = separator.filter(|c| ",. '\u{2019}\u{a0}\u{2009}\u{202f}".contains(*c))
+    else {
         return false;
     };
     let fits = |size: usize| {
         let mut groups = whole.split(separator);
         whole.split(separator).all(all_digits)
-            && groups.next().is_some_and(|first| (1..=size).contains(&first.len()))
+            && groups
+                .next()
+                .is_some_and(|first| (1..=size).contains(&first.len()))
             && groups.next_back().is_some_and(|last| last.len() == 3)
             && groups.all(|group| group.len() == size)
     };
@@ -118,7 +128,9 @@ fn is_grouped(whole: &str) -> bool {
 /// Whether the text is NaN or an infinity.
 pub(crate) fn is_special(text: &str) -> bool {
     let word = text.strip_prefix(['-', '+']).unwrap_or(text);
-    ["nan", "inf", "infinity"].iter().any(|special| word.eq_ignore_ascii_case(special))
+    ["nan", "inf", "infinity"]
+        .iter()
+        .any(|special| word.eq_ignore_ascii_case(special))
 }
 
 /// What a column's numbers need of a type.
@@ -142,9 +154,10 @@ impl Extent {
         self.needs_float |= number.exponent.is_some();
         self.doubtful |= number.doubtful;
         if digits > 15 && number.fraction.is_none() && number.exponent.is_none() {
-            let magnitude = number
-                .whole_digits()
-                .fold(0u128, |sum, digit| sum.saturating_mul(10).saturating_add(u128::from(digit as u8 - b'0')));
+            let magnitude = number.whole_digits().fold(0u128, |sum, digit| {
+                sum.saturating_mul(10)
+                    .saturating_add(u128::from(digit as u8 - b'0'))
+            });
             self.beyond_f64 |= magnitude > 1 << f64::MANTISSA_DIGITS;
             self.beyond_i64 |= magnitude > i64::MAX as u128 + u128::from(number.negative);
         }
@@ -168,7 +181,8 @@ impl Extent {
             DataType::Int64
         } else if !self.beyond_f64 && self.whole_digits <= f64::MAX_10_EXP as usize {
             DataType::Float64
-        } else if !self.needs_float && self.whole_digits + scale <= DECIMAL128_MAX_PRECISION.into() {
+        } else if !self.needs_float && self.whole_digits + scale <= DECIMAL128_MAX_PRECISION.into()
+        {
             DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale as i8)
         } else {
             DataType::Utf8

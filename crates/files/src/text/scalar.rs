@@ -42,12 +42,20 @@ pub(crate) fn is_missing(text: &str) -> bool {
 
 pub(crate) fn parse_bool(text: &str) -> Option<bool> {
     let is = |word| text.eq_ignore_ascii_case(word);
-    if is("true") { Some(true) } else { is("false").then_some(false) }
+    if is("true") {
+        Some(true)
+    } else {
+        is("false").then_some(false)
+    }
 }
 
 pub(super) fn parse_scalars(cells: &[Cell], data_type: &DataType, spelling: &Spelling) -> Parsed {
     use DataType::*;
-    let column = Column { cells, data_type, spelling };
+    let column = Column {
+        cells,
+        data_type,
+        spelling,
+    };
     let strings = || cells.iter().map(Option::as_deref);
     macro_rules! integers {
         ($type:ty) => {
@@ -92,11 +100,17 @@ struct Column<'a> {
 }
 
 impl Column<'_> {
-    fn collect<A: FromIterator<Option<T>>, T>(&self, mut parse: impl FnMut(&str) -> Option<T>) -> Result<A, BadCell> {
+    fn collect<A: FromIterator<Option<T>>, T>(
+        &self,
+        mut parse: impl FnMut(&str) -> Option<T>,
+    ) -> Result<A, BadCell> {
         let mut values = Vec::with_capacity(self.cells.len());
         for (row, cell) in self.cells.iter().enumerate() {
             let text = self.spelling.present(cell);
-            values.push(text.map(|text| parse(text).ok_or_else(|| self.reject(row, text))).transpose()?);
+            values.push(
+                text.map(|text| parse(text).ok_or_else(|| self.reject(row, text)))
+                    .transpose()?,
+            );
         }
         Ok(values.into_iter().collect())
     }
@@ -109,10 +123,20 @@ impl Column<'_> {
             DataType::Binary | DataType::LargeBinary => "; write bytes in hexadecimal",
             _ => "",
         };
-        BadCell::new(row, format!("{} doesn't fit the type {}{hint}", excerpt(text), self.data_type))
+        BadCell::new(
+            row,
+            format!(
+                "{} doesn't fit the type {}{hint}",
+                excerpt(text),
+                self.data_type
+            ),
+        )
     }
 
-    fn primitives<T: ArrowPrimitiveType>(&self, parse: impl FnMut(&str) -> Option<T::Native>) -> Parsed {
+    fn primitives<T: ArrowPrimitiveType>(
+        &self,
+        parse: impl FnMut(&str) -> Option<T::Native>,
+    ) -> Parsed {
         let values: PrimitiveArray<T> = self.collect(parse)?;
         Ok(Arc::new(values.with_data_type(self.data_type.clone())))
     }
@@ -123,7 +147,11 @@ impl Column<'_> {
     }
 
     /// Numbers as whole multiples of 10^-`scale`, never rounded.
-    fn exact<T: ArrowPrimitiveType>(&self, scale: i8, parse: impl Fn(&str) -> Option<T::Native>) -> Parsed {
+    fn exact<T: ArrowPrimitiveType>(
+        &self,
+        scale: i8,
+        parse: impl Fn(&str) -> Option<T::Native>,
+    ) -> Parsed {
         let mut digits = String::new();
         self.primitives::<T>(|text| {
             let whole = if scale == 0 { parse(text) } else { None };
@@ -135,16 +163,27 @@ impl Column<'_> {
         })
     }
 
-    fn decimals<T: DecimalType<Native: std::str::FromStr>>(&self, precision: u8, scale: i8) -> Parsed {
+    fn decimals<T: DecimalType<Native: std::str::FromStr>>(
+        &self,
+        precision: u8,
+        scale: i8,
+    ) -> Parsed {
         self.exact::<T>(scale, |digits| {
-            digits.parse().ok().filter(|value| T::is_valid_decimal_precision(*value, precision))
+            digits
+                .parse()
+                .ok()
+                .filter(|value| T::is_valid_decimal_precision(*value, precision))
         })
     }
 
     fn floats<T: ArrowPrimitiveType + Parser>(&self) -> Parsed {
         let (mark, mut plain) = (self.spelling.mark, String::new());
         self.primitives::<T>(|text| {
-            let direct = if mark == Mark::Point || is_special(text) { T::parse(text) } else { None };
+            let direct = if mark == Mark::Point || is_special(text) {
+                T::parse(text)
+            } else {
+                None
+            };
             direct.or_else(|| {
                 plain.clear();
                 Number::parse(text, mark)?.write_float(&mut plain)?;
@@ -154,13 +193,18 @@ impl Column<'_> {
     }
 
     fn moment(&self, text: &str) -> Option<Moment> {
-        Moment::parse(text, self.spelling.order, self.spelling.date_format.as_deref())
+        Moment::parse(
+            text,
+            self.spelling.order,
+            self.spelling.date_format.as_deref(),
+        )
     }
 
     fn dates(&self) -> Parsed {
         self.relabel(&self.collect::<Date32Array, _>(|text| {
             let Moment { date, time, .. } = self.moment(text)?;
-            time.is_none_or(|time| time == NaiveTime::MIN).then(|| Date32Type::from_naive_date(date))
+            time.is_none_or(|time| time == NaiveTime::MIN)
+                .then(|| Date32Type::from_naive_date(date))
         })?)
     }
 
@@ -182,7 +226,11 @@ impl Column<'_> {
     fn times(&self, unit: TimeUnit) -> Parsed {
         let counts = self.collect::<Int64Array, _>(|text| {
             let (time, _) = clock(text).filter(|(_, rest)| rest.is_empty())?;
-            ticks(time.num_seconds_from_midnight().into(), time.nanosecond(), unit)
+            ticks(
+                time.num_seconds_from_midnight().into(),
+                time.nanosecond(),
+                unit,
+            )
         })?;
         match self.data_type {
             DataType::Time32(_) => self.relabel(&cast(&counts, &DataType::Int32)?),
@@ -198,7 +246,8 @@ impl Column<'_> {
             }
             let (sign, seconds) = text.strip_suffix('S')?.split_once("PT")?;
             let mut digits = sign.to_owned();
-            Number::parse(seconds, Mark::Point)?.write_scaled(fraction_digits(unit), &mut digits)?;
+            Number::parse(seconds, Mark::Point)?
+                .write_scaled(fraction_digits(unit), &mut digits)?;
             digits.parse().ok()
         })?)
     }
@@ -206,12 +255,18 @@ impl Column<'_> {
     fn binaries(&self) -> Parsed {
         let values = self.cells.iter().enumerate().map(|(row, cell)| {
             let bytes = |text: &str| match (unhex(text), self.data_type) {
-                (Some(bytes), DataType::FixedSizeBinary(size)) if bytes.len() != *size as usize => None,
+                (Some(bytes), DataType::FixedSizeBinary(size)) if bytes.len() != *size as usize => {
+                    None
+                }
                 (bytes, _) => bytes,
             };
-            cell.as_deref().map(|text| bytes(text).ok_or_else(|| self.reject(row, text))).transpose()
+            cell.as_deref()
+                .map(|text| bytes(text).ok_or_else(|| self.reject(row, text)))
+                .transpose()
         });
-        self.relabel(&BinaryArray::from_iter(values.collect::<Result<Vec<_>, _>>()?))
+        self.relabel(&BinaryArray::from_iter(
+            values.collect::<Result<Vec<_>, _>>()?,
+        ))
     }
 }
 
@@ -236,11 +291,16 @@ fn fraction_digits(unit: TimeUnit) -> i8 {
 /// A time as a count of `unit`, dropping what is finer.
 fn ticks(seconds: i64, nanoseconds: u32, unit: TimeUnit) -> Option<i64> {
     let per_second = 10i64.pow(fraction_digits(unit) as u32);
-    seconds.checked_mul(per_second)?.checked_add(i64::from(nanoseconds) * per_second / 1_000_000_000)
+    seconds
+        .checked_mul(per_second)?
+        .checked_add(i64::from(nanoseconds) * per_second / 1_000_000_000)
 }
 
 fn unhex(text: &str) -> Option<Vec<u8>> {
-    let text = text.strip_prefix("\\x").or_else(|| text.strip_prefix("0x")).unwrap_or(text);
+    let text = text
+        .strip_prefix("\\x")
+        .or_else(|| text.strip_prefix("0x"))
+        .unwrap_or(text);
     let digit = |byte: &u8| char::from(*byte).to_digit(16);
     let byte = |pair: &[u8]| Some((digit(&pair[0])? * 16 + digit(pair.get(1)?)?) as u8);
     text.as_bytes().chunks(2).map(byte).collect()

@@ -28,18 +28,27 @@ impl Settings {
         Self::check(options, expected).map_err(Error::Invalid)
     }
 
-    fn check(options: &ReadOptions, expected: Option<&Schema>) -> std::result::Result<Self, String> {
-        if options.delimiter.is_some_and(|byte| !byte.is_ascii() || b"\"\r\n".contains(&byte)) {
+    fn check(
+        options: &ReadOptions,
+        expected: Option<&Schema>,
+    ) -> std::result::Result<Self, String> {
+        if options
+            .delimiter
+            .is_some_and(|byte| !byte.is_ascii() || b"\"\r\n".contains(&byte))
+        {
             return Err("--delimiter must be an ASCII character, and no quote or line end".into());
         }
         let encoding = options.encoding.as_ref().map(|label| {
-            Encoding::for_label_no_replacement(label.as_bytes())
-                .ok_or_else(|| format!("--encoding {label:?} is unknown; try utf-8, utf-16le or windows-1252"))
+            Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| {
+                format!("--encoding {label:?} is unknown; try utf-8, utf-16le or windows-1252")
+            })
         });
         let mark = options.decimal_separator.map(|mark| match mark {
             '.' => Ok(Mark::Point),
             ',' => Ok(Mark::Comma),
-            _ => Err(format!("--decimal-separator must be '.' or ',', not {mark:?}")),
+            _ => Err(format!(
+                "--decimal-separator must be '.' or ',', not {mark:?}"
+            )),
         });
         let overrides = options.column_types.iter().rev().map(|(column, name)| {
             let data_type = parse_type(name).ok_or_else(|| {
@@ -50,13 +59,19 @@ impl Settings {
             })?;
             Ok(Field::new(column, data_type, true))
         });
-        let date_format = options.date_format.as_deref().map(DateFormat::new).transpose()?;
+        let date_format = options
+            .date_format
+            .as_deref()
+            .map(DateFormat::new)
+            .transpose()?;
         Ok(Self {
             options: options.clone(),
             encoding: encoding.transpose()?,
             mark: mark.transpose()?,
             date_format: date_format.map(Arc::new),
-            expected: expected.map(|schema| schema.fields().clone()).unwrap_or_default(),
+            expected: expected
+                .map(|schema| schema.fields().clone())
+                .unwrap_or_default(),
             overrides: overrides.collect::<std::result::Result<_, String>>()?,
         })
     }
@@ -76,9 +91,10 @@ impl Settings {
     pub fn check_overrides(&self, name: &str, fields: &Fields) -> Result<()> {
         let mut columns = self.overrides.iter().map(|field| field.name());
         match columns.find(|column| names::position(fields, column).is_none()) {
-            Some(column) => {
-                Err(Error::in_file(name, format_args!("--type names the column \"{column}\", which it doesn't have")))
-            }
+            Some(column) => Err(Error::in_file(
+                name,
+                format_args!("--type names the column \"{column}\", which it doesn't have"),
+            )),
             None => Ok(()),
         }
     }

@@ -32,14 +32,22 @@ impl Moment {
 
     fn with_time(date: NaiveDate, rest: &str) -> Option<Self> {
         if rest.is_empty() {
-            return Some(Self { date, time: None, offset: None });
+            return Some(Self {
+                date,
+                time: None,
+                offset: None,
+            });
         }
         let (time, rest) = clock(rest.strip_prefix(['T', 't', ' ', ','])?.trim_start())?;
         let offset = match rest.trim_start() {
             "" => None,
             zone => Some(offset(zone)?),
         };
-        Some(Self { date, time: Some(time), offset })
+        Some(Self {
+            date,
+            time: Some(time),
+            offset,
+        })
     }
 }
 
@@ -68,10 +76,16 @@ impl DateFormat {
         let rest = parse_and_remainder(&mut parsed, text, self.0.iter()).ok()?;
         let offset = parsed.to_fixed_offset().ok();
         match parsed.to_naive_datetime_with_offset(parsed.offset().unwrap_or(0)) {
-            Ok(at) => rest.is_empty().then(|| Moment { date: at.date(), time: Some(at.time()), offset }),
+            Ok(at) => rest.is_empty().then(|| Moment {
+                date: at.date(),
+                time: Some(at.time()),
+                offset,
+            }),
             Err(_) if parsed.hour_mod_12().is_some() => None,
             // %Y takes any number of digits, and would put 31/01/24 in the first century.
-            Err(_) => Moment::with_time(parsed.to_naive_date().ok().filter(|d| d.year() > 99)?, rest),
+            Err(_) => {
+                Moment::with_time(parsed.to_naive_date().ok().filter(|d| d.year() > 99)?, rest)
+            }
         }
     }
 }
@@ -91,21 +105,34 @@ fn date(text: &str, order: Option<Order>) -> Option<(NaiveDate, &str)> {
     let (first, rest) = word(text);
     let separator = rest.chars().next().filter(|c| "-/. ".contains(*c))?;
     let (second, rest) = word(&rest[1..]);
-    let (third, rest) = word(rest.strip_prefix(", ").or_else(|| rest.strip_prefix(separator))?);
+    let (third, rest) = word(
+        rest.strip_prefix(", ")
+            .or_else(|| rest.strip_prefix(separator))?,
+    );
     let named = |word: &str| {
-        let month = word.parse().ok().or(word.eq_ignore_ascii_case("sept").then_some(Month::September))?;
+        let month = word.parse().ok().or(word
+            .eq_ignore_ascii_case("sept")
+            .then_some(Month::September))?;
         Some(month.number_from_month())
     };
     let (year, month, day) = if let Some(month) = named(first) {
         (third, month, second)
     } else if let Some(month) = named(second) {
-        if first.len() == 4 { (first, month, third) } else { (third, month, first) }
+        if first.len() == 4 {
+            (first, month, third)
+        } else {
+            (third, month, first)
+        }
     } else if separator == ' ' {
         return None;
     } else if first.len() == 4 {
         // 2024.1.5 is more likely a version.
         let padded = second.len() == 2 && third.len() == 2;
-        (first, two_digits(second).filter(|_| separator != '.' || padded)?, third)
+        (
+            first,
+            two_digits(second).filter(|_| separator != '.' || padded)?,
+            third,
+        )
     } else if third.len() != 4 && separator != '/' {
         // And so is 1.2.10.
         return None;
@@ -120,7 +147,10 @@ fn date(text: &str, order: Option<Order>) -> Option<(NaiveDate, &str)> {
         (2, year) => 2000 + year,
         _ => return None,
     };
-    Some((NaiveDate::from_ymd_opt(year, month, two_digits(day)?)?, rest))
+    Some((
+        NaiveDate::from_ymd_opt(year, month, two_digits(day)?)?,
+        rest,
+    ))
 }
 
 /// Parses `13:05`, `13:05:09.25` or `1:05 PM` from the start of the text.
@@ -133,12 +163,20 @@ pub(crate) fn clock(text: &str) -> Option<(NaiveTime, &str)> {
     let nanosecond = fraction.parse::<u32>().ok()? * unit;
     let mut hour = two_digits(hour)?;
     let (suffix, after) = word(rest.trim_start());
-    if let Some(half) = ["am", "pm"].iter().position(|half| suffix.eq_ignore_ascii_case(half)) {
-        hour = (1..=12).contains(&hour).then_some(hour % 12 + 12 * half as u32)?;
+    if let Some(half) = ["am", "pm"]
+        .iter()
+        .position(|half| suffix.eq_ignore_ascii_case(half))
+    {
+        hour = (1..=12)
+            .contains(&hour)
+            .then_some(hour % 12 + 12 * half as u32)?;
         rest = after;
     }
     let minute = two_digits(minute).filter(|_| minute.len() == 2)?;
-    Some((NaiveTime::from_hms_nano_opt(hour, minute, two_digits(second)?, nanosecond)?, rest))
+    Some((
+        NaiveTime::from_hms_nano_opt(hour, minute, two_digits(second)?, nanosecond)?,
+        rest,
+    ))
 }
 
 fn offset(zone: &str) -> Option<FixedOffset> {
@@ -164,14 +202,20 @@ pub(crate) struct Span {
 impl Span {
     pub fn add(&mut self, moment: &Moment) {
         self.has_time |= moment.time.is_some();
-        self.has_nanoseconds |= moment.time.is_some_and(|time| time.nanosecond() % 1000 != 0);
+        self.has_nanoseconds |= moment
+            .time
+            .is_some_and(|time| time.nanosecond() % 1000 != 0);
         self.is_distant |= !(1678..=2261).contains(&moment.date.year());
         self.zoned |= moment.offset.is_some();
         self.local |= moment.offset.is_none();
     }
 
     pub fn data_type(&self) -> DataType {
-        let unit = if self.has_nanoseconds { TimeUnit::Nanosecond } else { TimeUnit::Microsecond };
+        let unit = if self.has_nanoseconds {
+            TimeUnit::Nanosecond
+        } else {
+            TimeUnit::Microsecond
+        };
         match (self.has_time, self.zoned, self.local) {
             (false, ..) => DataType::Date32,
             // Nothing says which zone the local times are in.

@@ -1,6 +1,8 @@
 //! The type names that `--type` takes.
 
-use arrow::datatypes::{DataType, Decimal128Type, TimeUnit::Microsecond, validate_decimal_precision_and_scale};
+use arrow::datatypes::{
+    DataType, Decimal128Type, TimeUnit::Microsecond, validate_decimal_precision_and_scale,
+};
 
 const MAX_NAME_BYTES: usize = 256;
 
@@ -12,7 +14,10 @@ pub(super) fn parse_type(name: &str) -> Option<DataType> {
 
 fn parse(name: &str) -> Option<DataType> {
     use DataType::*;
-    if let Some((item, size)) = name.strip_suffix(']').and_then(|name| name.rsplit_once('[')) {
+    if let Some((item, size)) = name
+        .strip_suffix(']')
+        .and_then(|name| name.rsplit_once('['))
+    {
         return Some(match size {
             "" => DataType::new_list(parse(item)?, true),
             _ => {

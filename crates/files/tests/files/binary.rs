@@ -10,9 +10,12 @@ use pennon_files::{FileFormat, Input, ReadOptions};
 use crate::support::*;
 
 fn table(rows: i64) -> RecordBatch {
-    let names: StringArray = (0..rows).map(|row| (row % 3 > 0).then(|| format!("name {}", row % 7))).collect();
+    let names: StringArray = (0..rows)
+        .map(|row| (row % 3 > 0).then(|| format!("name {}", row % 7)))
+        .collect();
     let ids = Int64Array::from_iter_values(0..rows);
-    RecordBatch::try_from_iter([("id", Arc::new(ids) as ArrayRef), ("name", Arc::new(names))]).unwrap()
+    RecordBatch::try_from_iter([("id", Arc::new(ids) as ArrayRef), ("name", Arc::new(names))])
+        .unwrap()
 }
 
 fn open(format: FileFormat, bytes: &[u8]) -> pennon_files::Result<Input> {
@@ -20,12 +23,19 @@ fn open(format: FileFormat, bytes: &[u8]) -> pennon_files::Result<Input> {
 }
 
 fn sizes(input: &Input, columns: Option<&[usize]>) -> Vec<usize> {
-    batches(input, columns).unwrap().iter().map(RecordBatch::num_rows).collect()
+    batches(input, columns)
+        .unwrap()
+        .iter()
+        .map(RecordBatch::num_rows)
+        .collect()
 }
 
 fn feather(batch: &RecordBatch, compression: CompressionType) -> Vec<u8> {
-    let options = IpcWriteOptions::default().try_with_compression(Some(compression)).unwrap();
-    let mut writer = FileWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options).unwrap();
+    let options = IpcWriteOptions::default()
+        .try_with_compression(Some(compression))
+        .unwrap();
+    let mut writer =
+        FileWriter::try_new_with_options(Vec::new(), batch.schema_ref(), options).unwrap();
     writer.write(batch).unwrap();
     writer.into_inner().unwrap()
 }
@@ -33,13 +43,21 @@ fn feather(batch: &RecordBatch, compression: CompressionType) -> Vec<u8> {
 #[test]
 fn row_groups_are_parts_that_threads_can_share() {
     let all = table(25_000);
-    let properties = WriterProperties::builder().set_max_row_group_row_count(Some(10_000)).build();
+    let properties = WriterProperties::builder()
+        .set_max_row_group_row_count(Some(10_000))
+        .build();
     let mut writer = ArrowWriter::try_new(Vec::new(), all.schema(), Some(properties)).unwrap();
     writer.write(&all).unwrap();
     let input = open(FileFormat::Parquet, &writer.into_inner().unwrap()).unwrap();
-    assert_eq!((input.parts(), input.rows(), input.part_rows(2)), (3, Some(25_000), Some(5_000)));
+    assert_eq!(
+        (input.parts(), input.rows(), input.part_rows(2)),
+        (3, Some(25_000), Some(5_000))
+    );
     assert_eq!(sizes(&input, Some(&[])), [8192, 1808, 8192, 1808, 5000]);
-    assert_eq!(batches(&input, Some(&[1])).unwrap()[4], all.slice(20_000, 5_000).project(&[1]).unwrap());
+    assert_eq!(
+        batches(&input, Some(&[1])).unwrap()[4],
+        all.slice(20_000, 5_000).project(&[1]).unwrap()
+    );
     std::thread::scope(|scope| {
         for _ in 0..4 {
             scope.spawn(|| assert_eq!(whole(&input).unwrap(), all));
@@ -51,11 +69,17 @@ fn row_groups_are_parts_that_threads_can_share() {
 #[test]
 fn both_arrow_formats_are_read_in_batches() {
     let all = table(10_000);
-    for bytes in [write(FileFormat::Arrow, &all), feather(&all, CompressionType::LZ4_FRAME)] {
+    for bytes in [
+        write(FileFormat::Arrow, &all),
+        feather(&all, CompressionType::LZ4_FRAME),
+    ] {
         let input = open(FileFormat::Arrow, &bytes).unwrap();
         assert_eq!(whole(&input).unwrap(), all);
         assert_eq!(sizes(&input, Some(&[])), [8192, 1808]);
-        assert_eq!(batches(&input, Some(&[1])).unwrap()[0], all.slice(0, 8192).project(&[1]).unwrap());
+        assert_eq!(
+            batches(&input, Some(&[1])).unwrap()[0],
+            all.slice(0, 8192).project(&[1]).unwrap()
+        );
     }
 }
 
@@ -64,7 +88,11 @@ fn wide_rows_come_in_smaller_batches() {
     let blobs = FixedSizeBinaryArray::new(1 << 20, vec![0u8; 40 << 20].into(), None);
     let all = RecordBatch::try_from_iter([("blob", Arc::new(blobs) as ArrayRef)]).unwrap();
     for format in [FileFormat::Parquet, FileFormat::Arrow] {
-        assert_eq!(sizes(&open(format, &write(format, &all)).unwrap(), None).len(), 2, "{format}");
+        assert_eq!(
+            sizes(&open(format, &write(format, &all)).unwrap(), None).len(),
+            2,
+            "{format}"
+        );
     }
 }
 

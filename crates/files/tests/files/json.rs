@@ -12,7 +12,10 @@ fn lines_and_arrays_read_alike_and_keep_key_order() {
         format!("[\n  {},\n  {second}\n]\n", first.replace(',', ",\n")),
     ];
     for text in texts {
-        assert_eq!(show(read(text, &json())), ["z Int64: 1|2", "a Utf8: xé|NULL", "m Boolean: NULL|true"]);
+        assert_eq!(
+            show(read(text, &json())),
+            ["z Int64: 1|2", "a Utf8: xé|NULL", "m Boolean: NULL|true"]
+        );
     }
 }
 
@@ -25,24 +28,39 @@ fn types_follow_from_every_value() {
         ("\"12\"", "null", "Utf8: 12|NULL"),
         ("null", "null", "Utf8: NULL|NULL"),
         ("\"NaN\"", "-Infinity", "Float64: NaN|-inf"),
-        ("1", "123456789012345678901", "Decimal128(38, 0): 1|123456789012345678901"),
+        (
+            "1",
+            "123456789012345678901",
+            "Decimal128(38, 0): 1|123456789012345678901",
+        ),
         ("\"2024-01-31\"", "null", "Date32: 2024-01-31|NULL"),
         ("[]", "[1,null,2.5]", "List(Float64): []|[1.0, NULL, 2.5]"),
-        ("{\"b\":1}", "{\"a\":[]}", "Struct(\"b\": Int64, \"a\": List(Utf8)): {b: 1, a: NULL}|{b: NULL, a: []}"),
+        (
+            "{\"b\":1}",
+            "{\"a\":[]}",
+            "Struct(\"b\": Int64, \"a\": List(Utf8)): {b: 1, a: NULL}|{b: NULL, a: []}",
+        ),
     ];
     for (first, second, expected) in cases {
         let text = format!("{{\"v\":{first}}}\n{{\"v\":{second}}}\n");
         assert_eq!(show(read(text, &json())), [format!("v {expected}")]);
     }
     let late = "{\"v\":1}\n".repeat(20_000) + "{\"v\":0.5,\"w\":1}";
-    assert_eq!(show(read(late, &json()).map(|all| all.slice(19_999, 2))), ["v Float64: 1.0|0.5", "w Int64: NULL|1"]);
+    assert_eq!(
+        show(read(late, &json()).map(|all| all.slice(19_999, 2))),
+        ["v Float64: 1.0|0.5", "w Int64: NULL|1"]
+    );
 }
 
 #[test]
 fn expected_columns_are_parsed_straight_to_their_types() {
     let vector = DataType::new_fixed_size_list(DataType::Float32, 2, false);
     let table = schema([("cost", DataType::Decimal128(20, 2)), ("v", vector)]);
-    let batch = read_as("{\"COST\":123456789012345678.91,\"v\":[1,2]}\n{\"cost\":\"1\"}", &json(), &table);
+    let batch = read_as(
+        "{\"COST\":123456789012345678.91,\"v\":[1,2]}\n{\"cost\":\"1\"}",
+        &json(),
+        &table,
+    );
     assert_eq!(
         show(batch),
         [
@@ -50,9 +68,17 @@ fn expected_columns_are_parsed_straight_to_their_types() {
             "v FixedSizeList(2 x non-null Float32): [1.0, 2.0]|NULL"
         ]
     );
-    for (value, problem) in [("[1]", "must have 2"), ("[1,null]", "null"), ("[1,\"x\"]", "\"x\""), ("3", "array")] {
+    for (value, problem) in [
+        ("[1]", "must have 2"),
+        ("[1,null]", "null"),
+        ("[1,\"x\"]", "\"x\""),
+        ("3", "array"),
+    ] {
         let text = format!("{{\"v\":null}}\n{{\"v\":{value}}}\n");
-        assert_fails(read_as(text, &json(), &table), &["line 2, column \"v\"", problem]);
+        assert_fails(
+            read_as(text, &json(), &table),
+            &["line 2, column \"v\"", problem],
+        );
     }
     assert_eq!(read_as("", &json(), &table).unwrap().num_rows(), 0);
 }
@@ -74,6 +100,9 @@ fn malformed_rows_name_the_line() {
         (&wide, "10000 different keys"),
     ];
     for (row, problem) in cases {
-        assert_fails(read(format!("{{\"a\":0}}\n\n{row}"), &json()), &["line 3", problem]);
+        assert_fails(
+            read(format!("{{\"a\":0}}\n\n{row}"), &json()),
+            &["line 3", problem],
+        );
     }
 }

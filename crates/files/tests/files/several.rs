@@ -14,12 +14,19 @@ fn folder(files: &[(&str, &[u8])]) -> TempDir {
 }
 
 fn open(folder: &TempDir, pattern: &str) -> Result<Input> {
-    Input::open(&expand(&format!("{}/{pattern}", folder.path().display()))?, &ReadOptions::default(), None)
+    Input::open(
+        &expand(&format!("{}/{pattern}", folder.path().display()))?,
+        &ReadOptions::default(),
+        None,
+    )
 }
 
 #[test]
 fn columns_are_matched_by_name_and_widened() {
-    let parquet = write(FileFormat::Parquet, &read("late,n\ntrue,4\n", &csv()).unwrap());
+    let parquet = write(
+        FileFormat::Parquet,
+        &read("late,n\ntrue,4\n", &csv()).unwrap(),
+    );
     let files = folder(&[
         ("1.CSV", b"n,code,day\n1,1.50,\n"),
         ("2.tsv", b"Code\tn\tday\nx\t2.5\t2024-01-31\n"),
@@ -35,26 +42,49 @@ fn columns_are_matched_by_name_and_widened() {
         "late Boolean: NULL|NULL|NULL|true",
     ];
     assert_eq!(show(whole(&input)), columns);
-    assert_eq!(show(input.read(1, Some(&[0, 1])).unwrap().next().unwrap()), ["n Float64: 2.5", "code Utf8: x"]);
-    let counts: Vec<_> = batches(&input, Some(&[])).unwrap().iter().map(|batch| batch.num_rows()).collect();
+    assert_eq!(
+        show(input.read(1, Some(&[0, 1])).unwrap().next().unwrap()),
+        ["n Float64: 2.5", "code Utf8: x"]
+    );
+    let counts: Vec<_> = batches(&input, Some(&[]))
+        .unwrap()
+        .iter()
+        .map(|batch| batch.num_rows())
+        .collect();
     assert_eq!(counts, [1; 4]);
 }
 
 #[test]
 fn columns_that_cannot_be_joined_name_the_file() {
-    let files = folder(&[("a.csv", b"n\n9007199254740993\n"), ("b.csv", b"n\n0.5\n"), ("c.json", b"{\"n\":[1]}")]);
-    assert_fails(whole(&open(&files, "*.csv").unwrap()), &["a.csv", "\"n\"", "rounded"]);
+    let files = folder(&[
+        ("a.csv", b"n\n9007199254740993\n"),
+        ("b.csv", b"n\n0.5\n"),
+        ("c.json", b"{\"n\":[1]}"),
+    ]);
+    assert_fails(
+        whole(&open(&files, "*.csv").unwrap()),
+        &["a.csv", "\"n\"", "rounded"],
+    );
     assert_fails(open(&files, "*"), &["c.json", "\"n\""]);
 }
 
 #[test]
 fn paths_and_patterns() {
-    let files = folder(&[("a[1].csv", b"x\n1\n"), ("a1.csv", b"x\n2\n"), ("a.dat", b"")]);
-    assert_eq!(show(whole(&open(&files, "a[1].csv").unwrap())), ["x Int64: 1"]);
+    let files = folder(&[
+        ("a[1].csv", b"x\n1\n"),
+        ("a1.csv", b"x\n2\n"),
+        ("a.dat", b""),
+    ]);
+    assert_eq!(
+        show(whole(&open(&files, "a[1].csv").unwrap())),
+        ["x Int64: 1"]
+    );
     assert_fails(open(&files, "a.dat"), &["a.dat", "--input-format"]);
     assert_fails(open(&files, "."), &["folder"]);
     for pattern in ["*.parquet", "[.csv"] {
-        let Err(Error::Io { path, source }) = open(&files, pattern) else { panic!("{pattern} matched") };
+        let Err(Error::Io { path, source }) = open(&files, pattern) else {
+            panic!("{pattern} matched")
+        };
         assert!(path.ends_with(pattern));
         assert_eq!(source.kind(), ErrorKind::NotFound);
     }

@@ -17,17 +17,25 @@ pub fn json() -> ReadOptions {
 }
 
 pub fn schema<const N: usize>(columns: [(&str, DataType); N]) -> Schema {
-    Schema::new(Vec::from(columns.map(|(name, data_type)| Field::new(name, data_type, true))))
+    Schema::new(Vec::from(
+        columns.map(|(name, data_type)| Field::new(name, data_type, true)),
+    ))
 }
 
 pub fn batches(input: &Input, columns: Option<&[usize]>) -> Result<Vec<RecordBatch>> {
-    let parts = (0..input.parts()).map(|part| input.read(part, columns)).collect::<Result<Vec<_>>>()?;
+    let parts = (0..input.parts())
+        .map(|part| input.read(part, columns))
+        .collect::<Result<Vec<_>>>()?;
     parts.into_iter().flatten().collect()
 }
 
 pub fn whole(input: &Input) -> Result<RecordBatch> {
     let batch = concat_batches(&input.schema(), &batches(input, None)?).unwrap();
-    assert!(input.rows().is_none_or(|rows| rows == batch.num_rows() as u64));
+    assert!(
+        input
+            .rows()
+            .is_none_or(|rows| rows == batch.num_rows() as u64)
+    );
     Ok(batch)
 }
 
@@ -35,7 +43,11 @@ pub fn read(bytes: impl AsRef<[u8]>, options: &ReadOptions) -> Result<RecordBatc
     whole(&Input::spool(bytes.as_ref(), options, None)?)
 }
 
-pub fn read_as(bytes: impl AsRef<[u8]>, options: &ReadOptions, expected: &Schema) -> Result<RecordBatch> {
+pub fn read_as(
+    bytes: impl AsRef<[u8]>,
+    options: &ReadOptions,
+    expected: &Schema,
+) -> Result<RecordBatch> {
     whole(&Input::spool(bytes.as_ref(), options, Some(expected))?)
 }
 
@@ -53,9 +65,17 @@ pub fn show(batch: Result<RecordBatch>) -> Vec<String> {
     let batch = batch.unwrap();
     let columns = batch.schema_ref().fields().iter().zip(batch.columns());
     let columns = columns.map(|(field, column)| {
-        let formatter = ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL")).unwrap();
-        let values: Vec<String> = (0..column.len()).map(|row| formatter.value(row).to_string()).collect();
-        format!("{} {}: {}", field.name(), field.data_type(), values.join("|"))
+        let formatter =
+            ArrayFormatter::try_new(column, &FormatOptions::new().with_null("NULL")).unwrap();
+        let values: Vec<String> = (0..column.len())
+            .map(|row| formatter.value(row).to_string())
+            .collect();
+        format!(
+            "{} {}: {}",
+            field.name(),
+            field.data_type(),
+            values.join("|")
+        )
     });
     columns.collect()
 }

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, ArrayRef, BooleanArray, GenericByteArray, NullBufferBuilder, make_array};
+use arrow::array::{
+    ArrayData, ArrayRef, BooleanArray, GenericByteArray, NullBufferBuilder, make_array,
+};
 use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     ArrowNativeType, BinaryType, ByteArrayType, DataType, LargeBinaryType, LargeUtf8Type, Utf8Type,
@@ -10,7 +12,9 @@ use arrow::datatypes::{
 use arrow::error::ArrowError;
 use multiversion::multiversion;
 
-use crate::{Error, Piece, Plain, Result, Selection, Shape, Strings, Values, Word, for_each_bit, low_bits};
+use crate::{
+    Error, Piece, Plain, Result, Selection, Shape, Strings, Values, Word, for_each_bit, low_bits,
+};
 
 pub(super) struct Gather {
     rows: usize,
@@ -39,7 +43,11 @@ impl Gather {
             Some(width) => Out::Wide(width, MutableBuffer::with_capacity(rows * width)),
             None => Out::Strings(StringsOut::new(rows)),
         };
-        Self { rows, nulls: NullBufferBuilder::new(rows), out }
+        Self {
+            rows,
+            nulls: NullBufferBuilder::new(rows),
+            out,
+        }
     }
 
     pub(super) fn append(&mut self, piece: &Piece, selection: &Selection) {
@@ -49,16 +57,25 @@ impl Gather {
         };
         if let Some(nulls) = piece.nulls {
             self.nulls.append_n_non_nulls(self.len() - self.nulls.len());
-            selection.for_each(piece.at, piece.len, |row| self.nulls.append(nulls[row] == 0));
+            selection.for_each(piece.at, piece.len, |row| {
+                self.nulls.append(nulls[row] == 0)
+            });
         }
-        let rows = Rows { selection, at: piece.at, len: piece.len, codes };
+        let rows = Rows {
+            selection,
+            at: piece.at,
+            len: piece.len,
+            codes,
+        };
         match (&mut self.out, plain) {
             (Out::W1(out), Plain::Fixed { bytes, .. }) => copy_words(bytes, rows, out),
             (Out::W2(out), Plain::Fixed { bytes, .. }) => copy_words(bytes, rows, out),
             (Out::W4(out), Plain::Fixed { bytes, .. }) => copy_words(bytes, rows, out),
             (Out::W8(out), Plain::Fixed { bytes, .. }) => copy_words(bytes, rows, out),
             (Out::W16(out), Plain::Fixed { bytes, .. }) => copy_words(bytes, rows, out),
-            (Out::Wide(_, out), _) => rows.for_each(|index| out.extend_from_slice(plain.get(index))),
+            (Out::Wide(_, out), _) => {
+                rows.for_each(|index| out.extend_from_slice(plain.get(index)))
+            }
             (Out::Strings(out), Plain::Strings(strings)) => out.append(strings, rows),
             _ => debug_assert!(false, "a piece has its column's shape"),
         }
@@ -95,24 +112,44 @@ impl Gather {
             Out::W16(out) => Buffer::from_vec(out),
             Out::Wide(_, out) => out.into(),
         };
-        let data = ArrayData::builder(data_type.clone()).len(self.rows).add_buffer(values).nulls(nulls).build();
+        let data = ArrayData::builder(data_type.clone())
+            .len(self.rows)
+            .add_buffer(values)
+            .nulls(nulls)
+            .build();
         data.map(make_array).map_err(Error::damaged)
     }
 }
 
 /// An array of the given values, with `None` for NULL.
-pub fn to_array<'a>(data_type: &DataType, values: impl ExactSizeIterator<Item = Option<&'a [u8]>>) -> Result<ArrayRef> {
-    let shape = Shape::of(data_type).ok_or_else(|| Error::internal("a nested array has no flat values"))?;
+pub fn to_array<'a>(
+    data_type: &DataType,
+    values: impl ExactSizeIterator<Item = Option<&'a [u8]>>,
+) -> Result<ArrayRef> {
+    let shape =
+        Shape::of(data_type).ok_or_else(|| Error::internal("a nested array has no flat values"))?;
     let mut gather = Gather::new(shape, values.len());
     let (only_row, blank) = (Selection::whole(0, 1), vec![0; shape.width().unwrap_or(0)]);
     for value in values {
         let bytes = value.unwrap_or(&blank);
         let offsets = [0, bytes.len() as u32];
-        let plain = shape
-            .width()
-            .map_or(Plain::Strings(Strings { offsets: &offsets, bytes }), |width| Plain::Fixed { width, bytes });
+        let plain = shape.width().map_or(
+            Plain::Strings(Strings {
+                offsets: &offsets,
+                bytes,
+            }),
+            |width| Plain::Fixed { width, bytes },
+        );
         let nulls = value.is_none().then_some(&[1][..]);
-        gather.append(&Piece { at: 0, len: 1, nulls, values: Values::Plain(plain) }, &only_row);
+        gather.append(
+            &Piece {
+                at: 0,
+                len: 1,
+                nulls,
+                values: Values::Plain(plain),
+            },
+            &only_row,
+        );
     }
     gather.finish(data_type)
 }
@@ -130,7 +167,9 @@ impl Rows<'_> {
     #[inline(always)]
     fn for_each(&self, mut visit: impl FnMut(usize)) {
         match self.codes {
-            Some(codes) => self.selection.for_each(self.at, self.len, |row| visit(codes[row] as usize)),
+            Some(codes) => self
+                .selection
+                .for_each(self.at, self.len, |row| visit(codes[row] as usize)),
             None => self.selection.for_each(self.at, self.len, visit),
         }
     }
@@ -139,14 +178,25 @@ impl Rows<'_> {
 #[multiversion(targets = "simd")]
 fn copy_words<T: Word>(bytes: &[u8], rows: Rows, out: &mut Vec<T>) {
     let values = T::view(bytes);
-    rows.selection.for_each_window(rows.at, rows.len, |offset, len, bits| match (rows.codes, bits == low_bits(len)) {
-        (None, true) => out.extend(values[offset..offset + len].iter().map(|&value| T::load(value))),
-        (None, false) => for_each_bit(bits, |bit| out.push(T::load(values[offset + bit]))),
-        (Some(codes), true) => {
-            out.extend(codes[offset..offset + len].iter().map(|&code| T::load(values[code as usize])))
-        }
-        (Some(codes), false) => for_each_bit(bits, |bit| out.push(T::load(values[codes[offset + bit] as usize]))),
-    });
+    rows.selection
+        .for_each_window(rows.at, rows.len, |offset, len, bits| {
+            match (rows.codes, bits == low_bits(len)) {
+                (None, true) => out.extend(
+                    values[offset..offset + len]
+                        .iter()
+                        .map(|&value| T::load(value)),
+                ),
+                (None, false) => for_each_bit(bits, |bit| out.push(T::load(values[offset + bit]))),
+                (Some(codes), true) => out.extend(
+                    codes[offset..offset + len]
+                        .iter()
+                        .map(|&code| T::load(values[code as usize])),
+                ),
+                (Some(codes), false) => for_each_bit(bits, |bit| {
+                    out.push(T::load(values[codes[offset + bit] as usize]))
+                }),
+            }
+        });
 }
 
 struct StringsOut {
@@ -158,14 +208,21 @@ impl StringsOut {
     fn new(rows: usize) -> Self {
         let mut ends = Vec::with_capacity(rows + 1);
         ends.push(0);
-        Self { ends, bytes: Vec::with_capacity(rows * 8) }
+        Self {
+            ends,
+            bytes: Vec::with_capacity(rows * 8),
+        }
     }
 
     fn append(&mut self, strings: Strings, rows: Rows) {
         if rows.codes.is_none() && rows.selection.all_in(rows.at, rows.len) {
             let (base, first) = (self.bytes.len(), strings.offsets[0]);
             self.bytes.extend_from_slice(strings.joined(0..rows.len));
-            self.ends.extend(strings.offsets[1..].iter().map(|offset| base + (offset - first) as usize));
+            self.ends.extend(
+                strings.offsets[1..]
+                    .iter()
+                    .map(|offset| base + (offset - first) as usize),
+            );
             return;
         }
         rows.for_each(|index| {
@@ -191,9 +248,22 @@ impl StringsOut {
         .map_err(Error::damaged)
     }
 
-    fn array<T: ByteArrayType>(self, nulls: Option<NullBuffer>) -> std::result::Result<ArrayRef, ArrowError> {
-        T::Offset::from_usize(self.bytes.len()).ok_or(ArrowError::OffsetOverflowError(self.bytes.len()))?;
-        let offsets = OffsetBuffer::new(self.ends.iter().map(|&end| T::Offset::usize_as(end)).collect());
-        Ok(Arc::new(GenericByteArray::<T>::try_new(offsets, Buffer::from_vec(self.bytes), nulls)?))
+    fn array<T: ByteArrayType>(
+        self,
+        nulls: Option<NullBuffer>,
+    ) -> std::result::Result<ArrayRef, ArrowError> {
+        T::Offset::from_usize(self.bytes.len())
+            .ok_or(ArrowError::OffsetOverflowError(self.bytes.len()))?;
+        let offsets = OffsetBuffer::new(
+            self.ends
+                .iter()
+                .map(|&end| T::Offset::usize_as(end))
+                .collect(),
+        );
+        Ok(Arc::new(GenericByteArray::<T>::try_new(
+            offsets,
+            Buffer::from_vec(self.bytes),
+            nulls,
+        )?))
     }
 }

@@ -43,18 +43,39 @@ pub struct ColumnReader {
 }
 
 enum Origin {
-    Stored { pages: Option<Box<Pages>>, reference: Reference },
+    Stored {
+        pages: Option<Box<Pages>>,
+        reference: Reference,
+    },
     Memory(ArrayRef),
 }
 
 impl ColumnReader {
-    pub(crate) fn stored(column: &Arc<Column>, pages: Option<Pages>, reference: Reference, row_bytes: usize) -> Self {
-        let origin = Origin::Stored { pages: pages.map(Box::new), reference };
-        Self { column: column.clone(), origin, row_bytes, usage: Usage::default() }
+    pub(crate) fn stored(
+        column: &Arc<Column>,
+        pages: Option<Pages>,
+        reference: Reference,
+        row_bytes: usize,
+    ) -> Self {
+        let origin = Origin::Stored {
+            pages: pages.map(Box::new),
+            reference,
+        };
+        Self {
+            column: column.clone(),
+            origin,
+            row_bytes,
+            usage: Usage::default(),
+        }
     }
 
     pub fn in_memory(column: &Arc<Column>, array: ArrayRef) -> Self {
-        Self { column: column.clone(), origin: Origin::Memory(array), row_bytes: 0, usage: Usage::default() }
+        Self {
+            column: column.clone(),
+            origin: Origin::Memory(array),
+            row_bytes: 0,
+            usage: Usage::default(),
+        }
     }
 
     /// Leaves every page to the reference decoder.
@@ -75,7 +96,14 @@ impl ColumnReader {
 
     /// The size of the pages that [`Reach::Pages`] would add to a fetch.
     pub fn page_bytes(&self, rows: &[Range<u32>]) -> u64 {
-        if let Origin::Stored { pages: Some(pages), .. } = &self.origin { pages.page_bytes(rows) } else { 0 }
+        if let Origin::Stored {
+            pages: Some(pages), ..
+        } = &self.origin
+        {
+            pages.page_bytes(rows)
+        } else {
+            0
+        }
     }
 
     /// Notes what [`Self::prefetch`] would have to wait for, so that many columns can share that round trip.
@@ -83,7 +111,9 @@ impl ColumnReader {
     /// Says whether that leaves nothing to prefetch.
     pub fn announce(&self, rows: &[Range<u32>], reach: Reach, fetch: &mut Fetch) -> bool {
         match &self.origin {
-            Origin::Stored { pages: Some(pages), .. } => return pages.announce(rows, reach, fetch),
+            Origin::Stored {
+                pages: Some(pages), ..
+            } => return pages.announce(rows, reach, fetch),
             Origin::Stored { reference, .. } => reference.prefetch(rows, fetch),
             Origin::Memory(_) => {}
         }
@@ -93,7 +123,9 @@ impl ColumnReader {
     /// Starts fetching the given rows of a remote file, which have been announced.
     pub fn prefetch(&mut self, rows: &[Range<u32>], fetch: &mut Fetch) -> Result<()> {
         match &mut self.origin {
-            Origin::Stored { pages: Some(pages), .. } => pages.prefetch(rows, &mut self.usage, fetch),
+            Origin::Stored {
+                pages: Some(pages), ..
+            } => pages.prefetch(rows, &mut self.usage, fetch),
             _ => Ok(()),
         }
     }
@@ -101,15 +133,26 @@ impl ColumnReader {
     /// The dictionary that all the selected rows are codes of, if there is one.
     pub fn dictionary(&mut self, selection: &Selection) -> Result<Option<Arc<Dictionary>>> {
         match &mut self.origin {
-            Origin::Stored { pages: Some(pages), .. } => pages.dictionary(selection, &mut self.usage),
+            Origin::Stored {
+                pages: Some(pages), ..
+            } => pages.dictionary(selection, &mut self.usage),
             _ => Ok(None),
         }
     }
 
     /// Shows `visit` pieces of a flat column, in order, that between them hold every selected row.
-    pub fn visit(&mut self, selection: &Selection, visit: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()> {
-        let shape = self.column.shape.ok_or_else(|| Error::internal("a nested column has no pieces"))?;
-        if let Origin::Stored { pages: Some(pages), .. } = &mut self.origin
+    pub fn visit(
+        &mut self,
+        selection: &Selection,
+        visit: &mut dyn FnMut(Piece) -> Result<()>,
+    ) -> Result<()> {
+        let shape = self
+            .column
+            .shape
+            .ok_or_else(|| Error::internal("a nested column has no pieces"))?;
+        if let Origin::Stored {
+            pages: Some(pages), ..
+        } = &mut self.origin
             && pages.decodes(selection, &mut self.usage)?
         {
             return pages.visit(selection, &mut self.usage, visit);
@@ -120,7 +163,8 @@ impl ColumnReader {
         let mut rest = selection.clone();
         while !rest.is_empty() {
             let mut runs = Vec::new();
-            rest.split_front((READ_BYTES / row_bytes).max(1)).append_runs((GAP_BYTES / row_bytes) as u32, &mut runs);
+            rest.split_front((READ_BYTES / row_bytes).max(1))
+                .append_runs((GAP_BYTES / row_bytes) as u32, &mut runs);
             let array = self.read_runs(&runs)?;
             let mut start = 0;
             for run in runs {
@@ -138,10 +182,12 @@ impl ColumnReader {
 
     /// The selected rows of several zones, which ascend, as one array.
     pub fn read(&mut self, selections: &[Selection]) -> Result<ArrayRef> {
-        if let Origin::Stored { pages: Some(pages), .. } = &mut self.origin
-            && selections
-                .iter()
-                .try_fold(true, |all, zone| pages.decodes(zone, &mut self.usage).map(|one| all && one))?
+        if let Origin::Stored {
+            pages: Some(pages), ..
+        } = &mut self.origin
+            && selections.iter().try_fold(true, |all, zone| {
+                pages.decodes(zone, &mut self.usage).map(|one| all && one)
+            })?
         {
             let shape = self.column.shape.unwrap_or(Shape::Strings);
             let mut gather = Gather::new(shape, selections.iter().map(Selection::count).sum());
@@ -151,10 +197,14 @@ impl ColumnReader {
                     Ok(())
                 })?;
             }
-            return gather.finish(self.column.field.data_type()).map_err(|error| error.in_file(pages.file_name()));
+            return gather
+                .finish(self.column.field.data_type())
+                .map_err(|error| error.in_file(pages.file_name()));
         }
         let mut runs = Vec::new();
-        selections.iter().for_each(|selection| selection.append_runs(0, &mut runs));
+        selections
+            .iter()
+            .for_each(|selection| selection.append_runs(0, &mut runs));
         self.read_runs(&runs)
     }
 
@@ -162,9 +212,11 @@ impl ColumnReader {
         match (&mut self.origin, runs) {
             (Origin::Stored { reference, .. }, _) => reference.read(runs, &mut self.usage),
             (Origin::Memory(array), [run]) => Ok(array.slice(run.start as usize, run.len())),
-            (Origin::Memory(array), _) => {
-                Ok(arrow::compute::take(array, &UInt32Array::from_iter_values(runs.iter().cloned().flatten()), None)?)
-            }
+            (Origin::Memory(array), _) => Ok(arrow::compute::take(
+                array,
+                &UInt32Array::from_iter_values(runs.iter().cloned().flatten()),
+                None,
+            )?),
         }
     }
 }

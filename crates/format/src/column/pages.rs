@@ -41,7 +41,14 @@ fn relative(rows: &Range<usize>, to: usize) -> Range<usize> {
 
 impl Pages {
     pub(crate) fn new(file: Arc<DataFile>, column: Arc<StoredColumn>, shape: Shape) -> Self {
-        Self { file, column, shape, current: None, window: (0, Bytes::new()), chunk: Chunk::default() }
+        Self {
+            file,
+            column,
+            shape,
+            current: None,
+            window: (0, Bytes::new()),
+            chunk: Chunk::default(),
+        }
     }
 
     pub(super) fn file_name(&self) -> &str {
@@ -49,8 +56,16 @@ impl Pages {
     }
 
     fn index(&mut self, page: usize, usage: &mut Usage) -> Result<Option<&Arc<PageIndex>>> {
-        if self.current.as_ref().is_none_or(|(current, _)| *current != page) {
-            self.current = Some((page, self.file.page_index(&self.column, page, self.shape, &mut usage.bytes_read)?));
+        if self
+            .current
+            .as_ref()
+            .is_none_or(|(current, _)| *current != page)
+        {
+            self.current = Some((
+                page,
+                self.file
+                    .page_index(&self.column, page, self.shape, &mut usage.bytes_read)?,
+            ));
         }
         Ok(self.current.as_ref().and_then(|(_, index)| index.as_ref()))
     }
@@ -65,7 +80,11 @@ impl Pages {
         Ok(true)
     }
 
-    pub(super) fn dictionary(&mut self, selection: &Selection, usage: &mut Usage) -> Result<Option<Arc<Dictionary>>> {
+    pub(super) fn dictionary(
+        &mut self,
+        selection: &Selection,
+        usage: &mut Usage,
+    ) -> Result<Option<Arc<Dictionary>>> {
         let pages = self.column.pages_holding(&rows_of(selection));
         if pages.len() != 1 {
             return Ok(None);
@@ -78,7 +97,11 @@ impl Pages {
     }
 
     pub(super) fn page_bytes(&self, runs: &[Range<u32>]) -> u64 {
-        self.column.pages_of_runs(runs).into_iter().map(|page| self.column.pages[page].bytes()).sum()
+        self.column
+            .pages_of_runs(runs)
+            .into_iter()
+            .map(|page| self.column.pages[page].bytes())
+            .sum()
     }
 
     /// Announces pages whole, or else their indexes. Says whether all were whole.
@@ -86,22 +109,35 @@ impl Pages {
         let mut are_whole = true;
         for index in self.column.pages_of_runs(runs) {
             let page = &self.column.pages[index];
-            let covers = |run: &Range<u32>| run.start as usize <= page.rows.start && page.rows.end <= run.end as usize;
-            let is_small = page.bytes() <= SMALL_PAGE_BYTES.min(self.file.contents.size() / SMALL_PAGES_PER_FILE);
-            if reach == Reach::Pages || reach == Reach::SmallPages && is_small || runs.iter().any(covers) {
+            let covers = |run: &Range<u32>| {
+                run.start as usize <= page.rows.start && page.rows.end <= run.end as usize
+            };
+            let is_small = page.bytes()
+                <= SMALL_PAGE_BYTES.min(self.file.contents.size() / SMALL_PAGES_PER_FILE);
+            if reach == Reach::Pages
+                || reach == Reach::SmallPages && is_small
+                || runs.iter().any(covers)
+            {
                 self.file.announce_whole_page(page, fetch);
             } else {
                 are_whole = false;
-                self.file.announce_page_index(&self.column, index, self.shape, fetch);
+                self.file
+                    .announce_page_index(&self.column, index, self.shape, fetch);
             }
         }
         are_whole
     }
 
-    pub(super) fn prefetch(&mut self, runs: &[Range<u32>], usage: &mut Usage, fetch: &mut Fetch) -> Result<()> {
+    pub(super) fn prefetch(
+        &mut self,
+        runs: &[Range<u32>],
+        usage: &mut Usage,
+        fetch: &mut Fetch,
+    ) -> Result<()> {
         for page in self.column.pages_of_runs(runs) {
             if self.index(page, usage)?.is_none() {
-                self.file.prefetch_page(&self.column.pages[page], runs, fetch);
+                self.file
+                    .prefetch_page(&self.column.pages[page], runs, fetch);
             }
         }
         fetch.start();
@@ -111,7 +147,9 @@ impl Pages {
             for page in self.column.pages_holding(&rows) {
                 let page_rows = self.column.pages[page].rows.clone();
                 if let Some(PageIndex::Chunks(chunks)) = self.index(page, usage)?.map(Arc::as_ref) {
-                    ranges.push(chunks.bytes(chunks.holding(relative(&overlap(&rows, &page_rows), page_rows.start))));
+                    ranges.push(chunks.bytes(
+                        chunks.holding(relative(&overlap(&rows, &page_rows), page_rows.start)),
+                    ));
                 }
             }
         }
@@ -141,14 +179,26 @@ impl Pages {
             // Moved out rather than cloned: other threads share its count.
             let current = self.current.take();
             let mut constant = |dictionary, nulls| {
-                visit(Piece { at, len, nulls, values: Values::Coded { dictionary, codes: &FIRST_CODE[..len] } })
+                visit(Piece {
+                    at,
+                    len,
+                    nulls,
+                    values: Values::Coded {
+                        dictionary,
+                        codes: &FIRST_CODE[..len],
+                    },
+                })
             };
             match current.as_ref().and_then(|(_, index)| index.as_deref()) {
-                Some(PageIndex::Chunks(chunks)) => self.visit_chunks(chunks, rows, (selection, at), usage, visit)?,
+                Some(PageIndex::Chunks(chunks)) => {
+                    self.visit_chunks(chunks, rows, (selection, at), usage, visit)?
+                }
                 Some(PageIndex::Constant { value, nulls }) => {
                     constant(value, nulls.as_ref().map(|nulls| &nulls[rows]))?
                 }
-                Some(PageIndex::AllNull) => constant(&Dictionary::placeholder(self.shape), Some(&ALL_NULL[..len]))?,
+                Some(PageIndex::AllNull) => {
+                    constant(&Dictionary::placeholder(self.shape), Some(&ALL_NULL[..len]))?
+                }
                 None => return Err(crate::Error::internal("a page has no decoder")),
             }
             self.current = current;
@@ -177,9 +227,15 @@ impl Pages {
                 continue;
             }
             let bytes = page.bytes(chunk..chunk + 1);
-            let data = &self.window.1[(bytes.start - self.window.0) as usize..(bytes.end - self.window.0) as usize];
+            let data = &self.window.1
+                [(bytes.start - self.window.0) as usize..(bytes.end - self.window.0) as usize];
             usage.bytes_read += data.len() as u64;
-            let piece = self.chunk.piece((page, chunk), data, relative(&part, chunk_rows.start), (selection, at));
+            let piece = self.chunk.piece(
+                (page, chunk),
+                data,
+                relative(&part, chunk_rows.start),
+                (selection, at),
+            );
             visit(piece.map_err(|error| error.in_file(&self.file.name))?)?;
         }
         Ok(())

@@ -7,7 +7,8 @@ use crate::{Error, Piece, Plain, Result, Shape, Strings, Values};
 
 /// Shows `visit` a flat array as one piece at position 0.
 pub fn visit_array(array: &dyn Array, visit: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()> {
-    let shape = Shape::of(array.data_type()).ok_or_else(|| Error::internal("a nested array has no pieces"))?;
+    let shape = Shape::of(array.data_type())
+        .ok_or_else(|| Error::internal("a nested array has no pieces"))?;
     visit_rows(shape, array, 0, visit)
 }
 
@@ -19,32 +20,53 @@ pub(super) fn visit_rows(
 ) -> Result<()> {
     let (data, len) = (array.to_data(), array.len());
     let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
-    let nulls: Option<Vec<u16>> = nulls.map(|nulls| nulls.iter().map(|valid| u16::from(!valid)).collect());
+    let nulls: Option<Vec<u16>> =
+        nulls.map(|nulls| nulls.iter().map(|valid| u16::from(!valid)).collect());
     let (booleans, offsets): (Vec<u8>, Vec<u32>);
     let values = match shape {
         Shape::Boolean => {
             booleans = array.as_boolean().values().iter().map(u8::from).collect();
-            Plain::Fixed { width: 1, bytes: &booleans }
+            Plain::Fixed {
+                width: 1,
+                bytes: &booleans,
+            }
         }
-        Shape::Fixed(width) => {
-            Plain::Fixed { width, bytes: &data.buffers()[0][data.offset() * width..][..len * width] }
-        }
+        Shape::Fixed(width) => Plain::Fixed {
+            width,
+            bytes: &data.buffers()[0][data.offset() * width..][..len * width],
+        },
         Shape::Strings => {
             let start;
             (start, offsets) = match array.data_type() {
                 DataType::Utf8 | DataType::Binary => rebase(&data.buffer::<i32>(0)[..=len])?,
                 _ => rebase(&data.buffer::<i64>(0)[..=len])?,
             };
-            Plain::Strings(Strings { offsets: &offsets, bytes: &data.buffers()[1][start..] })
+            Plain::Strings(Strings {
+                offsets: &offsets,
+                bytes: &data.buffers()[1][start..],
+            })
         }
     };
-    visit(Piece { at, len, nulls: nulls.as_deref(), values: Values::Plain(values) })
+    visit(Piece {
+        at,
+        len,
+        nulls: nulls.as_deref(),
+        values: Values::Plain(values),
+    })
 }
 
 fn rebase<O: OffsetSizeTrait>(offsets: &[O]) -> Result<(usize, Vec<u32>)> {
     let start = offsets[0].as_usize();
     if offsets[offsets.len() - 1].as_usize() - start > u32::MAX as usize {
-        return Err(Error::unsupported("more than 4 GiB of strings cannot be compared at once"));
+        return Err(Error::unsupported(
+            "more than 4 GiB of strings cannot be compared at once",
+        ));
     }
-    Ok((start, offsets.iter().map(|offset| (offset.as_usize() - start) as u32).collect()))
+    Ok((
+        start,
+        offsets
+            .iter()
+            .map(|offset| (offset.as_usize() - start) as u32)
+            .collect(),
+    ))
 }

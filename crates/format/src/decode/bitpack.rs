@@ -27,23 +27,45 @@ impl Lane for u32 {}
 impl Lane for u64 {}
 
 /// A block whose first word says how many bits each value has.
-pub(super) fn unpack_inline(width: usize, data: &[u8], count: usize, out: &mut Scratch) -> Result<()> {
+pub(super) fn unpack_inline(
+    width: usize,
+    data: &[u8],
+    count: usize,
+    out: &mut Scratch,
+) -> Result<()> {
     let mut cursor = Cursor::new(data);
     let bits = cursor.uint(width)?;
     if bits > width * 8 || count > BLOCK {
-        return Err(Error::damaged(format!("a block claims {count} values of {bits} bits")));
+        return Err(Error::damaged(format!(
+            "a block claims {count} values of {bits} bits"
+        )));
     }
-    unpack_block(width, bits, cursor.take(bits * BLOCK / 8)?, out.room(BLOCK * width));
+    unpack_block(
+        width,
+        bits,
+        cursor.take(bits * BLOCK / 8)?,
+        out.room(BLOCK * width),
+    );
     Ok(())
 }
 
 /// Blocks that share one bit count. A short last block is padded, or left unpacked if that is smaller.
-pub(super) fn unpack_blocks(width: usize, bits: usize, data: &[u8], count: usize, out: &mut Scratch) -> Result<()> {
+pub(super) fn unpack_blocks(
+    width: usize,
+    bits: usize,
+    data: &[u8],
+    count: usize,
+    out: &mut Scratch,
+) -> Result<()> {
     let packed_bytes = bits * BLOCK / 8;
     let (whole, tail_bytes) = (count / BLOCK, count % BLOCK * width);
     let tail_is_plain = data.len() == whole * packed_bytes + tail_bytes;
     let mut cursor = Cursor::new(data);
-    for (index, block) in out.room(count.next_multiple_of(BLOCK) * width).chunks_mut(BLOCK * width).enumerate() {
+    for (index, block) in out
+        .room(count.next_multiple_of(BLOCK) * width)
+        .chunks_mut(BLOCK * width)
+        .enumerate()
+    {
         if index == whole && tail_is_plain {
             block[..tail_bytes].copy_from_slice(cursor.rest());
         } else {
@@ -79,7 +101,9 @@ fn unpack<T: Lane, const LANES: usize>(bits: usize, packed: &[u8], out: &mut [T]
         } else {
             let high = &words[word + 1];
             for lane in 0..LANES {
-                out[lane] = (T::load(low[lane]) >> shift | T::load(high[lane]) << (word_bits - shift)) & mask;
+                out[lane] = (T::load(low[lane]) >> shift
+                    | T::load(high[lane]) << (word_bits - shift))
+                    & mask;
             }
         }
     }

@@ -26,7 +26,10 @@ impl Symbols {
         if !enabled {
             return Ok(None);
         }
-        let mut symbols = Box::new(Self { words: [[0; 8]; 256], lengths: [0; 256] });
+        let mut symbols = Box::new(Self {
+            words: [[0; 8]; 256],
+            lengths: [0; 256],
+        });
         symbols.words[..count].copy_from_slice(u64::view(cursor.take(count * 8)?));
         symbols.lengths[..count].copy_from_slice(cursor.take(count)?);
         if symbols.lengths.iter().any(|&length| length > 8) {
@@ -37,7 +40,13 @@ impl Symbols {
 
     /// Decodes `codes` to `out[end..]`, telling `mark` where each code's text starts. Returns the new end.
     #[inline(always)]
-    fn decode(&self, codes: &[u8], out: &mut [u8], mut end: usize, mut mark: impl FnMut(usize, usize)) -> usize {
+    fn decode(
+        &self,
+        codes: &[u8],
+        out: &mut [u8],
+        mut end: usize,
+        mut mark: impl FnMut(usize, usize),
+    ) -> usize {
         let mut index = 0;
         while index < codes.len() {
             // Eight codes with no escape among them need no branch.
@@ -63,7 +72,10 @@ impl Symbols {
                     break;
                 }
                 out[end..end + 8].copy_from_slice(&self.words[usize::from(code)]);
-                (index, end) = (index + 1, end + usize::from(self.lengths[usize::from(code)]));
+                (index, end) = (
+                    index + 1,
+                    end + usize::from(self.lengths[usize::from(code)]),
+                );
             }
         }
         end
@@ -101,10 +113,16 @@ impl Expanded {
         let mut end = 0;
         if selection.count_in(at, count) * 3 > count {
             // One pass over all the codes: a loop for each string would mispredict at every string's end.
-            let starts: &mut [u32] = bytemuck::cast_slice_mut(self.starts.room((codes.len() + 1) * 4));
+            let starts: &mut [u32] =
+                bytemuck::cast_slice_mut(self.starts.room((codes.len() + 1) * 4));
             end = symbols.decode(codes, out, 0, |index, start| starts[index] = start as u32);
             starts[codes.len()] = end as u32;
-            self.offsets.extend(coded.offsets.iter().map(|offset| starts[(offset - coded.offsets[0]) as usize]));
+            self.offsets.extend(
+                coded
+                    .offsets
+                    .iter()
+                    .map(|offset| starts[(offset - coded.offsets[0]) as usize]),
+            );
             // A damaged offset can point just after an escape, where no text starts.
             super::codec::check_offsets(&self.offsets, end)?;
         } else {
@@ -114,6 +132,9 @@ impl Expanded {
             });
             self.offsets.resize(count + 1, end as u32);
         }
-        Ok(Strings { offsets: &self.offsets, bytes: &out[..end] })
+        Ok(Strings {
+            offsets: &self.offsets,
+            bytes: &out[..end],
+        })
     }
 }

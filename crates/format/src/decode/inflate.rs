@@ -33,14 +33,17 @@ impl Scheme {
             }
             Self::Zstd if data.is_empty() => Ok(Vec::new()),
             // Early writers stored a bare frame.
-            Self::Zstd if data.starts_with(&ZSTD_MAGIC) => zstd::decode_all(data).map_err(|_| broken()),
+            Self::Zstd if data.starts_with(&ZSTD_MAGIC) => {
+                zstd::decode_all(data).map_err(|_| broken())
+            }
             Self::Zstd => {
                 let len = cursor.uint(8)?;
                 if len > MAX_BYTES {
                     return Err(broken());
                 }
                 let mut out = Vec::with_capacity(len);
-                ZSTD.with_borrow_mut(|context| context.decompress(&mut out, cursor.rest())).map_err(|_| broken())?;
+                ZSTD.with_borrow_mut(|context| context.decompress(&mut out, cursor.rest()))
+                    .map_err(|_| broken())?;
                 Ok(out)
             }
         }

@@ -40,18 +40,27 @@ pub(crate) struct Constant {
 #[derive(Debug)]
 pub(super) enum Encoding {
     Fixed(Codec),
-    Strings { scheme: Option<Scheme>, offset_width: usize, symbols: Option<Box<Symbols>> },
+    Strings {
+        scheme: Option<Scheme>,
+        offset_width: usize,
+        symbols: Option<Box<Symbols>>,
+    },
 }
 
 impl Layout {
     /// `None` for a page that is left to the reference decoder.
     pub(crate) fn of(layout: &pb21::PageLayout, shape: Shape, rows: usize) -> Option<Self> {
         match layout.layout.as_ref()? {
-            page_layout::Layout::MiniBlockLayout(page) => MiniBlock::of(page, shape, rows).map(Self::MiniBlock),
+            page_layout::Layout::MiniBlockLayout(page) => {
+                MiniBlock::of(page, shape, rows).map(Self::MiniBlock)
+            }
             page_layout::Layout::ConstantLayout(page) => Some(Self::Constant(Constant {
                 shape,
                 inline_value: page.inline_value.clone(),
-                levels: page.def_compression.as_ref().map_or(Some(Codec::Flat { width: 2 }), level_codec)?,
+                levels: page
+                    .def_compression
+                    .as_ref()
+                    .map_or(Some(Codec::Flat { width: 2 }), level_codec)?,
                 nullable: is_nullable(&page.layers)?,
             })),
             _ => None,
@@ -76,7 +85,10 @@ fn level_codec(encoding: &CompressiveEncoding) -> Option<Codec> {
 impl MiniBlock {
     fn of(page: &pb21::MiniBlockLayout, shape: Shape, rows: usize) -> Option<Self> {
         is_nullable(&page.layers)?;
-        if page.rep_compression.is_some() || page.num_items != rows as u64 || !matches!(page.num_buffers, 1 | 2) {
+        if page.rep_compression.is_some()
+            || page.num_items != rows as u64
+            || !matches!(page.num_buffers, 1 | 2)
+        {
             return None;
         }
         let stored = page.value_compression.as_ref()?;
@@ -86,7 +98,10 @@ impl MiniBlock {
             Some(items) => {
                 let codes = Codec::of(stored).filter(|codec| matches!(codec.width(), 1 | 2 | 4))?;
                 let items = Encoding::of(items, shape).filter(|items| items.symbols().is_none())?;
-                (Encoding::Fixed(codes), Some((items, page.num_dictionary_items as usize)))
+                (
+                    Encoding::Fixed(codes),
+                    Some((items, page.num_dictionary_items as usize)),
+                )
             }
         };
         let levels = match &page.def_compression {
@@ -94,26 +109,42 @@ impl MiniBlock {
             None => None,
         };
         let size_width = if page.has_large_chunk { 4 } else { 2 };
-        Some(Self { levels, values, dictionary, buffers: page.num_buffers as usize, size_width })
+        Some(Self {
+            levels,
+            values,
+            dictionary,
+            buffers: page.num_buffers as usize,
+            size_width,
+        })
     }
 }
 
 impl Encoding {
     fn of(encoding: &CompressiveEncoding, shape: Shape) -> Option<Self> {
         if let Some(width) = shape.width() {
-            let fits = |codec: &Codec| codec.width() == width && codec.is_bits() == (shape == Shape::Boolean);
+            let fits = |codec: &Codec| {
+                codec.width() == width && codec.is_bits() == (shape == Shape::Boolean)
+            };
             return Codec::of(encoding).filter(fits).map(Self::Fixed);
         }
         let (scheme, inner) = unwrap_compression(encoding)?;
         let (symbols, inner) = match inner {
-            Compression::Fsst(fsst) => {
-                (Symbols::parse(&fsst.symbol_table).ok()?, fsst.values.as_ref()?.compression.as_ref()?)
-            }
+            Compression::Fsst(fsst) => (
+                Symbols::parse(&fsst.symbol_table).ok()?,
+                fsst.values.as_ref()?.compression.as_ref()?,
+            ),
             other => (None, other),
         };
-        let Compression::Variable(variable) = inner else { return None };
-        let offset_bits = flat_bits(variable.offsets.as_deref()).filter(|bits| matches!(bits, 32 | 64))?;
-        variable.values.is_none().then_some(Self::Strings { scheme, offset_width: offset_bits / 8, symbols })
+        let Compression::Variable(variable) = inner else {
+            return None;
+        };
+        let offset_bits =
+            flat_bits(variable.offsets.as_deref()).filter(|bits| matches!(bits, 32 | 64))?;
+        variable.values.is_none().then_some(Self::Strings {
+            scheme,
+            offset_width: offset_bits / 8,
+            symbols,
+        })
     }
 
     pub(super) fn symbols(&self) -> Option<&Symbols> {

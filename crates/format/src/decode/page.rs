@@ -15,7 +15,10 @@ const MAX_CHUNK_VALUES: usize = 1 << 16;
 
 pub(crate) enum PageIndex {
     Chunks(Chunks),
-    Constant { value: Arc<Dictionary>, nulls: Option<Vec<u16>> },
+    Constant {
+        value: Arc<Dictionary>,
+        nulls: Option<Vec<u16>>,
+    },
     AllNull,
 }
 
@@ -32,9 +35,12 @@ impl PageIndex {
     pub(crate) fn ranges(layout: &Layout, buffers: &[Range<u64>]) -> Vec<Range<u64>> {
         match layout {
             Layout::Constant(_) => buffers.to_vec(),
-            Layout::MiniBlock(layout) => {
-                buffers.iter().step_by(2).take(1 + usize::from(layout.dictionary.is_some())).cloned().collect()
-            }
+            Layout::MiniBlock(layout) => buffers
+                .iter()
+                .step_by(2)
+                .take(1 + usize::from(layout.dictionary.is_some()))
+                .cloned()
+                .collect(),
         }
     }
 
@@ -48,10 +54,16 @@ impl PageIndex {
         let ranges = Self::ranges(&layout, buffers);
         match (layout, buffers) {
             (Layout::Constant(layout), _) => constant(layout, rows, &read(&ranges)?),
-            (Layout::MiniBlock(layout), [_, chunks, rest @ ..]) if layout.dictionary.is_none() || !rest.is_empty() => {
+            (Layout::MiniBlock(layout), [_, chunks, rest @ ..])
+                if layout.dictionary.is_none() || !rest.is_empty() =>
+            {
                 let head = read(&ranges)?;
-                let dictionary = layout.dictionary.as_ref().map(|(items, count)| dictionary(items, *count, &head[1]));
-                Chunks::parse(layout, dictionary.transpose()?, &head[0], rows, chunks).map(Self::Chunks)
+                let dictionary = layout
+                    .dictionary
+                    .as_ref()
+                    .map(|(items, count)| dictionary(items, *count, &head[1]));
+                Chunks::parse(layout, dictionary.transpose()?, &head[0], rows, chunks)
+                    .map(Self::Chunks)
             }
             _ => Err(Error::damaged("a page lacks one of its buffers")),
         }
@@ -61,9 +73,13 @@ impl PageIndex {
         const LAYOUT: usize = 2500;
         match self {
             Self::Chunks(chunks) => {
-                LAYOUT + chunks.rows.len() * 12 + chunks.dictionary.as_ref().map_or(0, |d| d.heap_bytes())
+                LAYOUT
+                    + chunks.rows.len() * 12
+                    + chunks.dictionary.as_ref().map_or(0, |d| d.heap_bytes())
             }
-            Self::Constant { value, nulls } => value.heap_bytes() + nulls.as_ref().map_or(0, |nulls| nulls.len() * 2),
+            Self::Constant { value, nulls } => {
+                value.heap_bytes() + nulls.as_ref().map_or(0, |nulls| nulls.len() * 2)
+            }
             Self::AllNull => 0,
         }
     }
@@ -85,7 +101,11 @@ impl Chunks {
             rows.push(row as u32);
             bytes.push(byte);
             let word = cursor.uint(layout.size_width)?;
-            let values = if index + 1 == count { page_rows - row } else { 1 << (word & 15) };
+            let values = if index + 1 == count {
+                page_rows - row
+            } else {
+                1 << (word & 15)
+            };
             (row, byte) = (row + values, byte + ((word as u64 >> 4) + 1) * 8);
             if row > page_rows || values > MAX_CHUNK_VALUES || byte > data.end {
                 break;
@@ -93,16 +113,27 @@ impl Chunks {
             if index + 1 == count {
                 rows.push(row as u32);
                 bytes.push(byte);
-                return Ok(Self { layout, dictionary, rows, bytes });
+                return Ok(Self {
+                    layout,
+                    dictionary,
+                    rows,
+                    bytes,
+                });
             }
         }
-        Err(Error::damaged("a page's chunks do not add up to its rows and bytes"))
+        Err(Error::damaged(
+            "a page's chunks do not add up to its rows and bytes",
+        ))
     }
 
     /// The chunks that hold some rows of the page.
     pub(crate) fn holding(&self, rows: Range<usize>) -> Range<usize> {
-        self.rows.partition_point(|&start| start as usize <= rows.start) - 1
-            ..self.rows.partition_point(|&start| (start as usize) < rows.end)
+        self.rows
+            .partition_point(|&start| start as usize <= rows.start)
+            - 1
+            ..self
+                .rows
+                .partition_point(|&start| (start as usize) < rows.end)
     }
 
     #[inline]
@@ -125,17 +156,26 @@ fn dictionary(encoding: &Encoding, count: usize, data: &[u8]) -> Result<Arc<Dict
                 bytes: codec.decoded(data, count, &mut scratch)?,
             }));
         }
-        Encoding::Strings { scheme, offset_width, .. } => (scheme, *offset_width),
+        Encoding::Strings {
+            scheme,
+            offset_width,
+            ..
+        } => (scheme, *offset_width),
     };
     let inflated = scheme.map(|scheme| scheme.inflate(data)).transpose()?;
     let data = inflated.as_deref().unwrap_or(data);
     // The header is the offsets' width and where the bytes start. Early writers put a count between the two.
     let is_early = Cursor::at(data, 1).uint(3)? != 0;
     let mut cursor = Cursor::at(data, if is_early { 1 + width } else { width });
-    let bytes = data.get(cursor.uint(width)?..).ok_or_else(|| Error::damaged("a dictionary starts past its end"))?;
+    let bytes = data
+        .get(cursor.uint(width)?..)
+        .ok_or_else(|| Error::damaged("a dictionary starts past its end"))?;
     let mut offsets = Vec::new();
     read_offsets(width, cursor.rest(), count, bytes.len(), &mut offsets)?;
-    Ok(Dictionary::new(Plain::Strings(Strings { offsets: &offsets, bytes })))
+    Ok(Dictionary::new(Plain::Strings(Strings {
+        offsets: &offsets,
+        bytes,
+    })))
 }
 
 fn constant(layout: Constant, rows: usize, buffers: &[Bytes]) -> Result<PageIndex> {
@@ -147,12 +187,18 @@ fn constant(layout: Constant, rows: usize, buffers: &[Bytes]) -> Result<PageInde
     };
     let value = match (layout.shape, value) {
         (Shape::Boolean, [bits, ..]) => Dictionary::of_one(layout.shape, &[bits & 1]),
-        (shape, _) if shape.width().is_none_or(|width| width == value.len()) => Dictionary::of_one(shape, value),
+        (shape, _) if shape.width().is_none_or(|width| width == value.len()) => {
+            Dictionary::of_one(shape, value)
+        }
         _ => return Err(Error::damaged("a constant has the wrong width")),
     };
     let mut scratch = Scratch::default();
     let nulls = match levels.filter(|levels| !levels.is_empty()) {
-        Some(levels) => Some(bytemuck::pod_collect_to_vec(layout.levels.decoded(levels, rows, &mut scratch)?)),
+        Some(levels) => Some(bytemuck::pod_collect_to_vec(layout.levels.decoded(
+            levels,
+            rows,
+            &mut scratch,
+        )?)),
         None => None,
     };
     Ok(PageIndex::Constant { value, nulls })
@@ -167,7 +213,10 @@ fn stored_value(data: &[u8], shape: Shape) -> Result<&[u8]> {
         (Shape::Strings, 2, 8 | 16) => {
             let len = cursor.uint(4)?;
             let (start, end) = (cursor.uint(first / 2)?, cursor.uint(first / 2)?);
-            cursor.take(len)?.get(start..end).ok_or_else(|| Error::damaged("a constant runs past its end"))
+            cursor
+                .take(len)?
+                .get(start..end)
+                .ok_or_else(|| Error::damaged("a constant runs past its end"))
         }
         _ => Err(Error::damaged("a constant does not fit its column's type")),
     }

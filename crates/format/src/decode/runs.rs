@@ -8,14 +8,25 @@ use crate::{Error, Result, Word};
 /// A run is written this many values at a time, so that short runs cost no branch on their length.
 const STRIDE: usize = 8;
 
-pub(super) fn expand(values: (usize, &[u8]), lengths: (usize, &[u8]), count: usize, out: &mut Scratch) -> Result<()> {
+pub(super) fn expand(
+    values: (usize, &[u8]),
+    lengths: (usize, &[u8]),
+    count: usize,
+    out: &mut Scratch,
+) -> Result<()> {
     let out = out.room((count + STRIDE) * values.0);
     let filled = match lengths.0 {
         1 => by_value_width::<u8>(values, lengths.1, count, out),
         2 => by_value_width::<u16>(values, lengths.1, count, out),
         _ => by_value_width::<u32>(values, lengths.1, count, out),
     };
-    if filled < count { Err(Error::damaged(format!("runs hold {filled} values, not {count}"))) } else { Ok(()) }
+    if filled < count {
+        Err(Error::damaged(format!(
+            "runs hold {filled} values, not {count}"
+        )))
+    } else {
+        Ok(())
+    }
 }
 
 fn by_value_width<L: Word + Into<u32>>(

@@ -22,7 +22,8 @@ pub(super) fn load(file: &DataFile, descriptors: &ArrayRef, usage: &mut Usage) -
             field("blob_id")?.as_primitive_opt::<UInt32Type>()?,
         ))
     };
-    let (kinds, positions, sizes, ids) = fields().ok_or_else(|| Error::damaged("blob descriptors are malformed"))?;
+    let (kinds, positions, sizes, ids) =
+        fields().ok_or_else(|| Error::damaged("blob descriptors are malformed"))?;
     let mut blobs = LargeBinaryBuilder::new();
     for row in 0..descriptors.len() {
         if descriptors.is_null(row) || kinds.is_null(row) {
@@ -33,9 +34,14 @@ pub(super) fn load(file: &DataFile, descriptors: &ArrayRef, usage: &mut Usage) -
         let bytes = match kinds.value(row) {
             IN_DATA_FILE => file.contents.read(range)?,
             IN_SHARED_FILE | IN_OWN_FILE => {
-                let path =
-                    format!("{}/{:032b}.blob", file.path.trim_end_matches(".lance"), ids.value(row).reverse_bits());
-                file.store.contents(&path, file.store.stamp(&path, None)?.size)?.read(range)?
+                let path = format!(
+                    "{}/{:032b}.blob",
+                    file.path.trim_end_matches(".lance"),
+                    ids.value(row).reverse_bits()
+                );
+                file.store
+                    .contents(&path, file.store.stamp(&path, None)?.size)?
+                    .read(range)?
             }
             _ => {
                 return Err(Error::unsupported(format!(

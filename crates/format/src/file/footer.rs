@@ -28,15 +28,20 @@ impl Footer {
             return Err(Error::damaged("it is truncated, or not a Lance file"));
         }
         let mut cursor = Cursor::at(&tail, tail.len() - FOOTER_BYTES as usize);
-        let (metadata, column_table, buffer_table) =
-            (cursor.uint(8)? as u64, cursor.uint(8)? as u64, cursor.uint(8)? as u64);
+        let (metadata, column_table, buffer_table) = (
+            cursor.uint(8)? as u64,
+            cursor.uint(8)? as u64,
+            cursor.uint(8)? as u64,
+        );
         let (buffer_count, column_count) = (cursor.uint(4)? as u64, cursor.uint(4)? as u64);
         let (major, minor) = (cursor.uint(2)? as u16, cursor.uint(2)? as u16);
         let version = ConcreteFileVersion::from_footer_numbers(major, minor)
             .ok()
             .filter(|version| *version != ConcreteFileVersion::V1)
             .ok_or_else(|| {
-                Error::damaged(format!("it claims Lance file version {major}.{minor}, which Pennon does not read"))
+                Error::damaged(format!(
+                    "it claims Lance file version {major}.{minor}, which Pennon does not read"
+                ))
             })?;
         let tables_fit = metadata <= column_table
             && column_table.checked_add(column_count * 16) == Some(buffer_table)
@@ -55,12 +60,20 @@ impl Footer {
         for _ in 0..column_count {
             let entry = next_entry()?;
             if entry.start < metadata || entry.end > column_table {
-                return Err(Error::damaged("a column's metadata lies outside the footer"));
+                return Err(Error::damaged(
+                    "a column's metadata lies outside the footer",
+                ));
             }
-            columns.push(region.slice((entry.start - metadata) as usize..(entry.end - metadata) as usize));
+            columns.push(
+                region.slice((entry.start - metadata) as usize..(entry.end - metadata) as usize),
+            );
         }
         let descriptor = contents.read(next_entry()?)?;
-        Ok(Self { version, rows: parse(|| FileDescriptor::decode(descriptor))?.length, columns })
+        Ok(Self {
+            version,
+            rows: parse(|| FileDescriptor::decode(descriptor))?.length,
+            columns,
+        })
     }
 
     pub(super) fn heap_bytes(&self) -> usize {

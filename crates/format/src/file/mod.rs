@@ -28,7 +28,8 @@ const MAPPING_WEIGHT: usize = 16 << 10;
 type FileKey = (String, Stamp, usize);
 type ColumnKey = (u64, usize);
 static FILES: LazyLock<Cache<FileKey, Arc<DataFile>>> = LazyLock::new(|| Cache::new(128));
-static PAGE_INDEXES: LazyLock<Cache<ColumnKey, Option<Arc<PageIndex>>>> = LazyLock::new(|| Cache::new(96));
+static PAGE_INDEXES: LazyLock<Cache<ColumnKey, Option<Arc<PageIndex>>>> =
+    LazyLock::new(|| Cache::new(96));
 
 pub(crate) struct DataFile {
     id: u64,
@@ -60,7 +61,10 @@ pub(crate) struct Page {
 
 impl Page {
     pub(crate) fn bytes(&self) -> u64 {
-        self.buffers.iter().map(|buffer| buffer.end - buffer.start).sum()
+        self.buffers
+            .iter()
+            .map(|buffer| buffer.end - buffer.start)
+            .sum()
     }
 }
 
@@ -70,20 +74,33 @@ impl DataFile {
         let name = store.locate(path);
         let stamp = store.stamp(path, size)?;
         if let Some(size) = size.filter(|&size| size != stamp.size) {
-            return Err(
-                Error::damaged(format!("it has {} bytes, but was written with {size}", stamp.size)).in_file(&name)
-            );
+            return Err(Error::damaged(format!(
+                "it has {} bytes, but was written with {size}",
+                stamp.size
+            ))
+            .in_file(&name));
         }
-        FILES.get_or_load(&(name.clone(), stamp, store.options().fingerprint()), || {
-            let contents = store.contents(path, stamp.size)?;
-            let footer = Footer::read(&contents).map_err(|error| error.in_file(&name))?;
-            let weight = MAPPING_WEIGHT + footer.heap_bytes() * 4;
-            let columns = footer.columns.iter().map(|_| OnceLock::new()).collect();
-            let (store, path, name) = (store.clone(), path.to_owned(), name.clone());
-            let file =
-                Self { id: unique_id(), store, path, name, contents, footer, columns, reference: OnceLock::new() };
-            Ok((Arc::new(file), weight))
-        })
+        FILES.get_or_load(
+            &(name.clone(), stamp, store.options().fingerprint()),
+            || {
+                let contents = store.contents(path, stamp.size)?;
+                let footer = Footer::read(&contents).map_err(|error| error.in_file(&name))?;
+                let weight = MAPPING_WEIGHT + footer.heap_bytes() * 4;
+                let columns = footer.columns.iter().map(|_| OnceLock::new()).collect();
+                let (store, path, name) = (store.clone(), path.to_owned(), name.clone());
+                let file = Self {
+                    id: unique_id(),
+                    store,
+                    path,
+                    name,
+                    contents,
+                    footer,
+                    columns,
+                    reference: OnceLock::new(),
+                };
+                Ok((Arc::new(file), weight))
+            },
+        )
     }
 
     pub(crate) fn rows(&self) -> u64 {
@@ -94,30 +111,54 @@ impl DataFile {
         let missing = || Error::damaged(format!("it has no column {index}")).in_file(&self.name);
         let slot = self.columns.get(index as usize).ok_or_else(missing)?;
         slot.get_or_init(|| {
-            self.parse_column(&self.footer.columns[index as usize]).map_err(|error| error.in_file(&self.name))
+            self.parse_column(&self.footer.columns[index as usize])
+                .map_err(|error| error.in_file(&self.name))
         })
         .clone()
     }
 
     fn parse_column(&self, stored: &Bytes) -> Result<Arc<StoredColumn>> {
-        let has_layouts = matches!(self.footer.version, ConcreteFileVersion::V2_1 | ConcreteFileVersion::V2_2);
-        let mut column = StoredColumn { id: unique_id(), pages: Vec::new(), rows: 0, bytes: 0 };
+        let has_layouts = matches!(
+            self.footer.version,
+            ConcreteFileVersion::V2_1 | ConcreteFileVersion::V2_2
+        );
+        let mut column = StoredColumn {
+            id: unique_id(),
+            pages: Vec::new(),
+            rows: 0,
+            bytes: 0,
+        };
         for page in parse(|| pbfile::ColumnMetadata::decode(stored.clone()))?.pages {
             let places = page.buffer_offsets.iter().zip(&page.buffer_sizes);
-            let buffers: Vec<_> = places.map(|(&start, &size)| start..start.saturating_add(size)).collect();
+            let buffers: Vec<_> = places
+                .map(|(&start, &size)| start..start.saturating_add(size))
+                .collect();
             let end = column.rows.checked_add(page.length as usize);
-            let Some(end) = end.filter(|_| buffers.iter().all(|buffer| buffer.end <= self.contents.size())) else {
+            let Some(end) = end.filter(|_| {
+                buffers
+                    .iter()
+                    .all(|buffer| buffer.end <= self.contents.size())
+            }) else {
                 return Err(Error::damaged("a page lies outside the file"));
             };
-            column.bytes += buffers.iter().map(|buffer| buffer.end - buffer.start).sum::<u64>();
+            column.bytes += buffers
+                .iter()
+                .map(|buffer| buffer.end - buffer.start)
+                .sum::<u64>();
             let layout = match page.encoding.and_then(|encoding| encoding.location) {
                 Some(pbfile::encoding::Location::Direct(direct)) if has_layouts => {
-                    Some(parse(|| prost_types::Any::decode(&direct.encoding[..])?.to_msg())?)
+                    Some(parse(|| {
+                        prost_types::Any::decode(&direct.encoding[..])?.to_msg()
+                    })?)
                 }
                 _ => None,
             };
             if end > column.rows {
-                column.pages.push(Page { rows: column.rows..end, buffers, layout });
+                column.pages.push(Page {
+                    rows: column.rows..end,
+                    buffers,
+                    layout,
+                });
             }
             column.rows = end;
         }
@@ -129,21 +170,37 @@ impl DataFile {
     }
 
     /// Announces what [`Self::page_index`] would read.
-    pub(crate) fn announce_page_index(&self, column: &StoredColumn, page: usize, shape: Shape, fetch: &mut Fetch) {
-        let Page { rows, buffers, layout: Some(layout) } = &column.pages[page] else { return };
+    pub(crate) fn announce_page_index(
+        &self,
+        column: &StoredColumn,
+        page: usize,
+        shape: Shape,
+        fetch: &mut Fetch,
+    ) {
+        let Page {
+            rows,
+            buffers,
+            layout: Some(layout),
+        } = &column.pages[page]
+        else {
+            return;
+        };
         if PAGE_INDEXES.get(&(column.id, page)).is_none()
             && let Some(layout) = Layout::of(layout, shape, rows.len())
         {
-            self.contents.announce(&PageIndex::ranges(&layout, buffers), fetch);
+            self.contents
+                .announce(&PageIndex::ranges(&layout, buffers), fetch);
         }
     }
 
     /// Announces a page for the reference decoder, if the runs hold enough of it to make that worth while.
     pub(crate) fn prefetch_page(&self, page: &Page, runs: &[Range<u32>], fetch: &mut Fetch) {
         const LEAST_SHARE: usize = 8;
-        let inside =
-            |run: &Range<u32>| (run.start as usize).max(page.rows.start)..(run.end as usize).min(page.rows.end);
-        if runs.iter().map(|run| inside(run).len()).sum::<usize>() * LEAST_SHARE >= page.rows.len() {
+        let inside = |run: &Range<u32>| {
+            (run.start as usize).max(page.rows.start)..(run.end as usize).min(page.rows.end)
+        };
+        if runs.iter().map(|run| inside(run).len()).sum::<usize>() * LEAST_SHARE >= page.rows.len()
+        {
             self.announce_whole_page(page, fetch);
         }
     }
@@ -156,12 +213,24 @@ impl DataFile {
         shape: Shape,
         bytes_read: &mut u64,
     ) -> Result<Option<Arc<PageIndex>>> {
-        let Page { rows, buffers, layout: Some(layout) } = &column.pages[page] else { return Ok(None) };
+        let Page {
+            rows,
+            buffers,
+            layout: Some(layout),
+        } = &column.pages[page]
+        else {
+            return Ok(None);
+        };
         let key = (column.id, page);
         let loaded = PAGE_INDEXES.get_or_load(&key, || {
-            let Some(layout) = Layout::of(layout, shape, rows.len()) else { return Ok((None, 0)) };
+            let Some(layout) = Layout::of(layout, shape, rows.len()) else {
+                return Ok((None, 0));
+            };
             let index = PageIndex::load(layout, rows.len(), buffers, |ranges| {
-                *bytes_read += ranges.iter().map(|range| range.end - range.start).sum::<u64>();
+                *bytes_read += ranges
+                    .iter()
+                    .map(|range| range.end - range.start)
+                    .sum::<u64>();
                 self.contents.read_all(ranges)
             })?;
             let weight = index.heap_bytes();
@@ -174,15 +243,20 @@ impl DataFile {
 impl StoredColumn {
     /// The pages that hold some of the runs, which ascend.
     pub(crate) fn pages_of_runs(&self, runs: &[Range<u32>]) -> Vec<usize> {
-        let mut pages: Vec<_> =
-            runs.iter().flat_map(|run| self.pages_holding(&(run.start as usize..run.end as usize))).collect();
+        let mut pages: Vec<_> = runs
+            .iter()
+            .flat_map(|run| self.pages_holding(&(run.start as usize..run.end as usize)))
+            .collect();
         pages.dedup();
         pages
     }
 
     /// The pages that hold some of the column's rows.
     pub(crate) fn pages_holding(&self, rows: &Range<usize>) -> Range<usize> {
-        self.pages.partition_point(|page| page.rows.end <= rows.start)
-            ..self.pages.partition_point(|page| page.rows.start < rows.end)
+        self.pages
+            .partition_point(|page| page.rows.end <= rows.start)
+            ..self
+                .pages
+                .partition_point(|page| page.rows.start < rows.end)
     }
 }

@@ -37,10 +37,16 @@ thread_local! {
 }
 
 /// Runs Lance's asynchronous code to its end. `None` if it panicked.
-pub(crate) fn block_on<T: Send + 'static>(work: impl Future<Output = T> + Send + 'static) -> Result<Option<T>> {
+pub(crate) fn block_on<T: Send + 'static>(
+    work: impl Future<Output = T> + Send + 'static,
+) -> Result<Option<T>> {
     let (sender, receiver) = mpsc::sync_channel(1);
-    let companion =
-        COMPANION.with(|threads| threads.as_ref().map(|threads| threads.handle.clone()).map_err(Error::clone))?;
+    let companion = COMPANION.with(|threads| {
+        threads
+            .as_ref()
+            .map(|threads| threads.handle.clone())
+            .map_err(Error::clone)
+    })?;
     companion.spawn(async move { sender.send(work.await).is_ok() });
     Ok(receiver.recv().ok())
 }
@@ -70,7 +76,10 @@ impl Io {
         let read = self.contents.read_all(ranges);
         match (&read, self.failure.lock()) {
             (Ok(parts), _) => {
-                self.bytes_read.fetch_add(parts.iter().map(|part| part.len() as u64).sum(), Ordering::Relaxed);
+                self.bytes_read.fetch_add(
+                    parts.iter().map(|part| part.len() as u64).sum(),
+                    Ordering::Relaxed,
+                );
             }
             (Err(error), Ok(mut failure)) => *failure = Some(error.clone()),
             (Err(_), Err(_)) => {}
@@ -78,19 +87,35 @@ impl Io {
         read
     }
 
-    fn run<T: Send + 'static>(&self, work: impl Future<Output = lance_core::Result<T>> + Send + 'static) -> Result<T> {
+    fn run<T: Send + 'static>(
+        &self,
+        work: impl Future<Output = lance_core::Result<T>> + Send + 'static,
+    ) -> Result<T> {
         let message = match block_on(work)? {
             Some(Ok(value)) => return Ok(value),
             Some(Err(error)) => lance_message(error),
             None => "a page is malformed".to_owned(),
         };
-        Err(self.failure.lock().ok().and_then(|mut failure| failure.take()).unwrap_or_else(|| Error::damaged(message)))
+        Err(self
+            .failure
+            .lock()
+            .ok()
+            .and_then(|mut failure| failure.take())
+            .unwrap_or_else(|| Error::damaged(message)))
     }
 }
 
 impl EncodingsIo for Io {
-    fn submit_request(&self, ranges: Vec<Range<u64>>, _: u64) -> BoxFuture<'static, lance_core::Result<Vec<Bytes>>> {
-        ready(self.read(&ranges).map_err(|error| lance_core::Error::invalid_input(error.to_string()))).boxed()
+    fn submit_request(
+        &self,
+        ranges: Vec<Range<u64>>,
+        _: u64,
+    ) -> BoxFuture<'static, lance_core::Result<Vec<Bytes>>> {
+        ready(
+            self.read(&ranges)
+                .map_err(|error| lance_core::Error::invalid_input(error.to_string())),
+        )
+        .boxed()
     }
 }
 
@@ -118,9 +143,16 @@ impl lance_io::traits::Reader for Io {
     }
 
     fn get_range(&self, range: Range<usize>) -> BoxFuture<'static, object_store::Result<Bytes>> {
-        let read =
-            self.read(std::slice::from_ref(&(range.start as u64..range.end as u64))).map(|mut parts| parts.remove(0));
-        ready(read.map_err(|error| object_store::Error::Generic { store: "file", source: Box::new(error) })).boxed()
+        let read = self
+            .read(std::slice::from_ref(
+                &(range.start as u64..range.end as u64),
+            ))
+            .map(|mut parts| parts.remove(0));
+        ready(read.map_err(|error| object_store::Error::Generic {
+            store: "file",
+            source: Box::new(error),
+        }))
+        .boxed()
     }
 
     fn get_all(&self) -> BoxFuture<'_, object_store::Result<Bytes>> {
@@ -135,11 +167,16 @@ fn metadata(file: &DataFile) -> Result<Arc<CachedFileMetadata>> {
     let io = Io::new(file);
     let reader = io.clone();
     let metadata = io.run(async move {
-        let config = SchedulerConfig { io_buffer_size_bytes: 1 << 30, use_lite_scheduler: Some(true) };
+        let config = SchedulerConfig {
+            io_buffer_size_bytes: 1 << 30,
+            use_lite_scheduler: Some(true),
+        };
         let scheduler = ScanScheduler::new(Arc::new(ObjectStore::memory()), config);
         FileReader::read_all_metadata(&scheduler.open_reader(reader)).await
     })?;
-    file.reference.get_or_init(|| Ok(Arc::new(metadata))).clone()
+    file.reference
+        .get_or_init(|| Ok(Arc::new(metadata)))
+        .clone()
 }
 
 /// The part of a column that one data file holds.
@@ -153,9 +190,17 @@ struct Part {
 impl Part {
     fn open(&self) -> Result<(Arc<Io>, Arc<FileReader>, ReaderProjection)> {
         let metadata = metadata(&self.file)?;
-        let schema = Schema { fields: vec![self.field.clone()], metadata: Default::default() };
-        let projection =
-            parse(|| lance_file::versions::reader_projection_from_field_ids(metadata.version, &schema, &self.columns))?;
+        let schema = Schema {
+            fields: vec![self.field.clone()],
+            metadata: Default::default(),
+        };
+        let projection = parse(|| {
+            lance_file::versions::reader_projection_from_field_ids(
+                metadata.version,
+                &schema,
+                &self.columns,
+            )
+        })?;
         let io = Io::new(&self.file);
         let (scheduler, path, base) = (io.clone(), io.path.clone(), Some(projection.clone()));
         let mut options = FileReaderOptions::default();
@@ -180,23 +225,44 @@ impl Part {
             Some(opened) => opened.clone(),
             None => self.opened.insert(self.open()?).clone(),
         };
-        let params = ReadBatchParams::Ranges(runs.iter().map(|run| run.start.into()..run.end.into()).collect());
+        let params = ReadBatchParams::Ranges(
+            runs.iter()
+                .map(|run| run.start.into()..run.end.into())
+                .collect(),
+        );
         let batches: Result<Vec<RecordBatch>> = io.run(async move {
-            let tasks = reader.read_tasks(params, rows as u32, Some(projection), FilterExpression::no_filter()).await?;
+            let tasks = reader
+                .read_tasks(
+                    params,
+                    rows as u32,
+                    Some(projection),
+                    FilterExpression::no_filter(),
+                )
+                .await?;
             tasks.then(|task| task.task).try_collect().await
         });
         usage.bytes_read += io.bytes_read.swap(0, Ordering::Relaxed);
         let batches = batches?;
-        let arrays: Vec<_> = batches.iter().map(|batch| batch.column(0).as_ref()).collect();
+        let arrays: Vec<_> = batches
+            .iter()
+            .map(|batch| batch.column(0).as_ref())
+            .collect();
         let array = if let [batch] = &batches[..] {
             batch.column(0).clone()
         } else {
             parse(|| arrow::compute::concat(&arrays))?
         };
         if array.len() != rows {
-            return Err(Error::damaged(format!("a column gave {} rows where {rows} were asked for", array.len())));
+            return Err(Error::damaged(format!(
+                "a column gave {} rows where {rows} were asked for",
+                array.len()
+            )));
         }
-        if self.field.is_blob_v2() { blob::load(&self.file, &array, usage) } else { Ok(array) }
+        if self.field.is_blob_v2() {
+            blob::load(&self.file, &array, usage)
+        } else {
+            Ok(array)
+        }
     }
 }
 
@@ -208,22 +274,41 @@ pub(crate) struct Reference {
 
 impl Reference {
     /// Each file comes with the physical columns of the fields that it holds.
-    pub(crate) fn new(column: &Arc<Column>, files: Vec<(Arc<DataFile>, BTreeMap<u32, u32>)>) -> Self {
+    pub(crate) fn new(
+        column: &Arc<Column>,
+        files: Vec<(Arc<DataFile>, BTreeMap<u32, u32>)>,
+    ) -> Self {
         let part = |(file, columns): (Arc<DataFile>, BTreeMap<u32, u32>)| {
             let mut field = stitch::stored_part(&column.lance, &columns)?;
             field.unload_blobs_recursive();
-            Some(Part { file, field, columns, opened: None })
+            Some(Part {
+                file,
+                field,
+                columns,
+                opened: None,
+            })
         };
-        Self { column: column.clone(), parts: files.into_iter().filter_map(part).collect() }
+        Self {
+            column: column.clone(),
+            parts: files.into_iter().filter_map(part).collect(),
+        }
     }
 
     /// Starts fetching pages that hold the runs. Those that are not counted in rows are left until they are read.
     pub(crate) fn prefetch(&self, runs: &[Range<u32>], fetch: &mut Fetch) {
-        for Part { file, columns, .. } in self.parts.iter().filter(|part| part.file.contents.is_remote()) {
-            let stored = columns.values().filter_map(|&index| file.column(index).ok());
+        for Part { file, columns, .. } in self
+            .parts
+            .iter()
+            .filter(|part| part.file.contents.is_remote())
+        {
+            let stored = columns
+                .values()
+                .filter_map(|&index| file.column(index).ok());
             for column in stored.filter(|column| column.rows as u64 == file.rows()) {
                 let pages = column.pages_of_runs(runs);
-                pages.into_iter().for_each(|page| file.prefetch_page(&column.pages[page], runs, fetch));
+                pages
+                    .into_iter()
+                    .for_each(|page| file.prefetch_page(&column.pages[page], runs, fetch));
             }
         }
     }
@@ -241,22 +326,30 @@ impl Reference {
             )));
         }
         usage.fallback_values += rows as u64;
-        let arrays = self
-            .parts
-            .iter_mut()
-            .map(|part| part.read(runs, rows, usage).map_err(|error| error.in_file(&part.file.name)));
+        let arrays = self.parts.iter_mut().map(|part| {
+            part.read(runs, rows, usage)
+                .map_err(|error| error.in_file(&part.file.name))
+        });
         let arrays = arrays.collect::<Result<Vec<_>>>()?;
-        parse(|| self.present(&arrays, rows)).map_err(|error| error.in_file(&self.parts[0].file.name))
+        parse(|| self.present(&arrays, rows))
+            .map_err(|error| error.in_file(&self.parts[0].file.name))
     }
 
-    fn present(&self, arrays: &[ArrayRef], rows: usize) -> std::result::Result<ArrayRef, arrow::error::ArrowError> {
+    fn present(
+        &self,
+        arrays: &[ArrayRef],
+        rows: usize,
+    ) -> std::result::Result<ArrayRef, arrow::error::ArrowError> {
         let stored: &ArrowField = &self.column.stored_field;
         let array = stitch::combine(stored.data_type(), arrays, rows)?;
         if !lance_arrow::json::has_json_fields(stored) {
             return Ok(array);
         }
         let schema = Arc::new(ArrowSchema::new(vec![stored.clone().with_nullable(true)]));
-        let batch = RecordBatch::try_new_with_options(schema, vec![array], &RecordBatchOptions::new())?;
-        Ok(lance_arrow::json::convert_lance_json_to_arrow(&batch)?.column(0).clone())
+        let batch =
+            RecordBatch::try_new_with_options(schema, vec![array], &RecordBatchOptions::new())?;
+        Ok(lance_arrow::json::convert_lance_json_to_arrow(&batch)?
+            .column(0)
+            .clone())
     }
 }

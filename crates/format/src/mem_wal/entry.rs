@@ -49,14 +49,31 @@ impl Entry {
                 }
                 decoder.finish()
             })?;
-            let schema = decoder.schema().ok_or_else(|| Error::damaged("it has no schema"))?;
-            let number =
-                |key| schema.metadata().get(key).map(|text: &String| parse(|| text.parse::<u64>())).transpose();
+            let schema = decoder
+                .schema()
+                .ok_or_else(|| Error::damaged("it has no schema"))?;
+            let number = |key| {
+                schema
+                    .metadata()
+                    .get(key)
+                    .map(|text: &String| parse(|| text.parse::<u64>()))
+                    .transpose()
+            };
             let epoch = number(EPOCH)?.filter(|epoch| epoch >> 62 == 0);
-            Ok((batches, epoch.ok_or_else(|| Error::damaged("it names no epoch"))?, number(GENERATION)?))
+            Ok((
+                batches,
+                epoch.ok_or_else(|| Error::damaged("it names no epoch"))?,
+                number(GENERATION)?,
+            ))
         };
         let (batches, epoch, generation) = read().map_err(|error: Error| error.in_file(&name))?;
-        Ok(Self { name, batches, epoch, generation, bytes: size })
+        Ok(Self {
+            name,
+            batches,
+            epoch,
+            generation,
+            bytes: size,
+        })
     }
 
     /// Whether it only opens an epoch.
@@ -81,7 +98,10 @@ impl Entry {
 
     /// The entry that opens an epoch. It takes the position that the last writer would use next.
     pub fn fence(epoch: u64) -> Result<Bytes> {
-        let metadata = HashMap::from([(EPOCH.into(), epoch.to_string()), (FENCE.into(), "true".into())]);
+        let metadata = HashMap::from([
+            (EPOCH.into(), epoch.to_string()),
+            (FENCE.into(), "true".into()),
+        ]);
         Ok(write(&Schema::empty().with_metadata(metadata), &[])?)
     }
 }

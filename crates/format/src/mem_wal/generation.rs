@@ -19,21 +19,38 @@ pub struct Generation {
 impl Generation {
     pub fn open(shard: &Shard, folder: &str, layout: &Layout) -> Result<Self> {
         if folder.contains('/') || folder.starts_with('.') {
-            return Err(Error::damaged(format!("{} lists a generation {folder}", shard.store.root())));
+            return Err(Error::damaged(format!(
+                "{} lists a generation {folder}",
+                shard.store.root()
+            )));
         }
         let store = shard.store.child(folder);
-        let manifest = if_found(VersionFile::FIRST.load(&store))?.map_or_else(|| Manifest::latest(&store), Ok)?;
+        let manifest = if_found(VersionFile::FIRST.load(&store))?
+            .map_or_else(|| Manifest::latest(&store), Ok)?;
         let mut foreign = Vec::new();
         for stored in &manifest.schema.lance.fields {
-            let in_table = layout.manifest.schema.lance.fields.iter().find(|field| field.id == stored.id);
+            let in_table = layout
+                .manifest
+                .schema
+                .lance
+                .fields
+                .iter()
+                .find(|field| field.id == stored.id);
             let is_same = match in_table.filter(|_| stored.name != TOMBSTONE) {
                 Some(field) => layout.is_same_column(field, &stored.name, &stored.data_type())?,
                 None => false,
             };
             foreign.extend((!is_same).then_some(stored));
         }
-        let fragments = manifest.fragments.iter().map(|fragment| fragment.without_fields(&foreign)).collect();
-        Ok(Self { manifest, fragments })
+        let fragments = manifest
+            .fragments
+            .iter()
+            .map(|fragment| fragment.without_fields(&foreign))
+            .collect();
+        Ok(Self {
+            manifest,
+            fragments,
+        })
     }
 
     /// The position of the deletion flags in its own schema, if it has them.
@@ -52,7 +69,11 @@ pub struct GenerationWriter<'a> {
 impl<'a> GenerationWriter<'a> {
     /// `staging` is that of the generation's folder.
     pub fn create(staging: &'a Staging, layout: &'a Layout) -> Result<Self> {
-        Ok(Self { staging, layout, fragment: FragmentWriter::create(staging, &layout.schema, Some(&layout.manifest))? })
+        Ok(Self {
+            staging,
+            layout,
+            fragment: FragmentWriter::create(staging, &layout.schema, Some(&layout.manifest))?,
+        })
     }
 
     /// Rows of the layout, whose keys ascend and never repeat.
@@ -64,7 +85,12 @@ impl<'a> GenerationWriter<'a> {
     pub fn finish(self, keys: &[ArrayRef]) -> Result<Arc<Fragment>> {
         let fragment = self.fragment.finish()?;
         key_index::write(self.staging, keys)?;
-        write::only_version(self.staging, &self.layout.schema, &fragment, &self.layout.manifest)?;
+        write::only_version(
+            self.staging,
+            &self.layout.schema,
+            &fragment,
+            &self.layout.manifest,
+        )?;
         Ok(fragment)
     }
 }
@@ -72,6 +98,10 @@ impl<'a> GenerationWriter<'a> {
 impl Listed {
     /// With a folder that no rival picks.
     pub fn new(number: u64) -> Self {
-        Self { number, folder: format!("{:08x}_gen_{number}", rand::random::<u32>()), rows: None }
+        Self {
+            number,
+            folder: format!("{:08x}_gen_{number}", rand::random::<u32>()),
+            rows: None,
+        }
     }
 }

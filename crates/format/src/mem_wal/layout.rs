@@ -3,9 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, make_array, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, make_array, new_null_array,
+};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef};
+use arrow::datatypes::{
+    DataType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
+};
 use lance_core::datatypes::Field;
 
 use super::{Entry, Tier};
@@ -30,7 +34,9 @@ impl Layout {
     pub fn of(manifest: &Arc<Manifest>) -> Result<Arc<Self>> {
         let (table, root) = (&manifest.schema, manifest.store.root());
         if table.key.is_empty() && !table.lance.unenforced_primary_key().is_empty() {
-            return Err(Error::unsupported(format!("the fresh tier of {root} cannot have a key inside a struct")));
+            return Err(Error::unsupported(format!(
+                "the fresh tier of {root} cannot have a key inside a struct"
+            )));
         }
         if table.arrow.index_of(TOMBSTONE).is_ok() {
             return Err(Error::invalid(format!(
@@ -38,12 +44,23 @@ impl Layout {
             )));
         }
         let mut lance = table.lance.clone();
-        lance.fields.iter_mut().enumerate().for_each(|(index, field)| field.nullable |= !table.key.contains(&index));
+        lance
+            .fields
+            .iter_mut()
+            .enumerate()
+            .for_each(|(index, field)| field.nullable |= !table.key.contains(&index));
         let flag = ArrowField::new(TOMBSTONE, DataType::Boolean, false);
-        let mut logged: Vec<_> = lance.fields.iter().map(|field| with_ids(&ArrowField::from(field), field)).collect();
+        let mut logged: Vec<_> = lance
+            .fields
+            .iter()
+            .map(|field| with_ids(&ArrowField::from(field), field))
+            .collect();
         logged.push(flag.clone().into());
         let id = manifest.lance.max_field_id().saturating_add(1);
-        lance.fields.push(Field { id, ..parse(|| Field::try_from(&flag))? });
+        lance.fields.push(Field {
+            id,
+            ..parse(|| Field::try_from(&flag))?
+        });
         Ok(Arc::new(Self {
             manifest: manifest.clone(),
             schema: TableSchema::of(&lance)?,
@@ -56,19 +73,32 @@ impl Layout {
     /// Whether another version's rows have the same columns.
     pub fn suits(&self, manifest: &Manifest) -> bool {
         let (ours, theirs) = (&self.manifest.schema, &manifest.schema);
-        Arc::ptr_eq(ours, theirs) || ours.same_columns(theirs) && ours.arrow.metadata() == theirs.arrow.metadata()
+        Arc::ptr_eq(ours, theirs)
+            || ours.same_columns(theirs) && ours.arrow.metadata() == theirs.arrow.metadata()
     }
 
     /// Fails for a table whose rows could be logged but never flushed.
     pub fn check_writable(&self) -> Result<()> {
         self.manifest.check_writable()?;
-        crate::write::check_storable(&self.schema, self.manifest.lance.data_storage_format.version)
+        crate::write::check_storable(
+            &self.schema,
+            self.manifest.lance.data_storage_format.version,
+        )
     }
 
     /// Rows as a log stores them, from the values of the table's columns. Fails for one such as malformed JSON.
-    pub fn stored_rows(&self, mut columns: Vec<ArrayRef>, are_deletions: bool) -> Result<RecordBatch> {
-        columns.push(flags(columns.first().map_or(0, |column| column.len()), are_deletions));
-        Ok(lance_arrow::json::convert_json_columns(&RecordBatch::try_new(self.schema.arrow.clone(), columns)?)?)
+    pub fn stored_rows(
+        &self,
+        mut columns: Vec<ArrayRef>,
+        are_deletions: bool,
+    ) -> Result<RecordBatch> {
+        columns.push(flags(
+            columns.first().map_or(0, |column| column.len()),
+            are_deletions,
+        ));
+        Ok(lance_arrow::json::convert_json_columns(
+            &RecordBatch::try_new(self.schema.arrow.clone(), columns)?,
+        )?)
     }
 
     /// An entry's rows. Columns that were added since are NULL.
@@ -76,35 +106,72 @@ impl Layout {
         let read = |batch: &RecordBatch| {
             let (found, rows) = (batch.schema_ref().fields(), batch.num_rows());
             let column = |(index, field): (usize, &Field)| match find(found, field) {
-                _ if field.name == TOMBSTONE => {
-                    Ok(batch.column_by_name(TOMBSTONE).cloned().unwrap_or_else(|| flags(rows, false)))
-                }
-                Some(at) if self.is_same_column(field, found[at].name(), found[at].data_type())? => {
-                    reshape(batch.column(at), self.stored.field(index).data_type(), field)
+                _ if field.name == TOMBSTONE => Ok(batch
+                    .column_by_name(TOMBSTONE)
+                    .cloned()
+                    .unwrap_or_else(|| flags(rows, false))),
+                Some(at)
+                    if self.is_same_column(field, found[at].name(), found[at].data_type())? =>
+                {
+                    reshape(
+                        batch.column(at),
+                        self.stored.field(index).data_type(),
+                        field,
+                    )
                 }
                 _ => Ok(new_null_array(self.stored.field(index).data_type(), rows)),
             };
-            let columns = self.schema.lance.fields.iter().enumerate().map(column).collect::<Result<_>>()?;
+            let columns = self
+                .schema
+                .lance
+                .fields
+                .iter()
+                .enumerate()
+                .map(column)
+                .collect::<Result<_>>()?;
             parse(|| {
                 let stored = RecordBatch::try_new(self.stored.clone(), columns)?;
-                if self.stored.fields().iter().any(|field| lance_arrow::json::has_json_fields(field)) {
+                if self
+                    .stored
+                    .fields()
+                    .iter()
+                    .any(|field| lance_arrow::json::has_json_fields(field))
+                {
                     let shown = lance_arrow::json::convert_lance_json_to_arrow(&stored)?;
-                    return RecordBatch::try_new(self.schema.arrow.clone(), shown.columns().to_vec());
+                    return RecordBatch::try_new(
+                        self.schema.arrow.clone(),
+                        shown.columns().to_vec(),
+                    );
                 }
                 RecordBatch::try_new(self.schema.arrow.clone(), stored.columns().to_vec())
             })
         };
-        if let Some(blobs) = self.schema.lance.fields_pre_order().find(|field| field.is_blob_v2()) {
+        if let Some(blobs) = self
+            .schema
+            .lance
+            .fields_pre_order()
+            .find(|field| field.is_blob_v2())
+        {
             let (name, entry) = (&blobs.name, &entry.name);
             return Err(Error::unsupported(format!(
                 "{entry} has unflushed blobs in column {name}, which Pennon does not read"
             )));
         }
-        entry.batches.iter().map(read).collect::<Result<_>>().map_err(|error| error.in_file(&entry.name))
+        entry
+            .batches
+            .iter()
+            .map(read)
+            .collect::<Result<_>>()
+            .map_err(|error| error.in_file(&entry.name))
     }
 
     /// Whether values that were stored under a field's id belong to it, and not to a dropped column that had the id.
-    pub(super) fn is_same_column(&self, field: &Field, stored_name: &str, stored_type: &DataType) -> Result<bool> {
+    pub(super) fn is_same_column(
+        &self,
+        field: &Field,
+        stored_name: &str,
+        stored_type: &DataType,
+    ) -> Result<bool> {
         if !stored_type.is_nested() && !field.is_blob() && *stored_type != field.data_type() {
             return Ok(false);
         }
@@ -113,7 +180,10 @@ impl Layout {
         }
         let mut renames = self.renames.lock().unwrap_or_else(PoisonError::into_inner);
         let key = (field.id, stored_name.to_owned());
-        let is_renamed = renames.get(&key).copied().map_or_else(|| self.was_renamed(field.id, stored_name), Ok)?;
+        let is_renamed = renames
+            .get(&key)
+            .copied()
+            .map_or_else(|| self.was_renamed(field.id, stored_name), Ok)?;
         renames.insert(key, is_renamed);
         Ok(is_renamed)
     }
@@ -121,8 +191,14 @@ impl Layout {
     /// Lance reuses the id of a dropped column that no data file has, so only the history tells that from a rename.
     fn was_renamed(&self, id: i32, old_name: &str) -> Result<bool> {
         let store = &self.manifest.store;
-        for file in list_versions(store)?.into_iter().rev().filter(|file| file.version < self.manifest.version()) {
-            let Some(older) = if_found(file.load(store))? else { continue };
+        for file in list_versions(store)?
+            .into_iter()
+            .rev()
+            .filter(|file| file.version < self.manifest.version())
+        {
+            let Some(older) = if_found(file.load(store))? else {
+                continue;
+            };
             match older.schema.lance.field_by_id(id) {
                 _ if Tier::of(&older)?.is_none() => break,
                 None => return Ok(false),
@@ -135,12 +211,22 @@ impl Layout {
 }
 
 fn flags(rows: usize, value: bool) -> ArrayRef {
-    Arc::new(BooleanArray::new(if value { BooleanBuffer::new_set(rows) } else { BooleanBuffer::new_unset(rows) }, None))
+    Arc::new(BooleanArray::new(
+        if value {
+            BooleanBuffer::new_set(rows)
+        } else {
+            BooleanBuffer::new_unset(rows)
+        },
+        None,
+    ))
 }
 
 fn with_ids(arrow: &ArrowField, lance: &Field) -> FieldRef {
-    let child =
-        |child: &FieldRef| lance.child(child.name()).map_or_else(|| child.clone(), |lance| with_ids(child, lance));
+    let child = |child: &FieldRef| {
+        lance
+            .child(child.name())
+            .map_or_else(|| child.clone(), |lance| with_ids(child, lance))
+    };
     let data_type = match arrow.data_type() {
         DataType::Struct(members) => DataType::Struct(members.iter().map(child).collect()),
         DataType::List(item) => DataType::List(child(item)),
@@ -150,15 +236,24 @@ fn with_ids(arrow: &ArrowField, lance: &Field) -> FieldRef {
         flat => flat.clone(),
     };
     let mut field = arrow.clone().with_data_type(data_type);
-    field.metadata_mut().insert(FIELD_ID.into(), lance.id.to_string());
+    field
+        .metadata_mut()
+        .insert(FIELD_ID.into(), lance.id.to_string());
     Arc::new(field)
 }
 
 /// By id, or by name among fields that have none.
 fn find(stored: &Fields, wanted: &Field) -> Option<usize> {
-    let id = |field: &FieldRef| field.metadata().get(FIELD_ID).and_then(|id| id.parse::<i32>().ok());
+    let id = |field: &FieldRef| {
+        field
+            .metadata()
+            .get(FIELD_ID)
+            .and_then(|id| id.parse::<i32>().ok())
+    };
     match stored.iter().any(|field| id(field).is_some()) {
-        true => stored.iter().position(|field| id(field) == Some(wanted.id) && field.name() != TOMBSTONE),
+        true => stored
+            .iter()
+            .position(|field| id(field) == Some(wanted.id) && field.name() != TOMBSTONE),
         false => stored.iter().position(|field| *field.name() == wanted.name),
     }
 }
@@ -173,9 +268,15 @@ fn reshape(values: &ArrayRef, target: &DataType, field: &Field) -> Result<ArrayR
                 Some(at) => reshape(values.column(at), member.data_type(), field),
                 None => Ok(new_null_array(member.data_type(), values.len())),
             };
-            let columns = members.iter().zip(&field.children).map(member).collect::<Result<_>>()?;
+            let columns = members
+                .iter()
+                .zip(&field.children)
+                .map(member)
+                .collect::<Result<_>>()?;
             let nulls = values.nulls().cloned();
-            Ok(Arc::new(parse(|| StructArray::try_new_with_length(members.clone(), columns, nulls, values.len()))?))
+            Ok(Arc::new(parse(|| {
+                StructArray::try_new_with_length(members.clone(), columns, nulls, values.len())
+            })?))
         }
         (stored, _) if stored == target => Ok(values.clone()),
         (List(_), List(item))
@@ -184,10 +285,22 @@ fn reshape(values: &ArrayRef, target: &DataType, field: &Field) -> Result<ArrayR
         | (Map(..), Map(item, _)) => {
             let data = values.to_data();
             let items = make_array(data.child_data()[0].clone());
-            let items = reshape(&items, item.data_type(), field.children.first().unwrap_or(field))?;
-            parse(|| data.into_builder().data_type(target.clone()).child_data(vec![items.to_data()]).build())
-                .map(make_array)
+            let items = reshape(
+                &items,
+                item.data_type(),
+                field.children.first().unwrap_or(field),
+            )?;
+            parse(|| {
+                data.into_builder()
+                    .data_type(target.clone())
+                    .child_data(vec![items.to_data()])
+                    .build()
+            })
+            .map(make_array)
         }
-        (stored, _) => Err(Error::damaged(format!("it has {stored} in column {}, which is {target}", field.name))),
+        (stored, _) => Err(Error::damaged(format!(
+            "it has {stored} in column {}, which is {target}",
+            field.name
+        ))),
     }
 }

@@ -25,12 +25,20 @@ fn place(store: &Store) -> PathBuf {
         return store.locate("_pennon/writers").into();
     }
     // Another user's files would be closed to us.
-    let name = BuildHasherDefault::<DefaultHasher>::new().hash_one((store.root(), std::env::home_dir()));
+    let name =
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((store.root(), std::env::home_dir()));
     std::env::temp_dir().join(format!("pennon-{name:016x}"))
 }
 
 fn open(path: &Path) -> io::Result<File> {
-    let open = || File::options().read(true).write(true).create(true).custom_flags(libc::O_NOFOLLOW).open(path);
+    let open = || {
+        File::options()
+            .read(true)
+            .write(true)
+            .create(true)
+            .custom_flags(libc::O_NOFOLLOW)
+            .open(path)
+    };
     open().or_else(|_| {
         // Only its own folder: a dataset that was removed stays so.
         let _ = path.parent().map(fs::create_dir);
@@ -63,9 +71,13 @@ impl Lock {
         let mut owner = [0; 8];
         if file.read_exact_at(&mut owner, 0).is_err() || owner == [0; 8] {
             owner = rand::random_range(1..u64::MAX).to_le_bytes();
-            file.write_all_at(&owner, 0).map_err(|error| Error::io("write", path.display(), &error))?;
+            file.write_all_at(&owner, 0)
+                .map_err(|error| Error::io("write", path.display(), &error))?;
         }
-        Ok(Self { file, owner: u64::from_le_bytes(owner) })
+        Ok(Self {
+            file,
+            owner: u64::from_le_bytes(owner),
+        })
     }
 
     /// A number that only those who take this lock have. Never 0.

@@ -58,7 +58,10 @@ pub(super) fn numbered(folder: &str, number: u64, extension: &str) -> String {
 }
 
 pub(super) fn number_of(name: &str, extension: &str) -> Option<u64> {
-    let digits = name.strip_suffix(extension)?.strip_suffix('.').filter(|digits| digits.len() == 64)?;
+    let digits = name
+        .strip_suffix(extension)?
+        .strip_suffix('.')
+        .filter(|digits| digits.len() == 64)?;
     u64::from_str_radix(digits, 2).ok().map(u64::reverse_bits)
 }
 
@@ -68,14 +71,24 @@ fn path(version: u64) -> String {
 
 impl Shard {
     pub fn new(dataset: &Store, tier_folder: &str, id: Uuid) -> Self {
-        Self { id, store: dataset.child(&format!("{tier_folder}/{id}")) }
+        Self {
+            id,
+            store: dataset.child(&format!("{tier_folder}/{id}")),
+        }
     }
 
     /// In the order of their ids.
     pub fn all_in(dataset: &Store, tier_folder: &str) -> Result<Vec<Self>> {
-        let mut ids: Vec<_> = dataset.list(tier_folder)?.iter().filter_map(|name| Uuid::try_parse(name).ok()).collect();
+        let mut ids: Vec<_> = dataset
+            .list(tier_folder)?
+            .iter()
+            .filter_map(|name| Uuid::try_parse(name).ok())
+            .collect();
         ids.sort_unstable();
-        Ok(ids.into_iter().map(|id| Self::new(dataset, tier_folder, id)).collect())
+        Ok(ids
+            .into_iter()
+            .map(|id| Self::new(dataset, tier_folder, id))
+            .collect())
     }
 
     pub(super) fn stamp(&self, path: &str) -> Result<Option<Stamp>> {
@@ -83,16 +96,29 @@ impl Shard {
     }
 
     pub fn latest(&self) -> Result<ShardManifest> {
-        let hint =
-            self.store.read(HINT).ok().and_then(|bytes| serde_json::from_slice::<serde_json::Value>(&bytes).ok());
+        let hint = self
+            .store
+            .read(HINT)
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<serde_json::Value>(&bytes).ok());
         let mut version = match hint.and_then(|hint| hint["version"].as_u64()) {
             Some(hinted) if self.stamp(&path(hinted))?.is_some() => hinted,
-            _ => self.store.list(MANIFESTS)?.iter().filter_map(|name| number_of(name, "binpb")).max().unwrap_or(0),
+            _ => self
+                .store
+                .list(MANIFESTS)?
+                .iter()
+                .filter_map(|name| number_of(name, "binpb"))
+                .max()
+                .unwrap_or(0),
         };
         while version < u64::MAX && self.stamp(&path(version + 1))?.is_some() {
             version += 1;
         }
-        if version == 0 { Ok(ShardManifest::default()) } else { self.manifest(version) }
+        if version == 0 {
+            Ok(ShardManifest::default())
+        } else {
+            self.manifest(version)
+        }
     }
 
     pub fn manifest(&self, version: u64) -> Result<ShardManifest> {
@@ -100,13 +126,25 @@ impl Shard {
         let (stamp, bytes) = (self.store.stamp(&path, None)?, self.store.read(&path)?);
         let read = || {
             let stored = parse(|| pb::ShardManifest::decode(&bytes[..]))?;
-            let counts =
-                [version, stored.writer_epoch, stored.current_generation, stored.replay_after_wal_entry_position];
-            if stored.version != version || stored.shard_id.is_none() || counts.iter().any(|count| count >> 62 != 0) {
+            let counts = [
+                version,
+                stored.writer_epoch,
+                stored.current_generation,
+                stored.replay_after_wal_entry_position,
+            ];
+            if stored.version != version
+                || stored.shard_id.is_none()
+                || counts.iter().any(|count| count >> 62 != 0)
+            {
                 return Err(Error::damaged("it is truncated, or not a shard's manifest"));
             }
             let notes = parse(|| Notes::decode(&bytes[..]))?;
-            Ok(ShardManifest { stored, notes, bytes: bytes.clone(), stamp: Some(stamp) })
+            Ok(ShardManifest {
+                stored,
+                notes,
+                bytes: bytes.clone(),
+                stamp: Some(stamp),
+            })
         };
         read().map_err(|error| error.in_file(&self.store.locate(&path)))
     }
@@ -114,7 +152,8 @@ impl Shard {
     pub fn is_latest(&self, manifest: &ShardManifest) -> Result<bool> {
         // In this order, since manifests are removed oldest first.
         let version = manifest.version();
-        Ok(self.stamp(&path(version + 1))?.is_none() && self.stamp(&path(version))? == manifest.stamp)
+        Ok(self.stamp(&path(version + 1))?.is_none()
+            && self.stamp(&path(version))? == manifest.stamp)
     }
 
     /// Stores a changed manifest as the next version. `None` if another writer took that version.
@@ -124,18 +163,28 @@ impl Shard {
         next.stored.current_generation = next.next_generation();
         next.notes.nonce = rand::random();
         let ours = [next.stored.encode_to_vec(), next.notes.encode_to_vec()].concat();
-        next.bytes = wire::splice(&ours, &next.bytes, |tag| tag <= LAST_LANCE_TAG || tag >= FIRST_NOTE_TAG)?.into();
+        next.bytes = wire::splice(&ours, &next.bytes, |tag| {
+            tag <= LAST_LANCE_TAG || tag >= FIRST_NOTE_TAG
+        })?
+        .into();
         let path = path(next.version());
         if !self.store.put_new(&path, next.bytes.clone())? {
             return Ok(None);
         }
-        let _ = self.store.put_unsynced(HINT, format!("{{\"version\":{}}}", next.version()));
-        Ok(Some(ShardManifest { stamp: self.stamp(&path)?, ..next }))
+        let _ = self
+            .store
+            .put_unsynced(HINT, format!("{{\"version\":{}}}", next.version()));
+        Ok(Some(ShardManifest {
+            stamp: self.stamp(&path)?,
+            ..next
+        }))
     }
 
     /// Makes sure of the manifests and entries that another process wrote, and may not have lived to sync.
     pub fn sync(&self) -> Result<()> {
-        [MANIFESTS, LOG, ""].into_iter().try_for_each(|folder| self.store.sync_folder(folder))
+        [MANIFESTS, LOG, ""]
+            .into_iter()
+            .try_for_each(|folder| self.store.sync_folder(folder))
     }
 }
 
@@ -183,39 +232,67 @@ impl ShardManifest {
             folder: table.path.clone(),
             rows: table.physical_rows,
         };
-        let mut generations: Vec<_> =
-            self.stored.sstables.iter().filter(|table| table.generation > number).map(listed).collect();
+        let mut generations: Vec<_> = self
+            .stored
+            .sstables
+            .iter()
+            .filter(|table| table.generation > number)
+            .map(listed)
+            .collect();
         generations.sort_by_key(|generation| generation.number);
         generations
     }
 
     /// The value of the sharding spec that the shard is for, if it says.
     pub fn label(&self) -> Option<&[u8]> {
-        self.stored.shard_field_entries.first().map(|entry| &entry.value[..])
+        self.stored
+            .shard_field_entries
+            .first()
+            .map(|entry| &entry.value[..])
     }
 
     pub(super) fn set_label(&mut self, spec_id: u32, entry: Option<pb::ShardFieldEntry>) {
-        (self.stored.shard_spec_id, self.stored.shard_field_entries) = (spec_id, entry.into_iter().collect());
+        (self.stored.shard_spec_id, self.stored.shard_field_entries) =
+            (spec_id, entry.into_iter().collect());
     }
 
     pub fn begin_epoch(&mut self, epoch: u64, owner: u64) {
-        (self.stored.writer_epoch, self.notes.owner, self.notes.retired) = (epoch, owner, false);
+        (
+            self.stored.writer_epoch,
+            self.notes.owner,
+            self.notes.retired,
+        ) = (epoch, owner, false);
     }
 
     /// Records that some new generations hold the log up to an entry.
     pub fn flush(&mut self, generations: &[Listed], through: u64) {
-        for Listed { number, folder, rows } in generations {
+        for Listed {
+            number,
+            folder,
+            rows,
+        } in generations
+        {
             let (generation, path) = (*number, folder.clone());
-            self.stored.sstables.push(pb::SsTable { generation, path, physical_rows: *rows, ..Default::default() });
+            self.stored.sstables.push(pb::SsTable {
+                generation,
+                path,
+                physical_rows: *rows,
+                ..Default::default()
+            });
             self.stored.current_generation = number + 1;
         }
         self.stored.replay_after_wal_entry_position = through;
-        self.stored.wal_entry_position_last_seen = through.max(self.stored.wal_entry_position_last_seen);
+        self.stored.wal_entry_position_last_seen =
+            through.max(self.stored.wal_entry_position_last_seen);
     }
 
     /// Stops listing the generations up to one, and says whether there were any.
     pub fn trim(&mut self, folded: u64) -> bool {
-        self.stored.sstables.extract_if(.., |table| table.generation <= folded).count() > 0
+        self.stored
+            .sstables
+            .extract_if(.., |table| table.generation <= folded)
+            .count()
+            > 0
     }
 
     /// Gives up every generation, and the log up to an entry.

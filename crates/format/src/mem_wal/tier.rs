@@ -1,7 +1,9 @@
 //! The record in a manifest that names a tier, and says how much of it the base includes.
 
 use lance_table::format::{IndexMetadata, pb};
-use lance_table::system_index::mem_wal::{MEM_WAL_INDEX_NAME, MemWalIndexDetails, new_mem_wal_index_meta};
+use lance_table::system_index::mem_wal::{
+    MEM_WAL_INDEX_NAME, MemWalIndexDetails, new_mem_wal_index_meta,
+};
 use prost::Message;
 use uuid::Uuid;
 
@@ -44,25 +46,48 @@ pub struct Tier {
 }
 
 fn progress(records: &[pb::CompactedSsTable], shard: Uuid) -> u64 {
-    let is_of_shard =
-        |record: &&pb::CompactedSsTable| record.shard_id.as_ref().is_some_and(|id| id.uuid == shard.as_bytes());
-    records.iter().find(is_of_shard).map_or(0, |record| record.generation)
+    let is_of_shard = |record: &&pb::CompactedSsTable| {
+        record
+            .shard_id
+            .as_ref()
+            .is_some_and(|id| id.uuid == shard.as_bytes())
+    };
+    records
+        .iter()
+        .find(is_of_shard)
+        .map_or(0, |record| record.generation)
 }
 
 impl Tier {
     pub fn of(manifest: &Manifest) -> Result<Option<Self>> {
-        let Some(index) = manifest.indices.iter().find(|index| index.name == INDEX_NAME) else { return Ok(None) };
+        let Some(index) = manifest
+            .indices
+            .iter()
+            .find(|index| index.name == INDEX_NAME)
+        else {
+            return Ok(None);
+        };
         let read = || {
-            let bytes =
-                index.stored.index_details.as_ref().ok_or_else(|| Error::damaged("its MemWAL has no details"))?;
+            let bytes = index
+                .stored
+                .index_details
+                .as_ref()
+                .ok_or_else(|| Error::damaged("its MemWAL has no details"))?;
             let details = parse(|| pb::MemWalIndexDetails::decode(&bytes.value[..]))?;
             let extras = parse(|| Extras::decode(&bytes.value[..]))?;
             let folder = match &extras.dir_id[..] {
                 "" => SHARED_FOLDER.to_owned(),
-                id if id.contains('/') => return Err(Error::damaged(format!("its MemWAL has the id {id}"))),
+                id if id.contains('/') => {
+                    return Err(Error::damaged(format!("its MemWAL has the id {id}")));
+                }
                 id => format!("_{id}{SHARED_FOLDER}"),
             };
-            Ok(Some(Self { folder, record: index.stored.clone(), details, extras }))
+            Ok(Some(Self {
+                folder,
+                record: index.stored.clone(),
+                details,
+                extras,
+            }))
         };
         read().map_err(|error| error.in_file(&manifest.store.locate(&manifest.path())))
     }
@@ -91,7 +116,10 @@ impl Tier {
 
     /// Whether every version from `first` to `last` that survives names this tier's folder.
     pub fn spans(&self, store: &Store, first: u64, last: u64) -> Result<bool> {
-        for file in list_versions(store)?.into_iter().filter(|file| (first..=last).contains(&file.version)) {
+        for file in list_versions(store)?
+            .into_iter()
+            .filter(|file| (first..=last).contains(&file.version))
+        {
             if let Some(manifest) = if_found(file.load(store))?
                 && Self::of(&manifest)?.is_none_or(|tier| tier.folder != self.folder)
             {
@@ -105,16 +133,26 @@ impl Tier {
     ///
     /// Only file times tell. They count only if the history proves an earlier tier, and a tie keeps the shard.
     pub fn inherited(&self, manifest: &Manifest, shard: &ShardManifest) -> Result<bool> {
-        let (Some(changed), Some(created)) = (shard.modified(), self.record.created_at) else { return Ok(false) };
-        let is_older =
-            changed.duration_since(std::time::UNIX_EPOCH).is_ok_and(|time| time.as_millis() < u128::from(created));
-        let has_folded = !self.details.compacted_sstables.is_empty() || !self.extras.folded_logs.is_empty();
+        let (Some(changed), Some(created)) = (shard.modified(), self.record.created_at) else {
+            return Ok(false);
+        };
+        let is_older = changed
+            .duration_since(std::time::UNIX_EPOCH)
+            .is_ok_and(|time| time.as_millis() < u128::from(created));
+        let has_folded =
+            !self.details.compacted_sstables.is_empty() || !self.extras.folded_logs.is_empty();
         if !is_older || has_folded || self.folder != SHARED_FOLDER {
             return Ok(false);
         }
         let (store, mut first, mut has_gap) = (&manifest.store, manifest.path(), false);
-        for file in list_versions(store)?.into_iter().rev().filter(|file| file.version < manifest.version()) {
-            let Some(older) = if_found(file.load(store))? else { continue };
+        for file in list_versions(store)?
+            .into_iter()
+            .rev()
+            .filter(|file| file.version < manifest.version())
+        {
+            let Some(older) = if_found(file.load(store))? else {
+                continue;
+            };
             match Self::of(&older)?.is_some_and(|tier| tier.folder == self.folder) {
                 true if has_gap => return Ok(changed < store.stamp(&first, None)?.modified),
                 true => first = file.path(),
@@ -131,20 +169,33 @@ impl Tier {
 
 pub(crate) fn new_index(manifest: &Manifest) -> Result<IndexMetadata> {
     let sharding_specs = vec![sharding::one_shard().into()];
-    let details = MemWalIndexDetails { num_shards: 1, sharding_specs, ..MemWalIndexDetails::default() };
+    let details = MemWalIndexDetails {
+        num_shards: 1,
+        sharding_specs,
+        ..MemWalIndexDetails::default()
+    };
     new_mem_wal_index_meta(manifest.version(), details).map_err(Error::internal)
 }
 
 /// Notes in the tier's record which log entries a commit folds.
 pub(crate) fn record_logs(index: &mut pb::IndexMetadata, folded: &[Folded]) -> Result<()> {
-    let Some(details) = index.index_details.as_mut().filter(|_| !folded.is_empty()) else { return Ok(()) };
+    let Some(details) = index.index_details.as_mut().filter(|_| !folded.is_empty()) else {
+        return Ok(());
+    };
     let mut logs = parse(|| Extras::decode(&details.value[..]))?.folded_logs;
     for shard in folded {
         let shard_id = Some((&shard.shard).into());
         logs.retain(|log| log.shard_id != shard_id);
-        logs.extend(shard.log_position.map(|generation| pb::CompactedSsTable { shard_id, generation }));
+        logs.extend(shard.log_position.map(|generation| pb::CompactedSsTable {
+            shard_id,
+            generation,
+        }));
     }
-    let new = Extras { folded_logs: logs, dir_id: String::new() }.encode_to_vec();
+    let new = Extras {
+        folded_logs: logs,
+        dir_id: String::new(),
+    }
+    .encode_to_vec();
     details.value = wire::splice(&new, &details.value, |tag| tag == FOLDED_LOGS_TAG)?;
     // A rival's commit sees by the id that the record has changed.
     index.uuid = Some((&Uuid::new_v4()).into());

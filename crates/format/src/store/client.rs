@@ -23,13 +23,24 @@ static CLIENTS: LazyLock<Cache<ClientKey, Arc<Client>>> = LazyLock::new(|| Cache
 
 fn runtime() -> Result<Handle> {
     static RUNTIME: PerProcess<Mutex<Option<Handle>>> = PerProcess::new();
-    let mut current = RUNTIME.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner);
+    let mut current = RUNTIME
+        .get(Mutex::default)
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner);
     if let Some(handle) = &*current {
         return Ok(handle.clone());
     }
     let mut builder = Builder::new_multi_thread();
-    builder.worker_threads(2).max_blocking_threads(2 * MAX_REQUESTS).thread_name("pennon-io").enable_all();
-    let runtime = Box::leak(Box::new(builder.build().map_err(|error| Error::io("start", "the I/O threads", &error))?));
+    builder
+        .worker_threads(2)
+        .max_blocking_threads(2 * MAX_REQUESTS)
+        .thread_name("pennon-io")
+        .enable_all();
+    let runtime = Box::leak(Box::new(
+        builder
+            .build()
+            .map_err(|error| Error::io("start", "the I/O threads", &error))?,
+    ));
     Ok(current.insert(runtime.handle().clone()).clone())
 }
 
@@ -64,13 +75,26 @@ impl Client {
             "gs" if cfg!(feature = "gcp") => "google_",
             "az" if cfg!(feature = "azure") => "azure_",
             "gs" | "az" => {
-                return Err(Error::unsupported(format!("{scheme}:// needs a build with the `gcp` or `azure` feature")));
+                return Err(Error::unsupported(format!(
+                    "{scheme}:// needs a build with the `gcp` or `azure` feature"
+                )));
             }
-            _ => return Err(Error::unsupported(format!("Pennon does not read {scheme}:// URLs"))),
+            _ => {
+                return Err(Error::unsupported(format!(
+                    "Pennon does not read {scheme}:// URLs"
+                )));
+            }
         };
         let environment = settings::environment(prefix);
-        let options: Settings = options.iter().map(|(key, value)| (key.to_lowercase(), value.clone())).collect();
-        let profile = if prefix == "aws_" { settings::profile(&environment) } else { Settings::new() };
+        let options: Settings = options
+            .iter()
+            .map(|(key, value)| (key.to_lowercase(), value.clone()))
+            .collect();
+        let profile = if prefix == "aws_" {
+            settings::profile(&environment)
+        } else {
+            Settings::new()
+        };
         let bucket = format!("{scheme}://{name}");
         let sources = [profile, environment, options];
         let [profile, environment, options] = &sources;
@@ -78,7 +102,11 @@ impl Client {
             // Fails only if the host has chosen a provider already.
             #[allow(deprecated, reason = "the other provider needs cmake to build")]
             let _ = rustls::crypto::ring::default_provider().install_default();
-            let is_secret = |key: &str| ["key", "token", "secret"].iter().any(|word| key.contains(word));
+            let is_secret = |key: &str| {
+                ["key", "token", "secret"]
+                    .iter()
+                    .any(|word| key.contains(word))
+            };
             let secrets: Vec<_> = sources
                 .iter()
                 .flatten()
@@ -86,16 +114,26 @@ impl Client {
                 .map(|(_, value)| value.clone())
                 .collect();
             let store = match prefix {
-                "aws_" => {
-                    settings::s3(profile, environment, options)?.with_url(&bucket).build().map(|s3| Arc::new(s3) as _)
-                }
+                "aws_" => settings::s3(profile, environment, options)?
+                    .with_url(&bucket)
+                    .build()
+                    .map(|s3| Arc::new(s3) as _),
                 _ => other(&bucket, environment.iter().chain(options)),
             };
-            let store =
-                store.map_err(|error| Error::invalid(format!("cannot use {bucket}: {}", redact(&error, &secrets))))?;
-            let (permits, has_conditional_puts) = (Semaphore::new(MAX_REQUESTS), AtomicBool::new(false));
+            let store = store.map_err(|error| {
+                Error::invalid(format!("cannot use {bucket}: {}", redact(&error, &secrets)))
+            })?;
+            let (permits, has_conditional_puts) =
+                (Semaphore::new(MAX_REQUESTS), AtomicBool::new(false));
             Ok((
-                Arc::new(Self { bucket, store, runtime: runtime()?, permits, secrets, has_conditional_puts }),
+                Arc::new(Self {
+                    bucket,
+                    store,
+                    runtime: runtime()?,
+                    permits,
+                    secrets,
+                    has_conditional_puts,
+                }),
                 16 << 10,
             ))
         })
@@ -132,7 +170,12 @@ impl Client {
     {
         let (sender, receiver) = mpsc::sync_channel(1);
         self.spawn(url, request, move |reply| drop(sender.send(reply)));
-        receiver.recv().map_err(|error| object_store::Error::Generic { store: "client", source: error.into() })?
+        receiver
+            .recv()
+            .map_err(|error| object_store::Error::Generic {
+                store: "client",
+                source: error.into(),
+            })?
     }
 
     pub(super) fn call<T, F>(
@@ -145,11 +188,16 @@ impl Client {
         T: Send + 'static,
         F: Future<Output = object_store::Result<T>> + Send,
     {
-        self.try_call(url, request).map_err(|error| self.explain(action, url, &error))
+        self.try_call(url, request)
+            .map_err(|error| self.explain(action, url, &error))
     }
 
     /// Like [`Self::call`], for a listing. The library does not retry one whose reply is cut short.
-    pub(super) fn list<T, F>(self: &Arc<Self>, url: &str, request: fn(Arc<dyn ObjectStore>, Path) -> F) -> Result<T>
+    pub(super) fn list<T, F>(
+        self: &Arc<Self>,
+        url: &str,
+        request: fn(Arc<dyn ObjectStore>, Path) -> F,
+    ) -> Result<T>
     where
         T: Send + 'static,
         F: Future<Output = object_store::Result<T>> + Send + 'static,
@@ -173,7 +221,9 @@ impl Client {
         done: impl FnOnce(Result<Bytes>) + Send + 'static,
     ) {
         let (client, name, len) = (self.clone(), url.to_owned(), range.end - range.start);
-        let request = async move |store: Arc<dyn ObjectStore>, path: Path| store.get_range(&path, range).await;
+        let request = async move |store: Arc<dyn ObjectStore>, path: Path| {
+            store.get_range(&path, range).await
+        };
         self.spawn(url, request, move |reply| {
             done(match reply {
                 Ok(bytes) if bytes.len() as u64 == len => Ok(bytes),
@@ -187,13 +237,18 @@ impl Client {
         use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
         let detail = redact(error, &self.secrets);
         let (kind, cause) = match error {
-            _ if detail.contains("NoSuchBucket") => (ErrorKind::Io, "the bucket does not exist".to_owned()),
+            _ if detail.contains("NoSuchBucket") => {
+                (ErrorKind::Io, "the bucket does not exist".to_owned())
+            }
             NotFound { .. } => (ErrorKind::NotFound, "no such object".to_owned()),
             // A listing's errors are not sorted by their status.
             _ if matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
                 || detail.contains("403 Forbidden") =>
             {
-                (ErrorKind::Io, format!("access denied; check the credentials ({detail})"))
+                (
+                    ErrorKind::Io,
+                    format!("access denied; check the credentials ({detail})"),
+                )
             }
             _ => (ErrorKind::Io, detail),
         };
@@ -204,14 +259,17 @@ impl Client {
 /// The error and its root cause, without secrets: a server may echo what it was sent.
 fn redact(error: &object_store::Error, secrets: &[String]) -> String {
     let mut text = error.to_string();
-    let root =
-        std::iter::successors(std::error::Error::source(error), |cause| cause.source()).last().map(ToString::to_string);
+    let root = std::iter::successors(std::error::Error::source(error), |cause| cause.source())
+        .last()
+        .map(ToString::to_string);
     if let Some(root) = root.filter(|root| !text.contains(root)) {
         text = format!("{text}: {root}");
     }
     // What follows the message is the signed request, which holds tokens from any source of credentials.
     text.truncate(text.find("</Message>").unwrap_or(text.len()));
-    secrets.iter().fold(text, |text, secret| text.replace(secret, "***"))
+    secrets
+        .iter()
+        .fold(text, |text, secret| text.replace(secret, "***"))
 }
 
 fn other<'a>(
@@ -220,6 +278,9 @@ fn other<'a>(
 ) -> object_store::Result<Arc<dyn ObjectStore>> {
     let url = bucket
         .parse()
-        .map_err(|error: url::ParseError| object_store::Error::Generic { store: "URL", source: error.into() })?;
+        .map_err(|error: url::ParseError| object_store::Error::Generic {
+            store: "URL",
+            source: error.into(),
+        })?;
     Ok(object_store::parse_url_opts(&url, settings)?.0.into())
 }

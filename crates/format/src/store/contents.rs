@@ -28,7 +28,9 @@ impl Contents {
     /// Bytes that include the range, and where they start.
     pub(crate) fn window(&self, range: Range<u64>) -> Result<(u64, Bytes)> {
         match self {
-            _ if !self.holds(&range) => Err(Error::damaged(format!("bytes {range:?} lie outside the file"))),
+            _ if !self.holds(&range) => Err(Error::damaged(format!(
+                "bytes {range:?} lie outside the file"
+            ))),
             Self::Mapped(bytes) => Ok((0, bytes.clone())),
             Self::Remote(_) if range.is_empty() => Ok((range.start, Bytes::new())),
             Self::Remote(file) => file.window(range),
@@ -49,13 +51,18 @@ impl Contents {
         let mut fetch = Fetch::default();
         self.announce(ranges, &mut fetch);
         fetch.start();
-        ranges.iter().map(|range| self.read(range.clone())).collect()
+        ranges
+            .iter()
+            .map(|range| self.read(range.clone()))
+            .collect()
     }
 
     /// Notes ranges of a remote file for [`Fetch::start`].
     pub(crate) fn announce(&self, ranges: &[Range<u64>], fetch: &mut Fetch) {
         if let Self::Remote(file) = self {
-            fetch.announced.extend(self.readable(ranges).map(|range| (file.clone(), range)));
+            fetch
+                .announced
+                .extend(self.readable(ranges).map(|range| (file.clone(), range)));
         }
     }
 
@@ -67,6 +74,9 @@ impl Contents {
     }
 
     fn readable(&self, ranges: &[Range<u64>]) -> impl Iterator<Item = Range<u64>> {
-        ranges.iter().filter(|range| !range.is_empty() && self.holds(range)).cloned()
+        ranges
+            .iter()
+            .filter(|range| !range.is_empty() && self.holds(range))
+            .cloned()
     }
 }

@@ -36,7 +36,9 @@ impl Fetch {
         self.announced.sort_by_key(|(file, _)| file.id);
         for of_file in std::mem::take(&mut self.announced).chunk_by(|a, b| a.0.id == b.0.id) {
             let ranges = of_file.iter().map(|(_, range)| range.clone()).collect();
-            of_file[0].0.request(ranges, CHEAPER_THAN_A_REQUEST, &mut self.held);
+            of_file[0]
+                .0
+                .request(ranges, CHEAPER_THAN_A_REQUEST, &mut self.held);
         }
     }
 }
@@ -51,8 +53,13 @@ struct Extents {
 impl Extents {
     /// A request that has not failed and includes the range, and where it starts.
     fn covering(&self, file: u64, range: &Range<u64>) -> Option<(u64, Arrival)> {
-        let mut earlier = self.by_place.range((file, 0, 0)..=(file, range.start, u64::MAX)).rev().take(CANDIDATES);
-        let found = earlier.find(|(key, arrival)| key.2 >= range.end && !matches!(arrival.get(), Some(Err(_))));
+        let mut earlier = self
+            .by_place
+            .range((file, 0, 0)..=(file, range.start, u64::MAX))
+            .rev()
+            .take(CANDIDATES);
+        let found = earlier
+            .find(|(key, arrival)| key.2 >= range.end && !matches!(arrival.get(), Some(Err(_))));
         found.map(|(key, arrival)| (key.1, arrival.clone()))
     }
 
@@ -63,7 +70,11 @@ impl Extents {
             && let Some(oldest) = self.by_age.pop_front()
         {
             unseen -= 1;
-            if self.by_place.get(&oldest).is_some_and(|arrival| Arc::strong_count(arrival) > 1) {
+            if self
+                .by_place
+                .get(&oldest)
+                .is_some_and(|arrival| Arc::strong_count(arrival) > 1)
+            {
                 self.by_age.push_back(oldest);
             } else {
                 self.by_place.remove(&oldest);
@@ -75,7 +86,10 @@ impl Extents {
 
 fn extents() -> MutexGuard<'static, Extents> {
     static EXTENTS: PerProcess<Mutex<Extents>> = PerProcess::new();
-    EXTENTS.get(Mutex::default).lock().unwrap_or_else(PoisonError::into_inner)
+    EXTENTS
+        .get(Mutex::default)
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) struct RemoteFile {
@@ -93,22 +107,37 @@ impl std::fmt::Debug for RemoteFile {
 
 impl RemoteFile {
     pub(super) fn new(client: &Arc<Client>, url: &str, size: u64) -> Arc<Self> {
-        Arc::new(Self { id: unique_id(), client: client.clone(), url: url.to_owned(), size })
+        Arc::new(Self {
+            id: unique_id(),
+            client: client.clone(),
+            url: url.to_owned(),
+            size,
+        })
     }
 
     /// Starts requests for those of the ranges that none covers yet. Two that at most `gap` bytes part become one.
     pub(super) fn request(&self, mut ranges: Vec<Range<u64>>, gap: u64, held: &mut Vec<Arrival>) {
         let mut extents = extents();
-        ranges.retain(|range| extents.covering(self.id, range).map(|(_, arrival)| held.push(arrival)).is_none());
+        ranges.retain(|range| {
+            extents
+                .covering(self.id, range)
+                .map(|(_, arrival)| held.push(arrival))
+                .is_none()
+        });
         ranges.sort_unstable_by_key(|range| range.start);
         ranges.dedup_by(|next, joined| {
-            let joins = next.start <= joined.end + gap && next.end - joined.start <= MOST_JOINED_BYTES;
+            let joins =
+                next.start <= joined.end + gap && next.end - joined.start <= MOST_JOINED_BYTES;
             if joins {
                 joined.end = joined.end.max(next.end);
             }
             joins
         });
-        held.extend(ranges.into_iter().map(|range| self.start(range, &mut extents)));
+        held.extend(
+            ranges
+                .into_iter()
+                .map(|range| self.start(range, &mut extents)),
+        );
     }
 
     fn start(&self, range: Range<u64>, extents: &mut Extents) -> Arrival {
@@ -118,14 +147,16 @@ impl RemoteFile {
         extents.by_age.push_back(key);
         extents.by_place.insert(key, arrival.clone());
         let filled = arrival.clone();
-        self.client.fetch_range(&self.url, range, move |bytes| drop(filled.set(bytes)));
+        self.client
+            .fetch_range(&self.url, range, move |bytes| drop(filled.set(bytes)));
         arrival
     }
 
     pub(super) fn window(&self, range: Range<u64>) -> Result<(u64, Bytes)> {
         let mut extents = extents();
         let found = extents.covering(self.id, &range);
-        let (start, arrival) = found.unwrap_or_else(|| (range.start, self.start(range, &mut extents)));
+        let (start, arrival) =
+            found.unwrap_or_else(|| (range.start, self.start(range, &mut extents)));
         drop(extents);
         Ok((start, arrival.wait().clone()?))
     }

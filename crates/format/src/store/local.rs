@@ -12,8 +12,10 @@ use super::{Backend, Contents, Stamp, Step, StoreOptions, Upload, Watcher};
 use crate::{Error, Result};
 
 pub(super) fn absolute(location: &str) -> Result<String> {
-    let from_url =
-        url::Url::parse(location).ok().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
+    let from_url = url::Url::parse(location)
+        .ok()
+        .filter(|url| url.scheme() == "file")
+        .and_then(|url| url.to_file_path().ok());
     let path = std::path::absolute(from_url.unwrap_or_else(|| location.into()))
         .map_err(|error| Error::io("open", format!("{location:?}"), &error))?;
     path.into_os_string()
@@ -32,34 +34,49 @@ fn parent(path: &Path) -> &Path {
 }
 
 fn stamp_of(metadata: &fs::Metadata) -> io::Result<Stamp> {
-    Ok(Stamp { size: metadata.len(), modified: metadata.modified()? })
+    Ok(Stamp {
+        size: metadata.len(),
+        modified: metadata.modified()?,
+    })
 }
 
 /// The entries of a folder, which may be absent.
 fn entries(folder: &Path) -> io::Result<Vec<fs::DirEntry>> {
     match fs::read_dir(folder) {
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(Vec::new()),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+            Ok(Vec::new())
+        }
         other => other?.collect(),
     }
 }
 
 impl Local {
     pub(super) fn new(options: &StoreOptions) -> Self {
-        Self { sync: options.sync, watcher: options.watcher.clone() }
+        Self {
+            sync: options.sync,
+            watcher: options.watcher.clone(),
+        }
     }
 
     fn step(&self, step: Step, path: &Path) -> io::Result<()> {
-        self.watcher.as_ref().map_or(Ok(()), |watcher| watcher(step, path))
+        self.watcher
+            .as_ref()
+            .map_or(Ok(()), |watcher| watcher(step, path))
     }
 
     fn sync_file(&self, file: &File, path: &Path) -> io::Result<()> {
-        if self.sync { self.step(Step::Sync, path).and_then(|()| file.sync_data()) } else { Ok(()) }
+        if self.sync {
+            self.step(Step::Sync, path).and_then(|()| file.sync_data())
+        } else {
+            Ok(())
+        }
     }
 
     /// A new name survives a power cut only once its folder is synced.
     fn sync_name(&self, path: &Path) -> io::Result<()> {
         if self.sync {
-            self.step(Step::SyncFolder, parent(path)).and_then(|()| File::open(parent(path))?.sync_all())
+            self.step(Step::SyncFolder, parent(path))
+                .and_then(|()| File::open(parent(path))?.sync_all())
         } else {
             Ok(())
         }
@@ -79,8 +96,9 @@ impl Local {
     fn draft(&self, path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
         self.create_folder(parent(path))?;
         self.step(Step::Create, path)?;
-        let mut draft =
-            tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o666)).tempfile_in(parent(path))?;
+        let mut draft = tempfile::Builder::new()
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(parent(path))?;
         self.step(Step::Write, path)?;
         draft.as_file_mut().write_all(bytes)?;
         Ok(draft)
@@ -89,33 +107,48 @@ impl Local {
 
 impl Backend for Local {
     fn read(&self, path: &str) -> Result<Bytes> {
-        fs::read(path).map(Bytes::from).map_err(|error| Error::io("read", path, &error))
+        fs::read(path)
+            .map(Bytes::from)
+            .map_err(|error| Error::io("read", path, &error))
     }
 
     fn stamp(&self, path: &str, _: Option<u64>) -> Result<Stamp> {
-        fs::metadata(path).and_then(|metadata| stamp_of(&metadata)).map_err(|error| Error::io("read", path, &error))
+        fs::metadata(path)
+            .and_then(|metadata| stamp_of(&metadata))
+            .map_err(|error| Error::io("read", path, &error))
     }
 
     fn contents(&self, path: &str, _: u64) -> Result<Contents> {
         // SAFETY: Lance's files never change once written, and every length in one is checked against the mapping.
         let mapping = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
-        Ok(Contents::Mapped(Bytes::from_owner(mapping.map_err(|error| Error::io("read", path, &error))?)))
+        Ok(Contents::Mapped(Bytes::from_owner(
+            mapping.map_err(|error| Error::io("read", path, &error))?,
+        )))
     }
 
     fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let entries = entries(folder.as_ref()).map_err(|error| Error::io("list", folder, &error))?;
-        Ok(entries.iter().filter_map(|entry| entry.file_name().into_string().ok()).collect())
+        let entries =
+            entries(folder.as_ref()).map_err(|error| Error::io("list", folder, &error))?;
+        Ok(entries
+            .iter()
+            .filter_map(|entry| entry.file_name().into_string().ok())
+            .collect())
     }
 
     fn walk(&self, folder: &str) -> Result<Vec<(String, Stamp)>> {
         let (mut files, mut folders) = (Vec::new(), vec![PathBuf::from(folder)]);
         while let Some(folder) = folders.pop() {
-            for entry in entries(&folder).map_err(|error| Error::io("list", folder.display(), &error))? {
+            for entry in
+                entries(&folder).map_err(|error| Error::io("list", folder.display(), &error))?
+            {
                 // An entry that has no metadata was removed meanwhile.
-                let Ok(metadata) = entry.metadata() else { continue };
+                let Ok(metadata) = entry.metadata() else {
+                    continue;
+                };
                 if metadata.is_dir() {
                     folders.push(entry.path());
-                } else if let (Some(path), Ok(stamp)) = (entry.path().to_str(), stamp_of(&metadata)) {
+                } else if let (Some(path), Ok(stamp)) = (entry.path().to_str(), stamp_of(&metadata))
+                {
                     files.push((path.to_owned(), stamp));
                 }
             }
@@ -129,9 +162,15 @@ impl Backend for Local {
             .create_folder(parent(&path))
             .and_then(|()| self.step(Step::Create, &path))
             .and_then(|()| File::create_new(&path));
-        let file =
-            BufWriter::with_capacity(64 << 10, file.map_err(|error| Error::io("write", path.display(), &error))?);
-        Ok(Box::new(LocalUpload { disk: self.clone(), path, file }))
+        let file = BufWriter::with_capacity(
+            64 << 10,
+            file.map_err(|error| Error::io("write", path.display(), &error))?,
+        );
+        Ok(Box::new(LocalUpload {
+            disk: self.clone(),
+            path,
+            file,
+        }))
     }
 
     fn put_new(&self, path: &str, bytes: Bytes) -> Result<bool> {
@@ -169,7 +208,8 @@ impl Backend for Local {
     }
 
     fn sync_folder(&self, folder: &str) -> Result<()> {
-        self.sync_name(&Path::new(folder).join("any")).map_err(|error| Error::io("sync", folder, &error))
+        self.sync_name(&Path::new(folder).join("any"))
+            .map_err(|error| Error::io("sync", folder, &error))
     }
 }
 
@@ -181,12 +221,18 @@ struct LocalUpload {
 
 impl Upload for LocalUpload {
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
-        let written = self.disk.step(Step::Write, &self.path).and_then(|()| self.file.write_all(bytes));
+        let written = self
+            .disk
+            .step(Step::Write, &self.path)
+            .and_then(|()| self.file.write_all(bytes));
         written.map_err(|error| Error::io("write", self.path.display(), &error))
     }
 
     fn finish(&mut self) -> Result<()> {
-        let synced = self.file.flush().and_then(|()| self.disk.sync_file(self.file.get_ref(), &self.path));
+        let synced = self
+            .file
+            .flush()
+            .and_then(|()| self.disk.sync_file(self.file.get_ref(), &self.path));
         synced
             .and_then(|()| self.disk.sync_name(&self.path))
             .map_err(|error| Error::io("write", self.path.display(), &error))

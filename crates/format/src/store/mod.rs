@@ -34,15 +34,23 @@ pub struct StoreOptions {
 
 impl Default for StoreOptions {
     fn default() -> Self {
-        Self { sync: true, remote: BTreeMap::new(), watcher: None }
+        Self {
+            sync: true,
+            remote: BTreeMap::new(),
+            watcher: None,
+        }
     }
 }
 
 impl StoreOptions {
     /// Equal for options that behave alike.
     pub fn fingerprint(&self) -> usize {
-        let watcher = self.watcher.as_ref().map(|watcher| Arc::as_ptr(watcher).addr());
-        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.sync, &self.remote, watcher)) as usize
+        let watcher = self
+            .watcher
+            .as_ref()
+            .map(|watcher| Arc::as_ptr(watcher).addr());
+        BuildHasherDefault::<DefaultHasher>::new().hash_one((self.sync, &self.remote, watcher))
+            as usize
     }
 }
 
@@ -109,23 +117,43 @@ impl fmt::Debug for Store {
 
 /// Whether a location names an object store rather than a local path.
 pub fn is_url(location: &str) -> bool {
-    let is_scheme = |scheme: &str| scheme != "file" && scheme.chars().all(|c| c.is_ascii_alphanumeric() || c == '+');
-    location.split_once("://").is_some_and(|(scheme, _)| is_scheme(scheme))
+    let is_scheme = |scheme: &str| {
+        scheme != "file"
+            && scheme
+                .chars()
+                .all(|c| c.is_ascii_alphanumeric() || c == '+')
+    };
+    location
+        .split_once("://")
+        .is_some_and(|(scheme, _)| is_scheme(scheme))
 }
 
 impl Store {
     /// Touches nothing yet: the folder need not exist.
     pub fn open(location: &str, options: &StoreOptions) -> Result<Self> {
         let (root, backend): (String, Arc<dyn Backend>) = if is_url(location) {
-            (location.to_owned(), Arc::new(remote::Remote::open(location, options)?))
+            (
+                location.to_owned(),
+                Arc::new(remote::Remote::open(location, options)?),
+            )
         } else {
-            (local::absolute(location)?, Arc::new(local::Local::new(options)))
+            (
+                local::absolute(location)?,
+                Arc::new(local::Local::new(options)),
+            )
         };
-        Ok(Self { root: root.trim_end_matches('/').into(), options: Arc::new(options.clone()), backend })
+        Ok(Self {
+            root: root.trim_end_matches('/').into(),
+            options: Arc::new(options.clone()),
+            backend,
+        })
     }
 
     pub fn child(&self, folder: &str) -> Self {
-        Self { root: self.locate(folder).into(), ..self.clone() }
+        Self {
+            root: self.locate(folder).into(),
+            ..self.clone()
+        }
     }
 
     pub fn root(&self) -> &str {
@@ -148,7 +176,10 @@ impl Store {
     /// A path that a stored file gave us must not lead out of the folder.
     fn within(&self, path: &str) -> Result<String> {
         if path.split('/').any(|part| part == "..") {
-            return Err(Error::damaged(format!("{} refers to {path}, which is outside it", self.root)));
+            return Err(Error::damaged(format!(
+                "{} refers to {path}, which is outside it",
+                self.root
+            )));
         }
         Ok(self.locate(path))
     }
@@ -171,9 +202,15 @@ impl Store {
     }
 
     /// Like [`Self::list`], but a long listing may stop early if it is sorted and its first name `is_enough`.
-    pub(crate) fn list_least(&self, folder: &str, is_enough: impl Fn(&str) -> bool) -> Result<Vec<String>> {
+    pub(crate) fn list_least(
+        &self,
+        folder: &str,
+        is_enough: impl Fn(&str) -> bool,
+    ) -> Result<Vec<String>> {
         match self.backend.list_start(&self.within(folder)?)? {
-            Some((names, is_all)) if is_all || names.is_sorted() && is_enough(&names[0]) => Ok(names),
+            Some((names, is_all)) if is_all || names.is_sorted() && is_enough(&names[0]) => {
+                Ok(names)
+            }
             _ => self.list(folder),
         }
     }
@@ -181,7 +218,10 @@ impl Store {
     /// Every file under a folder, by its path in the store.
     pub fn walk(&self, folder: &str) -> Result<Vec<(String, Stamp)>> {
         let files = self.backend.walk(&self.within(folder)?)?;
-        Ok(files.into_iter().map(|(path, stamp)| (path[self.root.len() + 1..].to_owned(), stamp)).collect())
+        Ok(files
+            .into_iter()
+            .map(|(path, stamp)| (path[self.root.len() + 1..].to_owned(), stamp))
+            .collect())
     }
 
     /// Starts a file whose name nobody else has, and that nothing refers to yet.
@@ -233,10 +273,14 @@ impl Store {
         }
         std::thread::scope(|scope| {
             let shares = items.chunks(items.len().div_ceil(client::MAX_REQUESTS));
-            let threads: Vec<_> =
-                shares.map(|share| scope.spawn(|| share.iter().map(&request).collect::<Vec<_>>())).collect();
+            let threads: Vec<_> = shares
+                .map(|share| scope.spawn(|| share.iter().map(&request).collect::<Vec<_>>()))
+                .collect();
             let failed = |_| vec![Err(Error::internal("a request panicked"))];
-            threads.into_iter().flat_map(|thread| thread.join().unwrap_or_else(failed)).collect()
+            threads
+                .into_iter()
+                .flat_map(|thread| thread.join().unwrap_or_else(failed))
+                .collect()
         })
     }
 }

@@ -23,17 +23,26 @@ pub(super) struct Remote {
 }
 
 fn stamp_of(object: &ObjectMeta) -> Stamp {
-    Stamp { size: object.size, modified: object.last_modified.into() }
+    Stamp {
+        size: object.size,
+        modified: object.last_modified.into(),
+    }
 }
 
 impl Remote {
     pub(super) fn open(url: &str, options: &StoreOptions) -> Result<Self> {
-        Ok(Self { client: Client::of(url, &options.remote)?, root: url.trim_end_matches('/').to_owned() })
+        Ok(Self {
+            client: Client::of(url, &options.remote)?,
+            root: url.trim_end_matches('/').to_owned(),
+        })
     }
 
     fn put_if_absent(&self, url: &str, bytes: Bytes) -> object_store::Result<()> {
         self.client.try_call(url, async move |store, path| {
-            store.put_opts(&path, bytes.into(), PutMode::Create.into()).await.map(drop)
+            store
+                .put_opts(&path, bytes.into(), PutMode::Create.into())
+                .await
+                .map(drop)
         })
     }
 
@@ -49,24 +58,34 @@ impl Remote {
         if self.client.has_conditional_puts.load(Ordering::Relaxed) {
             return Ok(());
         }
-        let probe = format!("{}/_pennon/{}.probe", self.root, uuid::Uuid::new_v4().simple());
+        let probe = format!(
+            "{}/_pennon/{}.probe",
+            self.root,
+            uuid::Uuid::new_v4().simple()
+        );
         self.put_unsynced(&probe, Bytes::from_static(b"first"))?;
         let replaced = self.put_or_recognise(&probe, Bytes::from_static(b"second"));
         let _ = self.delete(&probe);
         if replaced? {
             return Err(self.no_conditional_puts());
         }
-        self.client.has_conditional_puts.store(true, Ordering::Relaxed);
+        self.client
+            .has_conditional_puts
+            .store(true, Ordering::Relaxed);
         Ok(())
     }
 
     fn put_or_recognise(&self, url: &str, bytes: Bytes) -> Result<bool> {
-        use object_store::Error::{NotImplemented, NotSupported, PermissionDenied, Unauthenticated};
+        use object_store::Error::{
+            NotImplemented, NotSupported, PermissionDenied, Unauthenticated,
+        };
         let mut attempt = 0;
         loop {
             let error = match self.put_if_absent(url, bytes.clone()) {
                 Ok(()) => return Ok(true),
-                Err(NotImplemented { .. } | NotSupported { .. }) => return Err(self.no_conditional_puts()),
+                Err(NotImplemented { .. } | NotSupported { .. }) => {
+                    return Err(self.no_conditional_puts());
+                }
                 Err(error) if error.to_string().contains("501 Not Implemented") => {
                     return Err(self.no_conditional_puts());
                 }
@@ -88,15 +107,20 @@ impl Remote {
 
 impl Backend for Remote {
     fn read(&self, url: &str) -> Result<Bytes> {
-        self.client.call("read", url, async |store, path| store.get(&path).await?.bytes().await)
+        self.client.call("read", url, async |store, path| {
+            store.get(&path).await?.bytes().await
+        })
     }
 
     fn stamp(&self, url: &str, known_size: Option<u64>) -> Result<Stamp> {
         match known_size {
-            Some(size) => Ok(Stamp { size, modified: SystemTime::UNIX_EPOCH }),
-            None => self
-                .client
-                .call("read", url, async |store, path| store.head(&path).await.map(|object| stamp_of(&object))),
+            Some(size) => Ok(Stamp {
+                size,
+                modified: SystemTime::UNIX_EPOCH,
+            }),
+            None => self.client.call("read", url, async |store, path| {
+                store.head(&path).await.map(|object| stamp_of(&object))
+            }),
         }
     }
 
@@ -105,28 +129,52 @@ impl Backend for Remote {
     }
 
     fn list(&self, url: &str) -> Result<Vec<String>> {
-        let listed =
-            self.client.list(url, |store, path| async move { store.list_with_delimiter(Some(&path)).await })?;
-        let paths = listed.objects.iter().map(|object| &object.location).chain(&listed.common_prefixes);
-        Ok(paths.filter_map(|path| path.filename().map(str::to_owned)).collect())
+        let listed = self.client.list(url, |store, path| async move {
+            store.list_with_delimiter(Some(&path)).await
+        })?;
+        let paths = listed
+            .objects
+            .iter()
+            .map(|object| &object.location)
+            .chain(&listed.common_prefixes);
+        Ok(paths
+            .filter_map(|path| path.filename().map(str::to_owned))
+            .collect())
     }
 
     /// The files that one request lists, and whether they are all.
     fn list_start(&self, url: &str) -> Result<Option<(Vec<String>, bool)>> {
-        let (depth, objects): (_, Vec<ObjectMeta>) = self.client.list(url, |store, path| async move {
-            Ok((path.parts().count(), store.list(Some(&path)).take(LISTING_PAGE).try_collect().await?))
-        })?;
-        let names = objects.iter().filter_map(|object| Some(object.location.parts().nth(depth)?.as_ref().to_owned()));
+        let (depth, objects): (_, Vec<ObjectMeta>) =
+            self.client.list(url, |store, path| async move {
+                Ok((
+                    path.parts().count(),
+                    store
+                        .list(Some(&path))
+                        .take(LISTING_PAGE)
+                        .try_collect()
+                        .await?,
+                ))
+            })?;
+        let names = objects
+            .iter()
+            .filter_map(|object| Some(object.location.parts().nth(depth)?.as_ref().to_owned()));
         let names: Vec<_> = names.collect();
-        Ok((!names.is_empty() || objects.len() < LISTING_PAGE).then_some((names, objects.len() < LISTING_PAGE)))
+        Ok((!names.is_empty() || objects.len() < LISTING_PAGE)
+            .then_some((names, objects.len() < LISTING_PAGE)))
     }
 
     fn walk(&self, url: &str) -> Result<Vec<(String, Stamp)>> {
-        let objects: Vec<ObjectMeta> =
-            self.client.list(url, |store, path| async move { store.list(Some(&path)).try_collect().await })?;
+        let objects: Vec<ObjectMeta> = self.client.list(url, |store, path| async move {
+            store.list(Some(&path)).try_collect().await
+        })?;
         Ok(objects
             .iter()
-            .map(|object| (format!("{}/{}", self.client.bucket, object.location), stamp_of(object)))
+            .map(|object| {
+                (
+                    format!("{}/{}", self.client.bucket, object.location),
+                    stamp_of(object),
+                )
+            })
             .collect())
     }
 
@@ -146,11 +194,14 @@ impl Backend for Remote {
     }
 
     fn put_unsynced(&self, url: &str, bytes: Bytes) -> Result<()> {
-        self.client.call("write", url, async move |store, path| store.put(&path, bytes.into()).await.map(drop))
+        self.client.call("write", url, async move |store, path| {
+            store.put(&path, bytes.into()).await.map(drop)
+        })
     }
 
     fn delete(&self, url: &str) -> Result<()> {
-        self.client.call("delete", url, async |store, path| store.delete(&path).await)
+        self.client
+            .call("delete", url, async |store, path| store.delete(&path).await)
     }
 
     fn remove_empty_folder(&self, _: &str) {}
@@ -167,9 +218,12 @@ impl RemoteUpload {
     fn send_part(&mut self, len: usize) -> Result<()> {
         let parts = match &mut self.parts {
             Some(parts) => parts,
-            None => self
-                .parts
-                .insert(self.client.call("write", &self.url, async |store, path| store.put_multipart(&path).await)?),
+            None => {
+                self.parts
+                    .insert(self.client.call("write", &self.url, async |store, path| {
+                        store.put_multipart(&path).await
+                    })?)
+            }
         };
         let rest = self.pending.split_off(len);
         let part = parts.put_part(std::mem::replace(&mut self.pending, rest).into());
@@ -193,17 +247,20 @@ impl Upload for RemoteUpload {
             self.send_part(self.pending.len())?;
         }
         let (parts, whole) = (self.parts.take(), std::mem::take(&mut self.pending));
-        self.client.call("write", &self.url, async move |store, path| match parts {
-            Some(mut parts) => parts.complete().await.map(drop),
-            None => store.put(&path, whole.into()).await.map(drop),
-        })
+        self.client
+            .call("write", &self.url, async move |store, path| match parts {
+                Some(mut parts) => parts.complete().await.map(drop),
+                None => store.put(&path, whole.into()).await.map(drop),
+            })
     }
 }
 
 impl Drop for RemoteUpload {
     fn drop(&mut self) {
         if let Some(mut parts) = self.parts.take() {
-            let _ = self.client.try_call(&self.url, async move |_, _| parts.abort().await);
+            let _ = self
+                .client
+                .try_call(&self.url, async move |_, _| parts.abort().await);
         }
     }
 }

@@ -6,7 +6,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use lance_table::format::{self as lance, DataStorageFormat, IndexMetadata, ManifestBuildConfig, pb};
+use lance_table::format::{
+    self as lance, DataStorageFormat, IndexMetadata, ManifestBuildConfig, pb,
+};
 use lance_table::system_index::mem_wal::CompactedSsTable;
 use lance_table::transaction::{self, Operation, RewriteGroup, Transaction, UpdateMode};
 use prost::Message;
@@ -50,23 +52,46 @@ const VERSION_HINT: &str = "_versions/latest_version_hint.json";
 /// Commits the edit as the version after `previous`. `None` if another writer took that version.
 ///
 /// `staging` holds the edit's data files, and keeps them if the version does or might exist.
-pub fn commit(staging: &Staging, previous: Option<&Manifest>, edit: &Edit) -> Result<Option<Arc<Manifest>>> {
+pub fn commit(
+    staging: &Staging,
+    previous: Option<&Manifest>,
+    edit: &Edit,
+) -> Result<Option<Arc<Manifest>>> {
     let store = &staging.store;
     previous.map(Manifest::check_writable).transpose()?;
     let next_row_id = Cell::new(previous.map_or(0, |manifest| manifest.lance.next_row_id));
-    let attempt = Attempt { staging: Staging::new(store), previous, next_row_id };
+    let attempt = Attempt {
+        staging: Staging::new(store),
+        previous,
+        next_row_id,
+    };
     let read_version = previous.map_or(0, Manifest::version);
-    let refused = |error| Error::invalid(format!("cannot commit to {}: {}", store.root(), lance_message(error)));
+    let refused = |error| {
+        Error::invalid(format!(
+            "cannot commit to {}: {}",
+            store.root(),
+            lance_message(error)
+        ))
+    };
 
     let mut operation = attempt.operation(edit)?;
     let mut lance_previous = previous.map(|manifest| Cow::Borrowed(&manifest.lance));
-    if let Some(lance) = lance_previous.as_mut().filter(|lance| lance.next_row_id != attempt.next_row_id.get()) {
+    if let Some(lance) = lance_previous
+        .as_mut()
+        .filter(|lance| lance.next_row_id != attempt.next_row_id.get())
+    {
         lance.to_mut().next_row_id = attempt.next_row_id.get();
     }
-    let carried = previous.map_or(0, |manifest| manifest.lance.writer_feature_flags & flags::POSITIONAL_INDICES);
-    lance_previous.iter_mut().filter(|_| carried != 0).for_each(|lance| lance.to_mut().writer_feature_flags ^= carried);
+    let carried = previous.map_or(0, |manifest| {
+        manifest.lance.writer_feature_flags & flags::POSITIONAL_INDICES
+    });
+    lance_previous
+        .iter_mut()
+        .filter(|_| carried != 0)
+        .for_each(|lance| lance.to_mut().writer_feature_flags ^= carried);
     let lance_previous = lance_previous.as_deref();
-    transaction::canonicalize_non_reusable_field_ids(lance_previous, &mut operation, None).map_err(refused)?;
+    transaction::canonicalize_non_reusable_field_ids(lance_previous, &mut operation, None)
+        .map_err(refused)?;
     transaction::validate_operation(lance_previous, &operation).map_err(refused)?;
     let transaction = Transaction::new(read_version, operation, None);
     let record = format!("{read_version}-{}.txn", transaction.uuid);
@@ -75,28 +100,47 @@ pub fn commit(staging: &Staging, previous: Option<&Manifest>, edit: &Edit) -> Re
         .flat_map(|manifest| &manifest.indices)
         .map(|index| parse(|| IndexMetadata::try_from(index.stored.clone())));
     let indices = indices.collect::<Result<_>>()?;
-    let (mut next, indices) =
-        transaction.build_manifest(lance_previous, indices, &record, &attempt.config()).map_err(refused)?;
+    let (mut next, indices) = transaction
+        .build_manifest(lance_previous, indices, &record, &attempt.config())
+        .map_err(refused)?;
     next.writer_feature_flags |= carried;
-    let folded = if let Edit::Update { folded, .. } = edit { &folded[..] } else { &[] };
+    let folded = if let Edit::Update { folded, .. } = edit {
+        &folded[..]
+    } else {
+        &[]
+    };
     let bytes = bytes::Bytes::from(encode::manifest_file(next, &indices, previous, folded)?);
 
     // Another Lance writer reads this record to decide whether its own change still applies.
     let stored = pb::Transaction::try_from(&transaction).map_err(refused)?;
-    attempt.staging.put(&format!("_transactions/{record}"), &stored.encode_to_vec())?;
-    let file =
-        previous.map_or(VersionFile::FIRST, |manifest| VersionFile { version: read_version + 1, ..manifest.file });
+    attempt
+        .staging
+        .put(&format!("_transactions/{record}"), &stored.encode_to_vec())?;
+    let file = previous.map_or(VersionFile::FIRST, |manifest| VersionFile {
+        version: read_version + 1,
+        ..manifest.file
+    });
     let published = store.put_new(&file.path(), bytes.clone());
-    let is_absent =
-        || crate::if_found(store.read(&file.path())).is_ok_and(|stored| stored.is_none_or(|stored| stored != bytes));
+    let is_absent = || {
+        crate::if_found(store.read(&file.path()))
+            .is_ok_and(|stored| stored.is_none_or(|stored| stored != bytes))
+    };
     match published {
         Ok(false) => return Ok(None),
         // A request that failed may still reach an object store later.
         Err(error) if !store.is_remote() && is_absent() => return Err(error),
-        _ => [staging, &attempt.staging].into_iter().for_each(Staging::keep),
+        _ => [staging, &attempt.staging]
+            .into_iter()
+            .for_each(Staging::keep),
     }
     published.map_err(|error| {
-        Error::new(error.kind(), format!("{error}; version {} may or may not have been committed", file.version))
+        Error::new(
+            error.kind(),
+            format!(
+                "{error}; version {} may or may not have been committed",
+                file.version
+            ),
+        )
     })?;
     if !store.is_remote() && store.stamp(VERSION_HINT, None).is_ok() {
         // Lance only starts its search for the latest version here.
@@ -112,11 +156,23 @@ pub(crate) fn only_version(
     fragment: &crate::Fragment,
     like: &Manifest,
 ) -> Result<()> {
-    let (fragments, format) = (Arc::new(vec![fragment.lance.clone()]), like.lance.data_storage_format.clone());
-    let mut manifest = lance::Manifest::new(schema.lance.clone(), fragments, format, Default::default());
-    manifest.set_timestamp(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos());
+    let (fragments, format) = (
+        Arc::new(vec![fragment.lance.clone()]),
+        like.lance.data_storage_format.clone(),
+    );
+    let mut manifest =
+        lance::Manifest::new(schema.lance.clone(), fragments, format, Default::default());
+    manifest.set_timestamp(
+        SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_nanos(),
+    );
     manifest.update_max_fragment_id();
-    staging.put(&VersionFile::FIRST.path(), &encode::manifest_file(manifest, &[], None, &[])?)
+    staging.put(
+        &VersionFile::FIRST.path(),
+        &encode::manifest_file(manifest, &[], None, &[])?,
+    )
 }
 
 struct Attempt<'a> {
@@ -130,10 +186,16 @@ impl Attempt<'_> {
     fn config(&self) -> ManifestBuildConfig {
         ManifestBuildConfig {
             auto_set_feature_flags: true,
-            timestamp_nanos: SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos(),
+            timestamp_nanos: SystemTime::UNIX_EPOCH
+                .elapsed()
+                .unwrap_or_default()
+                .as_nanos(),
             use_stable_row_ids: self.previous.is_some_and(Manifest::has_stable_row_ids),
             use_legacy_format: None,
-            storage_format: self.previous.is_none().then(|| DataStorageFormat::new(DEFAULT_VERSION)),
+            storage_format: self
+                .previous
+                .is_none()
+                .then(|| DataStorageFormat::new(DEFAULT_VERSION)),
             disable_transaction_file: false,
             migration_next_row_id: None,
             activate_non_reusable_field_ids: false,
@@ -142,11 +204,15 @@ impl Attempt<'_> {
     }
 
     fn previous(&self) -> Result<&Manifest> {
-        self.previous.ok_or_else(|| Error::internal("only an overwrite can create a dataset"))
+        self.previous
+            .ok_or_else(|| Error::internal("only an overwrite can create a dataset"))
     }
 
     fn existing(&self, id: u64) -> Result<&crate::Fragment> {
-        self.previous()?.fragment(id).map(Arc::as_ref).ok_or_else(|| Error::internal(format!("fragment {id} is gone")))
+        self.previous()?
+            .fragment(id)
+            .map(Arc::as_ref)
+            .ok_or_else(|| Error::internal(format!("fragment {id} is gone")))
     }
 
     fn operation(&self, edit: &Edit) -> Result<Operation> {
@@ -157,12 +223,22 @@ impl Attempt<'_> {
                 config_upsert_values: None,
                 initial_bases: None,
             },
-            Edit::Append { added } => Operation::Append { fragments: self.fragments(added)? },
+            Edit::Append { added } => Operation::Append {
+                fragments: self.fragments(added)?,
+            },
             Edit::Delete { deleted } => {
                 let (updated_fragments, deleted_fragment_ids) = self.delete(deleted)?;
-                Operation::Delete { updated_fragments, deleted_fragment_ids, predicate: String::new() }
+                Operation::Delete {
+                    updated_fragments,
+                    deleted_fragment_ids,
+                    predicate: String::new(),
+                }
             }
-            Edit::Update { deleted, added, folded } => {
+            Edit::Update {
+                deleted,
+                added,
+                folded,
+            } => {
                 let (updated_fragments, removed_fragment_ids) = self.delete(deleted)?;
                 Operation::Update {
                     removed_fragment_ids,
@@ -171,7 +247,9 @@ impl Attempt<'_> {
                     fields_modified: Vec::new(),
                     compacted_sstables: folded
                         .iter()
-                        .filter_map(|folded| Some(CompactedSsTable::new(folded.shard, folded.generation?)))
+                        .filter_map(|folded| {
+                            Some(CompactedSsTable::new(folded.shard, folded.generation?))
+                        })
                         .collect(),
                     // Any field may have changed, so no index may claim to cover the new fragments.
                     fields_for_preserving_frag_bitmap: self
@@ -201,8 +279,9 @@ impl Attempt<'_> {
     fn fragments(&self, added: &[NewFragment]) -> Result<Vec<lance::Fragment>> {
         let describe = |new: &NewFragment| {
             let mut fragment = new.fragment.lance.clone();
-            if let Some(previous) =
-                self.previous.filter(|previous| previous.has_stable_row_ids() && !new.origins.is_empty())
+            if let Some(previous) = self
+                .previous
+                .filter(|previous| previous.has_stable_row_ids() && !new.origins.is_empty())
             {
                 lineage::carry_ids(previous, &new.origins, &self.next_row_id, &mut fragment)?;
             }
@@ -216,17 +295,24 @@ impl Attempt<'_> {
         let (mut updated, mut emptied, mut files) = (Vec::new(), Vec::new(), Vec::new());
         for (&id, rows) in deleted {
             let fragment = self.existing(id)?;
-            let rows = fragment.deleted()?.map_or_else(|| rows.clone(), |earlier| &*earlier | rows);
+            let rows = fragment
+                .deleted()?
+                .map_or_else(|| rows.clone(), |earlier| &*earlier | rows);
             if rows.len() == u64::from(fragment.rows()) {
                 emptied.push(id);
                 continue;
             }
             let (file, bytes) = deletions::encode(&rows, self.previous()?.version())?;
             files.push((deletions::path(id, &file), bytes));
-            updated.push(lance::Fragment { deletion_file: Some(file), ..fragment.lance.clone() });
+            updated.push(lance::Fragment {
+                deletion_file: Some(file),
+                ..fragment.lance.clone()
+            });
         }
         let staging = &self.staging;
-        staging.store.map_requests(&files, |(path, bytes)| staging.put(path, bytes))?;
+        staging
+            .store
+            .map_requests(&files, |(path, bytes)| staging.put(path, bytes))?;
         Ok((updated, emptied))
     }
 
@@ -242,8 +328,14 @@ impl Attempt<'_> {
                     lineage::carry_versions(previous, &new.origins, fragment)?;
                 }
             }
-            let old_fragments = old.iter().map(|&id| Ok(self.existing(id)?.lance.clone())).collect::<Result<_>>()?;
-            Ok(RewriteGroup { old_fragments, new_fragments })
+            let old_fragments = old
+                .iter()
+                .map(|&id| Ok(self.existing(id)?.lance.clone()))
+                .collect::<Result<_>>()?;
+            Ok(RewriteGroup {
+                old_fragments,
+                new_fragments,
+            })
         };
         groups.iter().map(group).collect()
     }

@@ -22,7 +22,12 @@ pub(super) fn manifest_file(
     folded: &[mem_wal::Folded],
 ) -> Result<Vec<u8>> {
     let (library, version) = ("pennon".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
-    next.writer_version = Some(WriterVersion { library, version, prerelease: None, build_metadata: None });
+    next.writer_version = Some(WriterVersion {
+        library,
+        version,
+        prerelease: None,
+        build_metadata: None,
+    });
     let mut file = Vec::new();
     if !indices.is_empty() {
         next.index_section = Some(file.len());
@@ -41,20 +46,29 @@ fn append_sized(file: &mut Vec<u8>, message: &[u8]) {
 
 fn message(next: &lance::Manifest, previous: Option<&Manifest>) -> Result<Vec<u8>> {
     let mut stored = pb::Manifest::from(next);
-    let Some(previous) = previous else { return Ok(stored.encode_to_vec()) };
+    let Some(previous) = previous else {
+        return Ok(stored.encode_to_vec());
+    };
     let fragments = std::mem::take(&mut stored.fragments);
-    let same_schema =
-        next.schema.fields == previous.lance.schema.fields && next.schema.metadata == previous.lance.schema.metadata;
+    let same_schema = next.schema.fields == previous.lance.schema.fields
+        && next.schema.metadata == previous.lance.schema.metadata;
     let changed = |tag| tag <= LAST_MANIFEST_TAG && !(same_schema && SCHEMA_TAGS.contains(&tag));
     let mut message = wire::splice(&stored.encode_to_vec(), previous.message()?, changed)?;
 
-    let old = previous.fragments.iter().zip(wire::repeated(previous.message()?, FRAGMENTS_TAG)?);
-    let old: HashMap<_, _> = old.map(|(fragment, bytes)| (fragment.id(), (&fragment.lance, bytes))).collect();
+    let old = previous
+        .fragments
+        .iter()
+        .zip(wire::repeated(previous.message()?, FRAGMENTS_TAG)?);
+    let old: HashMap<_, _> = old
+        .map(|(fragment, bytes)| (fragment.id(), (&fragment.lance, bytes)))
+        .collect();
     for (fragment, stored) in next.fragments.iter().zip(fragments) {
         let bytes = match old.get(&fragment.id) {
             None => stored.encode_to_vec(),
             Some((old, bytes)) if old.deletion_file == fragment.deletion_file => bytes.to_vec(),
-            Some((_, bytes)) => wire::splice(&stored.encode_to_vec(), bytes, |tag| tag == DELETION_FILE_TAG)?,
+            Some((_, bytes)) => wire::splice(&stored.encode_to_vec(), bytes, |tag| {
+                tag == DELETION_FILE_TAG
+            })?,
         };
         wire::append(&mut message, FRAGMENTS_TAG, &bytes);
     }
@@ -67,31 +81,43 @@ fn index_section(
     folded: &[mem_wal::Folded],
 ) -> Result<Vec<u8>> {
     let old_section = previous.map_or(Ok(&[][..]), Manifest::index_section)?;
-    let old: Vec<_> =
-        previous.iter().flat_map(|manifest| &manifest.indices).zip(wire::repeated(old_section, INDICES_TAG)?).collect();
+    let old: Vec<_> = previous
+        .iter()
+        .flat_map(|manifest| &manifest.indices)
+        .zip(wire::repeated(old_section, INDICES_TAG)?)
+        .collect();
     let mut section = wire::splice(&[], old_section, |tag| tag == INDICES_TAG)?;
     for index in indices {
         let mut stored = pb::IndexMetadata::from(index);
         // The MemWAL's record takes a new id whenever it changes.
         let is_mem_wal = index.name == mem_wal::INDEX_NAME;
-        let same = old
-            .iter()
-            .find(|(old, _)| if is_mem_wal { old.name == index.name } else { old.stored.uuid == stored.uuid });
+        let same = old.iter().find(|(old, _)| {
+            if is_mem_wal {
+                old.name == index.name
+            } else {
+                old.stored.uuid == stored.uuid
+            }
+        });
         let Some((old, old_bytes)) = same else {
             wire::append(&mut section, INDICES_TAG, &stored.encode_to_vec());
             continue;
         };
-        if let (true, Some(details), Some(old_details)) =
-            (is_mem_wal, &mut stored.index_details, &old.stored.index_details)
-        {
-            details.value =
-                wire::splice(&details.value, &old_details.value, |tag| mem_wal::PROGRESS_TAGS.contains(&tag))?;
+        if let (true, Some(details), Some(old_details)) = (
+            is_mem_wal,
+            &mut stored.index_details,
+            &old.stored.index_details,
+        ) {
+            details.value = wire::splice(&details.value, &old_details.value, |tag| {
+                mem_wal::PROGRESS_TAGS.contains(&tag)
+            })?;
             mem_wal::record_logs(&mut stored, folded)?;
         }
         wire::append(
             &mut section,
             INDICES_TAG,
-            &wire::splice(&stored.encode_to_vec(), old_bytes, |tag| tag <= LAST_INDEX_TAG)?,
+            &wire::splice(&stored.encode_to_vec(), old_bytes, |tag| {
+                tag <= LAST_INDEX_TAG
+            })?,
         );
     }
     Ok(section)

@@ -67,7 +67,10 @@ impl lance_io::traits::Writer for Sink {
     }
 
     async fn shutdown(&mut self) -> lance_core::Result<WriteResult> {
-        Ok(WriteResult { size: self.output().size, e_tag: None })
+        Ok(WriteResult {
+            size: self.output().size,
+            e_tag: None,
+        })
     }
 }
 
@@ -79,20 +82,39 @@ pub(crate) struct FileWriter {
 }
 
 impl FileWriter {
-    pub(crate) fn create(staging: &Staging, path: &str, schema: &Schema, version: ConcreteFileVersion) -> Result<Self> {
+    pub(crate) fn create(
+        staging: &Staging,
+        path: &str,
+        schema: &Schema,
+        version: ConcreteFileVersion,
+    ) -> Result<Self> {
         staging.add(path);
-        let sink = Sink(Arc::new(Mutex::new(Output { upload: staging.store.create(path)?, size: 0, failure: None })));
+        let sink = Sink(Arc::new(Mutex::new(Output {
+            upload: staging.store.create(path)?,
+            size: 0,
+            failure: None,
+        })));
         // Lance divides this among the columns.
         let data_cache_bytes = Some(BUFFER_BYTES.min(PAGE_BYTES * schema.fields.len() as u64));
-        let options = FileWriterOptions { data_cache_bytes, keep_original_array: Some(true), ..Default::default() };
+        let options = FileWriterOptions {
+            data_cache_bytes,
+            keep_original_array: Some(true),
+            ..Default::default()
+        };
         let encoder = create_writer(version, Box::new(sink.clone()), schema.clone(), options)
             .map_err(|error| Error::unsupported(lance_message(error)))?;
-        Ok(Self { sink, encoder: Some(Box::new(encoder)) })
+        Ok(Self {
+            sink,
+            encoder: Some(Box::new(encoder)),
+        })
     }
 
     /// Encodes the batches, and then the footer if they are the `last`.
     fn encode(&mut self, batches: Vec<RecordBatch>, last: bool) -> Result<()> {
-        let mut encoder = self.encoder.take().ok_or_else(|| Error::internal("a failed writer was used again"))?;
+        let mut encoder = self
+            .encoder
+            .take()
+            .ok_or_else(|| Error::internal("a failed writer was used again"))?;
         let outcome = block_on(async move {
             for batch in &batches {
                 encoder.write_batch(batch).await?;
@@ -105,11 +127,14 @@ impl FileWriter {
         if let Some(failure) = self.sink.output().failure.take() {
             return Err(failure);
         }
-        let outcome = outcome.ok_or_else(|| Error::unsupported("Lance's encoder cannot store these values"))?;
-        self.encoder =
-            Some(outcome.map_err(|error| {
-                Error::invalid(format!("Lance's encoder refused the rows: {}", lance_message(error)))
-            })?);
+        let outcome = outcome
+            .ok_or_else(|| Error::unsupported("Lance's encoder cannot store these values"))?;
+        self.encoder = Some(outcome.map_err(|error| {
+            Error::invalid(format!(
+                "Lance's encoder refused the rows: {}",
+                lance_message(error)
+            ))
+        })?);
         Ok(())
     }
 
@@ -143,7 +168,11 @@ impl NewFragment {
 pub(crate) fn check_storable(schema: &TableSchema, version: ConcreteFileVersion) -> Result<()> {
     let is_unwritable = |field: &&lance_core::datatypes::Field| {
         field.is_blob_v2()
-            || field.is_blob() && !matches!(version, ConcreteFileVersion::V2_0 | ConcreteFileVersion::V2_1)
+            || field.is_blob()
+                && !matches!(
+                    version,
+                    ConcreteFileVersion::V2_0 | ConcreteFileVersion::V2_1
+                )
     };
     if let Some(field) = schema.lance.fields_pre_order().find(is_unwritable) {
         return Err(Error::unsupported(format!(
@@ -163,14 +192,28 @@ pub struct FragmentWriter {
 
 impl FragmentWriter {
     /// The file gets the version of the dataset that it is for, if that exists.
-    pub fn create(staging: &Staging, schema: &TableSchema, dataset: Option<&Manifest>) -> Result<Self> {
-        let version = dataset.map_or(DEFAULT_VERSION, |manifest| manifest.lance.data_storage_format.version);
+    pub fn create(
+        staging: &Staging,
+        schema: &TableSchema,
+        dataset: Option<&Manifest>,
+    ) -> Result<Self> {
+        let version = dataset.map_or(DEFAULT_VERSION, |manifest| {
+            manifest.lance.data_storage_format.version
+        });
         check_storable(schema, version)?;
         let name = format!("{}.lance", uuid::Uuid::new_v4().simple());
         let (fields, columns) = data_file_columns(version, &schema.lance);
         let file = FileWriter::create(staging, &format!("data/{name}"), &schema.lance, version)?;
-        let entry = lance::Fragment::new(0).with_file(name, fields, columns, version, None).files.remove(0);
-        Ok(Self { file, bases: Arc::new(Bases::of(&staging.store, &Default::default())), entry, rows: 0 })
+        let entry = lance::Fragment::new(0)
+            .with_file(name, fields, columns, version, None)
+            .files
+            .remove(0);
+        Ok(Self {
+            file,
+            bases: Arc::new(Bases::of(&staging.store, &Default::default())),
+            entry,
+            rows: 0,
+        })
     }
 
     pub fn rows(&self) -> usize {
@@ -185,7 +228,8 @@ impl FragmentWriter {
     /// The batch has the schema's Arrow types.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
-        self.file.write(lance_arrow::json::convert_json_columns(batch)?)
+        self.file
+            .write(lance_arrow::json::convert_json_columns(batch)?)
     }
 
     pub fn finish(mut self) -> Result<Arc<Fragment>> {

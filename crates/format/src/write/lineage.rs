@@ -3,7 +3,9 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 
-use lance_table::format::{self as lance, RowDatasetVersionMeta, RowDatasetVersionSequence, RowIdMeta};
+use lance_table::format::{
+    self as lance, RowDatasetVersionMeta, RowDatasetVersionSequence, RowIdMeta,
+};
 use lance_table::rowids::{RowIdSequence, read_row_ids, write_row_ids};
 
 use super::NewFragment;
@@ -18,16 +20,27 @@ fn trace(
 ) -> Result<Vec<u64>> {
     // Grouped, so that only one fragment's list is in memory at a time.
     let mut by_fragment: HashMap<u64, Vec<usize>> = HashMap::new();
-    for (index, origin) in origins.iter().enumerate().filter(|(_, origin)| **origin != NewFragment::NO_ORIGIN) {
+    for (index, origin) in origins
+        .iter()
+        .enumerate()
+        .filter(|(_, origin)| **origin != NewFragment::NO_ORIGIN)
+    {
         by_fragment.entry(origin >> 32).or_default().push(index);
     }
-    let lost = || Error::damaged(format!("{} has lost the row ids of a fragment", manifest.store.root()));
+    let lost = || {
+        Error::damaged(format!(
+            "{} has lost the row ids of a fragment",
+            manifest.store.root()
+        ))
+    };
     let mut traced = vec![0; origins.len()];
     for (id, indices) in by_fragment {
         let fragment = manifest.fragment(id).ok_or_else(lost)?;
         let listed = parse(|| list(&fragment.lance))?;
         for index in indices {
-            traced[index] = *listed.get(origins[index] as u32 as usize).ok_or_else(lost)?;
+            traced[index] = *listed
+                .get(origins[index] as u32 as usize)
+                .ok_or_else(lost)?;
         }
     }
     Ok(traced)
@@ -44,22 +57,37 @@ pub(super) fn carry_ids(
         Some(RowIdMeta::Inline(stored)) => Ok(read_row_ids(stored)?.iter().collect()),
         _ => Ok(Vec::new()),
     })?;
-    for (id, _) in ids.iter_mut().zip(origins).filter(|(_, origin)| **origin == NewFragment::NO_ORIGIN) {
+    for (id, _) in ids
+        .iter_mut()
+        .zip(origins)
+        .filter(|(_, origin)| **origin == NewFragment::NO_ORIGIN)
+    {
         *id = next_id.replace(next_id.get() + 1);
     }
-    fragment.row_id_meta = Some(RowIdMeta::Inline(write_row_ids(&RowIdSequence::from(&ids[..])).into()));
+    fragment.row_id_meta = Some(RowIdMeta::Inline(
+        write_row_ids(&RowIdSequence::from(&ids[..])).into(),
+    ));
     Ok(())
 }
 
 /// For rows that were moved unchanged.
-pub(super) fn carry_versions(manifest: &Manifest, origins: &[u64], fragment: &mut lance::Fragment) -> Result<()> {
+pub(super) fn carry_versions(
+    manifest: &Manifest,
+    origins: &[u64],
+    fragment: &mut lance::Fragment,
+) -> Result<()> {
     let carry = |stored: fn(&lance::Fragment) -> &Option<RowDatasetVersionMeta>| {
         let versions = trace(manifest, origins, |old| match stored(old) {
             Some(versions) => Ok(versions.load_sequence()?.versions().collect()),
             // Lance takes a row without a record to date from the first version.
             None => Ok(vec![1; old.physical_rows.unwrap_or(0)]),
         })?;
-        parse(|| RowDatasetVersionMeta::from_sequence(&RowDatasetVersionSequence::from_versions(&versions))).map(Some)
+        parse(|| {
+            RowDatasetVersionMeta::from_sequence(&RowDatasetVersionSequence::from_versions(
+                &versions,
+            ))
+        })
+        .map(Some)
     };
     fragment.created_at_version_meta = carry(|old| &old.created_at_version_meta)?;
     fragment.last_updated_at_version_meta = carry(|old| &old.last_updated_at_version_meta)?;

@@ -22,11 +22,17 @@ pub struct Staging {
 
 impl Staging {
     pub fn new(store: &Store) -> Self {
-        Self { store: store.clone(), paths: Mutex::default() }
+        Self {
+            store: store.clone(),
+            paths: Mutex::default(),
+        }
     }
 
     pub fn add(&self, path: &str) {
-        self.paths.lock().unwrap_or_else(PoisonError::into_inner).push(path.to_owned());
+        self.paths
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .push(path.to_owned());
     }
 
     fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
@@ -36,7 +42,10 @@ impl Staging {
 
     /// Called once a version refers to the files, or might.
     pub fn keep(&self) {
-        self.paths.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.paths
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .clear();
     }
 }
 

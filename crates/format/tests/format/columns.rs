@@ -3,11 +3,14 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, FixedSizeBinaryArray, Int64Array, RecordBatch, StringArray};
+use arrow::array::{
+    ArrayRef, BooleanArray, FixedSizeBinaryArray, Int64Array, RecordBatch, StringArray,
+};
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use pennon_format::{
-    ColumnReader, Fragment, FragmentWriter, Result, Selection, Staging, Store, StoreOptions, TableSchema, ZONE_ROWS,
+    ColumnReader, Fragment, FragmentWriter, Result, Selection, Staging, Store, StoreOptions,
+    TableSchema, ZONE_ROWS,
 };
 use rand::prelude::*;
 use tempfile::TempDir;
@@ -33,11 +36,19 @@ pub struct Generated {
 }
 
 fn numbers(random: &mut StdRng, rows: usize) -> Vec<i64> {
-    let (bits, distinct, run) = (random.random_range(1..64), random.random_range(1..300), random.random_range(1..400));
-    let pool: Vec<i64> = (0..distinct).map(|_| random.random::<i64>() >> random.random_range(0..64)).collect();
+    let (bits, distinct, run) = (
+        random.random_range(1..64),
+        random.random_range(1..300),
+        random.random_range(1..400),
+    );
+    let pool: Vec<i64> = (0..distinct)
+        .map(|_| random.random::<i64>() >> random.random_range(0..64))
+        .collect();
     match random.random_range(0..6) {
         0 => (0..rows).map(|_| random.random()).collect(),
-        1 => (0..rows).map(|_| (random.random::<u64>() >> bits) as i64).collect(),
+        1 => (0..rows)
+            .map(|_| (random.random::<u64>() >> bits) as i64)
+            .collect(),
         2 => (0..rows).map(|_| *pool.choose(random).unwrap()).collect(),
         3 => (0..rows).map(|row| pool[row / run % distinct]).collect(),
         4 => (0..rows as i64).collect(),
@@ -48,13 +59,23 @@ fn numbers(random: &mut StdRng, rows: usize) -> Vec<i64> {
 fn values(random: &mut StdRng, rows: usize) -> ArrayRef {
     use DataType::*;
     let numbers = numbers(random, rows);
-    let integers = |modulus: i64| Int64Array::from_iter_values(numbers.iter().map(|number| number % modulus));
-    let unsigned = |modulus: i64| Int64Array::from_iter_values(numbers.iter().map(|number| number.rem_euclid(modulus)));
+    let integers =
+        |modulus: i64| Int64Array::from_iter_values(numbers.iter().map(|number| number % modulus));
+    let unsigned = |modulus: i64| {
+        Int64Array::from_iter_values(numbers.iter().map(|number| number.rem_euclid(modulus)))
+    };
     let words = ["", "é", "carefully final ", "deposits sleep slyly "];
-    let text = |&number: &i64| format!("{}{number}", words[number as usize % 4].repeat(number as usize % 3));
+    let text = |&number: &i64| {
+        format!(
+            "{}{number}",
+            words[number as usize % 4].repeat(number as usize % 3)
+        )
+    };
     let texts = || StringArray::from_iter_values(numbers.iter().map(text));
     match random.random_range(0..16) {
-        0 => Ok(Arc::new(BooleanArray::from_iter(numbers.iter().map(|number| Some(number % 2 == 0)))) as _),
+        0 => Ok(Arc::new(BooleanArray::from_iter(
+            numbers.iter().map(|number| Some(number % 2 == 0)),
+        )) as _),
         1 => cast(&integers(128), &Int8),
         2 => cast(&unsigned(1 << 16), &UInt16),
         3 => cast(&integers(1 << 31), &Int32),
@@ -64,9 +85,18 @@ fn values(random: &mut StdRng, rows: usize) -> ArrayRef {
         7 => cast(&integers(i64::MAX), &Float64),
         8 => cast(&integers(i64::MAX), &Decimal128(30, 4)),
         9 => cast(&integers(i64::MAX), &Timestamp(TimeUnit::Microsecond, None)),
-        10 => FixedSizeBinaryArray::try_from_iter(numbers.iter().map(|number| number.to_le_bytes()[..5].to_vec()))
-            .map(|array| Arc::new(array) as _),
-        11 => cast(&StringArray::from_iter_values(numbers.iter().map(|&number| words[number as usize % 4])), &Utf8),
+        10 => FixedSizeBinaryArray::try_from_iter(
+            numbers
+                .iter()
+                .map(|number| number.to_le_bytes()[..5].to_vec()),
+        )
+        .map(|array| Arc::new(array) as _),
+        11 => cast(
+            &StringArray::from_iter_values(
+                numbers.iter().map(|&number| words[number as usize % 4]),
+            ),
+            &Utf8,
+        ),
         12 => cast(&texts(), &LargeUtf8),
         13 => cast(&texts(), &Binary),
         _ => cast(&texts(), &Utf8),
@@ -79,24 +109,50 @@ impl Generated {
         let rows = *[1, 63, 1024, 1025, ZONE_ROWS, 2 * ZONE_ROWS + 77]
             .choose_weighted(random, |&rows| rows.min(2000) + 200)
             .unwrap();
-        let (values, null_share) = (values(random, rows), *[0.0, 0.0, 0.001, 0.3, 0.999, 1.0].choose(random).unwrap());
-        let values = nullif(&values, &(0..rows).map(|_| Some(random.random_bool(null_share))).collect()).unwrap();
+        let (values, null_share) = (
+            values(random, rows),
+            *[0.0, 0.0, 0.001, 0.3, 0.999, 1.0].choose(random).unwrap(),
+        );
+        let values = nullif(
+            &values,
+            &(0..rows)
+                .map(|_| Some(random.random_bool(null_share)))
+                .collect(),
+        )
+        .unwrap();
         let is_text = values.data_type().primitive_width().is_none();
-        let hints =
-            *HINTS.iter().filter(|hints| is_text || !hints.contains(&("compression", "fsst"))).choose(random).unwrap();
-        let metadata = hints.iter().map(|(name, value)| (format!("lance-encoding:{name}"), value.to_string()));
-        let field =
-            Field::new("c", values.data_type().clone(), true).with_metadata(metadata.collect::<HashMap<_, _>>());
+        let hints = *HINTS
+            .iter()
+            .filter(|hints| is_text || !hints.contains(&("compression", "fsst")))
+            .choose(random)
+            .unwrap();
+        let metadata = hints
+            .iter()
+            .map(|(name, value)| (format!("lance-encoding:{name}"), value.to_string()));
+        let field = Field::new("c", values.data_type().clone(), true)
+            .with_metadata(metadata.collect::<HashMap<_, _>>());
         let schema = TableSchema::design(&Schema::new(vec![field]), None).unwrap();
 
         let folder = TempDir::new().unwrap();
-        let options = StoreOptions { sync: false, ..StoreOptions::default() };
-        let staging = Staging::new(&Store::open(folder.path().to_str().unwrap(), &options).unwrap());
+        let options = StoreOptions {
+            sync: false,
+            ..StoreOptions::default()
+        };
+        let staging =
+            Staging::new(&Store::open(folder.path().to_str().unwrap(), &options).unwrap());
         let mut writer = FragmentWriter::create(&staging, &schema, None).unwrap();
-        writer.write(&RecordBatch::try_new(schema.arrow.clone(), vec![values.clone()]).unwrap()).unwrap();
+        writer
+            .write(&RecordBatch::try_new(schema.arrow.clone(), vec![values.clone()]).unwrap())
+            .unwrap();
         let fragment = writer.finish().unwrap();
         staging.keep();
-        Self { values, hints, schema, fragment, folder }
+        Self {
+            values,
+            hints,
+            schema,
+            fragment,
+            folder,
+        }
     }
 
     pub fn reader(&self) -> Result<ColumnReader> {
@@ -106,11 +162,16 @@ impl Generated {
     /// All the rows, a run of them, or a sprinkling.
     pub fn some_rows(&self, random: &mut StdRng) -> (Vec<u32>, Vec<Selection>) {
         let all = self.values.len() as u32;
-        let (start, share) = (random.random_range(0..all), *[0.001, 0.05, 0.5, 0.99].choose(random).unwrap());
+        let (start, share) = (
+            random.random_range(0..all),
+            *[0.001, 0.05, 0.5, 0.99].choose(random).unwrap(),
+        );
         let rows: Vec<_> = match random.random_range(0..4) {
             0 => (0..all).collect(),
             1 => (start..random.random_range(start..all) + 1).collect(),
-            _ => (0..all).filter(|&row| row == start || random.random_bool(share)).collect(),
+            _ => (0..all)
+                .filter(|&row| row == start || random.random_bool(share))
+                .collect(),
         };
         (rows.clone(), Selection::of_rows(rows))
     }

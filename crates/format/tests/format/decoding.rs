@@ -13,14 +13,24 @@ fn fast_and_reference_decoders_agree() {
     for seed in 0..COLUMNS {
         let random = &mut StdRng::seed_from_u64(seed);
         let column = Generated::new(random);
-        let case = format!("seed {seed}: {} with {:?}", column.values.data_type(), column.hints);
+        let case = format!(
+            "seed {seed}: {} with {:?}",
+            column.values.data_type(),
+            column.hints
+        );
         let (mut fast, mut reference) = (column.reader().unwrap(), column.reader().unwrap());
         reference.forgo_fast_decoders();
         for _ in 0..4 {
             let (rows, selections) = column.some_rows(random);
             let written = take(&column.values, &UInt32Array::from(rows), None).unwrap();
-            assert!(*reference.read(&selections).expect(&case) == *written, "{case}: the reference decoder differs");
-            assert!(*fast.read(&selections).expect(&case) == *written, "{case}: the fast decoder differs");
+            assert!(
+                *reference.read(&selections).expect(&case) == *written,
+                "{case}: the reference decoder differs"
+            );
+            assert!(
+                *fast.read(&selections).expect(&case) == *written,
+                "{case}: the fast decoder differs"
+            );
         }
         assert!(reference.take_usage().fallback_values > 0, "{case}");
         fell_back.extend((fast.take_usage().fallback_values > 0).then_some(case));

@@ -20,8 +20,16 @@ fn a_mutated_file_gives_rows_or_names_itself() {
             let mut bytes = sound.clone();
             // Headers lie at the start of a page, and its description at the end of the file.
             let near = random.random_range(0..sound.len().min(300));
-            let at = *[near, sound.len() - 1 - near, random.random_range(0..sound.len())].choose(random).unwrap();
-            let fill = *[0, 0xff, 0x7f, sound[at] ^ 1 << random.random_range(0..8)].choose(random).unwrap();
+            let at = *[
+                near,
+                sound.len() - 1 - near,
+                random.random_range(0..sound.len()),
+            ]
+            .choose(random)
+            .unwrap();
+            let fill = *[0, 0xff, 0x7f, sound[at] ^ 1 << random.random_range(0..8)]
+                .choose(random)
+                .unwrap();
             bytes[at..sound.len().min(at + random.random_range(1..5))].fill(fill);
             // A new file with a time of its own, since the old one may still be mapped and cached.
             fs::remove_file(&path).unwrap();
@@ -30,19 +38,30 @@ fn a_mutated_file_gives_rows_or_names_itself() {
             fs::File::open(&path).unwrap().set_modified(time).unwrap();
 
             let (rows, selections) = column.some_rows(random);
-            match column.reader().and_then(|mut reader| reader.read(&selections)) {
+            match column
+                .reader()
+                .and_then(|mut reader| reader.read(&selections))
+            {
                 Ok(values) => {
                     values.to_data().validate_full().unwrap();
                     assert_eq!(values.len(), rows.len(), "seed {seed}, round {round}");
-                    changed += usize::from(rows.len() == column.values.len() && *values != *column.values);
+                    changed +=
+                        usize::from(rows.len() == column.values.len() && *values != *column.values);
                 }
                 Err(error) => {
-                    let is_clear = matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported);
-                    assert!(is_clear && error.to_string().contains(name), "seed {seed}, round {round}: {error}");
+                    let is_clear =
+                        matches!(error.kind(), ErrorKind::Damaged | ErrorKind::Unsupported);
+                    assert!(
+                        is_clear && error.to_string().contains(name),
+                        "seed {seed}, round {round}: {error}"
+                    );
                     errors += 1;
                 }
             }
         }
     }
-    assert!(errors > 100 && changed > 10, "the mutations reached too little: {errors} errors, {changed} changes");
+    assert!(
+        errors > 100 && changed > 10,
+        "the mutations reached too little: {errors} errors, {changed} changes"
+    );
 }

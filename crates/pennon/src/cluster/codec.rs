@@ -81,7 +81,11 @@ fn malformed() -> datafusion::common::DataFusionError {
 
 /// Positions that are below `end`.
 fn within(columns: &[u32], end: usize) -> EngineResult<Vec<usize>> {
-    let column = |&column: &u32| Some(column as usize).filter(|&column| column < end).ok_or_else(malformed);
+    let column = |&column: &u32| {
+        Some(column as usize)
+            .filter(|&column| column < end)
+            .ok_or_else(malformed)
+    };
     columns.iter().map(column).collect()
 }
 
@@ -98,8 +102,12 @@ impl Read {
             share_start: scan.share.start,
             share_end: scan.share.end,
             preferred_column: scan.preference.map(|preference| preference.column as u32),
-            descending: scan.preference.is_some_and(|preference| preference.descending),
-            nulls_first: scan.preference.is_some_and(|preference| preference.nulls_first),
+            descending: scan
+                .preference
+                .is_some_and(|preference| preference.descending),
+            nulls_first: scan
+                .preference
+                .is_some_and(|preference| preference.nulls_first),
             skip: scan.window.skip as u64,
             fetch: scan.window.fetch.map(|fetch| fetch as u64),
             ..Self::default()
@@ -109,7 +117,10 @@ impl Read {
     fn with_request(mut self, request: &Request) -> EngineResult<Self> {
         self.is_ordered = request.is_ordered;
         if let Some(filter) = &request.filter {
-            self.filter = Some(serialize_physical_expr(&filter.expr, &DefaultPhysicalExtensionCodec {})?);
+            self.filter = Some(serialize_physical_expr(
+                &filter.expr,
+                &DefaultPhysicalExtensionCodec {},
+            )?);
             self.filter_columns = narrow(&filter.columns);
         }
         if let Some(fused) = &request.fused {
@@ -120,16 +131,32 @@ impl Read {
     }
 
     fn schema(&self) -> EngineResult<SchemaRef> {
-        Ok(Arc::new(Schema::try_from(self.schema.as_ref().ok_or_else(malformed)?)?))
+        Ok(Arc::new(Schema::try_from(
+            self.schema.as_ref().ok_or_else(malformed)?,
+        )?))
     }
 
     fn scan(&self, snapshot: &Snapshot) -> EngineResult<Scan> {
-        let (stored, descending, nulls_first) = (snapshot.schema().columns.len(), self.descending, self.nulls_first);
+        let (stored, descending, nulls_first) = (
+            snapshot.schema().columns.len(),
+            self.descending,
+            self.nulls_first,
+        );
         let preferred = within(self.preferred_column.as_slice(), stored)?;
         Ok(Scan {
-            preference: preferred.first().map(|&column| Preference { column, descending, nulls_first }),
-            window: Window { skip: self.skip as usize, fetch: self.fetch.map(|fetch| fetch as usize) },
-            options: Options { fast_decode: self.fast_decode, pruning: self.pruning },
+            preference: preferred.first().map(|&column| Preference {
+                column,
+                descending,
+                nulls_first,
+            }),
+            window: Window {
+                skip: self.skip as usize,
+                fetch: self.fetch.map(|fetch| fetch as usize),
+            },
+            options: Options {
+                fast_decode: self.fast_decode,
+                pruning: self.pruning,
+            },
             share: self.share_start..self.share_end,
             ..snapshot.scan(within(&self.columns, stored + 1)?)
         })
@@ -140,19 +167,40 @@ impl Read {
         let filter = |expr| {
             let columns = within(&self.filter_columns, table.columns.len())?;
             let schema = table.arrow.project(&columns)?;
-            let expr = parse_physical_expr(expr, context, &schema, &DefaultPhysicalExtensionCodec {})?;
+            let expr =
+                parse_physical_expr(expr, context, &schema, &DefaultPhysicalExtensionCodec {})?;
             // The message does not say that arithmetic fails on overflow.
-            EngineResult::Ok(StaticFilter { table: table.clone(), columns, expr: pennon_sql::checked(expr)? })
+            EngineResult::Ok(StaticFilter {
+                table: table.clone(),
+                columns,
+                expr: pennon_sql::checked(expr)?,
+            })
         };
         let fused = || {
             let (schema, keys) = (self.schema()?, within(&self.keys, table.columns.len())?);
-            let types = schema.fields().iter().skip(keys.len()).map(|field| field.data_type().clone());
-            let measures = self.measures.iter().zip(types).map(|(term, data_type)| Some((term.measure()?, data_type)));
+            let types = schema
+                .fields()
+                .iter()
+                .skip(keys.len())
+                .map(|field| field.data_type().clone());
+            let measures = self
+                .measures
+                .iter()
+                .zip(types)
+                .map(|(term, data_type)| Some((term.measure()?, data_type)));
             let measures = measures.collect::<Option<_>>().ok_or_else(malformed)?;
             Fused::new(table, keys, measures, String::new()).ok_or_else(malformed)
         };
-        let (filter, fused) = (self.filter.as_ref().map(filter).transpose()?, self.is_fused.then(fused).transpose()?);
-        Ok(Request { snapshot, filter, is_ordered: self.is_ordered, fused })
+        let (filter, fused) = (
+            self.filter.as_ref().map(filter).transpose()?,
+            self.is_fused.then(fused).transpose()?,
+        );
+        Ok(Request {
+            snapshot,
+            filter,
+            is_ordered: self.is_ordered,
+            fused,
+        })
     }
 }
 
@@ -172,7 +220,8 @@ impl PhysicalExtensionCodec for Codec {
             return Ok(());
         }
         let read = if let Some(scan) = node.downcast_ref::<ScanExec>() {
-            Read::new(&node, &scan.request.snapshot, &scan.plan.scan)?.with_request(&scan.request)?
+            Read::new(&node, &scan.request.snapshot, &scan.plan.scan)?
+                .with_request(&scan.request)?
         } else if let Some(take) = node.downcast_ref::<TakeExec>() {
             Read::new(&node, &take.snapshot, &take.scan)?
         } else {
@@ -186,14 +235,26 @@ impl PhysicalExtensionCodec for Codec {
     }
 
     fn try_encode_udwf(&self, function: &WindowUDF, _: &mut Vec<u8>) -> EngineResult<()> {
-        if is_framed(function) { not_impl_err!("this frame of {} on a worker", function.name()) } else { Ok(()) }
+        if is_framed(function) {
+            not_impl_err!("this frame of {} on a worker", function.name())
+        } else {
+            Ok(())
+        }
     }
 
-    fn try_decode(&self, bytes: &[u8], inputs: &[Node], context: &TaskContext) -> EngineResult<Node> {
+    fn try_decode(
+        &self,
+        bytes: &[u8],
+        inputs: &[Node],
+        context: &TaskContext,
+    ) -> EngineResult<Node> {
         if let ([], [input]) = (bytes, inputs) {
             return Ok(ForgetExec::over(input.clone()));
         }
-        let (read, roots) = Read::decode(bytes).ok().zip(self.0.as_ref()).ok_or_else(malformed)?;
+        let (read, roots) = Read::decode(bytes)
+            .ok()
+            .zip(self.0.as_ref())
+            .ok_or_else(malformed)?;
         let snapshot = roots.snapshot(&read.root, &read.pin).map_err(to_engine)?;
         let (scan, config) = (read.scan(&snapshot)?, context.session_config());
         if let [input] = inputs {
@@ -206,7 +267,11 @@ impl PhysicalExtensionCodec for Codec {
             )));
         }
         let request = read.request(snapshot, context)?;
-        let filter = request.filter.as_ref().map(StaticFilter::predicate).unwrap_or_default();
+        let filter = request
+            .filter
+            .as_ref()
+            .map(StaticFilter::predicate)
+            .unwrap_or_default();
         let scan = ScanExec::new(request, Scan { filter, ..scan }, config).map_err(to_engine)?;
         Ok(Arc::new(scan.with_partitions(read.partitions as usize)))
     }

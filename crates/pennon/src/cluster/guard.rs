@@ -55,9 +55,17 @@ impl ExecutionPlan for GuardExec {
         Some(crate::exec::added())
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
         let batches = AssertUnwindSafe(self.0.execute(partition, context)?).catch_unwind();
-        let batches = batches.map(|batch| batch.unwrap_or_else(|payload| Err(to_engine(from_panic(payload)))));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        let batches = batches
+            .map(|batch| batch.unwrap_or_else(|payload| Err(to_engine(from_panic(payload)))));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 }

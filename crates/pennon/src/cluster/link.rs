@@ -11,8 +11,8 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::ExecutionPlanMetricsSet;
 use datafusion_distributed::grpc::{BoxCloneSyncChannel, create_worker_client};
 use datafusion_distributed::{
-    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest, GetWorkerInfoResponse,
-    TaskMetrics, WorkerChannel, WorkerToCoordinatorMsg,
+    ChannelResolver, CoordinatorToWorkerMsg, ExecuteTaskRequest, GetWorkerInfoRequest,
+    GetWorkerInfoResponse, TaskMetrics, WorkerChannel, WorkerToCoordinatorMsg,
 };
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
@@ -46,15 +46,26 @@ impl Network {
     pub(super) fn start(token: Option<&str>) -> Result<Arc<Self>> {
         let header = |token: &str| {
             let is_plain = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-            let header = HeaderValue::try_from(format!("Bearer {token}")).ok().filter(|_| is_plain);
-            let mut header = header.ok_or_else(|| Error::invalid("a token is printable ASCII, without spaces"))?;
+            let header = HeaderValue::try_from(format!("Bearer {token}"))
+                .ok()
+                .filter(|_| is_plain);
+            let mut header = header
+                .ok_or_else(|| Error::invalid("a token is printable ASCII, without spaces"))?;
             header.set_sensitive(true);
             Ok::<_, Error>(header)
         };
         let authorization = token.map(header).transpose()?;
-        let runtime =
-            Threads::start(Builder::new_multi_thread().worker_threads(1).thread_name("pennon-network").enable_all())?;
-        Ok(Arc::new(Self { runtime, authorization, channels: Mutex::default() }))
+        let runtime = Threads::start(
+            Builder::new_multi_thread()
+                .worker_threads(1)
+                .thread_name("pennon-network")
+                .enable_all(),
+        )?;
+        Ok(Arc::new(Self {
+            runtime,
+            authorization,
+            channels: Mutex::default(),
+        }))
     }
 
     /// It connects when it is used, and again after a failure.
@@ -63,18 +74,33 @@ impl Network {
         if let Some(channel) = channels.get(url) {
             return Ok(channel.clone());
         }
-        let endpoint = Channel::from_shared(url.to_string()).map_err(Error::invalid)?.connect_timeout(PATIENCE);
-        let endpoint = endpoint.http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PATIENCE);
+        let endpoint = Channel::from_shared(url.to_string())
+            .map_err(Error::invalid)?
+            .connect_timeout(PATIENCE);
+        let endpoint = endpoint
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PATIENCE);
         let _on_own_thread = self.runtime.handle.enter();
-        Ok(channels.entry(url.clone()).or_insert(endpoint.http2_adaptive_window(true).connect_lazy()).clone())
+        Ok(channels
+            .entry(url.clone())
+            .or_insert(endpoint.http2_adaptive_window(true).connect_lazy())
+            .clone())
     }
 }
 
 /// `HOST:PORT`, or the same after `http://`.
 pub(super) fn parse_address(address: &str) -> Result<Url> {
-    let url = Url::parse(&if address.contains("://") { address.to_owned() } else { format!("http://{address}") });
-    let is_bare = |url: &Url| url.scheme() == "http" && url.as_str() == url.origin().ascii_serialization() + "/";
-    url.ok().filter(is_bare).ok_or_else(|| Error::invalid("a worker's address is HOST:PORT or http://HOST:PORT"))
+    let url = Url::parse(&if address.contains("://") {
+        address.to_owned()
+    } else {
+        format!("http://{address}")
+    });
+    let is_bare = |url: &Url| {
+        url.scheme() == "http" && url.as_str() == url.origin().ascii_serialization() + "/"
+    };
+    url.ok()
+        .filter(is_bare)
+        .ok_or_else(|| Error::invalid("a worker's address is HOST:PORT or http://HOST:PORT"))
 }
 
 pub(super) fn name_of(url: &Url) -> String {
@@ -93,12 +119,20 @@ pub(super) struct Links {
 impl ChannelResolver for Links {
     async fn get_worker_client_for_url(&self, url: &Url) -> EngineResult<Box<dyn WorkerChannel>> {
         let authorization = self.network.authorization.clone();
-        let channel = self.network.channel(url).map_err(to_engine)?.map_request(move |mut request: Request<_>| {
-            request.headers_mut().extend(authorization.clone().map(|token| (AUTHORIZATION, token)));
-            request
-        });
+        let channel = self.network.channel(url).map_err(to_engine)?.map_request(
+            move |mut request: Request<_>| {
+                request
+                    .headers_mut()
+                    .extend(authorization.clone().map(|token| (AUTHORIZATION, token)));
+                request
+            },
+        );
         let client = create_worker_client(BoxCloneSyncChannel::new(channel));
-        Ok(Box::new(Link { client, name: name_of(url).into(), meter: self.meters.get(url).cloned() }))
+        Ok(Box::new(Link {
+            client,
+            name: name_of(url).into(),
+            meter: self.meters.get(url).cloned(),
+        }))
     }
 }
 
@@ -113,13 +147,25 @@ impl Link {
     fn blame(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
         let name = self.name.clone();
         move |error| {
-            let DataFusionError::External(cause) = &error else { return error };
-            let Some(status) = cause.downcast_ref::<Status>() else { return error };
-            let causes = std::iter::successors(std::error::Error::source(status), |cause| cause.source());
-            let cause = causes.last().map_or_else(|| status.message().to_owned(), ToString::to_string);
+            let DataFusionError::External(cause) = &error else {
+                return error;
+            };
+            let Some(status) = cause.downcast_ref::<Status>() else {
+                return error;
+            };
+            let causes =
+                std::iter::successors(std::error::Error::source(status), |cause| cause.source());
+            let cause = causes
+                .last()
+                .map_or_else(|| status.message().to_owned(), ToString::to_string);
             to_engine(match status.code() {
-                Code::Unauthenticated => Error::invalid(format!("the worker {name} refused: {cause}")),
-                _ => Error::new(ErrorKind::Io, format!("the worker {name} is not answering: {cause}")),
+                Code::Unauthenticated => {
+                    Error::invalid(format!("the worker {name} refused: {cause}"))
+                }
+                _ => Error::new(
+                    ErrorKind::Io,
+                    format!("the worker {name} is not answering: {cause}"),
+                ),
             })
         }
     }
@@ -133,7 +179,11 @@ impl WorkerChannel for Link {
         messages: BoxStream<'static, CoordinatorToWorkerMsg>,
     ) -> EngineResult<BoxStream<'static, EngineResult<WorkerToCoordinatorMsg>>> {
         let meter = self.meter.clone();
-        let replies = self.client.coordinator_channel(headers, messages).await.map_err(self.blame())?;
+        let replies = self
+            .client
+            .coordinator_channel(headers, messages)
+            .await
+            .map_err(self.blame())?;
         let replies = replies.map_err(self.blame()).map_ok(move |mut reply| {
             if let (WorkerToCoordinatorMsg::TaskMetrics(task), Some(meter)) = (&mut reply, &meter) {
                 count(task, meter);
@@ -150,18 +200,34 @@ impl WorkerChannel for Link {
         metrics: ExecutionPlanMetricsSet,
         context: &Arc<TaskContext>,
     ) -> EngineResult<Vec<BoxStream<'static, EngineResult<RecordBatch>>>> {
-        let streams = self.client.execute_task(headers, request, metrics, context).await.map_err(self.blame())?;
-        Ok(streams.into_iter().map(|stream| stream.map_err(self.blame()).boxed()).collect())
+        let streams = self
+            .client
+            .execute_task(headers, request, metrics, context)
+            .await
+            .map_err(self.blame())?;
+        Ok(streams
+            .into_iter()
+            .map(|stream| stream.map_err(self.blame()).boxed())
+            .collect())
     }
 
-    async fn get_worker_info(&mut self, request: GetWorkerInfoRequest) -> EngineResult<GetWorkerInfoResponse> {
-        self.client.get_worker_info(request).await.map_err(self.blame())
+    async fn get_worker_info(
+        &mut self,
+        request: GetWorkerInfoRequest,
+    ) -> EngineResult<GetWorkerInfoResponse> {
+        self.client
+            .get_worker_info(request)
+            .await
+            .map_err(self.blame())
     }
 }
 
 /// EXPLAIN ANALYZE matches metrics to nodes by position, so those of the nodes that the worker added must go.
 fn count(task: &mut TaskMetrics, meter: &Meter) {
-    task.pre_order_plan_metrics.retain(|metrics| !is_added(metrics));
+    task.pre_order_plan_metrics
+        .retain(|metrics| !is_added(metrics));
     let counters = task.pre_order_plan_metrics.iter().map(counters_in);
-    counters.filter(|counters| *counters != Counters::default()).for_each(|counters| meter.add(counters));
+    counters
+        .filter(|counters| *counters != Counters::default())
+        .for_each(|counters| meter.add(counters));
 }

@@ -19,8 +19,15 @@ pub(super) struct Term {
 
 impl Term {
     fn new(name: &str, numbers: &[i128], operands: &[Expr]) -> Self {
-        let numbers = numbers.iter().map(|number| number.to_le_bytes().to_vec()).collect();
-        Self { name: name.to_owned(), numbers, operands: operands.iter().map(Self::of_expr).collect() }
+        let numbers = numbers
+            .iter()
+            .map(|number| number.to_le_bytes().to_vec())
+            .collect();
+        Self {
+            name: name.to_owned(),
+            numbers,
+            operands: operands.iter().map(Self::of_expr).collect(),
+        }
     }
 
     pub(super) fn of(measure: &Measure) -> Self {
@@ -39,9 +46,15 @@ impl Term {
             Expr::Column(column) => Self::new("column", &[*column as i128], &[]),
             Expr::Integer(number) => Self::new("integer", &[*number], &[]),
             Expr::Float(number) => Self::new("float", &[number.to_bits().into()], &[]),
-            Expr::Exact(operator, of, (least, most)) => Self::new("exact", &[*operator as i128, *least, *most], &**of),
+            Expr::Exact(operator, of, (least, most)) => {
+                Self::new("exact", &[*operator as i128, *least, *most], &**of)
+            }
             Expr::Inexact(operator, of) => Self::new("inexact", &[*operator as i128], &**of),
-            Expr::ToFloat(of, divisor) => Self::new("to_float", &[divisor.to_bits().into()], std::slice::from_ref(of)),
+            Expr::ToFloat(of, divisor) => Self::new(
+                "to_float",
+                &[divisor.to_bits().into()],
+                std::slice::from_ref(of),
+            ),
         }
     }
 
@@ -58,10 +71,18 @@ impl Term {
     }
 
     fn expr(&self) -> Option<Expr> {
-        let number = |index: usize| Some(i128::from_le_bytes(self.numbers.get(index)?[..].try_into().ok()?));
+        let number = |index: usize| {
+            Some(i128::from_le_bytes(
+                self.numbers.get(index)?[..].try_into().ok()?,
+            ))
+        };
         let operand = |index: usize| self.operands.get(index)?.expr();
         let float = || Some(f64::from_bits(number(0)?.try_into().ok()?));
-        let operator = || OPERATORS.into_iter().find(|operator| Some(*operator as i128) == number(0));
+        let operator = || {
+            OPERATORS
+                .into_iter()
+                .find(|operator| Some(*operator as i128) == number(0))
+        };
         let pair = || Some(Box::new([operand(0)?, operand(1)?]));
         Some(match &self.name[..] {
             "column" => Expr::Column(number(0)?.try_into().ok()?),

@@ -13,9 +13,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion_distributed::{
-    ChannelResolver, DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, DistributedLeafExec,
-    GetWorkerInfoRequest, NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse, ScaleUpLeafNodeEvent,
-    ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
+    ChannelResolver, DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt,
+    DistributedLeafExec, GetWorkerInfoRequest, NetworkBoundaryExt, RouteTasksEvent,
+    RouteTasksEventResponse, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
+    SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
 };
 use datafusion_proto::physical_plan::AsExecutionPlan;
 use datafusion_proto::protobuf::PhysicalPlanNode;
@@ -51,11 +52,26 @@ impl WorkerResolver for Cluster {
 
 impl Cluster {
     /// `None` without workers.
-    pub(crate) fn new(workers: &[String], token: Option<&str>, on_warning: Option<OnWarning>) -> Result<Option<Self>> {
-        let mut urls = workers.iter().map(|address| parse_address(address.trim())).collect::<Result<Vec<_>>>()?;
+    pub(crate) fn new(
+        workers: &[String],
+        token: Option<&str>,
+        on_warning: Option<OnWarning>,
+    ) -> Result<Option<Self>> {
+        let mut urls = workers
+            .iter()
+            .map(|address| parse_address(address.trim()))
+            .collect::<Result<Vec<_>>>()?;
         urls.sort();
         urls.dedup();
-        (!urls.is_empty()).then(|| Ok(Self { urls, network: Network::start(token)?, on_warning })).transpose()
+        (!urls.is_empty())
+            .then(|| {
+                Ok(Self {
+                    urls,
+                    network: Network::start(token)?,
+                    on_warning,
+                })
+            })
+            .transpose()
     }
 
     /// Each worker's part in a statement.
@@ -75,33 +91,71 @@ impl Cluster {
         plan: &LogicalPlan,
         parts: &[(String, Job)],
     ) -> Result<Option<SendableRecordBatchStream>> {
-        let meters = self.urls.iter().cloned().zip(parts.iter().map(|(_, part)| part.meter.clone())).collect();
-        let links = Links { network: self.network.clone(), meters };
-        let threads = futures::future::try_join_all(self.urls.iter().map(|url| greet(&links, url))).await?;
+        let meters = self
+            .urls
+            .iter()
+            .cloned()
+            .zip(parts.iter().map(|(_, part)| part.meter.clone()))
+            .collect();
+        let links = Links {
+            network: self.network.clone(),
+            meters,
+        };
+        let threads =
+            futures::future::try_join_all(self.urls.iter().map(|url| greet(&links, url))).await?;
         let partitions = threads.into_iter().fold(LEAST_WIDTH, usize::max);
         let spread = self.state(state, links, partitions).map_err(from_engine)?;
-        let query = if let LogicalPlan::Explain(explain) = plan { &explain.plan } else { plan };
+        let query = if let LogicalPlan::Explain(explain) = plan {
+            &explain.plan
+        } else {
+            plan
+        };
         let planned = match require_single_rows(query) {
             Ok(()) => spread.create_physical_plan(query).await,
             Err(error) => Err(error),
         };
         let physical = match planned {
-            Ok(physical) if physical.exists(|node| Ok(node.is_network_boundary())).map_err(from_engine)? => physical,
+            Ok(physical)
+                if physical
+                    .exists(|node| Ok(node.is_network_boundary()))
+                    .map_err(from_engine)? =>
+            {
+                physical
+            }
             Ok(_) => return Ok(None),
             Err(_) => {
                 // A query that is wrong in itself gets its own error, and no warning.
-                state.create_physical_plan(query).await.map_err(from_engine)?;
+                state
+                    .create_physical_plan(query)
+                    .await
+                    .map_err(from_engine)?;
                 let warning = "the workers can't run a part of this query, so it runs here alone";
                 self.on_warning.iter().for_each(|warn| warn(warning));
                 return Ok(None);
             }
         };
-        let physical = if let LogicalPlan::Explain(_) = plan { explained(&physical) } else { Ok(physical) };
-        physical.and_then(|physical| execute_stream(physical, spread.task_ctx())).map(Some).map_err(from_engine)
+        let physical = if let LogicalPlan::Explain(_) = plan {
+            explained(&physical)
+        } else {
+            Ok(physical)
+        };
+        physical
+            .and_then(|physical| execute_stream(physical, spread.task_ctx()))
+            .map(Some)
+            .map_err(from_engine)
     }
 
-    fn state(&self, state: &SessionState, links: Links, partitions: usize) -> EngineResult<SessionState> {
-        let mut config = state.config().clone().with_target_partitions(partitions).with_extension(Arc::new(Spread));
+    fn state(
+        &self,
+        state: &SessionState,
+        links: Links,
+        partitions: usize,
+    ) -> EngineResult<SessionState> {
+        let mut config = state
+            .config()
+            .clone()
+            .with_target_partitions(partitions)
+            .with_extension(Arc::new(Spread));
         let (urls, tasks) = (self.urls.clone(), self.urls.len().max(LEAST_WIDTH));
         config.set_distributed_passthrough_headers(settings::to_headers(config.options())?)?;
         config.set_distributed_worker_resolver(self.clone());
@@ -109,12 +163,21 @@ impl Cluster {
         config.set_distributed_user_codec(Codec(None));
         config.set_distributed_max_tasks_per_stage(tasks)?;
         config.set_distributed_desired_task_count_handler(move |event: DesiredTaskCountEvent| {
-            let scan = event.plan.downcast_ref::<ScanExec>().filter(|scan| !scan.request.is_ordered);
+            let scan = event
+                .plan
+                .downcast_ref::<ScanExec>()
+                .filter(|scan| !scan.request.is_ordered);
             scan.map(|_| Ok(DesiredTaskCountEventResponse::desired(tasks)))
         });
         config.set_distributed_scale_up_leaf_node_handler(|event: ScaleUpLeafNodeEvent| {
-            let scan = event.plan.downcast_ref::<ScanExec>().filter(|_| event.task_count > 1)?;
-            let shares = scan.shares(event.task_count).into_iter().map(|share| Arc::new(share) as Node);
+            let scan = event
+                .plan
+                .downcast_ref::<ScanExec>()
+                .filter(|_| event.task_count > 1)?;
+            let shares = scan
+                .shares(event.task_count)
+                .into_iter()
+                .map(|share| Arc::new(share) as Node);
             let leaf = DistributedLeafExec::try_new(event.plan.clone(), shares);
             Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
         });
@@ -124,38 +187,63 @@ impl Cluster {
         });
         let builder = SessionStateBuilder::new_from_existing(state.clone()).with_config(config);
         let builder = builder.with_physical_optimizer_rules(rules::physical(None));
-        Ok(builder.with_query_planner(Arc::new(Sendable)).with_distributed_planner().build())
+        Ok(builder
+            .with_query_planner(Arc::new(Sendable))
+            .with_distributed_planner()
+            .build())
     }
 }
 
 /// Finds a worker that is gone, or of another release, before any work starts. Gives its number of threads.
 async fn greet(links: &Links, url: &Url) -> Result<usize> {
-    let ask = async { links.get_worker_client_for_url(url).await?.get_worker_info(GetWorkerInfoRequest {}).await };
+    let ask = async {
+        links
+            .get_worker_client_for_url(url)
+            .await?
+            .get_worker_info(GetWorkerInfoRequest {})
+            .await
+    };
     let answer = ask.await.map_err(from_engine)?.version;
     let (release, threads) = answer.split_once(' ').unwrap_or((&answer, ""));
-    threads.parse().ok().filter(|_| release == RELEASE).ok_or_else(|| {
-        Error::invalid(format!("the worker {} runs release {release:?}, and this is {RELEASE}", name_of(url)))
-    })
+    threads
+        .parse()
+        .ok()
+        .filter(|_| release == RELEASE)
+        .ok_or_else(|| {
+            Error::invalid(format!(
+                "the worker {} runs release {release:?}, and this is {RELEASE}",
+                name_of(url)
+            ))
+        })
 }
 
 /// In a spread plan a subquery becomes a join, which would repeat rows where a subquery of several rows must fail.
 fn require_single_rows(plan: &LogicalPlan) -> EngineResult<()> {
     let check = |expr: &Expr| match expr {
         Expr::ScalarSubquery(query)
-            if query.outer_ref_columns.is_empty() && query.subquery.max_rows().is_none_or(|rows| rows > 1) =>
+            if query.outer_ref_columns.is_empty()
+                && query.subquery.max_rows().is_none_or(|rows| rows > 1) =>
         {
             not_impl_err!("a subquery that may have several rows")
         }
         _ => Ok(TreeNodeRecursion::Continue),
     };
-    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(check))).map(drop)
+    plan.apply_with_subqueries(|node| node.apply_expressions(|expr| expr.apply(check)))
+        .map(drop)
 }
 
 fn explained(plan: &Node) -> EngineResult<Node> {
-    let cells = ["physical_plan".to_owned(), display_plan_ascii(plan.as_ref(), false)];
+    let cells = [
+        "physical_plan".to_owned(),
+        display_plan_ascii(plan.as_ref(), false),
+    ];
     let columns = cells.map(|cell| Arc::new(StringArray::from(vec![cell])) as _);
     let batch = RecordBatch::try_new(LogicalPlan::explain_schema(), columns.into())?;
-    Ok(MemorySourceConfig::try_new_exec(&[vec![batch]], LogicalPlan::explain_schema(), None)?)
+    Ok(MemorySourceConfig::try_new_exec(
+        &[vec![batch]],
+        LogicalPlan::explain_schema(),
+        None,
+    )?)
 }
 
 /// Plans a query, and fails unless every part of it can be sent to a worker.
@@ -164,14 +252,21 @@ struct Sendable;
 
 #[async_trait]
 impl QueryPlanner for Sendable {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, state: &SessionState) -> EngineResult<Node> {
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        state: &SessionState,
+    ) -> EngineResult<Node> {
         let plan = rules::Planner.create_physical_plan(plan, state).await?;
         // A plan is never cut right above a leaf, so whatever gathers a bare scan's rows would run in every task.
         let plan = plan.transform_up(|node| match node.is::<ScanExec>() {
-            true => Ok(Transformed::yes(Arc::new(CooperativeExec::new(node)) as Node)),
+            true => Ok(Transformed::yes(
+                Arc::new(CooperativeExec::new(node)) as Node
+            )),
             false => Ok(Transformed::no(node)),
         })?;
-        let bytes = PhysicalPlanNode::try_from_physical_plan(plan.data.clone(), &Codec(None))?.encode_to_vec();
+        let bytes = PhysicalPlanNode::try_from_physical_plan(plan.data.clone(), &Codec(None))?
+            .encode_to_vec();
         PhysicalPlanNode::decode(&bytes[..]).map_err(|error| exec_datafusion_err!("{error}"))?;
         Ok(plan.data)
     }

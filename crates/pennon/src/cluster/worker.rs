@@ -44,14 +44,20 @@ pub struct WorkerOptions {
 
 impl Default for WorkerOptions {
     fn default() -> Self {
-        Self { listen: "127.0.0.1:7411".to_owned(), roots: Vec::new() }
+        Self {
+            listen: "127.0.0.1:7411".to_owned(),
+            roots: Vec::new(),
+        }
     }
 }
 
 impl WorkerOptions {
     /// `HOST:PORT`, by default `127.0.0.1:7411`. Port 0 picks a free one. Beyond loopback, the session needs a token.
     pub fn listen(self, address: impl Into<String>) -> Self {
-        Self { listen: address.into(), ..self }
+        Self {
+            listen: address.into(),
+            ..self
+        }
     }
 
     /// Adds a folder or a URL under which datasets may be read. Without any, that is the working folder.
@@ -82,28 +88,51 @@ impl Session {
     pub fn worker(&self, options: WorkerOptions) -> Result<Worker> {
         let WorkerOptions { listen, roots } = options;
         let network = Network::start(self.token())?;
-        let roots = Arc::new(Roots::new(self, &if roots.is_empty() { vec![".".to_owned()] } else { roots })?);
-        let failed = |error| Error::new(ErrorKind::Io, format!("cannot listen on {listen}: {error}"));
+        let roots = Arc::new(Roots::new(
+            self,
+            &if roots.is_empty() {
+                vec![".".to_owned()]
+            } else {
+                roots
+            },
+        )?);
+        let failed =
+            |error| Error::new(ErrorKind::Io, format!("cannot listen on {listen}: {error}"));
         let wanted = listen.to_socket_addrs().map_err(failed)?.min();
         let wanted = wanted.ok_or_else(|| Error::invalid(format!("{listen} has no address")))?;
         if !wanted.ip().is_loopback() && network.authorization.is_none() {
-            return Err(Error::invalid(format!("{listen} is not a loopback address, so a worker there needs a token")));
+            return Err(Error::invalid(format!(
+                "{listen} is not a loopback address, so a worker there needs a token"
+            )));
         }
         let _on_own_thread = network.runtime.handle.enter();
-        let incoming = TcpIncoming::bind(wanted).map_err(failed)?.with_nodelay(Some(true));
+        let incoming = TcpIncoming::bind(wanted)
+            .map_err(failed)?
+            .with_nodelay(Some(true));
         let address = incoming.local_addr().map_err(failed)?;
         let environment = without_files(&self.0.context.runtime_env()).map_err(from_engine)?;
-        let tasks = Tasks { session: self.clone(), job: self.job(), roots, network: network.clone(), environment };
+        let tasks = Tasks {
+            session: self.clone(),
+            job: self.job(),
+            roots,
+            network: network.clone(),
+            environment,
+        };
         let tasks = Arc::new(tasks);
-        Ok(Worker { address, server: SpawnedTask::spawn(tasks.clone().serve(incoming)), tasks })
+        Ok(Worker {
+            address,
+            server: SpawnedTask::spawn(tasks.clone().serve(incoming)),
+            tasks,
+        })
     }
 }
 
 /// DataFusion's own readers and writers would reach past the roots.
 fn without_files(environment: &RuntimeEnv) -> EngineResult<Arc<RuntimeEnv>> {
     let registry = Arc::new(DefaultObjectStoreRegistry::new());
-    let environment =
-        RuntimeEnvBuilder::from_runtime_env(environment).with_object_store_registry(registry).build_arc()?;
+    let environment = RuntimeEnvBuilder::from_runtime_env(environment)
+        .with_object_store_registry(registry)
+        .build_arc()?;
     environment.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
     Ok(environment)
 }
@@ -138,11 +167,17 @@ impl Worker {
 }
 
 impl Tasks {
-    async fn serve(self: Arc<Self>, incoming: TcpIncoming) -> std::result::Result<(), tonic::transport::Error> {
+    async fn serve(
+        self: Arc<Self>,
+        incoming: TcpIncoming,
+    ) -> std::result::Result<(), tonic::transport::Error> {
         let tasks = self.clone();
-        let worker =
-            datafusion_distributed::Worker::from_session_builder(move |query| std::future::ready(tasks.state(query)));
-        let worker = worker.with_version(format!("{RELEASE} {}", self.job.threads)).into_worker_server();
+        let worker = datafusion_distributed::Worker::from_session_builder(move |query| {
+            std::future::ready(tasks.state(query))
+        });
+        let worker = worker
+            .with_version(format!("{RELEASE} {}", self.job.threads))
+            .into_worker_server();
         let service = tower::service_fn(move |request: Request<Body>| {
             let (tasks, worker) = (self.clone(), worker.clone());
             async move {
@@ -150,32 +185,57 @@ impl Tasks {
                     return Ok(Status::unauthenticated("the token is missing or wrong").into_http());
                 }
                 // What a call spawns stays on the threads where it runs, and those must be the session's.
-                let reply = tasks.session.0.runtime.handle.spawn(worker.oneshot(request)).await;
-                reply.unwrap_or_else(|error| Ok::<_, Infallible>(Status::internal(error.to_string()).into_http()))
+                let reply = tasks
+                    .session
+                    .0
+                    .runtime
+                    .handle
+                    .spawn(worker.oneshot(request))
+                    .await;
+                reply.unwrap_or_else(|error| {
+                    Ok::<_, Infallible>(Status::internal(error.to_string()).into_http())
+                })
             }
         });
         let server = Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
-        server.http2_keepalive_timeout(Some(PATIENCE)).serve_with_incoming(service, incoming).await
+        server
+            .http2_keepalive_timeout(Some(PATIENCE))
+            .serve_with_incoming(service, incoming)
+            .await
     }
 
     fn admits(&self, given: Option<&HeaderValue>) -> bool {
         let wanted = self.network.authorization.as_ref();
-        wanted.is_none_or(|wanted| given.is_some_and(|given| constant_time_eq(given.as_bytes(), wanted.as_bytes())))
+        wanted.is_none_or(|wanted| {
+            given.is_some_and(|given| constant_time_eq(given.as_bytes(), wanted.as_bytes()))
+        })
     }
 
     fn state(&self, mut query: WorkerQueryContext) -> EngineResult<SessionState> {
-        let mut config = query.builder.config().take().unwrap_or_default().with_option_extension(Settings::default());
+        let mut config = query
+            .builder
+            .config()
+            .take()
+            .unwrap_or_default()
+            .with_option_extension(Settings::default());
         settings::apply(&query.headers, config.options_mut())?;
         self.session.fit_to_memory(config.options_mut());
         config.set_distributed_user_codec(Codec(Some(self.roots.clone())));
-        config.set_distributed_channel_resolver(Links { network: self.network.clone(), meters: HashMap::new() });
+        config.set_distributed_channel_resolver(Links {
+            network: self.network.clone(),
+            meters: HashMap::new(),
+        });
         // A dynamic filter is shared state, which no message can carry.
         config.set_distributed_worker_plan_rewrite_handler(|event: WorkerPlanRewriteEvent| {
-            let routed = RouteDynamicFilters.optimize(event.plan, event.session_config.options())?;
+            let routed =
+                RouteDynamicFilters.optimize(event.plan, event.session_config.options())?;
             guarded(routed).map(WorkerPlanRewriteEventResponse::new)
         });
         let mut builder = pennon_sql::session_state(config, self.environment.clone());
-        builder.aggregate_functions().get_or_insert_default().extend(pennon_sql::extremes());
+        builder
+            .aggregate_functions()
+            .get_or_insert_default()
+            .extend(pennon_sql::extremes());
         let mut state = builder.build();
         Statement::begin(&mut state, &self.job, None);
         Ok(state)

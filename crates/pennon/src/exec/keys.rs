@@ -11,7 +11,9 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::PhysicalExpr;
 use datafusion::physical_plan::metrics::MetricsSet;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+};
 use futures::StreamExt;
 use pennon_scan::{Integers, Order, Predicate, Set};
 
@@ -43,7 +45,11 @@ pub(crate) struct JoinKeys {
 }
 
 impl JoinKeys {
-    pub(crate) fn new(expr: Arc<dyn PhysicalExpr>, data_type: &DataType, nulls_match: bool) -> Option<Self> {
+    pub(crate) fn new(
+        expr: Arc<dyn PhysicalExpr>,
+        data_type: &DataType,
+        nulls_match: bool,
+    ) -> Option<Self> {
         let order = Order::of(data_type).filter(|order| !matches!(order, Order::Float(_)))?;
         Some(Self {
             expr,
@@ -60,14 +66,22 @@ impl JoinKeys {
             *rows += values.len();
             arrays.push(values);
         }
-        gathered.take_if(|(_, rows)| *rows > if Integers::suit(self.order) { MOST_INTEGERS } else { MOST_OTHERS });
+        gathered.take_if(|(_, rows)| {
+            *rows
+                > if Integers::suit(self.order) {
+                    MOST_INTEGERS
+                } else {
+                    MOST_OTHERS
+                }
+        });
     }
 
     fn end(&self, partition: usize, partitions: usize) {
         let (gathered, ended) = &mut *lock(&self.gathered);
         ended.extend((!ended.contains(&partition)).then_some(partition));
-        if let Some(known) =
-            gathered.take_if(|_| ended.len() == partitions).and_then(|(arrays, rows)| self.summarize(&arrays, rows))
+        if let Some(known) = gathered
+            .take_if(|_| ended.len() == partitions)
+            .and_then(|(arrays, rows)| self.summarize(&arrays, rows))
         {
             let _ = self.known.set(known);
         }
@@ -75,8 +89,13 @@ impl JoinKeys {
 
     fn summarize(&self, arrays: &[ArrayRef], rows: usize) -> Option<Known> {
         if rows <= FEW_KEYS || !Integers::suit(self.order) {
-            let keys = arrays.iter().map(|array| self.order.keys(array).ok()).collect::<Option<Vec<_>>>()?;
-            return Some(Known::Set(Set::points(keys.into_iter().flatten().flatten().collect())));
+            let keys = arrays
+                .iter()
+                .map(|array| self.order.keys(array).ok())
+                .collect::<Option<Vec<_>>>()?;
+            return Some(Known::Set(Set::points(
+                keys.into_iter().flatten().flatten().collect(),
+            )));
         }
         Some(Known::Integers(Arc::new(Integers::of_arrays(arrays)?)))
     }
@@ -88,8 +107,12 @@ impl JoinKeys {
     /// Passes the rows of a table's column that may have a match.
     pub(crate) fn predicate(&self, column: usize, order: Order) -> Predicate {
         match self.known.get() {
-            Some(Known::Set(set)) => Predicate::within(column, order, set.clone(), self.nulls_match),
-            Some(Known::Integers(integers)) => Predicate::among(column, order, integers.clone(), self.nulls_match),
+            Some(Known::Set(set)) => {
+                Predicate::within(column, order, set.clone(), self.nulls_match)
+            }
+            Some(Known::Integers(integers)) => {
+                Predicate::among(column, order, integers.clone(), self.nulls_match)
+            }
             None => Predicate::constant(true),
         }
     }
@@ -109,11 +132,19 @@ impl fmt::Debug for KeysExec {
 
 impl DisplayAs for KeysExec {
     fn fmt_as(&self, format: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let label = if format == DisplayFormatType::TreeRender { "" } else { "PennonJoinKeys: " };
+        let label = if format == DisplayFormatType::TreeRender {
+            ""
+        } else {
+            "PennonJoinKeys: "
+        };
         write!(
             formatter,
             "{label}keys=[{}]",
-            self.keys.iter().map(|keys| keys.expr.to_string()).collect::<Vec<_>>().join(", ")
+            self.keys
+                .iter()
+                .map(|keys| keys.expr.to_string())
+                .collect::<Vec<_>>()
+                .join(", ")
         )
     }
 }
@@ -135,7 +166,10 @@ impl ExecutionPlan for KeysExec {
         self: Arc<Self>,
         mut children: Vec<Arc<dyn ExecutionPlan>>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self { input: children.swap_remove(0), keys: self.keys.clone() }))
+        Ok(Arc::new(Self {
+            input: children.swap_remove(0),
+            keys: self.keys.clone(),
+        }))
     }
 
     fn maintains_input_order(&self) -> Vec<bool> {
@@ -150,8 +184,15 @@ impl ExecutionPlan for KeysExec {
         Some(super::added())
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
-        let (all, partitions) = (self.keys.clone(), self.input.output_partitioning().partition_count());
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
+        let (all, partitions) = (
+            self.keys.clone(),
+            self.input.output_partitioning().partition_count(),
+        );
         let mut input = self.input.execute(partition, context)?;
         let batches = futures::stream::poll_fn(move |context| {
             let Some(batch) = std::task::ready!(input.poll_next_unpin(context)).transpose()? else {
@@ -163,6 +204,9 @@ impl ExecutionPlan for KeysExec {
             }
             Poll::Ready(Some(Ok(batch)))
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 }

@@ -19,10 +19,15 @@ fn named(counters: &mut Counters) -> [(&'static str, &mut u64); 6] {
 pub(super) fn with_counters(own: &ExecutionPlanMetricsSet, meter: &Meter) -> MetricsSet {
     let counted = ExecutionPlanMetricsSet::new();
     for (name, count) in named(&mut meter.counters()) {
-        MetricBuilder::new(&counted).global_counter(name).add(*count as usize);
+        MetricBuilder::new(&counted)
+            .global_counter(name)
+            .add(*count as usize);
     }
     let mut all = own.clone_inner();
-    counted.clone_inner().iter().for_each(|metric| all.push(metric.clone()));
+    counted
+        .clone_inner()
+        .iter()
+        .for_each(|metric| all.push(metric.clone()));
     all
 }
 
@@ -30,7 +35,9 @@ pub(super) fn with_counters(own: &ExecutionPlanMetricsSet, meter: &Meter) -> Met
 pub(crate) fn counters_in(metrics: &MetricsSet) -> Counters {
     let mut counters = Counters::default();
     for (name, count) in named(&mut counters) {
-        *count = metrics.sum_by_name(name).map_or(0, |sum| sum.as_usize() as u64);
+        *count = metrics
+            .sum_by_name(name)
+            .map_or(0, |sum| sum.as_usize() as u64);
     }
     counters
 }

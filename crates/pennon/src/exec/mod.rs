@@ -44,9 +44,16 @@ impl Spread {
 }
 
 pub(crate) fn leaf_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
-    let (equivalences, partitioning) =
-        (EquivalenceProperties::new(schema), Partitioning::UnknownPartitioning(partitions));
-    let properties = PlanProperties::new(equivalences, partitioning, EmissionType::Incremental, Boundedness::Bounded);
+    let (equivalences, partitioning) = (
+        EquivalenceProperties::new(schema),
+        Partitioning::UnknownPartitioning(partitions),
+    );
+    let properties = PlanProperties::new(
+        equivalences,
+        partitioning,
+        EmissionType::Incremental,
+        Boundedness::Bounded,
+    );
     Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative))
 }
 
@@ -72,5 +79,7 @@ pub(crate) fn stream_of(
 
 /// A meter for one node, which also counts towards its statement.
 pub(crate) fn new_meter(config: &SessionConfig) -> Arc<Meter> {
-    config.get_extension::<Statement>().map_or_else(Arc::default, |statement| statement.job.meter.part())
+    config
+        .get_extension::<Statement>()
+        .map_or_else(Arc::default, |statement| statement.job.meter.part())
 }

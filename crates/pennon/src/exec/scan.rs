@@ -9,7 +9,9 @@ use datafusion::common::stats::{Precision, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::DynamicFilterPhysicalExpr;
 use datafusion::physical_expr::projection::Projector;
-use datafusion::physical_plan::filter_pushdown::{ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation};
+use datafusion::physical_plan::filter_pushdown::{
+    ChildPushdownResult, FilterPushdownPhase, FilterPushdownPropagation,
+};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -58,41 +60,86 @@ pub(crate) struct ScanExec {
 
 impl ScanExec {
     pub(crate) fn new(request: Request, scan: Scan, config: &SessionConfig) -> Result<Self> {
-        let schema = request.fused.as_ref().map_or_else(|| scan.output_schema(), |fused| fused.aggregation.schema());
+        let schema = request
+            .fused
+            .as_ref()
+            .map_or_else(|| scan.output_schema(), |fused| fused.aggregation.schema());
         let meter = new_meter(config);
         let plan = Arc::new(Plan::new(scan, config.target_partitions(), &meter)?);
         let is_spread = Spread::is_wanted(config);
-        let partitions = if is_spread { config.target_partitions() } else { plan.workers() };
+        let partitions = if is_spread {
+            config.target_partitions()
+        } else {
+            plan.workers()
+        };
         let properties = leaf_properties(schema, if request.is_ordered { 1 } else { partitions });
         let (dynamic, projector, metrics, run) = Default::default();
-        Ok(Self { request: Arc::new(request), plan, dynamic, projector, is_spread, properties, meter, metrics, run })
+        Ok(Self {
+            request: Arc::new(request),
+            plan,
+            dynamic,
+            projector,
+            is_spread,
+            properties,
+            meter,
+            metrics,
+            run,
+        })
     }
 
     #[cfg(feature = "distributed")]
     pub(crate) fn with_partitions(self, partitions: usize) -> Self {
-        Self { properties: leaf_properties(self.schema(), partitions), ..self }
+        Self {
+            properties: leaf_properties(self.schema(), partitions),
+            ..self
+        }
     }
 
     /// Scans that together read the same rows, each about as many as the others.
     #[cfg(feature = "distributed")]
     pub(crate) fn shares(&self, count: usize) -> Vec<Self> {
-        let share = |plan| Self { plan: Arc::new(plan), run: Arc::default(), ..self.clone() };
+        let share = |plan| Self {
+            plan: Arc::new(plan),
+            run: Arc::default(),
+            ..self.clone()
+        };
         self.plan.shares(count).into_iter().map(share).collect()
     }
 
     /// The table's column that one of the scan's is.
     fn position(&self, output: usize) -> Option<usize> {
-        self.request.fused.as_ref().map_or(&self.plan.scan.columns, |fused| &fused.keys).get(output).copied()
+        self.request
+            .fused
+            .as_ref()
+            .map_or(&self.plan.scan.columns, |fused| &fused.keys)
+            .get(output)
+            .copied()
     }
 
     /// `columns` says which of the scan's columns each of the condition's is. `None` if the filter is of no use here.
-    pub(crate) fn with_dynamic_filter(&self, condition: &Condition, columns: &[(usize, usize)]) -> Option<Self> {
-        let columns: Vec<_> = columns.iter().filter_map(|&(own, output)| Some((own, self.position(output)?))).collect();
+    pub(crate) fn with_dynamic_filter(
+        &self,
+        condition: &Condition,
+        columns: &[(usize, usize)],
+    ) -> Option<Self> {
+        let columns: Vec<_> = columns
+            .iter()
+            .filter_map(|&(own, output)| Some((own, self.position(output)?)))
+            .collect();
         // It would change which rows a window holds.
-        let filter =
-            DynamicFilter::new(condition, &self.plan.scan.schema, columns).filter(|_| !self.request.is_ordered)?;
-        let dynamic = self.dynamic.iter().cloned().chain([Arc::new(filter)]).collect();
-        Some(Self { dynamic, run: Arc::default(), ..self.clone() })
+        let filter = DynamicFilter::new(condition, &self.plan.scan.schema, columns)
+            .filter(|_| !self.request.is_ordered)?;
+        let dynamic = self
+            .dynamic
+            .iter()
+            .cloned()
+            .chain([Arc::new(filter)])
+            .collect();
+        Some(Self {
+            dynamic,
+            run: Arc::default(),
+            ..self.clone()
+        })
     }
 
     /// Partitions share a queue. One that comes a second time starts a new run.
@@ -102,7 +149,11 @@ impl ScanExec {
         let (queue, joined) = run.get_or_insert_with(|| {
             let mut plan = self.plan.clone();
             if !self.dynamic.is_empty() {
-                Arc::make_mut(&mut plan).scan.dynamic = self.dynamic.iter().map(|filter| filter.clone() as _).collect();
+                Arc::make_mut(&mut plan).scan.dynamic = self
+                    .dynamic
+                    .iter()
+                    .map(|filter| filter.clone() as _)
+                    .collect();
             }
             (Queue::new(plan, &self.meter), Vec::new())
         });
@@ -112,15 +163,20 @@ impl ScanExec {
 
     fn rows(&self) -> Precision<usize> {
         let scan = &self.plan.scan;
-        let live =
-            scan.sources.iter().map(|source| source.known_live_rows().map(|rows| rows as usize)).sum::<Option<usize>>();
+        let live = scan
+            .sources
+            .iter()
+            .map(|source| source.known_live_rows().map(|rows| rows as usize))
+            .sum::<Option<usize>>();
         match (live, &self.request.fused) {
             (_, Some(fused)) if fused.keys.is_empty() => Precision::Inexact(self.plan.workers()),
             _ if !scan.filter.is_true() => {
                 Precision::Inexact((self.plan.most_rows() as f64 * SELECTIVITY).ceil() as usize)
             }
             (Some(live), None)
-                if scan.window == Window::default() && scan.share == Scan::WHOLE && self.dynamic.is_empty() =>
+                if scan.window == Window::default()
+                    && scan.share == Scan::WHOLE
+                    && self.dynamic.is_empty() =>
             {
                 Precision::Exact(live)
             }
@@ -138,22 +194,48 @@ impl fmt::Debug for ScanExec {
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, format: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
         let (scan, manifest) = (&self.plan.scan, &self.request.snapshot.manifest);
-        let name =
-            |&column: &usize| scan.schema.columns.get(column).map_or(Scan::ADDRESS, |column| column.field.name());
+        let name = |&column: &usize| {
+            scan.schema
+                .columns
+                .get(column)
+                .map_or(Scan::ADDRESS, |column| column.field.name())
+        };
         let names = |columns: &[usize]| columns.iter().map(name).collect::<Vec<_>>().join(", ");
-        let mut facts = vec![format!("path={}", manifest.store.root()), format!("version={}", manifest.version())];
+        let mut facts = vec![
+            format!("path={}", manifest.store.root()),
+            format!("version={}", manifest.version()),
+        ];
         facts.push(match &self.request.fused {
-            Some(fused) => format!("keys=[{}], fused_aggregate=[{}]", names(&fused.keys), fused.description),
+            Some(fused) => format!(
+                "keys=[{}], fused_aggregate=[{}]",
+                names(&fused.keys),
+                fused.description
+            ),
             None => format!("columns=[{}]", names(&scan.columns)),
         });
-        facts.extend(self.request.filter.as_ref().map(|filter| format!("filter={filter}")));
-        facts.extend(self.dynamic.iter().map(|filter| format!("dynamic_filter={filter}")));
+        facts.extend(
+            self.request
+                .filter
+                .as_ref()
+                .map(|filter| format!("filter={filter}")),
+        );
+        facts.extend(
+            self.dynamic
+                .iter()
+                .map(|filter| format!("dynamic_filter={filter}")),
+        );
         let end = |descending| if descending { "greatest" } else { "least" };
         facts
-            .extend(scan.preference.map(|wanted| format!("first={} {}", end(wanted.descending), name(&wanted.column))));
+            .extend(scan.preference.map(|wanted| {
+                format!("first={} {}", end(wanted.descending), name(&wanted.column))
+            }));
         facts.extend((scan.window.skip > 0).then(|| format!("offset={}", scan.window.skip)));
         facts.extend(scan.window.fetch.map(|fetch| format!("limit={fetch}")));
-        facts.extend(self.projector.as_ref().map(|projector| projector.projection().to_string()));
+        facts.extend(
+            self.projector
+                .as_ref()
+                .map(|projector| projector.projection().to_string()),
+        );
         facts.extend(self.request.is_ordered.then(|| "order=stored".to_owned()));
         facts.push(format!("partitions={}", self.plan.workers()));
         match format {
@@ -176,13 +258,20 @@ impl ExecutionPlan for ScanExec {
         Vec::new()
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> EngineResult<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
     /// The operators above make new filters, so the old ones no longer hold.
     fn reset_state(self: Arc<Self>) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        Ok(Arc::new(Self { dynamic: Vec::new(), run: Arc::default(), ..(*self).clone() }))
+        Ok(Arc::new(Self {
+            dynamic: Vec::new(),
+            run: Arc::default(),
+            ..(*self).clone()
+        }))
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> EngineResult<Arc<Statistics>> {
@@ -192,7 +281,9 @@ impl ExecutionPlan for ScanExec {
         } else {
             self.rows()
         };
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.schema()).with_num_rows(rows),
+        ))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -211,8 +302,16 @@ impl ExecutionPlan for ScanExec {
         {
             return Ok(None);
         }
-        let projector = Some(Arc::new(projection.projection_expr().make_projector(&self.schema())?));
-        Ok(Some(Arc::new(Self { projector, properties: leaf_properties(projection.schema(), 1), ..self.clone() })))
+        let projector = Some(Arc::new(
+            projection
+                .projection_expr()
+                .make_projector(&self.schema())?,
+        ));
+        Ok(Some(Arc::new(Self {
+            projector,
+            properties: leaf_properties(projection.schema(), 1),
+            ..self.clone()
+        })))
     }
 
     /// Takes DataFusion's dynamic filters in a caller's own context. A session routes them itself.
@@ -222,32 +321,59 @@ impl ExecutionPlan for ScanExec {
         offered: ChildPushdownResult,
         options: &ConfigOptions,
     ) -> EngineResult<FilterPushdownPropagation<Arc<dyn ExecutionPlan>>> {
-        let columns: Vec<_> = (0..self.schema().fields().len()).map(|column| (column, column)).collect();
+        let columns: Vec<_> = (0..self.schema().fields().len())
+            .map(|column| (column, column))
+            .collect();
         let mut updated: Option<Self> = None;
         if phase == FilterPushdownPhase::Post && Settings::of(options).dynamic_filters {
-            for filter in offered.parent_filters.iter().filter(|offer| offer.filter.is::<DynamicFilterPhysicalExpr>()) {
+            for filter in offered
+                .parent_filters
+                .iter()
+                .filter(|offer| offer.filter.is::<DynamicFilterPhysicalExpr>())
+            {
                 let condition = Condition::Foreign(filter.filter.clone());
-                updated = updated.as_ref().unwrap_or(self).with_dynamic_filter(&condition, &columns).or(updated);
+                updated = updated
+                    .as_ref()
+                    .unwrap_or(self)
+                    .with_dynamic_filter(&condition, &columns)
+                    .or(updated);
             }
         }
         // They only spare work, so none counts as applied.
         let answer = FilterPushdownPropagation::all_unsupported(offered);
-        Ok(FilterPushdownPropagation { updated_node: updated.map(|scan| Arc::new(scan) as _), ..answer })
+        Ok(FilterPushdownPropagation {
+            updated_node: updated.map(|scan| Arc::new(scan) as _),
+            ..answer
+        })
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        _: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
         let (queue, schema) = (self.queue(partition), self.schema());
         let stream = match &self.request.fused {
             Some(fused) => stream_of(schema.clone(), Aggregator::new(&fused.aggregation, &queue)),
-            None if self.request.is_ordered => ordered::stream(queue, self.projector.clone(), schema.clone()),
+            None if self.request.is_ordered => {
+                ordered::stream(queue, self.projector.clone(), schema.clone())
+            }
             None => {
-                let (mut worker, empty) = (Worker::new(&queue), RecordBatch::new_empty(schema.clone()));
-                let next =
-                    move || worker.next_in_morsel().transpose().or_else(|| worker.claim().map(|_| Ok(empty.clone())));
+                let (mut worker, empty) =
+                    (Worker::new(&queue), RecordBatch::new_empty(schema.clone()));
+                let next = move || {
+                    worker
+                        .next_in_morsel()
+                        .transpose()
+                        .or_else(|| worker.claim().map(|_| Ok(empty.clone())))
+                };
                 stream_of(schema.clone(), std::iter::from_fn(next))
             }
         };
         let rows = MetricBuilder::new(&self.metrics).output_rows(partition);
-        Ok(Box::pin(RecordBatchStreamAdapter::new(schema, stream.inspect_ok(move |batch| rows.add(batch.num_rows())))))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            schema,
+            stream.inspect_ok(move |batch| rows.add(batch.num_rows())),
+        )))
     }
 }

@@ -13,7 +13,9 @@ use datafusion::physical_plan::execution_plan::CardinalityEffect;
 use datafusion::physical_plan::filter_pushdown::{FilterDescription, FilterPushdownPhase};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+};
 use futures::StreamExt;
 use pennon_scan::{Meter, Scan};
 use pennon_table::Snapshot;
@@ -39,11 +41,23 @@ impl TakeExec {
         schema: SchemaRef,
         meter: Arc<Meter>,
     ) -> Self {
-        let equivalences = EquivalenceProperties::new_with_orderings(schema, input.output_ordering().cloned());
+        let equivalences =
+            EquivalenceProperties::new_with_orderings(schema, input.output_ordering().cloned());
         let partitioning = input.output_partitioning().clone();
-        let properties =
-            Arc::new(PlanProperties::new(equivalences, partitioning, input.pipeline_behavior(), input.boundedness()));
-        Self { input, snapshot, scan, properties, meter, metrics: ExecutionPlanMetricsSet::new() }
+        let properties = Arc::new(PlanProperties::new(
+            equivalences,
+            partitioning,
+            input.pipeline_behavior(),
+            input.boundedness(),
+        ));
+        Self {
+            input,
+            snapshot,
+            scan,
+            properties,
+            meter,
+            metrics: ExecutionPlanMetricsSet::new(),
+        }
     }
 }
 
@@ -55,9 +69,17 @@ impl fmt::Debug for TakeExec {
 
 impl DisplayAs for TakeExec {
     fn fmt_as(&self, format: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let names: Vec<_> =
-            self.scan.columns.iter().map(|&column| self.scan.schema.arrow.field(column).name().as_str()).collect();
-        let label = if format == DisplayFormatType::TreeRender { "" } else { "PennonTake: " };
+        let names: Vec<_> = self
+            .scan
+            .columns
+            .iter()
+            .map(|&column| self.scan.schema.arrow.field(column).name().as_str())
+            .collect();
+        let label = if format == DisplayFormatType::TreeRender {
+            ""
+        } else {
+            "PennonTake: "
+        };
         write!(formatter, "{label}columns=[{}]", names.join(", "))
     }
 }
@@ -102,7 +124,9 @@ impl ExecutionPlan for TakeExec {
 
     fn partition_statistics(&self, partition: Option<usize>) -> EngineResult<Arc<Statistics>> {
         let rows = self.input.partition_statistics(partition)?.num_rows;
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.schema()).with_num_rows(rows),
+        ))
     }
 
     /// A filter on the input's columns goes down. One on a column that is added here finds none there, and stays.
@@ -119,16 +143,29 @@ impl ExecutionPlan for TakeExec {
         Some(super::metrics::with_counters(&self.metrics, &self.meter))
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
         let (scan, meter, schema) = (self.scan.clone(), self.meter.clone(), self.schema());
         let rows = MetricBuilder::new(&self.metrics).output_rows(partition);
         let batches = self.input.execute(partition, context)?.map(move |batch| {
             let batch = batch?;
             rows.add(batch.num_rows());
-            let addresses = batch.column(batch.num_columns() - 1).as_primitive::<UInt64Type>().values();
+            let addresses = batch
+                .column(batch.num_columns() - 1)
+                .as_primitive::<UInt64Type>()
+                .values();
             let taken = pennon_scan::take(&scan, addresses, &meter).map_err(to_engine)?;
-            Ok(RecordBatch::try_new(schema.clone(), [batch.columns(), &taken].concat())?)
+            Ok(RecordBatch::try_new(
+                schema.clone(),
+                [batch.columns(), &taken].concat(),
+            )?)
         });
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 }

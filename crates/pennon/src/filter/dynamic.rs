@@ -42,11 +42,17 @@ impl DynamicFilter {
             let used = collect_columns(expr);
             columns.retain(|(own, _)| used.iter().any(|column| column.index() == *own));
         }
-        let orderable =
-            |(own, column): (usize, usize)| Some((own, column, Order::of_column(table.columns.get(column)?)?));
+        let orderable = |(own, column): (usize, usize)| {
+            Some((own, column, Order::of_column(table.columns.get(column)?)?))
+        };
         let columns: Vec<_> = columns.into_iter().filter_map(orderable).collect();
         let (condition, table) = (condition.clone(), table.clone());
-        (!columns.is_empty()).then(|| Self { condition, table, columns, translated: Mutex::default() })
+        (!columns.is_empty()).then(|| Self {
+            condition,
+            table,
+            columns,
+            translated: Mutex::default(),
+        })
     }
 
     fn translate(&self) -> Predicate {
@@ -54,16 +60,33 @@ impl DynamicFilter {
             Condition::Threshold(expr) => (expr, false),
             Condition::Foreign(expr) => (expr, true),
             Condition::Keys(keys) => {
-                return Predicate::all(self.columns.iter().map(|&(_, column, order)| keys.predicate(column, order)));
+                return Predicate::all(
+                    self.columns
+                        .iter()
+                        .map(|&(_, column, order)| keys.predicate(column, order)),
+                );
             }
         };
-        let Ok(Some(current)) = expr.snapshot() else { return Predicate::constant(true) };
-        let position = |index| self.columns.iter().find(|(own, ..)| *own == index).map(|(_, column, _)| *column);
-        let translator =
-            Translator { table: &self.table, position: &position, otherwise: &|_, _| Predicate::constant(true) };
-        let passing = translator.any_branch(&current).unwrap_or_else(|| translator.translate(&current, true));
-        let nulls =
-            self.columns.iter().map(|&(_, column, order)| Predicate::within(column, order, Set::nothing(), nulls_pass));
+        let Ok(Some(current)) = expr.snapshot() else {
+            return Predicate::constant(true);
+        };
+        let position = |index| {
+            self.columns
+                .iter()
+                .find(|(own, ..)| *own == index)
+                .map(|(_, column, _)| *column)
+        };
+        let translator = Translator {
+            table: &self.table,
+            position: &position,
+            otherwise: &|_, _| Predicate::constant(true),
+        };
+        let passing = translator
+            .any_branch(&current)
+            .unwrap_or_else(|| translator.translate(&current, true));
+        let nulls = self.columns.iter().map(|&(_, column, order)| {
+            Predicate::within(column, order, Set::nothing(), nulls_pass)
+        });
         Predicate::any(nulls.chain([passing]))
     }
 }
@@ -79,20 +102,31 @@ impl Dynamic for DynamicFilter {
     fn current(&self) -> Predicate {
         let (mut translated, generation) = (lock(&self.translated), self.generation());
         translated.take_if(|(seen, _)| *seen != generation);
-        translated.get_or_insert_with(|| (generation, self.translate())).1.clone()
+        translated
+            .get_or_insert_with(|| (generation, self.translate()))
+            .1
+            .clone()
     }
 }
 
 impl fmt::Display for DynamicFilter {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let names: Vec<_> =
-            self.columns.iter().map(|&(_, column, _)| self.table.arrow.field(column).name().as_str()).collect();
+        let names: Vec<_> = self
+            .columns
+            .iter()
+            .map(|&(_, column, _)| self.table.arrow.field(column).name().as_str())
+            .collect();
         match &self.condition {
             Condition::Threshold(expr) | Condition::Foreign(expr) => {
                 write!(formatter, "{expr} on {}", names.join(" and "))
             }
             Condition::Keys(keys) => {
-                write!(formatter, "DynamicFilter [ keys of {} ] on {}", keys.expr, names.join(" and "))
+                write!(
+                    formatter,
+                    "DynamicFilter [ keys of {} ] on {}",
+                    keys.expr,
+                    names.join(" and ")
+                )
             }
         }
     }

@@ -41,9 +41,14 @@ impl StaticFilter {
         position: impl Fn(&str) -> EngineResult<usize>,
         state: &dyn Session,
     ) -> EngineResult<Option<Self>> {
-        let Some(filter) = conjunction(filters.iter().cloned()) else { return Ok(None) };
-        let mut columns =
-            filter.column_refs().iter().map(|column| position(&column.name)).collect::<EngineResult<Vec<_>>>()?;
+        let Some(filter) = conjunction(filters.iter().cloned()) else {
+            return Ok(None);
+        };
+        let mut columns = filter
+            .column_refs()
+            .iter()
+            .map(|column| position(&column.name))
+            .collect::<EngineResult<Vec<_>>>()?;
         columns.sort_unstable();
         let schema = DFSchema::try_from(table.arrow.project(&columns)?)?;
         let mut expr = create_physical_expr(&filter, &schema, state.execution_props())?;
@@ -51,26 +56,52 @@ impl StaticFilter {
         if state.config().get_extension::<Statement>().is_some() {
             expr = pennon_sql::checked(expr)?;
         }
-        Ok(Some(Self { table: table.clone(), columns, expr }))
+        Ok(Some(Self {
+            table: table.clone(),
+            columns,
+            expr,
+        }))
     }
 
     pub(crate) fn predicate(&self) -> Predicate {
-        let (position, otherwise) =
-            (|index| self.columns.get(index).copied(), |expr: &_, wanted| self.opaque(expr, wanted));
-        Translator { table: &self.table, position: &position, otherwise: &otherwise }.translate(&self.expr, true)
+        let (position, otherwise) = (
+            |index| self.columns.get(index).copied(),
+            |expr: &_, wanted| self.opaque(expr, wanted),
+        );
+        Translator {
+            table: &self.table,
+            position: &position,
+            otherwise: &otherwise,
+        }
+        .translate(&self.expr, true)
     }
 
     fn opaque(&self, expr: &Arc<dyn PhysicalExpr>, wanted: bool) -> Predicate {
-        let mut used: Vec<_> = collect_columns(expr).iter().map(|column| column.index()).collect();
+        let mut used: Vec<_> = collect_columns(expr)
+            .iter()
+            .map(|column| column.index())
+            .collect();
         used.sort_unstable();
         used.dedup();
         let field = |(index, &column): (usize, &usize)| match used.contains(&index) {
             true => self.table.columns[column].field.clone(),
             false => Arc::new(Field::new("", DataType::Null, true)),
         };
-        let schema = Arc::new(Schema::new(self.columns.iter().enumerate().map(field).collect::<Vec<_>>()));
+        let schema = Arc::new(Schema::new(
+            self.columns
+                .iter()
+                .enumerate()
+                .map(field)
+                .collect::<Vec<_>>(),
+        ));
         let columns = used.iter().map(|&index| self.columns[index]).collect();
-        Predicate::Opaque(Arc::new(Evaluated { expr: expr.clone(), wanted, schema, used, columns }))
+        Predicate::Opaque(Arc::new(Evaluated {
+            expr: expr.clone(),
+            wanted,
+            schema,
+            used,
+            columns,
+        }))
     }
 }
 
@@ -96,16 +127,30 @@ impl Opaque for Evaluated {
 
     fn evaluate(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<BooleanBuffer> {
         let mut all = vec![Arc::new(NullArray::new(rows)) as ArrayRef; self.schema.fields().len()];
-        self.used.iter().zip(columns).for_each(|(&index, values)| all[index] = values);
+        self.used
+            .iter()
+            .zip(columns)
+            .for_each(|(&index, values)| all[index] = values);
         let batch = RecordBatch::try_new_with_options(
             self.schema.clone(),
             all,
             &RecordBatchOptions::new().with_row_count(Some(rows)),
         )?;
-        let answers = self.expr.evaluate(&batch).and_then(|answers| answers.into_array(rows)).map_err(from_engine)?;
+        let answers = self
+            .expr
+            .evaluate(&batch)
+            .and_then(|answers| answers.into_array(rows))
+            .map_err(from_engine)?;
         let answers = arrow::compute::cast(&answers, &DataType::Boolean)?;
-        let answers = answers.as_boolean_opt().ok_or_else(|| Error::internal("a condition is not a boolean"))?;
-        let passing = if self.wanted { answers.values().clone() } else { !answers.values() };
-        Ok(arrow::array::Array::nulls(answers).map_or(passing.clone(), |nulls| &passing & nulls.inner()))
+        let answers = answers
+            .as_boolean_opt()
+            .ok_or_else(|| Error::internal("a condition is not a boolean"))?;
+        let passing = if self.wanted {
+            answers.values().clone()
+        } else {
+            !answers.values()
+        };
+        Ok(arrow::array::Array::nulls(answers)
+            .map_or(passing.clone(), |nulls| &passing & nulls.inner()))
     }
 }

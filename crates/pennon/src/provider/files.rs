@@ -44,7 +44,9 @@ impl Parts {
     fn rows(&self) -> Option<u64> {
         match self {
             Self::Files(input) => input.rows(),
-            Self::Memory(_, batches) => Some(batches.iter().map(|batch| batch.num_rows() as u64).sum()),
+            Self::Memory(_, batches) => {
+                Some(batches.iter().map(|batch| batch.num_rows() as u64).sum())
+            }
         }
     }
 
@@ -61,7 +63,11 @@ impl Parts {
 
 impl FileTable {
     pub(crate) fn new(path: &str, input: Input) -> Self {
-        Self { path: path.to_owned(), input: Parts::Files(Arc::new(input)), is_ordered: false }
+        Self {
+            path: path.to_owned(),
+            input: Parts::Files(Arc::new(input)),
+            is_ordered: false,
+        }
     }
 
     pub(crate) fn in_memory(
@@ -72,22 +78,38 @@ impl FileTable {
         let mut parts = Vec::new();
         for batch in batches {
             if batch.schema_ref().fields() != schema.fields() {
-                return Err(Error::invalid(format!("a batch of {name} does not have the columns of its schema")));
+                return Err(Error::invalid(format!(
+                    "a batch of {name} does not have the columns of its schema"
+                )));
             }
             let starts = (0..batch.num_rows()).step_by(Feed::BATCH_ROWS);
-            parts.extend(starts.map(|start| batch.slice(start, Feed::BATCH_ROWS.min(batch.num_rows() - start))));
+            parts.extend(
+                starts.map(|start| {
+                    batch.slice(start, Feed::BATCH_ROWS.min(batch.num_rows() - start))
+                }),
+            );
         }
-        Ok(Self { path: format!("{name} in memory"), input: Parts::Memory(schema, parts.into()), is_ordered: false })
+        Ok(Self {
+            path: format!("{name} in memory"),
+            input: Parts::Memory(schema, parts.into()),
+            is_ordered: false,
+        })
     }
 
     pub(crate) fn ordered(&self) -> Self {
-        Self { is_ordered: true, ..self.clone() }
+        Self {
+            is_ordered: true,
+            ..self.clone()
+        }
     }
 }
 
 impl fmt::Debug for FileTable {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.debug_tuple("FileTable").field(&self.path).finish()
+        formatter
+            .debug_tuple("FileTable")
+            .field(&self.path)
+            .finish()
     }
 }
 
@@ -105,7 +127,10 @@ impl TableProvider for FileTable {
     }
 
     fn statistics(&self) -> Option<Statistics> {
-        Some(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(self.input.rows()? as usize)))
+        Some(
+            Statistics::new_unknown(&self.schema())
+                .with_num_rows(Precision::Inexact(self.input.rows()? as usize)),
+        )
     }
 
     async fn scan(
@@ -116,9 +141,17 @@ impl TableProvider for FileTable {
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let schema = datafusion::common::project_schema(&self.schema(), projection)?;
-        let threads = if self.is_ordered || limit.is_some() { 1 } else { state.config().target_partitions() };
+        let threads = if self.is_ordered || limit.is_some() {
+            1
+        } else {
+            state.config().target_partitions()
+        };
         let properties = leaf_properties(schema, threads.min(self.input.count()).max(1));
-        Ok(Arc::new(FilesExec { table: self.clone(), columns: projection.cloned(), properties }))
+        Ok(Arc::new(FilesExec {
+            table: self.clone(),
+            columns: projection.cloned(),
+            properties,
+        }))
     }
 }
 
@@ -153,19 +186,36 @@ impl ExecutionPlan for FilesExec {
         Vec::new()
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> EngineResult<Arc<dyn ExecutionPlan>> {
+    fn with_new_children(
+        self: Arc<Self>,
+        _: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         Ok(self)
     }
 
     fn partition_statistics(&self, partition: Option<usize>) -> EngineResult<Arc<Statistics>> {
-        let rows = self.table.statistics().filter(|_| partition.is_none()).map(|statistics| statistics.num_rows);
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows.unwrap_or_default())))
+        let rows = self
+            .table
+            .statistics()
+            .filter(|_| partition.is_none())
+            .map(|statistics| statistics.num_rows);
+        Ok(Arc::new(
+            Statistics::new_unknown(&self.schema()).with_num_rows(rows.unwrap_or_default()),
+        ))
     }
 
-    fn execute(&self, partition: usize, _: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        _: Arc<TaskContext>,
+    ) -> EngineResult<SendableRecordBatchStream> {
         let input = self.table.input.clone();
-        let first_part = |partition| input.count() * partition / self.properties.partitioning.partition_count();
+        let first_part =
+            |partition| input.count() * partition / self.properties.partitioning.partition_count();
         let parts = first_part(partition)..first_part(partition + 1);
-        Ok(stream_of(self.schema(), input.read(parts, self.columns.clone())))
+        Ok(stream_of(
+            self.schema(),
+            input.read(parts, self.columns.clone()),
+        ))
     }
 }

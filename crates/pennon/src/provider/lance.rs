@@ -60,7 +60,12 @@ impl Fused {
         description: String,
     ) -> Option<Self> {
         let measures = typed.iter().map(|(measure, _)| measure.clone()).collect();
-        Some(Self { aggregation: Aggregation::new(table, keys.clone(), typed)?, keys, description, measures })
+        Some(Self {
+            aggregation: Aggregation::new(table, keys.clone(), typed)?,
+            keys,
+            description,
+            measures,
+        })
     }
 }
 
@@ -83,51 +88,94 @@ struct Following {
 
 impl fmt::Debug for LanceTable {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.debug_tuple("LanceTable").field(&self.snapshot.manifest.store).finish()
+        formatter
+            .debug_tuple("LanceTable")
+            .field(&self.snapshot.manifest.store)
+            .finish()
     }
 }
 
 impl LanceTable {
     pub(crate) fn fixed(snapshot: Arc<Snapshot>) -> Self {
-        Self { schema: snapshot.schema().arrow.clone(), snapshot, following: None, hints: Hints::default() }
+        Self {
+            schema: snapshot.schema().arrow.clone(),
+            snapshot,
+            following: None,
+            hints: Hints::default(),
+        }
     }
 
     pub(crate) fn latest(store: &Store) -> Result<Self> {
-        let following = Some(Arc::new(Following { as_of: Instant::now(), last_query: Mutex::default() }));
-        Ok(Self { following, ..Self::fixed(Snapshot::latest(store)?) })
+        let following = Some(Arc::new(Following {
+            as_of: Instant::now(),
+            last_query: Mutex::default(),
+        }));
+        Ok(Self {
+            following,
+            ..Self::fixed(Snapshot::latest(store)?)
+        })
     }
 
     pub(crate) fn of(source: &Arc<dyn TableSource>) -> Option<&Self> {
         let source: &dyn Any = source.as_ref();
-        source.downcast_ref::<DefaultTableSource>()?.table_provider.downcast_ref()
+        source
+            .downcast_ref::<DefaultTableSource>()?
+            .table_provider
+            .downcast_ref()
     }
 
     pub(crate) fn writable(&self) -> Result<&Store> {
         let store = &self.snapshot.manifest.store;
-        self.following.as_ref().map(|_| store).ok_or_else(|| crate::table::read_only(&self.snapshot))
+        self.following
+            .as_ref()
+            .map(|_| store)
+            .ok_or_else(|| crate::table::read_only(&self.snapshot))
     }
 
     /// The same table with one more column, for each row's address.
     pub(crate) fn with_addresses(&self) -> Self {
-        let all = self.snapshot.scan((0..=self.snapshot.schema().columns.len()).collect());
-        Self { schema: all.output_schema(), ..self.clone() }
+        let all = self
+            .snapshot
+            .scan((0..=self.snapshot.schema().columns.len()).collect());
+        Self {
+            schema: all.output_schema(),
+            ..self.clone()
+        }
     }
 
     pub(crate) fn with_hints(&self, hints: Hints) -> Self {
-        let schema = hints.fused.as_ref().map_or(self.schema.clone(), |fused| fused.aggregation.schema());
-        Self { schema, hints, ..self.clone() }
+        let schema = hints
+            .fused
+            .as_ref()
+            .map_or(self.schema.clone(), |fused| fused.aggregation.schema());
+        Self {
+            schema,
+            hints,
+            ..self.clone()
+        }
     }
 
     /// What the state's query sees.
     pub(crate) fn snapshot(&self, state: &dyn Session) -> EngineResult<Arc<Snapshot>> {
-        let Some(following) = &self.following else { return Ok(self.snapshot.clone()) };
+        let Some(following) = &self.following else {
+            return Ok(self.snapshot.clone());
+        };
         let store = &self.snapshot.manifest.store;
         if let Some(statement) = state.config().get_extension::<Statement>() {
             let is_recent = following.as_of >= statement.started;
-            let latest = || if is_recent { Ok(self.snapshot.clone()) } else { Snapshot::latest(store) };
+            let latest = || {
+                if is_recent {
+                    Ok(self.snapshot.clone())
+                } else {
+                    Snapshot::latest(store)
+                }
+            };
             return statement.snapshot(store, latest).map_err(to_engine);
         }
-        let (query, mut last) = (state.execution_props().query_execution_start_time, lock(&following.last_query));
+        let (query, mut last) = (
+            state.execution_props().query_execution_start_time,
+            lock(&following.last_query),
+        );
         if let Some((_, seen)) = last.as_ref().filter(|(last, _)| Some(*last) == query) {
             return Ok(seen.clone());
         }
@@ -160,15 +208,31 @@ impl TableProvider for LanceTable {
         TableType::Base
     }
 
-    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
         use {Expr::*, TableProviderFilterPushDown::*};
         let is_foreign = |part: &Expr| {
             Ok(matches!(
                 part,
-                Exists(_) | InSubquery(_) | SetComparison(_) | ScalarSubquery(_) | OuterReferenceColumn(..)
+                Exists(_)
+                    | InSubquery(_)
+                    | SetComparison(_)
+                    | ScalarSubquery(_)
+                    | OuterReferenceColumn(..)
             ))
         };
-        filters.iter().map(|filter| Ok(if filter.exists(is_foreign)? { Unsupported } else { Exact })).collect()
+        filters
+            .iter()
+            .map(|filter| {
+                Ok(if filter.exists(is_foreign)? {
+                    Unsupported
+                } else {
+                    Exact
+                })
+            })
+            .collect()
     }
 
     async fn scan(
@@ -182,19 +246,42 @@ impl TableProvider for LanceTable {
         let position = |name: &str| self.position(name, snapshot.schema());
         let columns = match (&self.hints.fused, projection) {
             (Some(fused), _) => Ok(fused.aggregation.columns()),
-            (None, Some(wanted)) => wanted.iter().map(|&index| position(self.schema.field(index).name())).collect(),
-            (None, None) => self.schema.fields().iter().map(|field| position(field.name())).collect(),
+            (None, Some(wanted)) => wanted
+                .iter()
+                .map(|&index| position(self.schema.field(index).name()))
+                .collect(),
+            (None, None) => self
+                .schema
+                .fields()
+                .iter()
+                .map(|field| position(field.name()))
+                .collect(),
         }?;
-        let ordered = self.hints.ordered.or(limit.map(|fetch| Window { skip: 0, fetch: Some(fetch) }));
+        let ordered = self.hints.ordered.or(limit.map(|fetch| Window {
+            skip: 0,
+            fetch: Some(fetch),
+        }));
         let filter = StaticFilter::plan(filters, snapshot.schema(), position, state)?;
         let scan = Scan {
-            filter: filter.as_ref().map(StaticFilter::predicate).unwrap_or_default(),
+            filter: filter
+                .as_ref()
+                .map(StaticFilter::predicate)
+                .unwrap_or_default(),
             preference: self.hints.preference.filter(|_| ordered.is_none()),
-            window: ordered.filter(|_| settings.limit_pushdown).unwrap_or_default(),
+            window: ordered
+                .filter(|_| settings.limit_pushdown)
+                .unwrap_or_default(),
             options: settings.scan(),
             ..snapshot.scan(columns)
         };
-        let request = Request { snapshot, filter, is_ordered: ordered.is_some(), fused: self.hints.fused.clone() };
-        Ok(Arc::new(ScanExec::new(request, scan, state.config()).map_err(to_engine)?))
+        let request = Request {
+            snapshot,
+            filter,
+            is_ordered: ordered.is_some(),
+            fused: self.hints.fused.clone(),
+        };
+        Ok(Arc::new(
+            ScanExec::new(request, scan, state.config()).map_err(to_engine)?,
+        ))
     }
 }

@@ -24,7 +24,9 @@ fn scale(data_type: &DataType) -> Option<u32> {
 
 fn range(data_type: &DataType) -> Option<(i128, i128)> {
     match data_type {
-        DataType::Decimal128(digits, _) => 10_i128.checked_pow((*digits).into()).map(|past| (1 - past, past - 1)),
+        DataType::Decimal128(digits, _) => 10_i128
+            .checked_pow((*digits).into())
+            .map(|past| (1 - past, past - 1)),
         other => Order::of(other).map(Order::limits),
     }
 }
@@ -33,10 +35,16 @@ fn shifted(value: Fused, digits: u32, range: (i128, i128)) -> Option<Fused> {
     let factor = 10_i128.checked_pow(digits)?;
     Some(match value {
         _ if digits == 0 => value,
-        Fused::Integer(number) => {
-            Fused::Integer(number.checked_mul(factor).filter(|number| (range.0..=range.1).contains(number))?)
-        }
-        _ => Fused::Exact(aggregate::Operator::Multiply, Box::new([value, Fused::Integer(factor)]), range),
+        Fused::Integer(number) => Fused::Integer(
+            number
+                .checked_mul(factor)
+                .filter(|number| (range.0..=range.1).contains(number))?,
+        ),
+        _ => Fused::Exact(
+            aggregate::Operator::Multiply,
+            Box::new([value, Fused::Integer(factor)]),
+            range,
+        ),
     })
 }
 
@@ -47,7 +55,9 @@ impl Arithmetic<'_> {
             Expr::Literal(ScalarValue::Float64(number), _) => number.map(Fused::Float),
             Expr::Literal(value, _) => {
                 let order = scale(&value.data_type()).and(Order::of(&value.data_type()))?;
-                let Key::Number(number) = order.keys(&value.to_array().ok()?).ok()?.pop()?? else { return None };
+                let Key::Number(number) = order.keys(&value.to_array().ok()?).ok()?.pop()?? else {
+                    return None;
+                };
                 Some(Fused::Integer(number))
             }
             Expr::Cast(cast) => self.cast(&cast.expr, cast.field.data_type()),
@@ -60,9 +70,16 @@ impl Arithmetic<'_> {
         let (value, from) = (self.translate(expr)?, expr.get_type(self.schema).ok()?);
         match (&from, to) {
             (DataType::Float32 | DataType::Float64, DataType::Float64) => Some(value),
-            (_, DataType::Float64) => Some(Fused::ToFloat(Box::new(value), 10_f64.powi(scale(&from)? as i32))),
+            (_, DataType::Float64) => Some(Fused::ToFloat(
+                Box::new(value),
+                10_f64.powi(scale(&from)? as i32),
+            )),
             _ => {
-                let (digits, from, to) = (scale(to)?.checked_sub(scale(&from)?)?, range(&from)?, range(to)?);
+                let (digits, from, to) = (
+                    scale(to)?.checked_sub(scale(&from)?)?,
+                    range(&from)?,
+                    range(to)?,
+                );
                 // Only a cast that cannot fail, so that its error is never needed.
                 let factor = 10_i128.checked_pow(digits)?;
                 (to.0 <= from.0.checked_mul(factor)? && from.1.checked_mul(factor)? <= to.1)
@@ -78,19 +95,35 @@ impl Arithmetic<'_> {
             Operator::Multiply => aggregate::Operator::Multiply,
             _ => return None,
         };
-        let (left, right) = (self.translate(&binary.left)?, self.translate(&binary.right)?);
-        let types = [binary.left.get_type(self.schema).ok()?, binary.right.get_type(self.schema).ok()?];
+        let (left, right) = (
+            self.translate(&binary.left)?,
+            self.translate(&binary.right)?,
+        );
+        let types = [
+            binary.left.get_type(self.schema).ok()?,
+            binary.right.get_type(self.schema).ok()?,
+        ];
         let are_alike = types.iter().all(|operand| operand == result);
         match (result, &types) {
-            (DataType::Float64, _) if are_alike => Some(Fused::Inexact(operator, Box::new([left, right]))),
-            _ if result.is_integer() && are_alike => {
-                Some(Fused::Exact(operator, Box::new([left, right]), range(result)?))
+            (DataType::Float64, _) if are_alike => {
+                Some(Fused::Inexact(operator, Box::new([left, right])))
             }
-            (DataType::Decimal128(..), [a @ DataType::Decimal128(..), b @ DataType::Decimal128(..)]) => {
+            _ if result.is_integer() && are_alike => Some(Fused::Exact(
+                operator,
+                Box::new([left, right]),
+                range(result)?,
+            )),
+            (
+                DataType::Decimal128(..),
+                [a @ DataType::Decimal128(..), b @ DataType::Decimal128(..)],
+            ) => {
                 let (a, b, wanted) = (scale(a)?, scale(b)?, scale(result)?);
                 let operands = match binary.op {
                     Operator::Multiply => (a + b == wanted).then_some([left, right])?,
-                    _ => [shifted(left, wanted.checked_sub(a)?, ANY)?, shifted(right, wanted.checked_sub(b)?, ANY)?],
+                    _ => [
+                        shifted(left, wanted.checked_sub(a)?, ANY)?,
+                        shifted(right, wanted.checked_sub(b)?, ANY)?,
+                    ],
                 };
                 Some(Fused::Exact(operator, Box::new(operands), ANY))
             }

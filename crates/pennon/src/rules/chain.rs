@@ -38,13 +38,24 @@ impl<'a> Chain<'a> {
 
     /// Whether a filter stayed above the scan.
     pub(super) fn drops_rows(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, LogicalPlan::Filter(_)))
+        self.steps
+            .iter()
+            .any(|step| matches!(step, LogicalPlan::Filter(_)))
     }
 
     /// The chain over another provider that has the same columns.
-    pub(super) fn with_provider(&self, provider: Arc<dyn TableProvider>) -> EngineResult<LogicalPlan> {
-        let scan = LogicalPlan::TableScan(TableScan { source: provider_as_source(provider), ..self.scan.clone() });
-        self.steps.iter().rev().try_fold(scan, |input, step| with_input(step, input))
+    pub(super) fn with_provider(
+        &self,
+        provider: Arc<dyn TableProvider>,
+    ) -> EngineResult<LogicalPlan> {
+        let scan = LogicalPlan::TableScan(TableScan {
+            source: provider_as_source(provider),
+            ..self.scan.clone()
+        });
+        self.steps
+            .iter()
+            .rev()
+            .try_fold(scan, |input, step| with_input(step, input))
     }
 
     /// Rewrites an expression on the chain's output as one on the scan's.
@@ -57,7 +68,9 @@ impl<'a> Chain<'a> {
                 nodes += 1;
                 let column = match &part {
                     // Projections that each use their input twice would double the expression at every step.
-                    _ if nodes > MOST_NODES => return datafusion::common::plan_err!("too large to inline"),
+                    _ if nodes > MOST_NODES => {
+                        return datafusion::common::plan_err!("too large to inline");
+                    }
                     Expr::Column(column) => step.schema().index_of_column(column)?,
                     _ => return Ok(Transformed::no(part)),
                 };
@@ -74,7 +87,10 @@ impl<'a> Chain<'a> {
 
 /// The same node, schema and all, over another input.
 pub(super) fn with_input(node: &LogicalPlan, input: LogicalPlan) -> EngineResult<LogicalPlan> {
-    Ok(node.clone().map_children(|_| Ok(Transformed::yes(input.clone())))?.data)
+    Ok(node
+        .clone()
+        .map_children(|_| Ok(Transformed::yes(input.clone())))?
+        .data)
 }
 
 /// An expression under the name that a column of a plan has.

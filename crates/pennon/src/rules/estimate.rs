@@ -26,25 +26,44 @@ pub(super) struct Estimate {
 
 impl Estimate {
     fn of_table(rows: f64, schema: &DFSchema) -> Self {
-        Self { rows, domains: vec![rows.max(1.0); schema.fields().len()] }
+        Self {
+            rows,
+            domains: vec![rows.max(1.0); schema.fields().len()],
+        }
     }
 
     /// The domain of an expression on a plan that has this schema.
     pub(super) fn domain(&self, expr: &Expr, schema: &DFSchema) -> f64 {
-        let columns = expr.column_refs().into_iter().filter_map(|column| schema.maybe_index_of_column(column));
-        columns.filter_map(|column| self.domains.get(column).copied()).fold(1.0, f64::max)
+        let columns = expr
+            .column_refs()
+            .into_iter()
+            .filter_map(|column| schema.maybe_index_of_column(column));
+        columns
+            .filter_map(|column| self.domains.get(column).copied())
+            .fold(1.0, f64::max)
     }
 
-    pub(super) fn of(plan: &LogicalPlan, inputs: &[Self], state: &SessionState) -> EngineResult<Self> {
+    pub(super) fn of(
+        plan: &LogicalPlan,
+        inputs: &[Self],
+        state: &SessionState,
+    ) -> EngineResult<Self> {
         let domains = |exprs: &[Expr]| {
-            exprs.iter().map(|expr| inputs[0].domain(expr, plan.inputs()[0].schema())).collect::<Vec<_>>()
+            exprs
+                .iter()
+                .map(|expr| inputs[0].domain(expr, plan.inputs()[0].schema()))
+                .collect::<Vec<_>>()
         };
-        let with_rows = |rows: f64| Self { rows, ..inputs[0].clone() };
+        let with_rows = |rows: f64| Self {
+            rows,
+            ..inputs[0].clone()
+        };
         Ok(match (plan, inputs) {
             (LogicalPlan::TableScan(scan), _) => Self::of_scan(scan, state)?,
-            (LogicalPlan::Projection(projection), [input]) => {
-                Self { rows: input.rows, domains: domains(&projection.expr) }
-            }
+            (LogicalPlan::Projection(projection), [input]) => Self {
+                rows: input.rows,
+                domains: domains(&projection.expr),
+            },
             (LogicalPlan::Filter(_), [input]) => with_rows(input.rows * SELECTIVITY),
             (LogicalPlan::Aggregate(aggregate), [input]) => {
                 let mut domains = domains(&aggregate.group_expr);
@@ -56,33 +75,59 @@ impl Estimate {
                 FetchType::Literal(Some(fetch)) => with_rows(input.rows.min(fetch as f64)),
                 _ => input.clone(),
             },
-            (LogicalPlan::Sort(sort), [input]) => {
-                with_rows(input.rows.min(sort.fetch.map_or(f64::MAX, |fetch| fetch as f64)))
-            }
+            (LogicalPlan::Sort(sort), [input]) => with_rows(
+                input
+                    .rows
+                    .min(sort.fetch.map_or(f64::MAX, |fetch| fetch as f64)),
+            ),
             (LogicalPlan::Join(join), [left, right]) => Self::of_join(join, left, right),
             (LogicalPlan::SubqueryAlias(_) | LogicalPlan::Window(_), [input]) => input.clone(),
-            (_, []) => Self::of_table(plan.max_rows().map_or(UNKNOWN_ROWS, |rows| rows as f64), plan.schema()),
+            (_, []) => Self::of_table(
+                plan.max_rows().map_or(UNKNOWN_ROWS, |rows| rows as f64),
+                plan.schema(),
+            ),
             _ => Self::of_table(inputs.iter().map(|input| input.rows).sum(), plan.schema()),
         })
     }
 
     fn of_scan(scan: &TableScan, state: &SessionState) -> EngineResult<Self> {
         let Some(table) = LanceTable::of(&scan.source) else {
-            let rows = source_as_provider(&scan.source).ok().and_then(|table| match table.downcast_ref::<MemTable>() {
-                Some(memory) => memory
-                    .batches
-                    .iter()
-                    .map(|part| Some(part.try_read().ok()?.iter().map(|batch| batch.num_rows()).sum::<usize>()))
-                    .sum(),
-                None => table.statistics()?.num_rows.get_value().copied(),
+            let rows = source_as_provider(&scan.source).ok().and_then(|table| {
+                match table.downcast_ref::<MemTable>() {
+                    Some(memory) => memory
+                        .batches
+                        .iter()
+                        .map(|part| {
+                            Some(
+                                part.try_read()
+                                    .ok()?
+                                    .iter()
+                                    .map(|batch| batch.num_rows())
+                                    .sum::<usize>(),
+                            )
+                        })
+                        .sum(),
+                    None => table.statistics()?.num_rows.get_value().copied(),
+                }
             });
-            return Ok(Self::of_table(rows.map_or(UNKNOWN_ROWS, |rows| rows as f64), &scan.projected_schema));
+            return Ok(Self::of_table(
+                rows.map_or(UNKNOWN_ROWS, |rows| rows as f64),
+                &scan.projected_schema,
+            ));
         };
         let snapshot = table.snapshot(state)?;
-        let stored = snapshot.sources.iter().map(|source| f64::from(source.known_live_rows().unwrap_or(source.rows())));
+        let stored = snapshot
+            .sources
+            .iter()
+            .map(|source| f64::from(source.known_live_rows().unwrap_or(source.rows())));
         let all = Self::of_table(stored.sum(), &scan.projected_schema);
         let position = |name: &str| table.position(name, snapshot.schema());
-        let filter = StaticFilter::plan(&unnormalize_cols(scan.filters.clone()), snapshot.schema(), position, state)?;
+        let filter = StaticFilter::plan(
+            &unnormalize_cols(scan.filters.clone()),
+            snapshot.schema(),
+            position,
+            state,
+        )?;
         let share = filter.map_or(1.0, |filter| {
             let tried = Scan {
                 filter: filter.predicate(),
@@ -91,12 +136,17 @@ impl Estimate {
             };
             selectivity(&tried, &new_meter(state.config())).unwrap_or(SELECTIVITY)
         });
-        Ok(Self { rows: (all.rows * share).min(scan.fetch.map_or(f64::MAX, |fetch| fetch as f64)), ..all })
+        Ok(Self {
+            rows: (all.rows * share).min(scan.fetch.map_or(f64::MAX, |fetch| fetch as f64)),
+            ..all
+        })
     }
 
     fn of_join(join: &Join, left: &Self, right: &Self) -> Self {
-        let domain =
-            |(a, b): &(Expr, Expr)| left.domain(a, join.left.schema()).min(right.domain(b, join.right.schema()));
+        let domain = |(a, b): &(Expr, Expr)| {
+            left.domain(a, join.left.schema())
+                .min(right.domain(b, join.right.schema()))
+        };
         let matches = left.rows * right.rows / join.on.iter().map(domain).fold(1.0, f64::max);
         let both = || [&left.domains[..], &right.domains].concat();
         let (rows, domains) = match join.join_type {

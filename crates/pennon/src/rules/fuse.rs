@@ -9,7 +9,8 @@ use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{
-    Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Projection, TableScan, cast, lit, when,
+    Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Projection, TableScan, cast, lit,
+    when,
 };
 use pennon_scan::Scan;
 use pennon_scan::aggregate::{Measure, has_many_groups};
@@ -23,66 +24,143 @@ use crate::settings::Settings;
 /// Holds any sum of integers or decimals, without its scale.
 const DIGITS: DataType = DataType::Decimal128(38, 0);
 
-pub(super) fn rewrite(aggregate: &Aggregate, state: &SessionState) -> EngineResult<Option<LogicalPlan>> {
-    let chain = Chain::of(&aggregate.input).filter(|chain| !chain.drops_rows() && chain.scan.fetch.is_none());
-    let Some((table, chain)) = chain.and_then(|chain| Some((chain.table()?, chain))) else { return Ok(None) };
-    let inline = |exprs: &[Expr]| {
-        exprs.iter().map(|expr| chain.inline(expr).ok().filter(|expr| !expr.is_volatile())).collect::<Option<Vec<_>>>()
-    };
-    let (Some(groups), Some(calls), Some(sum)) =
-        (inline(&aggregate.group_expr), inline(&aggregate.aggr_expr), state.aggregate_functions().get("sum"))
-    else {
+pub(super) fn rewrite(
+    aggregate: &Aggregate,
+    state: &SessionState,
+) -> EngineResult<Option<LogicalPlan>> {
+    let chain = Chain::of(&aggregate.input)
+        .filter(|chain| !chain.drops_rows() && chain.scan.fetch.is_none());
+    let Some((table, chain)) = chain.and_then(|chain| Some((chain.table()?, chain))) else {
         return Ok(None);
     };
-    if groups.iter().any(|group| matches!(group, Expr::GroupingSet(_))) {
+    let inline = |exprs: &[Expr]| {
+        exprs
+            .iter()
+            .map(|expr| chain.inline(expr).ok().filter(|expr| !expr.is_volatile()))
+            .collect::<Option<Vec<_>>>()
+    };
+    let (Some(groups), Some(calls), Some(sum)) = (
+        inline(&aggregate.group_expr),
+        inline(&aggregate.aggr_expr),
+        state.aggregate_functions().get("sum"),
+    ) else {
+        return Ok(None);
+    };
+    if groups
+        .iter()
+        .any(|group| matches!(group, Expr::GroupingSet(_)))
+    {
         return Ok(None);
     }
     let snapshot = table.snapshot(state)?;
     let position = |name: &str| table.position(name, snapshot.schema());
-    let keys = groups.iter().flat_map(Expr::column_refs).map(|column| position(&column.name));
-    let keys: Vec<_> = keys.collect::<EngineResult<BTreeSet<_>>>()?.into_iter().collect();
+    let keys = groups
+        .iter()
+        .flat_map(Expr::column_refs)
+        .map(|column| position(&column.name));
+    let keys: Vec<_> = keys
+        .collect::<EngineResult<BTreeSet<_>>>()?
+        .into_iter()
+        .collect();
     // Constant keys make a group only if there is a row, but a scan without keys always gives one.
     if keys.is_empty() && !groups.is_empty() {
         return Ok(None);
     }
 
     let schema = &*chain.scan.projected_schema;
-    let arithmetic = Arithmetic { schema, position: &|name| position(name).ok() };
-    let mut partials = Partials { schema, arithmetic, sum, measures: Vec::new(), merges: Vec::new() };
-    let Some(results) = calls.iter().map(|call| partials.result(call)).collect::<Option<Vec<_>>>() else {
+    let arithmetic = Arithmetic {
+        schema,
+        position: &|name| position(name).ok(),
+    };
+    let mut partials = Partials {
+        schema,
+        arithmetic,
+        sum,
+        measures: Vec::new(),
+        merges: Vec::new(),
+    };
+    let Some(results) = calls
+        .iter()
+        .map(|call| partials.result(call))
+        .collect::<Option<Vec<_>>>()
+    else {
         return Ok(None);
     };
-    let Partials { measures, merges, .. } = partials;
+    let Partials {
+        measures, merges, ..
+    } = partials;
     let only_counts = groups.is_empty()
         && chain.scan.filters.is_empty()
-        && measures.iter().all(|(measure, _)| *measure == Measure::Rows);
+        && measures
+            .iter()
+            .all(|(measure, _)| *measure == Measure::Rows);
     // DataFusion answers that from the scan's count of rows.
-    if only_counts && snapshot.sources.iter().all(|source| source.known_live_rows().is_some()) {
+    if only_counts
+        && snapshot
+            .sources
+            .iter()
+            .all(|source| source.known_live_rows().is_some())
+    {
         return Ok(None);
     }
-    let description = calls.iter().map(|call| call.human_display().to_string()).collect::<Vec<_>>().join(", ");
-    let Some(fused) = Fused::new(snapshot.schema(), keys.clone(), measures, description) else { return Ok(None) };
-    if has_many_groups(&Scan { options: Settings::of(state.config_options()).scan(), ..snapshot.scan(keys.clone()) }) {
+    let description = calls
+        .iter()
+        .map(|call| call.human_display().to_string())
+        .collect::<Vec<_>>()
+        .join(", ");
+    let Some(fused) = Fused::new(snapshot.schema(), keys.clone(), measures, description) else {
+        return Ok(None);
+    };
+    if has_many_groups(&Scan {
+        options: Settings::of(state.config_options()).scan(),
+        ..snapshot.scan(keys.clone())
+    }) {
         return Ok(None);
     }
-    let hints = Hints { fused: Some(fused), ..Hints::default() };
+    let hints = Hints {
+        fused: Some(fused),
+        ..Hints::default()
+    };
     let source = provider_as_source(Arc::new(table.with_hints(hints)));
-    let scan = TableScan::try_new(chain.scan.table_name.clone(), source, None, chain.scan.filters.clone(), None)?;
-    let merges = merges.iter().zip(scan.projected_schema.columns().split_off(keys.len())).enumerate();
+    let scan = TableScan::try_new(
+        chain.scan.table_name.clone(),
+        source,
+        None,
+        chain.scan.filters.clone(),
+        None,
+    )?;
     let merges = merges
-        .map(|(index, (merge, partial))| merge.call(vec![Expr::Column(partial)]).alias(merged(index).name))
+        .iter()
+        .zip(scan.projected_schema.columns().split_off(keys.len()))
+        .enumerate();
+    let merges = merges
+        .map(|(index, (merge, partial))| {
+            merge
+                .call(vec![Expr::Column(partial)])
+                .alias(merged(index).name)
+        })
         .collect();
     let group_name = |index| format!("__pennon_group_{index}");
-    let outputs =
-        (0..groups.len()).map(|index| Expr::Column(Column::new_unqualified(group_name(index)))).chain(results);
-    let outputs = outputs.enumerate().map(|(column, output)| named_as(output, &aggregate.schema, column)).collect();
-    let groups = groups.into_iter().enumerate().map(|(index, group)| group.alias(group_name(index))).collect();
-    let merged = LogicalPlan::Aggregate(Aggregate::try_new(Arc::new(LogicalPlan::TableScan(scan)), groups, merges)?);
-    Ok(Some(LogicalPlan::Projection(Projection::try_new_with_schema(
-        outputs,
-        Arc::new(merged),
-        aggregate.schema.clone(),
-    )?)))
+    let outputs = (0..groups.len())
+        .map(|index| Expr::Column(Column::new_unqualified(group_name(index))))
+        .chain(results);
+    let outputs = outputs
+        .enumerate()
+        .map(|(column, output)| named_as(output, &aggregate.schema, column))
+        .collect();
+    let groups = groups
+        .into_iter()
+        .enumerate()
+        .map(|(index, group)| group.alias(group_name(index)))
+        .collect();
+    let merged = LogicalPlan::Aggregate(Aggregate::try_new(
+        Arc::new(LogicalPlan::TableScan(scan)),
+        groups,
+        merges,
+    )?);
+    Ok(Some(LogicalPlan::Projection(
+        Projection::try_new_with_schema(outputs, Arc::new(merged), aggregate.schema.clone())?,
+    )))
 }
 
 fn merged(index: usize) -> Column {
@@ -99,41 +177,66 @@ struct Partials<'a> {
 }
 
 impl Partials<'_> {
-    fn merge(&mut self, measure: Measure, data_type: DataType, function: &Arc<AggregateUDF>) -> Expr {
+    fn merge(
+        &mut self,
+        measure: Measure,
+        data_type: DataType,
+        function: &Arc<AggregateUDF>,
+    ) -> Expr {
         let wanted = (measure, data_type);
-        let index = self.measures.iter().position(|known| *known == wanted).unwrap_or_else(|| {
-            self.measures.push(wanted);
-            self.merges.push(function.clone());
-            self.merges.len() - 1
-        });
+        let index = self
+            .measures
+            .iter()
+            .position(|known| *known == wanted)
+            .unwrap_or_else(|| {
+                self.measures.push(wanted);
+                self.merges.push(function.clone());
+                self.merges.len() - 1
+            });
         Expr::Column(merged(index))
     }
 
     /// An aggregate's value, from merged measures.
     fn result(&mut self, call: &Expr) -> Option<Expr> {
-        let Expr::AggregateFunction(AggregateFunction { func, params }) = call else { return None };
+        let Expr::AggregateFunction(AggregateFunction { func, params }) = call else {
+            return None;
+        };
         let is_plain = !params.distinct && params.filter.is_none() && params.order_by.is_empty();
-        let ([argument], true) = (&params.args[..], is_plain) else { return None };
+        let ([argument], true) = (&params.args[..], is_plain) else {
+            return None;
+        };
         let (result_type, sum) = (call.get_type(self.schema).ok()?, self.sum);
         let value = || self.arithmetic.translate(argument);
         match func.name() {
             "count" => {
                 let is_constant = argument.as_literal().is_some_and(|value| !value.is_null());
                 let count = self.merge(
-                    if is_constant { Measure::Rows } else { Measure::Count(value()?) },
+                    if is_constant {
+                        Measure::Rows
+                    } else {
+                        Measure::Count(value()?)
+                    },
                     DataType::Int64,
                     sum,
                 );
                 // It is never NULL, and this tells DataFusion so.
-                when(count.clone().is_not_null(), count).otherwise(lit(0_i64)).ok()
+                when(count.clone().is_not_null(), count)
+                    .otherwise(lit(0_i64))
+                    .ok()
             }
-            "min" => {
-                Some(self.merge(Measure::Min(self.arithmetic.translate(uncanonical(argument))?), result_type, func))
+            "min" => Some(self.merge(
+                Measure::Min(self.arithmetic.translate(uncanonical(argument))?),
+                result_type,
+                func,
+            )),
+            "max" => Some(self.merge(
+                Measure::Max(self.arithmetic.translate(uncanonical(argument))?),
+                result_type,
+                func,
+            )),
+            "sum" if result_type.is_numeric() => {
+                Some(self.merge(Measure::Sum(value()?), result_type, sum))
             }
-            "max" => {
-                Some(self.merge(Measure::Max(self.arithmetic.translate(uncanonical(argument))?), result_type, func))
-            }
-            "sum" if result_type.is_numeric() => Some(self.merge(Measure::Sum(value()?), result_type, sum)),
             "avg" if result_type == DataType::Float64 => {
                 let argument = match argument {
                     Expr::Cast(cast)
@@ -162,7 +265,9 @@ impl Partials<'_> {
 /// The scan's extremes of floats are canonical already.
 fn uncanonical(expr: &Expr) -> &Expr {
     match expr {
-        Expr::ScalarFunction(call) if call.name() == pennon_sql::CANONICAL => call.args.first().unwrap_or(expr),
+        Expr::ScalarFunction(call) if call.name() == pennon_sql::CANONICAL => {
+            call.args.first().unwrap_or(expr)
+        }
         _ => expr,
     }
 }

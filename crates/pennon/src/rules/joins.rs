@@ -15,9 +15,15 @@ use crate::error::EngineResult;
 
 pub(super) fn reorder(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
     if let LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) = plan {
-        return Ok(plan.map_children(|query| reorder(query, state).map(Transformed::yes))?.data);
+        return Ok(plan
+            .map_children(|query| reorder(query, state).map(Transformed::yes))?
+            .data);
     }
-    let plan = plan.transform_up(|node| node.map_subqueries(|query| reorder(query, state).map(Transformed::yes)))?.data;
+    let plan = plan
+        .transform_up(|node| {
+            node.map_subqueries(|query| reorder(query, state).map(Transformed::yes))
+        })?
+        .data;
     if !plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))? {
         return Ok(plan);
     }
@@ -25,7 +31,12 @@ pub(super) fn reorder(plan: LogicalPlan, state: &SessionState) -> EngineResult<L
     // The new joins pass on every column of their inputs.
     let is_subquery = matches!(planned, LogicalPlan::Subquery(_));
     let narrow = |plan| OptimizeProjections::new().rewrite(plan, state);
-    Ok(if is_subquery { planned.map_children(narrow) } else { narrow(planned) }?.data)
+    Ok(if is_subquery {
+        planned.map_children(narrow)
+    } else {
+        narrow(planned)
+    }?
+    .data)
 }
 
 #[derive(Clone)]
@@ -36,7 +47,9 @@ struct Part {
 
 impl Part {
     fn has(&self, expr: &Expr) -> bool {
-        expr.column_refs().iter().all(|column| self.plan.schema().has_column(column))
+        expr.column_refs()
+            .iter()
+            .all(|column| self.plan.schema().has_column(column))
     }
 
     fn domain(&self, expr: &Expr) -> f64 {
@@ -45,17 +58,31 @@ impl Part {
 
     /// With the columns that another plan has, in its order.
     fn shaped_as(self, wanted: &LogicalPlan) -> EngineResult<Self> {
-        let columns: Vec<_> = wanted.schema().columns().into_iter().map(Expr::Column).collect();
-        let estimate =
-            Estimate { rows: self.estimate.rows, domains: columns.iter().map(|column| self.domain(column)).collect() };
-        Ok(Self { plan: LogicalPlan::Projection(Projection::try_new(columns, Arc::new(self.plan))?), estimate })
+        let columns: Vec<_> = wanted
+            .schema()
+            .columns()
+            .into_iter()
+            .map(Expr::Column)
+            .collect();
+        let estimate = Estimate {
+            rows: self.estimate.rows,
+            domains: columns.iter().map(|column| self.domain(column)).collect(),
+        };
+        Ok(Self {
+            plan: LogicalPlan::Projection(Projection::try_new(columns, Arc::new(self.plan))?),
+            estimate,
+        })
     }
 }
 
 fn visit(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Part> {
     let mut graph = Graph::default();
     if is_plain_join(plan) && graph.add(plan) && graph.is_sound() {
-        let parts = graph.leaves.iter().map(|leaf| visit(leaf, state)).collect::<EngineResult<_>>()?;
+        let parts = graph
+            .leaves
+            .iter()
+            .map(|leaf| visit(leaf, state))
+            .collect::<EngineResult<_>>()?;
         return graph.join_all(parts)?.shaped_as(plan);
     }
     let mut inputs = Vec::new();
@@ -64,7 +91,10 @@ fn visit(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Part> {
         inputs.push(part.estimate);
         Ok(Transformed::yes(part.plan))
     })?;
-    let part = Part { estimate: Estimate::of(&rebuilt.data, &inputs, state)?, plan: rebuilt.data };
+    let part = Part {
+        estimate: Estimate::of(&rebuilt.data, &inputs, state)?,
+        plan: rebuilt.data,
+    };
     match &part.plan {
         LogicalPlan::Join(join) if inputs[0].rows > inputs[1].rows && !join.null_aware => {
             Ok(swapped(join, &part).unwrap_or(part))
@@ -74,16 +104,36 @@ fn visit(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Part> {
 }
 
 fn swapped(join: &Join, part: &Part) -> EngineResult<Part> {
-    let on = join.on.iter().map(|(left, right)| (right.clone(), left.clone())).collect();
+    let on = join
+        .on
+        .iter()
+        .map(|(left, right)| (right.clone(), left.clone()))
+        .collect();
     let (left, right, kind) = (join.right.clone(), join.left.clone(), join.join_type.swap());
-    let swapped =
-        Join::try_new(left, right, on, join.filter.clone(), kind, JoinConstraint::On, join.null_equality, false)?;
-    let swapped = Part { plan: LogicalPlan::Join(swapped), estimate: part.estimate.clone() };
-    Ok(Part { estimate: part.estimate.clone(), ..swapped.shaped_as(&part.plan)? })
+    let swapped = Join::try_new(
+        left,
+        right,
+        on,
+        join.filter.clone(),
+        kind,
+        JoinConstraint::On,
+        join.null_equality,
+        false,
+    )?;
+    let swapped = Part {
+        plan: LogicalPlan::Join(swapped),
+        estimate: part.estimate.clone(),
+    };
+    Ok(Part {
+        estimate: part.estimate.clone(),
+        ..swapped.shaped_as(&part.plan)?
+    })
 }
 
 fn is_plain_join(plan: &LogicalPlan) -> bool {
-    let LogicalPlan::Join(join) = plan else { return false };
+    let LogicalPlan::Join(join) = plan else {
+        return false;
+    };
     join.join_type == JoinType::Inner && join.null_equality == NullEquality::NullEqualsNothing
 }
 
@@ -102,19 +152,30 @@ impl<'a> Graph<'a> {
         match plan {
             LogicalPlan::Projection(projection)
                 if is_plain_join(&projection.input)
-                    && projection.expr.iter().all(|expr| matches!(expr, Expr::Column(_))) =>
+                    && projection
+                        .expr
+                        .iter()
+                        .all(|expr| matches!(expr, Expr::Column(_))) =>
             {
                 self.add(&projection.input)
             }
             LogicalPlan::Join(join) if is_plain_join(plan) => {
                 for (left, right) in &join.on {
-                    let joined = self.classes.extract_if(.., |class| class.contains(&left) || class.contains(&right));
-                    let mut class: Vec<_> = joined.flatten().filter(|key| ![left, right].contains(key)).collect();
+                    let joined = self
+                        .classes
+                        .extract_if(.., |class| class.contains(&left) || class.contains(&right));
+                    let mut class: Vec<_> = joined
+                        .flatten()
+                        .filter(|key| ![left, right].contains(key))
+                        .collect();
                     class.extend([left, right]);
                     self.classes.push(class);
                 }
-                self.filters.extend(join.filter.iter().flat_map(split_conjunction));
-                !join.filter.as_ref().is_some_and(Expr::is_volatile) && self.add(&join.left) && self.add(&join.right)
+                self.filters
+                    .extend(join.filter.iter().flat_map(split_conjunction));
+                !join.filter.as_ref().is_some_and(Expr::is_volatile)
+                    && self.add(&join.left)
+                    && self.add(&join.right)
             }
             leaf => {
                 self.leaves.push(leaf);
@@ -126,54 +187,106 @@ impl<'a> Graph<'a> {
     /// Whether no two leaves share a column's name, and each key of a class belongs to a leaf of its own.
     fn is_sound(&self) -> bool {
         let owner = |key: &&Expr| {
-            let has = |leaf: &&LogicalPlan| key.column_refs().iter().all(|column| leaf.schema().has_column(column));
-            self.leaves.iter().position(has).filter(|_| key.any_column_refs() && !key.is_volatile())
+            let has = |leaf: &&LogicalPlan| {
+                key.column_refs()
+                    .iter()
+                    .all(|column| leaf.schema().has_column(column))
+            };
+            self.leaves
+                .iter()
+                .position(has)
+                .filter(|_| key.any_column_refs() && !key.is_volatile())
         };
         let has_own_leaves = |class: &Vec<&Expr>| {
             let owners: std::collections::BTreeSet<_> = class.iter().filter_map(owner).collect();
             owners.len() == class.len()
         };
-        let names =
-            self.leaves.iter().try_fold(datafusion::common::DFSchema::empty(), |all, leaf| all.join(leaf.schema()));
+        let names = self
+            .leaves
+            .iter()
+            .try_fold(datafusion::common::DFSchema::empty(), |all, leaf| {
+                all.join(leaf.schema())
+            });
         names.is_ok() && self.classes.iter().all(has_own_leaves)
     }
 
     /// Again and again, joins the two parts that give the fewest rows.
     fn join_all(&self, mut parts: Vec<Part>) -> EngineResult<Part> {
         // As with a foreign key, all the values of a class are taken to be among those of its smallest table.
-        let domain = |key: &&Expr| parts.iter().find(|part| part.has(key)).map_or(1.0, |part| part.domain(key));
-        let domains: Vec<_> =
-            self.classes.iter().map(|class| class.iter().map(domain).fold(f64::MAX, f64::min)).collect();
+        let domain = |key: &&Expr| {
+            parts
+                .iter()
+                .find(|part| part.has(key))
+                .map_or(1.0, |part| part.domain(key))
+        };
+        let domains: Vec<_> = self
+            .classes
+            .iter()
+            .map(|class| class.iter().map(domain).fold(f64::MAX, f64::min))
+            .collect();
         let mut filters = self.filters.clone();
         loop {
             let keys_of = |part: &Part| {
-                self.classes.iter().map(|class| class.iter().copied().find(|key| part.has(key))).collect()
+                self.classes
+                    .iter()
+                    .map(|class| class.iter().copied().find(|key| part.has(key)))
+                    .collect()
             };
             let keys: Vec<Vec<Option<&Expr>>> = parts.iter().map(keys_of).collect();
             let shared = |a: usize, b: usize| {
-                keys[a].iter().zip(&keys[b]).zip(&domains).filter_map(|((a, b), domain)| Some(((*a)?, (*b)?, *domain)))
+                keys[a]
+                    .iter()
+                    .zip(&keys[b])
+                    .zip(&domains)
+                    .filter_map(|((a, b), domain)| Some(((*a)?, (*b)?, *domain)))
             };
             let cost = |&(a, b): &(usize, usize)| {
                 // Several keys together have no more values than the smaller table has rows.
-                let most = shared(a, b).map(|(x, y, _)| parts[a].domain(x).min(parts[b].domain(y))).fold(1.0, f64::max);
-                let values = shared(a, b).map(|(.., domain)| domain).product::<f64>().min(most);
-                (shared(a, b).next().is_none(), parts[a].estimate.rows * parts[b].estimate.rows / values)
+                let most = shared(a, b)
+                    .map(|(x, y, _)| parts[a].domain(x).min(parts[b].domain(y)))
+                    .fold(1.0, f64::max);
+                let values = shared(a, b)
+                    .map(|(.., domain)| domain)
+                    .product::<f64>()
+                    .min(most);
+                (
+                    shared(a, b).next().is_none(),
+                    parts[a].estimate.rows * parts[b].estimate.rows / values,
+                )
             };
-            let pairs = (0..parts.len()).flat_map(|b| (0..b).map(move |a| (a, b))).map(|pair| (cost(&pair), pair));
-            let Some(((_, rows), (a, b))) = pairs.min_by(|(x, _), (y, _)| x.0.cmp(&y.0).then(x.1.total_cmp(&y.1)))
+            let pairs = (0..parts.len())
+                .flat_map(|b| (0..b).map(move |a| (a, b)))
+                .map(|pair| (cost(&pair), pair));
+            let Some(((_, rows), (a, b))) =
+                pairs.min_by(|(x, _), (y, _)| x.0.cmp(&y.0).then(x.1.total_cmp(&y.1)))
             else {
                 return Ok(parts.swap_remove(0));
             };
-            let (small, large) = if parts[a].estimate.rows <= parts[b].estimate.rows { (a, b) } else { (b, a) };
-            let on = shared(small, large).map(|(left, right, _)| (left.clone(), right.clone())).collect();
+            let (small, large) = if parts[a].estimate.rows <= parts[b].estimate.rows {
+                (a, b)
+            } else {
+                (b, a)
+            };
+            let on = shared(small, large)
+                .map(|(left, right, _)| (left.clone(), right.clone()))
+                .collect();
             let (left, right) = (&parts[small], &parts[large]);
             let is_ready = |filter: &mut &Expr| {
-                let has = |column: &&_| left.plan.schema().has_column(column) || right.plan.schema().has_column(column);
+                let has = |column: &&_| {
+                    left.plan.schema().has_column(column) || right.plan.schema().has_column(column)
+                };
                 parts.len() == 2 || filter.column_refs().iter().all(has)
             };
             let filter = conjunction(filters.extract_if(.., is_ready).cloned());
-            let rows = if filter.is_some() { rows * SELECTIVITY } else { rows };
-            let estimate = Estimate { rows, domains: [&left.estimate.domains[..], &right.estimate.domains].concat() };
+            let rows = if filter.is_some() {
+                rows * SELECTIVITY
+            } else {
+                rows
+            };
+            let estimate = Estimate {
+                rows,
+                domains: [&left.estimate.domains[..], &right.estimate.domains].concat(),
+            };
             let (left, right) = (Arc::new(left.plan.clone()), Arc::new(right.plan.clone()));
             let join = Join::try_new(
                 left,
@@ -186,7 +299,10 @@ impl<'a> Graph<'a> {
                 false,
             )?;
             parts.remove(b);
-            parts[a] = Part { plan: LogicalPlan::Join(join), estimate };
+            parts[a] = Part {
+                plan: LogicalPlan::Join(join),
+                estimate,
+            };
         }
     }
 }

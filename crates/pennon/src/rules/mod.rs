@@ -43,15 +43,22 @@ pub(crate) fn configure(options: &mut ConfigOptions) {
 }
 
 pub(crate) fn install(state: SessionStateBuilder) -> SessionStateBuilder {
-    state.with_physical_optimizer_rules(physical(Some(RouteDynamicFilters))).with_query_planner(Arc::new(Planner))
+    state
+        .with_physical_optimizer_rules(physical(Some(RouteDynamicFilters)))
+        .with_query_planner(Arc::new(Planner))
 }
 
 /// A plan for a cluster has no `routing`, since each worker does that for its own task.
-pub(crate) fn physical(routing: Option<RouteDynamicFilters>) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
+pub(crate) fn physical(
+    routing: Option<RouteDynamicFilters>,
+) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = pennon_sql::physical_rules();
     // It follows columns by name, and so can move a filter to the wrong side of a join. The logical pass has done its work.
     rules.retain(|rule| rule.name() != "FilterPushdown");
-    if let Some(stock) = rules.iter().position(|rule| rule.name() == "FilterPushdown(Post)") {
+    if let Some(stock) = rules
+        .iter()
+        .position(|rule| rule.name() == "FilterPushdown(Post)")
+    {
         rules.splice(stock..=stock, routing.map(|rule| Arc::new(rule) as _));
     }
     rules.push(Arc::new(turns::TakeTurns));
@@ -69,9 +76,17 @@ impl QueryPlanner for Planner {
         state: &SessionState,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let settings = Settings::of(state.config_options());
-        let plan = if settings.join_order { joins::reorder(plan.clone(), state)? } else { plan.clone() };
+        let plan = if settings.join_order {
+            joins::reorder(plan.clone(), state)?
+        } else {
+            plan.clone()
+        };
         // One scan in stored order could not be shared among machines.
-        let plan = if Spread::is_wanted(state.config()) { plan } else { order::keep_order_of_result(plan)? };
+        let plan = if Spread::is_wanted(state.config()) {
+            plan
+        } else {
+            order::keep_order_of_result(plan)?
+        };
         let plan = plan.transform_down_with_subqueries(|node| {
             let rewritten = match &node {
                 LogicalPlan::Limit(limit) => match top_k::rewrite(&node, &settings, state)? {
@@ -79,12 +94,17 @@ impl QueryPlanner for Planner {
                     rewritten => rewritten,
                 },
                 LogicalPlan::Sort(_) => top_k::rewrite(&node, &settings, state)?,
-                LogicalPlan::Aggregate(aggregate) if settings.fused_aggregate => fuse::rewrite(aggregate, state)?,
+                LogicalPlan::Aggregate(aggregate) if settings.fused_aggregate => {
+                    fuse::rewrite(aggregate, state)?
+                }
                 _ => None,
             };
             Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))
         })?;
-        let planner = DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(take::TakePlanner)]);
-        planner.create_physical_plan(&pennon_sql::checked_plan(plan.data)?, state).await
+        let planner =
+            DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(take::TakePlanner)]);
+        planner
+            .create_physical_plan(&pennon_sql::checked_plan(plan.data)?, state)
+            .await
     }
 }

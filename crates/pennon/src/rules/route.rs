@@ -70,11 +70,19 @@ impl PhysicalOptimizerRule for RouteDynamicFilters {
 fn filter_by_threshold(node: &Node) -> EngineResult<Option<Node>> {
     let filter = match node.downcast_ref::<AggregateExec>() {
         // DataFusion's filter for several leaves out those that have no value yet, and then starves them.
-        Some(aggregate) => aggregate.dynamic_filter_expr().filter(|_| aggregate.aggr_expr().len() == 1).cloned(),
+        Some(aggregate) => aggregate
+            .dynamic_filter_expr()
+            .filter(|_| aggregate.aggr_expr().len() == 1)
+            .cloned(),
         None => node.downcast_ref().and_then(SortExec::dynamic_filter_expr),
     };
-    let Some(filter) = filter.map(|filter| filter as Arc<dyn PhysicalExpr>) else { return Ok(None) };
-    let mut columns: Columns = collect_columns(&filter).iter().map(|column| (column.index(), column.index())).collect();
+    let Some(filter) = filter.map(|filter| filter as Arc<dyn PhysicalExpr>) else {
+        return Ok(None);
+    };
+    let mut columns: Columns = collect_columns(&filter)
+        .iter()
+        .map(|column| (column.index(), column.index()))
+        .collect();
     columns.sort_unstable();
     route(node.children()[0], &Condition::Threshold(filter), columns)
 }
@@ -82,7 +90,12 @@ fn filter_by_threshold(node: &Node) -> EngineResult<Option<Node>> {
 /// The join's two sides, if a scan on the side that probes can be filtered by the keys of the other.
 fn filter_by_keys(join: &HashJoinExec) -> EngineResult<Option<Vec<Node>>> {
     use JoinType::*;
-    if join.null_aware || !matches!(join.join_type, Inner | Left | LeftSemi | LeftAnti | LeftMark | RightSemi) {
+    if join.null_aware
+        || !matches!(
+            join.join_type,
+            Inner | Left | LeftSemi | LeftAnti | LeftMark | RightSemi
+        )
+    {
         return Ok(None);
     }
     let (mut probe, mut all) = (join.right.clone(), Vec::new());
@@ -92,7 +105,9 @@ fn filter_by_keys(join: &HashJoinExec) -> EngineResult<Option<Vec<Node>>> {
             &built.data_type(&join.left.schema())?,
             join.null_equality == NullEquality::NullEqualsNull,
         );
-        let Some((keys, column)) = keys.map(Arc::new).zip(column_of(probed, &probe)) else { continue };
+        let Some((keys, column)) = keys.map(Arc::new).zip(column_of(probed, &probe)) else {
+            continue;
+        };
         if let Some(filtered) = route(&probe, &Condition::Keys(keys.clone()), vec![(0, column)])? {
             probe = filtered;
             all.push(keys);
@@ -102,16 +117,26 @@ fn filter_by_keys(join: &HashJoinExec) -> EngineResult<Option<Vec<Node>>> {
         return Ok(None);
     }
     // Below a repartition, all the keys are known before any partition starts to probe.
-    let noted = |input: &Node| Arc::new(KeysExec { input: input.clone(), keys: all }) as Node;
+    let noted = |input: &Node| {
+        Arc::new(KeysExec {
+            input: input.clone(),
+            keys: all,
+        }) as Node
+    };
     let built = match join.left.downcast_ref::<RepartitionExec>() {
-        Some(repartition) => join.left.clone().with_new_children(vec![noted(repartition.input())])?,
+        Some(repartition) => join
+            .left
+            .clone()
+            .with_new_children(vec![noted(repartition.input())])?,
         None => noted(&join.left),
     };
     Ok(Some(vec![built, probe]))
 }
 
 fn column_of(expr: &Arc<dyn PhysicalExpr>, input: &Node) -> Option<usize> {
-    stored_column(expr, &|column| Some(input.schema().fields().get(column)?.data_type().clone()))
+    stored_column(expr, &|column| {
+        Some(input.schema().fields().get(column)?.data_type().clone())
+    })
 }
 
 /// The node with the filter in each scan that it reaches, or `None` if it reaches none.
@@ -121,16 +146,24 @@ fn route(node: &Node, condition: &Condition, columns: Columns) -> EngineResult<O
         return Ok(None);
     }
     if let Some(scan) = node.downcast_ref::<ScanExec>() {
-        return Ok(scan.with_dynamic_filter(condition, &columns).map(|scan| Arc::new(scan) as _));
+        return Ok(scan
+            .with_dynamic_filter(condition, &columns)
+            .map(|scan| Arc::new(scan) as _));
     }
-    let (mut children, mut reached): (Vec<_>, _) = (node.children().into_iter().cloned().collect(), false);
+    let (mut children, mut reached): (Vec<_>, _) =
+        (node.children().into_iter().cloned().collect(), false);
     for (index, child) in children.iter_mut().enumerate() {
-        let below = columns.iter().filter_map(|&(own, column)| Some((own, source(node, column, index)?))).collect();
+        let below = columns
+            .iter()
+            .filter_map(|&(own, column)| Some((own, source(node, column, index)?)))
+            .collect();
         if let Some(filtered) = route(child, condition, below)? {
             (*child, reached) = (filtered, true);
         }
     }
-    reached.then(|| node.clone().with_new_children(children)).transpose()
+    reached
+        .then(|| node.clone().with_new_children(children))
+        .transpose()
 }
 
 /// The column of a child by which its rows may be dropped, given that the node's are by one of its own.
@@ -139,31 +172,59 @@ fn source(node: &Node, column: usize, child: usize) -> Option<usize> {
     if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
         column_of(&projection.expr()[column].expr, input)
     } else if let Some(filter) = node.downcast_ref::<FilterExec>() {
-        Some(filter.projection().as_ref().map_or(column, |columns| columns[column]))
+        Some(
+            filter
+                .projection()
+                .as_ref()
+                .map_or(column, |columns| columns[column]),
+        )
     } else if let Some(aggregate) = node.downcast_ref::<AggregateExec>() {
-        let groups =
-            Some(aggregate.group_expr()).filter(|groups| groups.is_single() && aggregate.limit_options().is_none())?;
+        let groups = Some(aggregate.group_expr())
+            .filter(|groups| groups.is_single() && aggregate.limit_options().is_none())?;
         column_of(&groups.expr().get(column)?.0, input)
     } else if let Some(join) = node.downcast_ref::<HashJoinExec>() {
-        join_source(join, column, if child == 0 { JoinSide::Left } else { JoinSide::Right })
+        join_source(
+            join,
+            column,
+            if child == 0 {
+                JoinSide::Left
+            } else {
+                JoinSide::Right
+            },
+        )
     } else {
         let only_moves_rows = node.is::<RepartitionExec>()
             || node.is::<CoalescePartitionsExec>()
             || node.is::<SortExec>()
             || node.is::<CooperativeExec>();
-        let keeps_columns =
-            node.is::<UnionExec>() || node.is::<InterleaveExec>() || node.is::<KeysExec>() || node.is::<TakeExec>();
-        (only_moves_rows || keeps_columns).then_some(column).filter(|&column| column < input.schema().fields().len())
+        let keeps_columns = node.is::<UnionExec>()
+            || node.is::<InterleaveExec>()
+            || node.is::<KeysExec>()
+            || node.is::<TakeExec>();
+        (only_moves_rows || keeps_columns)
+            .then_some(column)
+            .filter(|&column| column < input.schema().fields().len())
     }
 }
 
 fn join_source(join: &HashJoinExec, column: usize, wanted: JoinSide) -> Option<usize> {
-    let (_, origins) = build_join_schema(&join.left.schema(), &join.right.schema(), &join.join_type);
-    let origin = &origins[join.projection.as_ref().map_or(column, |columns| columns[column])];
+    let (_, origins) =
+        build_join_schema(&join.left.schema(), &join.right.schema(), &join.join_type);
+    let origin = &origins[join
+        .projection
+        .as_ref()
+        .map_or(column, |columns| columns[column])];
     let is_left = origin.side == JoinSide::Left;
     // Dropping a row of a side that is padded with NULLs would make a padded row appear.
-    let padded = if is_left { JoinType::Right } else { JoinType::Left };
-    if origin.side == JoinSide::None || [padded, JoinType::Full].contains(&join.join_type) || join.null_aware {
+    let padded = if is_left {
+        JoinType::Right
+    } else {
+        JoinType::Left
+    };
+    if origin.side == JoinSide::None
+        || [padded, JoinType::Full].contains(&join.join_type)
+        || join.null_aware
+    {
         return None;
     }
     if origin.side == wanted {
@@ -171,7 +232,11 @@ fn join_source(join: &HashJoinExec, column: usize, wanted: JoinSide) -> Option<u
     }
     join.on.iter().find_map(|(left, right)| {
         let (left, right) = (column_of(left, &join.left)?, column_of(right, &join.right)?);
-        let (own, other) = if is_left { (left, right) } else { (right, left) };
+        let (own, other) = if is_left {
+            (left, right)
+        } else {
+            (right, left)
+        };
         (own == origin.index).then_some(other)
     })
 }

@@ -13,7 +13,8 @@ use datafusion::common::{Column, DFSchema, DFSchemaRef};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{
-    Expr, Extension, LogicalPlan, Projection, TableScan, UserDefinedLogicalNode, UserDefinedLogicalNodeCore,
+    Expr, Extension, LogicalPlan, Projection, TableScan, UserDefinedLogicalNode,
+    UserDefinedLogicalNodeCore,
 };
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{ExtensionPlanner, PhysicalPlanner};
@@ -37,8 +38,14 @@ pub(super) fn narrow(
     if let LogicalPlan::TableScan(scan) = plan {
         let table = table.with_addresses();
         let (schema, fields) = (table.schema(), scan.projected_schema.fields());
-        let kept = needed.iter().map(|&column| fields[column].name().as_str()).chain([Scan::ADDRESS]);
-        let projection = Some(kept.map(|name| schema.index_of(name)).collect::<Result<_, _>>()?);
+        let kept = needed
+            .iter()
+            .map(|&column| fields[column].name().as_str())
+            .chain([Scan::ADDRESS]);
+        let projection = Some(
+            kept.map(|name| schema.index_of(name))
+                .collect::<Result<_, _>>()?,
+        );
         let narrow = TableScan::try_new(
             scan.table_name.clone(),
             provider_as_source(Arc::new(table)),
@@ -46,8 +53,8 @@ pub(super) fn narrow(
             scan.filters.clone(),
             None,
         )?;
-        let deferred =
-            (0..fields.len()).map(|column| (!needed.contains(&column)).then(|| fields[column].name().clone()));
+        let deferred = (0..fields.len())
+            .map(|column| (!needed.contains(&column)).then(|| fields[column].name().clone()));
         return Ok((LogicalPlan::TableScan(narrow), deferred.collect()));
     }
     let (input, exprs) = (plan.inputs()[0], plan.expressions());
@@ -58,22 +65,58 @@ pub(super) fn narrow(
             .collect::<EngineResult<Vec<_>>>()
     };
     let LogicalPlan::Projection(_) = plan else {
-        needed.extend(exprs.iter().map(inputs_of).collect::<EngineResult<Vec<_>>>()?.concat());
+        needed.extend(
+            exprs
+                .iter()
+                .map(inputs_of)
+                .collect::<EngineResult<Vec<_>>>()?
+                .concat(),
+        );
         let (narrow, deferred) = narrow(input, needed, table)?;
         return Ok((plan.with_new_exprs(exprs, vec![narrow])?, deferred));
     };
     let passed_on = |(column, expr): (usize, &Expr)| {
-        let source = input.schema().maybe_index_of_column(expr.clone().unalias().try_as_col()?);
+        let source = input
+            .schema()
+            .maybe_index_of_column(expr.clone().unalias().try_as_col()?);
         source.filter(|_| !needed.contains(&column))
     };
     let passed_on: Vec<_> = exprs.iter().enumerate().map(passed_on).collect();
-    let computed = exprs.iter().zip(&passed_on).filter(|(_, source)| source.is_none()).map(|(expr, _)| inputs_of(expr));
-    let (narrow, below) =
-        narrow(input, computed.collect::<EngineResult<Vec<_>>>()?.into_iter().flatten().collect(), table)?;
-    let deferred: Vec<_> = passed_on.iter().map(|source| below[(*source)?].clone()).collect();
-    let kept = exprs.into_iter().zip(&deferred).filter(|(_, name)| name.is_none()).map(|(expr, _)| expr);
-    let address = Expr::from(narrow.schema().qualified_field(narrow.schema().fields().len() - 1));
-    Ok((LogicalPlan::Projection(Projection::try_new(kept.chain([address]).collect(), Arc::new(narrow))?), deferred))
+    let computed = exprs
+        .iter()
+        .zip(&passed_on)
+        .filter(|(_, source)| source.is_none())
+        .map(|(expr, _)| inputs_of(expr));
+    let (narrow, below) = narrow(
+        input,
+        computed
+            .collect::<EngineResult<Vec<_>>>()?
+            .into_iter()
+            .flatten()
+            .collect(),
+        table,
+    )?;
+    let deferred: Vec<_> = passed_on
+        .iter()
+        .map(|source| below[(*source)?].clone())
+        .collect();
+    let kept = exprs
+        .into_iter()
+        .zip(&deferred)
+        .filter(|(_, name)| name.is_none())
+        .map(|(expr, _)| expr);
+    let address = Expr::from(
+        narrow
+            .schema()
+            .qualified_field(narrow.schema().fields().len() - 1),
+    );
+    Ok((
+        LogicalPlan::Projection(Projection::try_new(
+            kept.chain([address]).collect(),
+            Arc::new(narrow),
+        )?),
+        deferred,
+    ))
 }
 
 /// Fetches the deferred columns, and puts all in their places.
@@ -84,24 +127,52 @@ pub(super) fn take(
     settings: &Settings,
     wanted: &DFSchemaRef,
 ) -> EngineResult<LogicalPlan> {
-    let columns: Vec<_> = deferred.iter().flatten().copied().collect::<BTreeSet<_>>().into_iter().collect();
-    let name = |column: usize| format!("__pennon_taken_{column}");
-    let fields = columns.iter().map(|&column| snapshot.schema().arrow.field(column).clone().with_name(name(column)));
-    let schema = Arc::new(input.schema().join(&DFSchema::try_from(Schema::new(fields.collect::<Vec<_>>()))?)?);
-    let mut kept = input.schema().columns().into_iter();
-    let sources = deferred
+    let columns: Vec<_> = deferred
         .iter()
-        .filter_map(|column| column.map_or_else(|| kept.next(), |column| Some(Column::new_unqualified(name(column)))));
-    let exprs = sources.enumerate().map(|(column, source)| named_as(Expr::Column(source), wanted, column)).collect();
+        .flatten()
+        .copied()
+        .collect::<BTreeSet<_>>()
+        .into_iter()
+        .collect();
+    let name = |column: usize| format!("__pennon_taken_{column}");
+    let fields = columns.iter().map(|&column| {
+        snapshot
+            .schema()
+            .arrow
+            .field(column)
+            .clone()
+            .with_name(name(column))
+    });
+    let schema = Arc::new(input.schema().join(&DFSchema::try_from(Schema::new(
+        fields.collect::<Vec<_>>(),
+    ))?)?);
+    let mut kept = input.schema().columns().into_iter();
+    let sources = deferred.iter().filter_map(|column| {
+        column.map_or_else(
+            || kept.next(),
+            |column| Some(Column::new_unqualified(name(column))),
+        )
+    });
+    let exprs = sources
+        .enumerate()
+        .map(|(column, source)| named_as(Expr::Column(source), wanted, column))
+        .collect();
     let options = settings.scan();
     let node = Arc::new(Take {
         input,
         snapshot: snapshot.clone(),
-        scan: Arc::new(Scan { options, ..snapshot.scan(columns) }),
+        scan: Arc::new(Scan {
+            options,
+            ..snapshot.scan(columns)
+        }),
         schema,
     });
-    Projection::try_new_with_schema(exprs, Arc::new(LogicalPlan::Extension(Extension { node })), wanted.clone())
-        .map(LogicalPlan::Projection)
+    Projection::try_new_with_schema(
+        exprs,
+        Arc::new(LogicalPlan::Extension(Extension { node })),
+        wanted.clone(),
+    )
+    .map(LogicalPlan::Projection)
 }
 
 #[derive(Clone)]
@@ -140,8 +211,12 @@ impl Hash for Take {
 
 impl fmt::Debug for Take {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let names: Vec<_> =
-            self.scan.columns.iter().map(|&column| self.scan.schema.arrow.field(column).name().as_str()).collect();
+        let names: Vec<_> = self
+            .scan
+            .columns
+            .iter()
+            .map(|&column| self.scan.schema.arrow.field(column).name().as_str())
+            .collect();
         write!(formatter, "Take: {}", names.join(", "))
     }
 }
@@ -167,8 +242,15 @@ impl UserDefinedLogicalNodeCore for Take {
         fmt::Debug::fmt(self, formatter)
     }
 
-    fn with_exprs_and_inputs(&self, _: Vec<Expr>, mut inputs: Vec<LogicalPlan>) -> EngineResult<Self> {
-        Ok(Self { input: inputs.swap_remove(0), ..self.clone() })
+    fn with_exprs_and_inputs(
+        &self,
+        _: Vec<Expr>,
+        mut inputs: Vec<LogicalPlan>,
+    ) -> EngineResult<Self> {
+        Ok(Self {
+            input: inputs.swap_remove(0),
+            ..self.clone()
+        })
     }
 }
 
@@ -184,9 +266,15 @@ impl ExtensionPlanner for TakePlanner {
         inputs: &[Arc<dyn ExecutionPlan>],
         state: &SessionState,
     ) -> EngineResult<Option<Arc<dyn ExecutionPlan>>> {
-        let (Some(take), [input]) = (node.as_any().downcast_ref::<Take>(), inputs) else { return Ok(None) };
+        let (Some(take), [input]) = (node.as_any().downcast_ref::<Take>(), inputs) else {
+            return Ok(None);
+        };
         let given = input.schema();
-        let fields = [given.fields(), &take.schema.fields()[given.fields().len()..]].concat();
+        let fields = [
+            given.fields(),
+            &take.schema.fields()[given.fields().len()..],
+        ]
+        .concat();
         let schema = Arc::new(Schema::new_with_metadata(fields, given.metadata().clone()));
         Ok(Some(Arc::new(TakeExec::new(
             input.clone(),

@@ -23,25 +23,62 @@ pub(super) fn rewrite(
     settings: &Settings,
     state: &SessionState,
 ) -> EngineResult<Option<LogicalPlan>> {
-    let sort_node = if let LogicalPlan::Limit(limit) = top { &*limit.input } else { top };
-    let LogicalPlan::Sort(sort @ Sort { fetch: Some(fetch), .. }) = sort_node else { return Ok(None) };
-    let Some(chain) = Chain::of(&sort.input).filter(|chain| chain.scan.fetch.is_none()) else { return Ok(None) };
-    let Some(table) = chain.table() else { return Ok(None) };
+    let sort_node = if let LogicalPlan::Limit(limit) = top {
+        &*limit.input
+    } else {
+        top
+    };
+    let LogicalPlan::Sort(
+        sort @ Sort {
+            fetch: Some(fetch), ..
+        },
+    ) = sort_node
+    else {
+        return Ok(None);
+    };
+    let Some(chain) = Chain::of(&sort.input).filter(|chain| chain.scan.fetch.is_none()) else {
+        return Ok(None);
+    };
+    let Some(table) = chain.table() else {
+        return Ok(None);
+    };
     let snapshot = table.snapshot(state)?;
-    let position = |expr: &Expr| table.position(&expr.try_as_col()?.name, snapshot.schema()).ok();
+    let position = |expr: &Expr| {
+        table
+            .position(&expr.try_as_col()?.name, snapshot.schema())
+            .ok()
+    };
 
-    let preference = sort.expr.first().filter(|_| settings.dynamic_filters).and_then(|first| {
-        let column = match chain.inline(&first.expr).ok()? {
-            Expr::ScalarFunction(call) if call.name() == pennon_sql::CANONICAL => position(call.args.first()?),
-            other => position(&other),
-        }?;
-        Order::of_column(snapshot.schema().columns.get(column)?)?;
-        Some(Preference { column, descending: !first.asc, nulls_first: first.nulls_first })
+    let preference = sort
+        .expr
+        .first()
+        .filter(|_| settings.dynamic_filters)
+        .and_then(|first| {
+            let column = match chain.inline(&first.expr).ok()? {
+                Expr::ScalarFunction(call) if call.name() == pennon_sql::CANONICAL => {
+                    position(call.args.first()?)
+                }
+                other => position(&other),
+            }?;
+            Order::of_column(snapshot.schema().columns.get(column)?)?;
+            Some(Preference {
+                column,
+                descending: !first.asc,
+                nulls_first: first.nulls_first,
+            })
+        });
+    let table = table.with_hints(Hints {
+        preference,
+        is_top_k: true,
+        ..Hints::default()
     });
-    let table = table.with_hints(Hints { preference, is_top_k: true, ..Hints::default() });
     let over = |input| {
         let sorted = with_input(sort_node, input)?;
-        if std::ptr::eq(top, sort_node) { Ok(sorted) } else { with_input(top, sorted) }
+        if std::ptr::eq(top, sort_node) {
+            Ok(sorted)
+        } else {
+            with_input(top, sorted)
+        }
     };
 
     let needed = sort
@@ -50,11 +87,19 @@ pub(super) fn rewrite(
         .flat_map(|key| key.expr.column_refs())
         .map(|column| sort.input.schema().index_of_column(column));
     let needed = needed.collect::<EngineResult<_>>()?;
-    let has_addresses = chain.scan.source.schema().column_with_name(Scan::ADDRESS).is_some();
+    let has_addresses = chain
+        .scan
+        .source
+        .schema()
+        .column_with_name(Scan::ADDRESS)
+        .is_some();
     if settings.late_materialization && !has_addresses {
         let (narrow, deferred) = narrow(&sort.input, needed, &table)?;
-        let positions =
-            deferred.iter().map(|name| name.as_ref().map(|name| table.position(name, snapshot.schema())).transpose());
+        let positions = deferred.iter().map(|name| {
+            name.as_ref()
+                .map(|name| table.position(name, snapshot.schema()))
+                .transpose()
+        });
         let positions = positions.collect::<EngineResult<Vec<_>>>()?;
         if pays(*fetch, &positions, &snapshot) {
             return take(over(narrow)?, &positions, &snapshot, settings, top.schema()).map(Some);
@@ -64,8 +109,19 @@ pub(super) fn rewrite(
 }
 
 fn pays(fetch: usize, deferred: &[Option<usize>], snapshot: &Snapshot) -> bool {
-    let rows: usize = snapshot.sources.iter().map(|source| source.rows() as usize).sum();
-    let is_narrow =
-        |&column: &usize| matches!(snapshot.schema().columns[column].shape, Some(Shape::Fixed(..=16) | Shape::Boolean));
-    deferred.iter().flatten().any(|column| fetch <= rows / if is_narrow(column) { ROWS_PER_FETCH } else { 2 })
+    let rows: usize = snapshot
+        .sources
+        .iter()
+        .map(|source| source.rows() as usize)
+        .sum();
+    let is_narrow = |&column: &usize| {
+        matches!(
+            snapshot.schema().columns[column].shape,
+            Some(Shape::Fixed(..=16) | Shape::Boolean)
+        )
+    };
+    deferred
+        .iter()
+        .flatten()
+        .any(|column| fetch <= rows / if is_narrow(column) { ROWS_PER_FETCH } else { 2 })
 }

@@ -27,10 +27,15 @@ impl PhysicalOptimizerRule for TakeTurns {
 
     fn optimize(&self, plan: Node, _: &ConfigOptions) -> EngineResult<Node> {
         let wrapped = plan.transform_up(|node| {
-            Ok(match node.is::<CrossJoinExec>() || node.is::<NestedLoopJoinExec>() || node.is::<HashJoinExec>() {
-                true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as Node),
-                false => Transformed::no(node),
-            })
+            Ok(
+                match node.is::<CrossJoinExec>()
+                    || node.is::<NestedLoopJoinExec>()
+                    || node.is::<HashJoinExec>()
+                {
+                    true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as Node),
+                    false => Transformed::no(node),
+                },
+            )
         })?;
         Ok(wrapped.data)
     }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use datafusion::common::{Column, DFSchema, internal_err};
 use datafusion::datasource::{MemTable, provider_as_source, source_as_provider};
 use datafusion::logical_expr::dml::InsertOp;
-use datafusion::logical_expr::{DmlStatement, Expr, LogicalPlan, Projection, TableScan, Values, WriteOp};
+use datafusion::logical_expr::{
+    DmlStatement, Expr, LogicalPlan, Projection, TableScan, Values, WriteOp,
+};
 use pennon_scan::Scan;
 use pennon_table::{Transaction, transact};
 
@@ -19,32 +21,45 @@ use crate::{Change, Error, ErrorKind, ImportOptions, MergeOptions, Mode, Result}
 pub(super) fn is_ours(statement: &DmlStatement) -> Result<bool> {
     match LanceTable::of(&statement.target) {
         Some(_) => Ok(true),
-        None if source_as_provider(&statement.target).is_ok_and(|table| table.is::<MemTable>()) => Ok(false),
-        None => {
-            Err(Error::invalid(format!("{} is not a Lance dataset, so it cannot be changed", statement.table_name)))
+        None if source_as_provider(&statement.target).is_ok_and(|table| table.is::<MemTable>()) => {
+            Ok(false)
         }
+        None => Err(Error::invalid(format!(
+            "{} is not a Lance dataset, so it cannot be changed",
+            statement.table_name
+        ))),
     }
 }
 
 impl Run {
     pub(super) fn change(&self, statement: DmlStatement) -> Result<u64> {
-        let table = LanceTable::of(&statement.target).ok_or_else(|| Error::internal("a change has no dataset"))?;
+        let table = LanceTable::of(&statement.target)
+            .ok_or_else(|| Error::internal("a change has no dataset"))?;
         let (store, job) = (table.writable()?, &self.job);
         let inserted = || {
             let rows = allowing_nulls(&statement.input).map_err(from_engine)?;
-            self.rows(self.state.clone(), rows).map(crate::Rows::into_feed)
+            self.rows(self.state.clone(), rows)
+                .map(crate::Rows::into_feed)
         };
         let change = match statement.op {
-            WriteOp::Insert(InsertOp::Append) => {
-                pennon_table::import(store, inserted()?, &ImportOptions::default().mode(Mode::Append), job)
-            }
+            WriteOp::Insert(InsertOp::Append) => pennon_table::import(
+                store,
+                inserted()?,
+                &ImportOptions::default().mode(Mode::Append),
+                job,
+            ),
             WriteOp::Insert(InsertOp::Replace) => {
                 pennon_table::merge(store, inserted()?, &MergeOptions::default(), job)
             }
             WriteOp::Update | WriteOp::Delete | WriteOp::Truncate => {
-                transact(store, job, |transaction| self.change_rows(&statement, table, transaction))
+                transact(store, job, |transaction| {
+                    self.change_rows(&statement, table, transaction)
+                })
             }
-            _ => Err(Error::unsupported(format!("not supported: {}", statement.name()))),
+            _ => Err(Error::unsupported(format!(
+                "not supported: {}",
+                statement.name()
+            ))),
         }?;
         Ok(change.inserted + change.updated + change.deleted)
     }
@@ -57,29 +72,40 @@ impl Run {
     ) -> Result<Option<Change>> {
         let snapshot = &transaction.snapshot;
         if snapshot.schema().arrow.fields() != statement.target.schema().fields() {
-            let message = format!("the columns of {} have changed; nothing was written", statement.table_name);
+            let message = format!(
+                "the columns of {} have changed; nothing was written",
+                statement.table_name
+            );
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         let mut state = self.state.clone();
         Statement::begin(&mut state, &self.job, Some(snapshot));
         let (mut values, chosen) = match (&statement.op, &*statement.input) {
-            (WriteOp::Update, LogicalPlan::Projection(new)) => (new.expr.clone(), Some(&*new.input)),
+            (WriteOp::Update, LogicalPlan::Projection(new)) => {
+                (new.expr.clone(), Some(&*new.input))
+            }
             (WriteOp::Delete, chosen) => (Vec::new(), Some(chosen)),
             (WriteOp::Truncate, _) => (Vec::new(), None),
             _ => return Err(Error::internal("an update has no new values")),
         };
         let keeps = |value: &Expr, name: &String| {
-            value.clone().unalias().try_as_col().is_some_and(|column| column.name == *name)
+            value
+                .clone()
+                .unalias()
+                .try_as_col()
+                .is_some_and(|column| column.name == *name)
         };
         let fields = snapshot.schema().arrow.fields();
-        let assigned: Vec<_> =
-            (0..values.len()).filter(|&column| !keeps(&values[column], fields[column].name())).collect();
+        let assigned: Vec<_> = (0..values.len())
+            .filter(|&column| !keeps(&values[column], fields[column].name()))
+            .collect();
         values.push(Expr::Column(Column::new_unqualified(Scan::ADDRESS)));
 
         let source = provider_as_source(Arc::new(table.with_addresses()));
-        let all =
-            TableScan::try_new(statement.table_name.clone(), source, None, Vec::new(), None).map_err(from_engine)?;
-        let plan = with_scan(chosen, all).and_then(|chosen| Projection::try_new(values, Arc::new(chosen)));
+        let all = TableScan::try_new(statement.table_name.clone(), source, None, Vec::new(), None)
+            .map_err(from_engine)?;
+        let plan =
+            with_scan(chosen, all).and_then(|chosen| Projection::try_new(values, Arc::new(chosen)));
         let rows = self.rows(state, LogicalPlan::Projection(plan.map_err(from_engine)?))?;
         match statement.op {
             WriteOp::Update => transaction.update(rows.into_feed(), &assigned),
@@ -90,13 +116,26 @@ impl Run {
 
 /// DataFusion would refuse a NULL in VALUES itself, by a made-up name rather than the table's name for the column.
 fn allowing_nulls(rows: &LogicalPlan) -> EngineResult<LogicalPlan> {
-    let [LogicalPlan::Values(values)] = rows.inputs()[..] else { return Ok(rows.clone()) };
-    let nullable = values
-        .schema
-        .iter()
-        .map(|(table, field)| (table.cloned(), Arc::new(field.as_ref().clone().with_nullable(true))));
-    let schema = Arc::new(DFSchema::new_with_metadata(nullable.collect(), Default::default())?);
-    rows.with_new_exprs(rows.expressions(), vec![LogicalPlan::Values(Values { schema, ..values.clone() })])
+    let [LogicalPlan::Values(values)] = rows.inputs()[..] else {
+        return Ok(rows.clone());
+    };
+    let nullable = values.schema.iter().map(|(table, field)| {
+        (
+            table.cloned(),
+            Arc::new(field.as_ref().clone().with_nullable(true)),
+        )
+    });
+    let schema = Arc::new(DFSchema::new_with_metadata(
+        nullable.collect(),
+        Default::default(),
+    )?);
+    rows.with_new_exprs(
+        rows.expressions(),
+        vec![LogicalPlan::Values(Values {
+            schema,
+            ..values.clone()
+        })],
+    )
 }
 
 /// Puts another scan in place of the target's, which is the plan's first.
@@ -105,7 +144,9 @@ fn with_scan(plan: Option<&LogicalPlan>, scan: TableScan) -> EngineResult<Logica
         return Ok(LogicalPlan::TableScan(scan));
     };
     let mut inputs: Vec<_> = plan.inputs().into_iter().cloned().collect();
-    let Some(first) = inputs.first_mut() else { return internal_err!("a change does not scan its table") };
+    let Some(first) = inputs.first_mut() else {
+        return internal_err!("a change does not scan its table");
+    };
     *first = with_scan(Some(first), scan)?;
     plan.with_new_exprs(plan.expressions(), inputs)
 }

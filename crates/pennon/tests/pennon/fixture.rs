@@ -23,24 +23,39 @@ pub struct Database {
 pub fn text(batches: &[RecordBatch]) -> Vec<Vec<String>> {
     let (options, mut rows) = (FormatOptions::new().with_null("NULL"), Vec::new());
     for batch in batches {
-        let columns: Vec<_> =
-            batch.columns().iter().map(|column| ArrayFormatter::try_new(column, &options).unwrap()).collect();
-        rows.extend(
-            (0..batch.num_rows()).map(|row| columns.iter().map(|column| column.value(row).to_string()).collect()),
-        );
+        let columns: Vec<_> = batch
+            .columns()
+            .iter()
+            .map(|column| ArrayFormatter::try_new(column, &options).unwrap())
+            .collect();
+        rows.extend((0..batch.num_rows()).map(|row| {
+            columns
+                .iter()
+                .map(|column| column.value(row).to_string())
+                .collect()
+        }));
     }
     rows
 }
 
 pub fn source(batch: RecordBatch) -> Source {
-    Source::batches(RecordBatchIterator::new([Ok(batch.clone())], batch.schema()))
+    Source::batches(RecordBatchIterator::new(
+        [Ok(batch.clone())],
+        batch.schema(),
+    ))
 }
 
 impl Database {
     pub fn new(threads: usize) -> Self {
         let folder = TempDir::new().unwrap();
-        let session = Session::builder().threads(threads).sync(false).folder(folder.path().to_str().unwrap());
-        Self { session: session.build().unwrap(), folder }
+        let session = Session::builder()
+            .threads(threads)
+            .sync(false)
+            .folder(folder.path().to_str().unwrap());
+        Self {
+            session: session.build().unwrap(),
+            folder,
+        }
     }
 
     pub fn path(&self, name: &str) -> String {
@@ -49,18 +64,25 @@ impl Database {
 
     pub fn import(&self, name: &str, batch: RecordBatch, rows_per_fragment: usize) {
         let options = ImportOptions::default().rows_per_fragment(rows_per_fragment);
-        self.session.import(source(batch), &self.path(name), options).unwrap();
+        self.session
+            .import(source(batch), &self.path(name), options)
+            .unwrap();
         self.session.register(name, &self.path(name)).unwrap();
     }
 
     pub fn attempt(&self, sql: &str) -> Result<(Vec<Vec<String>>, Stats)> {
         let mut rows = self.session.sql(sql)?;
-        Ok((text(&rows.by_ref().collect::<Result<Vec<_>>>()?), rows.stats()))
+        Ok((
+            text(&rows.by_ref().collect::<Result<Vec<_>>>()?),
+            rows.stats(),
+        ))
     }
 
     /// With a space between the values of a row.
     pub fn rows(&self, sql: &str) -> Vec<String> {
-        let (rows, _) = self.attempt(sql).unwrap_or_else(|error| panic!("{sql}: {error}"));
+        let (rows, _) = self
+            .attempt(sql)
+            .unwrap_or_else(|error| panic!("{sql}: {error}"));
         rows.iter().map(|row| row.join(" ")).collect()
     }
 

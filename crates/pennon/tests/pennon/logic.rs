@@ -10,14 +10,23 @@ impl DB for Database {
 
     fn run(&mut self, sql: &str) -> Result<DBOutput<DefaultColumnType>, pennon::Error> {
         let (rows, _) = self.attempt(sql)?;
-        Ok(DBOutput::Rows { types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)], rows })
+        Ok(DBOutput::Rows {
+            types: vec![DefaultColumnType::Any; rows.first().map_or(0, Vec::len)],
+            rows,
+        })
     }
 }
 
 fn run(name: &str) {
     let path = format!("{}/tests/sql/{name}.slt", env!("CARGO_MANIFEST_DIR"));
-    let each_off = SWITCHES.iter().map(std::slice::from_ref).zip([1, 3].into_iter().cycle());
-    for (off, threads) in [(&[][..], 1), (&[], 3), (&SWITCHES, 1), (&SWITCHES, 3)].into_iter().chain(each_off) {
+    let each_off = SWITCHES
+        .iter()
+        .map(std::slice::from_ref)
+        .zip([1, 3].into_iter().cycle());
+    for (off, threads) in [(&[][..], 1), (&[], 3), (&SWITCHES, 1), (&SWITCHES, 3)]
+        .into_iter()
+        .chain(each_off)
+    {
         let connect = async || {
             let database = Database::new(threads);
             database.switch_off(off);

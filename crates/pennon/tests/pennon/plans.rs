@@ -17,7 +17,10 @@ fn plan(database: &Database, sql: &str) -> String {
 fn take_is_planned_only_where_it_pays() {
     let database = database();
     let late = plan(&database, "SELECT * FROM t ORDER BY id DESC LIMIT 10");
-    assert!(late.contains("PennonTake: columns=[kind, note]") && late.contains("first=greatest id"), "{late}");
+    assert!(
+        late.contains("PennonTake: columns=[kind, note]") && late.contains("first=greatest id"),
+        "{late}"
+    );
     for sql in [
         "SELECT id FROM t ORDER BY id LIMIT 10",
         "SELECT * FROM t ORDER BY id LIMIT 30000",
@@ -30,8 +33,14 @@ fn take_is_planned_only_where_it_pays() {
 #[test]
 fn aggregates_are_fused_when_they_can_be() {
     let database = database();
-    let fused = plan(&database, "SELECT kind, avg(id * 2) FROM t WHERE id > 5 GROUP BY kind");
-    assert!(fused.contains("keys=[kind], fused_aggregate=[avg("), "{fused}");
+    let fused = plan(
+        &database,
+        "SELECT kind, avg(id * 2) FROM t WHERE id > 5 GROUP BY kind",
+    );
+    assert!(
+        fused.contains("keys=[kind], fused_aggregate=[avg("),
+        "{fused}"
+    );
     assert!(!plan(&database, "SELECT median(id) FROM t").contains("fused_aggregate"));
     assert!(!plan(&database, "SELECT count(*) FROM t").contains("PennonScan"));
 }
@@ -41,19 +50,29 @@ fn lookups_learn_which_zones_lack_a_value() {
     let database = Database::new(2);
     let shuffled = "SELECT value * 7919 % 40000 AS id FROM range(40000)";
     let columns = "id, 'k' || id AS name, -(id / 2.0::DOUBLE) AS half, nullif(id, 5) AS most";
-    database.rows(&format!("CREATE TABLE t AS SELECT {columns} FROM ({shuffled})"));
+    database.rows(&format!(
+        "CREATE TABLE t AS SELECT {columns} FROM ({shuffled})"
+    ));
     database.rows("DELETE FROM t WHERE id + 1 = 20002");
     let look_up = |condition: &str| {
-        let (rows, stats) = database.attempt(&format!("SELECT id FROM t WHERE {condition}")).unwrap();
+        let (rows, stats) = database
+            .attempt(&format!("SELECT id FROM t WHERE {condition}"))
+            .unwrap();
         (rows.concat().join(" "), stats.zones_skipped)
     };
     for id in 20_010..20_016 {
-        for condition in
-            [format!("id = {id}"), format!("name = 'k{id}'"), format!("half = -{id} / 2.0"), format!("most = {id}")]
-        {
+        for condition in [
+            format!("id = {id}"),
+            format!("name = 'k{id}'"),
+            format!("half = -{id} / 2.0"),
+            format!("most = {id}"),
+        ] {
             let (found, skipped) = look_up(&condition);
             assert_eq!(found, id.to_string());
-            assert!(id > 20_012 || skipped == 0, "{condition} skipped {skipped} zones before any filter was due");
+            assert!(
+                id > 20_012 || skipped == 0,
+                "{condition} skipped {skipped} zones before any filter was due"
+            );
         }
     }
     for (condition, found, skipped) in [
@@ -62,11 +81,19 @@ fn lookups_learn_which_zones_lack_a_value() {
         ("name = 'k30000'", "30000", 9),
         ("name = 'k3000x'", "", 10),
         ("half = 0", "0", 9),
-        ("id IN (7919, 15838) OR name = 'k23757'", "7919 15838 23757", 9),
+        (
+            "id IN (7919, 15838) OR name = 'k23757'",
+            "7919 15838 23757",
+            9,
+        ),
         ("id = 30000 AND name = 'k7919'", "", 10),
         ("most = 0 OR most IS NULL", "0 5", 8),
     ] {
-        assert_eq!(look_up(condition), (found.to_owned(), skipped), "{condition}");
+        assert_eq!(
+            look_up(condition),
+            (found.to_owned(), skipped),
+            "{condition}"
+        );
     }
     database.switch_off(&["pruning"]);
     assert_eq!(look_up("id = 30000"), ("30000".to_owned(), 0));
@@ -78,7 +105,10 @@ fn dynamic_filters_skip_zones() {
     for (sql, rows) in [
         ("SELECT note FROM t JOIN few USING (id)", 2),
         ("SELECT note FROM few JOIN t USING (id)", 2),
-        ("SELECT * FROM (SELECT id, count(*) FROM t GROUP BY id) JOIN few USING (id)", 2),
+        (
+            "SELECT * FROM (SELECT id, count(*) FROM t GROUP BY id) JOIN few USING (id)",
+            2,
+        ),
     ] {
         assert!(plan(&database, sql).contains("dynamic_filter="), "{sql}");
         let (answer, stats) = database.attempt(sql).unwrap();
@@ -86,5 +116,8 @@ fn dynamic_filters_skip_zones() {
     }
     database.switch_off(&["fused_aggregate"]);
     let (answer, stats) = database.attempt("SELECT min(id) FROM t").unwrap();
-    assert!(answer == [["0"]] && stats.zones_skipped > 0, "{answer:?} {stats:?}");
+    assert!(
+        answer == [["0"]] && stats.zones_skipped > 0,
+        "{answer:?} {stats:?}"
+    );
 }

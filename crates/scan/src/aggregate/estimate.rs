@@ -29,10 +29,16 @@ fn estimate(keys: &Scan) -> Option<usize> {
     }
     let mut groups = Groups::new(&keys.columns);
     let mut sample = |nth: u32| {
-        let mut all = keys.sources.iter().flat_map(|source| (0..source.zones()).map(move |zone| (source, zone)));
+        let mut all = keys
+            .sources
+            .iter()
+            .flat_map(|source| (0..source.zones()).map(move |zone| (source, zone)));
         let (source, zone) = all.nth(nth as usize)?;
         let rows = Selection::whole(zone, source.rows());
-        let (slots, mut ids) = (Slots::new(&rows, rows.count(), false), vec![0; rows.count()]);
+        let (slots, mut ids) = (
+            Slots::new(&rows, rows.count(), false),
+            vec![0; rows.count()],
+        );
         let mut reader = Reader::new(&keys.schema, source, keys.options, &Arc::default());
         let so_far = groups.assign(&mut reader, &slots, &mut ids).ok()?;
         Some((BTreeSet::from_iter(ids).len(), so_far))

@@ -20,7 +20,10 @@ struct Words {
 
 impl Default for Words {
     fn default() -> Self {
-        Self { slots: vec![(0, UNKNOWN); 1024], used: 0 }
+        Self {
+            slots: vec![(0, UNKNOWN); 1024],
+            used: 0,
+        }
     }
 }
 
@@ -28,7 +31,8 @@ impl Words {
     #[inline(always)]
     fn slot(&self, word: u64) -> usize {
         let product = u128::from(word) * 0x9e37_79b9_7f4a_7c15;
-        ((product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 40) as usize
+        ((product as u64 ^ (product >> 64) as u64).wrapping_mul(0xd6e8_feb8_6659_fd93) >> 40)
+            as usize
             & (self.slots.len() - 1)
     }
 
@@ -49,8 +53,18 @@ impl Words {
         self.slots[slot] = (word, number);
         self.used += 1;
         if self.used * 4 > self.slots.len() {
-            let old = std::mem::replace(self, Self { slots: vec![(0, UNKNOWN); self.slots.len() * 4], used: 0 });
-            for (word, number) in old.slots.into_iter().filter(|(_, number)| *number != UNKNOWN) {
+            let old = std::mem::replace(
+                self,
+                Self {
+                    slots: vec![(0, UNKNOWN); self.slots.len() * 4],
+                    used: 0,
+                },
+            );
+            for (word, number) in old
+                .slots
+                .into_iter()
+                .filter(|(_, number)| *number != UNKNOWN)
+            {
                 self.number(word, || number);
             }
         }
@@ -75,7 +89,9 @@ impl Distinct {
 
     fn get(&self, number: u32) -> Option<&[u8]> {
         let index = number as usize - 1;
-        let start = index.checked_sub(1).map_or(0, |previous| self.ends[previous]);
+        let start = index
+            .checked_sub(1)
+            .map_or(0, |previous| self.ends[previous]);
         (number != self.null).then(|| &self.bytes[start..self.ends[index]])
     }
 }
@@ -96,14 +112,21 @@ impl Numbering {
             _ => Some(abbreviation(values, index)).filter(|&short| !is_long(short)),
         };
         match word {
-            Some(word) => self.short.number(word, || self.distinct.push(values.get(index))),
+            Some(word) => self
+                .short
+                .number(word, || self.distinct.push(values.get(index))),
             None => self.number_long(values.get(index)),
         }
     }
 
     fn number_long(&mut self, value: &[u8]) -> u32 {
         let known = self.long.get(value).copied();
-        known.unwrap_or_else(|| *self.long.entry(value.into()).or_insert(self.distinct.push(value)))
+        known.unwrap_or_else(|| {
+            *self
+                .long
+                .entry(value.into())
+                .or_insert(self.distinct.push(value))
+        })
     }
 }
 
@@ -133,12 +156,22 @@ impl Near {
     ) {
         const SPAN: usize = 1 << 16;
         if let (true, Some(&first)) = (self.numbers.is_empty(), W::view(bytes).first()) {
-            *self = Self { least: W::load(first).into().wrapping_sub(SPAN as u64 / 2), numbers: vec![UNKNOWN; SPAN] };
+            *self = Self {
+                least: W::load(first).into().wrapping_sub(SPAN as u64 / 2),
+                numbers: vec![UNKNOWN; SPAN],
+            };
         }
         let (least, numbers) = (self.least, &mut self.numbers[..]);
         slots.map(piece, W::view(bytes), out, |stored| {
-            let mut number =
-                || numbering.number(&Plain::Fixed { width: size_of::<W>(), bytes: bytemuck::bytes_of(&stored) }, 0);
+            let mut number = || {
+                numbering.number(
+                    &Plain::Fixed {
+                        width: size_of::<W>(),
+                        bytes: bytemuck::bytes_of(&stored),
+                    },
+                    0,
+                )
+            };
             match numbers.get_mut(W::load(stored).into().wrapping_sub(least) as usize) {
                 Some(known) => remember(known, number),
                 None => number(),
@@ -158,22 +191,33 @@ impl KeyColumn {
                 }
                 let known = &mut self.dictionary.1[..];
                 slots.map(piece, codes, out, |code| {
-                    remember(&mut known[code as usize], || numbering.number(&values, code as usize))
+                    remember(&mut known[code as usize], || {
+                        numbering.number(&values, code as usize)
+                    })
                 });
             }
             Values::Plain(Plain::Fixed { width: 2, bytes }) => {
-                self.near.assign::<u16>((slots, piece, bytes), numbering, out)
+                self.near
+                    .assign::<u16>((slots, piece, bytes), numbering, out)
             }
             Values::Plain(Plain::Fixed { width: 4, bytes }) => {
-                self.near.assign::<u32>((slots, piece, bytes), numbering, out)
+                self.near
+                    .assign::<u32>((slots, piece, bytes), numbering, out)
             }
             Values::Plain(Plain::Fixed { width: 8, bytes }) => {
-                self.near.assign::<u64>((slots, piece, bytes), numbering, out)
+                self.near
+                    .assign::<u64>((slots, piece, bytes), numbering, out)
             }
             Values::Plain(values) => match single_bytes(values) {
                 Some(bytes) => slots.map(piece, bytes, out, |byte| {
                     remember(&mut self.bytes[usize::from(byte)], || {
-                        numbering.number(&Plain::Fixed { width: 1, bytes: &[byte] }, 0)
+                        numbering.number(
+                            &Plain::Fixed {
+                                width: 1,
+                                bytes: &[byte],
+                            },
+                            0,
+                        )
                     })
                 }),
                 None => slots.map_rows(piece, out, |row| numbering.number(&values, row)),
@@ -207,10 +251,14 @@ fn single_bytes(values: Plain<'_>) -> Option<&[u8]> {
     match values {
         Plain::Fixed { width, bytes } => (width == 1).then_some(bytes),
         Plain::Strings(strings) => {
-            let lengths =
-                strings.offsets.iter().zip(&strings.offsets[1..]).map(|(start, end)| end.wrapping_sub(*start));
+            let lengths = strings
+                .offsets
+                .iter()
+                .zip(&strings.offsets[1..])
+                .map(|(start, end)| end.wrapping_sub(*start));
             let bytes = strings.joined(0..strings.count());
-            (bytes.len() == strings.count() && lengths.fold(0, |others, length| others | length ^ 1) == 0)
+            (bytes.len() == strings.count()
+                && lengths.fold(0, |others, length| others | length ^ 1) == 0)
                 .then_some(bytes)
         }
     }
@@ -237,7 +285,9 @@ impl Pairs {
             };
             *out = match *out | next {
                 ..SIDE => remember(&mut self.grid[(*out * SIDE + next) as usize], &mut new),
-                _ => self.words.number(u64::from(*out) << 32 | u64::from(next), new),
+                _ => self
+                    .words
+                    .number(u64::from(*out) << 32 | u64::from(next), new),
             };
         }
     }
@@ -260,35 +310,64 @@ impl Groups {
             near: Near::default(),
         };
         let pairs = keys.iter().skip(1).map(|_| Pairs::default()).collect();
-        Self { columns: keys.iter().map(column).collect(), pairs, numbers: Vec::new() }
+        Self {
+            columns: keys.iter().map(column).collect(),
+            pairs,
+            numbers: Vec::new(),
+        }
     }
 
     /// Gives each slot its group, and says how many groups there are.
-    pub(super) fn assign(&mut self, reader: &mut Reader, slots: &Slots, groups: &mut [u32]) -> Result<usize> {
+    pub(super) fn assign(
+        &mut self,
+        reader: &mut Reader,
+        slots: &Slots,
+        groups: &mut [u32],
+    ) -> Result<usize> {
         self.numbers.resize(ZONE_ROWS, UNKNOWN);
         for (index, key) in self.columns.iter_mut().enumerate() {
-            let out = if index == 0 { &mut *groups } else { &mut self.numbers[..slots.len] };
-            slots.visit(reader, key.column, out, |piece, _, out| key.assign(slots, piece, out))?;
+            let out = if index == 0 {
+                &mut *groups
+            } else {
+                &mut self.numbers[..slots.len]
+            };
+            slots.visit(reader, key.column, out, |piece, _, out| {
+                key.assign(slots, piece, out)
+            })?;
             if let Some(previous) = index.checked_sub(1) {
                 self.pairs[previous].assign(groups, &self.numbers);
             }
         }
-        Ok(self.pairs.last().map_or(self.columns[0].numbering.distinct.ends.len(), |pairs| pairs.members.len()))
+        Ok(self
+            .pairs
+            .last()
+            .map_or(self.columns[0].numbering.distinct.ends.len(), |pairs| {
+                pairs.members.len()
+            }))
     }
 
     /// The keys of some groups, in the types of the schema's first fields.
     pub(super) fn keys(&self, schema: &Schema, groups: &[usize]) -> Result<Vec<ArrayRef>> {
-        let (mut numbers, mut arrays): (Vec<_>, Vec<_>) =
-            (groups.iter().map(|&group| group as u32).collect(), Vec::new());
+        let (mut numbers, mut arrays): (Vec<_>, Vec<_>) = (
+            groups.iter().map(|&group| group as u32).collect(),
+            Vec::new(),
+        );
         for (index, key) in self.columns.iter().enumerate().rev() {
             let own = numbers.iter_mut().map(|number| {
-                let Some(previous) = index.checked_sub(1) else { return *number };
+                let Some(previous) = index.checked_sub(1) else {
+                    return *number;
+                };
                 let [earlier, own] = self.pairs[previous].members[*number as usize - 1];
                 *number = earlier;
                 own
             });
-            arrays
-                .insert(0, to_array(schema.field(index).data_type(), own.map(|own| key.numbering.distinct.get(own)))?);
+            arrays.insert(
+                0,
+                to_array(
+                    schema.field(index).data_type(),
+                    own.map(|own| key.numbering.distinct.get(own)),
+                )?,
+            );
         }
         Ok(arrays)
     }

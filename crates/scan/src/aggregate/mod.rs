@@ -59,15 +59,33 @@ impl Aggregation {
     ///
     /// Each measure comes with the flat type to give it in, whose stored form is taken to be the computed integer or
     /// float. An integer that does not fit is an overflow error.
-    pub fn new(table: &TableSchema, keys: Vec<usize>, wanted: Vec<(Measure, DataType)>) -> Option<Arc<Self>> {
-        let flat = |&key: &usize| table.columns.get(key).filter(|column| column.shape.is_some());
-        let mut fields = keys.iter().map(|key| Some(flat(key)?.field.clone())).collect::<Option<Vec<_>>>()?;
+    pub fn new(
+        table: &TableSchema,
+        keys: Vec<usize>,
+        wanted: Vec<(Measure, DataType)>,
+    ) -> Option<Arc<Self>> {
+        let flat = |&key: &usize| {
+            table
+                .columns
+                .get(key)
+                .filter(|column| column.shape.is_some())
+        };
+        let mut fields = keys
+            .iter()
+            .map(|key| Some(flat(key)?.field.clone()))
+            .collect::<Option<Vec<_>>>()?;
         let (mut program, mut folds, mut measures) = (Program::default(), Vec::new(), Vec::new());
         for (index, (measure, data_type)) in wanted.into_iter().enumerate() {
             let output = Order::of(&data_type)?;
-            fields.push(Arc::new(Field::new(format!("__pennon_partial_{index}"), data_type, true)));
+            fields.push(Arc::new(Field::new(
+                format!("__pennon_partial_{index}"),
+                data_type,
+                true,
+            )));
             let (fold, expr) = match &measure {
-                Measure::Count(Expr::Column(column)) if !flat(column)?.field.is_nullable() => (None, None),
+                Measure::Count(Expr::Column(column)) if !flat(column)?.field.is_nullable() => {
+                    (None, None)
+                }
                 Measure::Rows => (None, None),
                 Measure::Count(expr) => (Some(Fold::Count), Some(expr)),
                 Measure::Sum(expr) => (Some(Fold::Sum), Some(expr)),
@@ -79,17 +97,29 @@ impl Aggregation {
                 continue;
             };
             let node = program.add(table, expr)?;
-            fold.supports(program.kind(node), output, keys.is_empty()).then_some(())?;
+            fold.supports(program.kind(node), output, keys.is_empty())
+                .then_some(())?;
             let known = folds.iter().position(|known| *known == (fold, node));
             measures.push(known.or(Some(folds.len())));
             folds.extend(known.is_none().then_some((fold, node)));
         }
-        Some(Arc::new(Self { keys, program, folds, measures, schema: Arc::new(Schema::new(fields)) }))
+        Some(Arc::new(Self {
+            keys,
+            program,
+            folds,
+            measures,
+            schema: Arc::new(Schema::new(fields)),
+        }))
     }
 
     /// The columns for the scan to list, so that it fetches them ahead.
     pub fn columns(&self) -> Vec<usize> {
-        let mut columns: Vec<_> = self.keys.iter().copied().chain(self.program.columns()).collect();
+        let mut columns: Vec<_> = self
+            .keys
+            .iter()
+            .copied()
+            .chain(self.program.columns())
+            .collect();
         columns.sort_unstable();
         columns.dedup();
         columns
@@ -126,13 +156,22 @@ impl Aggregator {
             groups: Some(Groups::new(&aggregation.keys)),
             ids: vec![0; ZONE_ROWS],
             rows: Totals::default(),
-            totals: aggregation.folds.iter().map(|_| Totals::default()).collect(),
+            totals: aggregation
+                .folds
+                .iter()
+                .map(|_| Totals::default())
+                .collect(),
         };
-        Self { worker: Worker::new(queue), state: Some(state) }
+        Self {
+            worker: Worker::new(queue),
+            state: Some(state),
+        }
     }
 
     fn step(&mut self) -> Result<Option<RecordBatch>> {
-        let Some(state) = &mut self.state else { return Ok(None) };
+        let Some(state) = &mut self.state else {
+            return Ok(None);
+        };
         while let Some((selection, reader)) = self.worker.next_zone()? {
             if let Some(batch) = state.add(reader, &selection)? {
                 return Ok(Some(batch));
@@ -155,15 +194,30 @@ impl Iterator for Aggregator {
 
 impl State {
     fn add(&mut self, reader: &mut Reader, selection: &Selection) -> Result<Option<RecordBatch>> {
-        let Self { aggregation, evaluator, groups, ids, rows, totals } = self;
-        let slots = Slots::new(selection, reader.source.zone_rows(selection.zone()), groups.is_some());
+        let Self {
+            aggregation,
+            evaluator,
+            groups,
+            ids,
+            rows,
+            totals,
+        } = self;
+        let slots = Slots::new(
+            selection,
+            reader.source.zone_rows(selection.zone()),
+            groups.is_some(),
+        );
         let (ids, is_grouped) = (&mut ids[..slots.len], !aggregation.keys.is_empty());
         // Without keys, statistics may answer every measure, and then no slot is ever looked at.
         let mut has_ids = is_grouped;
         let group_count = match groups {
             Some(groups) if is_grouped => groups.assign(reader, &slots, ids)?,
             Some(_) => 1,
-            None => ids.iter_mut().zip(SINK + 1..).map(|(id, own)| *id = own).count(),
+            None => ids
+                .iter_mut()
+                .zip(SINK + 1..)
+                .map(|(id, own)| *id = own)
+                .count(),
         };
         rows.resize(group_count);
         match is_grouped {
@@ -174,53 +228,88 @@ impl State {
         for (&(fold, node), totals) in aggregation.folds.iter().zip(totals) {
             totals.resize(group_count);
             let column = aggregation.program.column(node).filter(|_| !is_grouped);
-            if column.map_or(Ok(false), |(column, order)| totals.shortcut(fold, reader, column, order, selection))? {
+            if column.map_or(Ok(false), |(column, order)| {
+                totals.shortcut(fold, reader, column, order, selection)
+            })? {
                 continue;
             }
             if !std::mem::replace(&mut has_ids, true) {
                 ids.fill(SINK + 1);
                 slots.sink_absent(ids);
             }
-            totals.add(fold, evaluator.evaluate(&aggregation.program, node, reader, &slots)?, ids)?;
+            totals.add(
+                fold,
+                evaluator.evaluate(&aggregation.program, node, reader, &slots)?,
+                ids,
+            )?;
         }
         if groups.is_none() {
             let keys = reader.read(0, &aggregation.keys, std::slice::from_ref(selection))?;
-            return self.emit(keys, &(1..=slots.len).collect::<Vec<_>>()).map(Some);
+            return self
+                .emit(keys, &(1..=slots.len).collect::<Vec<_>>())
+                .map(Some);
         }
         if group_count < MOST_GROUPS {
             return Ok(None);
         }
-        let pays = self.rows.counts[1..].iter().sum::<u64>() as usize >= group_count * LEAST_ROWS_PER_GROUP;
+        let pays = self.rows.counts[1..].iter().sum::<u64>() as usize
+            >= group_count * LEAST_ROWS_PER_GROUP;
         let batch = self.flush()?;
         self.groups = pays.then(|| Groups::new(&self.aggregation.keys));
         Ok(Some(batch))
     }
 
     fn flush(&mut self) -> Result<RecordBatch> {
-        let Some(groups) = self.groups.take() else { return Ok(RecordBatch::new_empty(self.aggregation.schema())) };
+        let Some(groups) = self.groups.take() else {
+            return Ok(RecordBatch::new_empty(self.aggregation.schema()));
+        };
         if self.aggregation.keys.is_empty() {
-            self.totals.iter_mut().chain([&mut self.rows]).for_each(|totals| totals.resize(1));
+            self.totals
+                .iter_mut()
+                .chain([&mut self.rows])
+                .for_each(|totals| totals.resize(1));
             return self.emit(Vec::new(), &[1]);
         }
         // Rows that were not selected may have made groups of their own.
-        let live: Vec<_> = (1..self.rows.counts.len()).filter(|&group| self.rows.counts[group] > 0).collect();
+        let live: Vec<_> = (1..self.rows.counts.len())
+            .filter(|&group| self.rows.counts[group] > 0)
+            .collect();
         self.emit(groups.keys(&self.aggregation.schema, &live)?, &live)
     }
 
     /// Gives the totals of some groups, and forgets those of all.
     fn emit(&mut self, mut columns: Vec<ArrayRef>, groups: &[usize]) -> Result<RecordBatch> {
-        let Aggregation { program, folds, measures, schema, .. } = &*self.aggregation;
+        let Aggregation {
+            program,
+            folds,
+            measures,
+            schema,
+            ..
+        } = &*self.aggregation;
         for (measure, field) in measures.iter().zip(&schema.fields()[columns.len()..]) {
             columns.push(match *measure {
                 Some(index) => {
                     let (fold, node) = folds[index];
-                    self.totals[index].finish(fold, program.kind(node), &self.rows, groups, field.data_type())?
+                    self.totals[index].finish(
+                        fold,
+                        program.kind(node),
+                        &self.rows,
+                        groups,
+                        field.data_type(),
+                    )?
                 }
                 None => self.rows.finish_rows(groups, field.data_type())?,
             });
         }
-        self.totals.iter_mut().chain([&mut self.rows]).for_each(Totals::clear);
+        self.totals
+            .iter_mut()
+            .chain([&mut self.rows])
+            .for_each(Totals::clear);
         let options = RecordBatchOptions::new().with_row_count(Some(groups.len()));
-        Ok(RecordBatch::try_new_with_options(schema.clone(), columns, &options)?)
+        Ok(RecordBatch::try_new_with_options(
+            schema.clone(),
+            columns,
+            &options,
+        )?)
     }
 }

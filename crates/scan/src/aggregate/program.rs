@@ -55,7 +55,10 @@ impl Program {
     pub(super) fn add(&mut self, table: &TableSchema, expr: &Expr) -> Option<usize> {
         // Each node has a vector in every worker, and evaluation recurses through them.
         const MOST_NODES: usize = 512;
-        let mut operand = |expr, kind| self.add(table, expr).filter(|&node| self.kind(node) == kind);
+        let mut operand = |expr, kind| {
+            self.add(table, expr)
+                .filter(|&node| self.kind(node) == kind)
+        };
         let node = match expr {
             Expr::Column(column) => {
                 let order = Order::of_column(table.columns.get(*column)?);
@@ -63,13 +66,21 @@ impl Program {
             }
             Expr::Integer(number) => Node::Integer(*number),
             Expr::Float(number) => Node::Float(number.to_bits()),
-            Expr::Exact(operator, of, range) => {
-                Node::Exact(*operator, [operand(&of[0], Kind::Integer)?, operand(&of[1], Kind::Integer)?], *range)
+            Expr::Exact(operator, of, range) => Node::Exact(
+                *operator,
+                [
+                    operand(&of[0], Kind::Integer)?,
+                    operand(&of[1], Kind::Integer)?,
+                ],
+                *range,
+            ),
+            Expr::Inexact(operator, of) => Node::Inexact(
+                *operator,
+                [operand(&of[0], Kind::Float)?, operand(&of[1], Kind::Float)?],
+            ),
+            Expr::ToFloat(of, divisor) => {
+                Node::ToFloat(operand(of, Kind::Integer)?, divisor.to_bits())
             }
-            Expr::Inexact(operator, of) => {
-                Node::Inexact(*operator, [operand(&of[0], Kind::Float)?, operand(&of[1], Kind::Float)?])
-            }
-            Expr::ToFloat(of, divisor) => Node::ToFloat(operand(of, Kind::Integer)?, divisor.to_bits()),
         };
         self.0.iter().position(|known| *known == node).or_else(|| {
             self.0.push(node);
@@ -80,14 +91,21 @@ impl Program {
     pub(super) fn kind(&self, node: usize) -> Kind {
         match self.0[node] {
             Node::Column(_, Order::Bytes) => Kind::Bytes,
-            Node::Column(_, Order::Float(_)) | Node::Float(_) | Node::Inexact(..) | Node::ToFloat(..) => Kind::Float,
+            Node::Column(_, Order::Float(_))
+            | Node::Float(_)
+            | Node::Inexact(..)
+            | Node::ToFloat(..) => Kind::Float,
             _ => Kind::Integer,
         }
     }
 
     /// The column, if the node is nothing more.
     pub(super) fn column(&self, node: usize) -> Option<(usize, Order)> {
-        if let Node::Column(column, order) = self.0[node] { Some((column, order)) } else { None }
+        if let Node::Column(column, order) = self.0[node] {
+            Some((column, order))
+        } else {
+            None
+        }
     }
 
     pub(super) fn columns(&self) -> impl Iterator<Item = usize> {
@@ -105,7 +123,11 @@ pub(super) struct Evaluator {
 impl Evaluator {
     pub(super) fn new(program: &Program) -> Self {
         let (vectors, loaders) = program.0.iter().map(|_| Default::default()).unzip();
-        Self { vectors, loaders, is_current: vec![false; program.0.len()] }
+        Self {
+            vectors,
+            loaders,
+            is_current: vec![false; program.0.len()],
+        }
     }
 
     pub(super) fn start_zone(&mut self) {
@@ -127,16 +149,26 @@ impl Evaluator {
             Node::ToFloat(operand, _) => std::slice::from_ref(operand),
             _ => &[],
         };
-        operands.iter().try_for_each(|&operand| self.evaluate(program, operand, reader, slots).map(drop))?;
+        operands
+            .iter()
+            .try_for_each(|&operand| self.evaluate(program, operand, reader, slots).map(drop))?;
         let (earlier, later) = self.vectors.split_at_mut(node);
         let out = &mut later[0];
         match program.0[node] {
-            Node::Column(column, order) => self.loaders[node].load(reader, column, order, slots, out)?,
+            Node::Column(column, order) => {
+                self.loaders[node].load(reader, column, order, slots, out)?
+            }
             Node::Integer(number) => out.repeat_integer(number),
             Node::Float(bits) => out.repeat_float(f64::from_bits(bits)),
-            Node::Exact(operator, [a, b], range) => out.exact(operator, &earlier[a], &earlier[b], range, slots)?,
-            Node::Inexact(operator, [a, b]) => out.inexact(operator, &earlier[a], &earlier[b], slots.len),
-            Node::ToFloat(of, divisor) => out.convert(&earlier[of], f64::from_bits(divisor), slots.len),
+            Node::Exact(operator, [a, b], range) => {
+                out.exact(operator, &earlier[a], &earlier[b], range, slots)?
+            }
+            Node::Inexact(operator, [a, b]) => {
+                out.inexact(operator, &earlier[a], &earlier[b], slots.len)
+            }
+            Node::ToFloat(of, divisor) => {
+                out.convert(&earlier[of], f64::from_bits(divisor), slots.len)
+            }
         }
         Ok(out)
     }

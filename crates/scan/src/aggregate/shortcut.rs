@@ -30,13 +30,18 @@ impl Totals {
         if matches!(order, Order::Float(_)) {
             return Ok(false);
         }
-        Ok(self.take(fold, order, &measure(reader.decoding(column, selection)?, order, selection)?))
+        Ok(self.take(
+            fold,
+            order,
+            &measure(reader.decoding(column, selection)?, order, selection)?,
+        ))
     }
 
     /// Adds the rows that the zone describes, if its bounds give their extreme.
     fn take(&mut self, fold: Fold, order: Order, zone: &Zone) -> bool {
         if fold != Fold::Count && zone.bounds.is_some() {
-            let Some(bound) = bound(fold, order, zone).filter(|_| !zone.shortened[usize::from(fold == Fold::Max)])
+            let Some(bound) = bound(fold, order, zone)
+                .filter(|_| !zone.shortened[usize::from(fold == Fold::Max)])
             else {
                 return false;
             };
@@ -64,7 +69,13 @@ impl Totals {
             Key::Number(number) => Some(number.cmp(&self.integers(fold)[1])),
             bytes => self.bytes.as_ref().map(|extreme| bytes.cmp(extreme)),
         };
-        ordering.is_none_or(|ordering| if fold == Fold::Min { ordering.is_lt() } else { ordering.is_gt() })
+        ordering.is_none_or(|ordering| {
+            if fold == Fold::Min {
+                ordering.is_lt()
+            } else {
+                ordering.is_gt()
+            }
+        })
     }
 }
 
@@ -77,7 +88,9 @@ fn bound(fold: Fold, order: Order, zone: &Zone) -> Option<Key> {
         (_, bits) => f64::from_bits(bits as u64),
     };
     match order {
-        Order::Float(_) => (!float(&bounds[0]).is_nan()).then(|| Key::Number(float_key(float(bound)))),
+        Order::Float(_) => {
+            (!float(&bounds[0]).is_nan()).then(|| Key::Number(float_key(float(bound))))
+        }
         _ => Some(bound.clone()),
     }
 }

@@ -47,10 +47,14 @@ impl Operator {
 
     /// The least and the greatest result, if both fit in 64 bits and in the range.
     fn bounds(self, a: Form, b: Form, (least, greatest): (i128, i128)) -> Option<Form> {
-        let (Form::Narrow(a0, a1), Form::Narrow(b0, b1)) = (a, b) else { return None };
+        let (Form::Narrow(a0, a1), Form::Narrow(b0, b1)) = (a, b) else {
+            return None;
+        };
         let mut bounds = (i64::MAX, i64::MIN);
         for (a, b) in [(a0, b0), (a0, b1), (a1, b0), (a1, b1)] {
-            let corner = self.checked(a.into(), b.into()).filter(|corner| (least..=greatest).contains(corner))?;
+            let corner = self
+                .checked(a.into(), b.into())
+                .filter(|corner| (least..=greatest).contains(corner))?;
             let corner = i64::try_from(corner).ok()?;
             bounds = (bounds.0.min(corner), bounds.1.max(corner));
         }
@@ -61,7 +65,11 @@ impl Operator {
 impl Vector {
     #[inline(always)]
     pub(super) fn integer(&self, slot: usize) -> i128 {
-        if self.form == Form::Wide { self.wide[slot] } else { self.narrow[slot].into() }
+        if self.form == Form::Wide {
+            self.wide[slot]
+        } else {
+            self.narrow[slot].into()
+        }
     }
 
     pub(super) fn repeat_integer(&mut self, number: i128) {
@@ -81,7 +89,10 @@ impl Vector {
 
     fn take_nulls(&mut self, a: &Self, b: &Self) {
         self.nulls = a.nulls.clone().or_else(|| b.nulls.clone());
-        self.nulls.iter_mut().zip(&b.nulls).for_each(|(nulls, more)| nulls.add(more));
+        self.nulls
+            .iter_mut()
+            .zip(&b.nulls)
+            .for_each(|(nulls, more)| nulls.add(more));
     }
 
     pub(super) fn exact(
@@ -95,7 +106,11 @@ impl Vector {
         self.take_nulls(a, b);
         self.form = operator.bounds(a.form, b.form, range).unwrap_or(Form::Wide);
         if self.form != Form::Wide {
-            let (out, a, b) = (room(&mut self.narrow, slots.len), &a.narrow[..], &b.narrow[..]);
+            let (out, a, b) = (
+                room(&mut self.narrow, slots.len),
+                &a.narrow[..],
+                &b.narrow[..],
+            );
             match operator {
                 Operator::Add => combine(out, a, b, i64::wrapping_add),
                 Operator::Subtract => combine(out, a, b, i64::wrapping_sub),
@@ -104,11 +119,17 @@ impl Vector {
             return Ok(());
         }
         for (slot, out) in room(&mut self.wide, slots.len).iter_mut().enumerate() {
-            let is_ignored =
-                || [&self.nulls, &slots.absent].into_iter().flatten().any(|ignored| ignored.window(slot, 1) == 1);
+            let is_ignored = || {
+                [&self.nulls, &slots.absent]
+                    .into_iter()
+                    .flatten()
+                    .any(|ignored| ignored.window(slot, 1) == 1)
+            };
             let result = operator.checked(a.integer(slot), b.integer(slot));
             let result = result.filter(|result| (range.0..=range.1).contains(result));
-            *out = result.or_else(|| is_ignored().then_some(0)).ok_or_else(overflow)?;
+            *out = result
+                .or_else(|| is_ignored().then_some(0))
+                .ok_or_else(overflow)?;
         }
         Ok(())
     }
@@ -128,8 +149,12 @@ impl Vector {
         (self.form, self.nulls) = (Form::Float, integers.nulls.clone());
         let out = room(&mut self.floats, len).iter_mut();
         match integers.form {
-            Form::Wide => out.zip(&integers.wide).for_each(|(out, &integer)| *out = integer as f64 / divisor),
-            _ => out.zip(&integers.narrow).for_each(|(out, &integer)| *out = integer as f64 / divisor),
+            Form::Wide => out
+                .zip(&integers.wide)
+                .for_each(|(out, &integer)| *out = integer as f64 / divisor),
+            _ => out
+                .zip(&integers.narrow)
+                .for_each(|(out, &integer)| *out = integer as f64 / divisor),
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use pennon_format::{Dictionary, Piece, Plain, READ_BYTES, Result, Selection, Strings, Values, ZONE_ROWS, to_array};
+use pennon_format::{
+    Dictionary, Piece, Plain, READ_BYTES, Result, Selection, Strings, Values, ZONE_ROWS, to_array,
+};
 
 use super::kernels::{Rows, keep_codes, keep_values};
 use crate::predicate::{Test, Verdict};
@@ -31,12 +33,19 @@ impl Evaluator {
         *self = Self::default();
     }
 
-    pub(super) fn keep(&mut self, predicate: &Predicate, reader: &mut Reader, selection: &mut Selection) -> Result<()> {
+    pub(super) fn keep(
+        &mut self,
+        predicate: &Predicate,
+        reader: &mut Reader,
+        selection: &mut Selection,
+    ) -> Result<()> {
         if selection.is_empty() {
             return Ok(());
         }
         match predicate {
-            Predicate::All(terms) => terms.iter().try_for_each(|term| self.keep(term, reader, selection)),
+            Predicate::All(terms) => terms
+                .iter()
+                .try_for_each(|term| self.keep(term, reader, selection)),
             Predicate::Any(terms) => {
                 let mut undecided = selection.clone();
                 for term in terms {
@@ -48,12 +57,19 @@ impl Evaluator {
                 Ok(())
             }
             Predicate::Test(test) => self.keep_tested(test, reader, selection),
-            Predicate::Opaque(opaque) if self.keep_by_dictionary(opaque, reader, selection)? => Ok(()),
+            Predicate::Opaque(opaque) if self.keep_by_dictionary(opaque, reader, selection)? => {
+                Ok(())
+            }
             Predicate::Opaque(opaque) => keep_by_rows(opaque.as_ref(), reader, selection),
         }
     }
 
-    fn keep_tested(&mut self, test: &Test, reader: &mut Reader, kept: &mut Selection) -> Result<()> {
+    fn keep_tested(
+        &mut self,
+        test: &Test,
+        reader: &mut Reader,
+        kept: &mut Selection,
+    ) -> Result<()> {
         let mut narrowing = None;
         if test.uses_statistics() {
             reader.learn(test.column, test.order, kept)?;
@@ -65,25 +81,45 @@ impl Evaluator {
                     return Ok(());
                 }
                 Verdict::Unknown => {
-                    narrowing = zone.filter(|_| test.set().is_some_and(|set| set.cuts.len() > 2)).cloned()
+                    narrowing = zone
+                        .filter(|_| test.set().is_some_and(|set| set.cuts.len() > 2))
+                        .cloned()
                 }
             }
         }
         let selection = kept.clone();
-        reader.decoding(test.column, &selection)?.visit(&selection, &mut |piece| {
-            let rows = Rows { piece: &piece, nulls_pass: test.nulls_pass, kept };
-            match piece.values {
-                Values::Plain(values) => keep_values(rows, values, test, narrowing.as_ref()),
-                Values::Coded { dictionary, codes } => {
-                    if self.tests.get(&test.id).is_none_or(|known| known.dictionary != dictionary.id()) {
-                        self.tests.insert(test.id, answer_test(test, dictionary));
+        reader
+            .decoding(test.column, &selection)?
+            .visit(&selection, &mut |piece| {
+                let rows = Rows {
+                    piece: &piece,
+                    nulls_pass: test.nulls_pass,
+                    kept,
+                };
+                match piece.values {
+                    Values::Plain(values) => keep_values(rows, values, test, narrowing.as_ref()),
+                    Values::Coded { dictionary, codes } => {
+                        if self
+                            .tests
+                            .get(&test.id)
+                            .is_none_or(|known| known.dictionary != dictionary.id())
+                        {
+                            self.tests.insert(test.id, answer_test(test, dictionary));
+                        }
+                        keep_codes(
+                            rows,
+                            codes,
+                            self.tests[&test.id].values.as_deref().unwrap_or_default(),
+                        );
                     }
-                    keep_codes(rows, codes, self.tests[&test.id].values.as_deref().unwrap_or_default());
                 }
-            }
+                Ok(())
+            })?;
+        if kept.is_empty() {
+            reader.note_miss(test, &selection)
+        } else {
             Ok(())
-        })?;
-        if kept.is_empty() { reader.note_miss(test, &selection) } else { Ok(()) }
+        }
     }
 
     /// Does nothing, and says so, unless the rows are codes of one dictionary that is worth answering whole.
@@ -93,27 +129,51 @@ impl Evaluator {
         reader: &mut Reader,
         kept: &mut Selection,
     ) -> Result<bool> {
-        let &[column] = opaque.columns() else { return Ok(false) };
-        let Some(dictionary) = reader.column(column)?.dictionary(kept)? else { return Ok(false) };
+        let &[column] = opaque.columns() else {
+            return Ok(false);
+        };
+        let Some(dictionary) = reader.column(column)?.dictionary(kept)? else {
+            return Ok(false);
+        };
         let is_known = |(known, answers): &(Arc<dyn Opaque>, Answers)| {
             Arc::ptr_eq(known, opaque) && answers.dictionary == dictionary.id()
         };
         if !self.opaques.iter().any(is_known) && dictionary.values().count() <= kept.count() * 16 {
-            self.opaques.retain(|(known, _)| !Arc::ptr_eq(known, opaque));
-            self.opaques.push((opaque.clone(), answer_opaque(opaque.as_ref(), reader, column, &dictionary)));
+            self.opaques
+                .retain(|(known, _)| !Arc::ptr_eq(known, opaque));
+            self.opaques.push((
+                opaque.clone(),
+                answer_opaque(opaque.as_ref(), reader, column, &dictionary),
+            ));
         }
-        let Some((_, Answers { values: Some(passing), nulls_pass, .. })) =
-            self.opaques.iter().find(|known| is_known(known))
+        let Some((
+            _,
+            Answers {
+                values: Some(passing),
+                nulls_pass,
+                ..
+            },
+        )) = self.opaques.iter().find(|known| is_known(known))
         else {
             return Ok(false);
         };
         let selection = kept.clone();
-        reader.decoding(column, &selection)?.visit(&selection, &mut |piece| {
-            if let Values::Coded { codes, .. } = piece.values {
-                keep_codes(Rows { piece: &piece, nulls_pass: *nulls_pass, kept }, codes, passing);
-            }
-            Ok(())
-        })?;
+        reader
+            .decoding(column, &selection)?
+            .visit(&selection, &mut |piece| {
+                if let Values::Coded { codes, .. } = piece.values {
+                    keep_codes(
+                        Rows {
+                            piece: &piece,
+                            nulls_pass: *nulls_pass,
+                            kept,
+                        },
+                        codes,
+                        passing,
+                    );
+                }
+                Ok(())
+            })?;
         Ok(true)
     }
 }
@@ -123,31 +183,77 @@ fn answer_test(test: &Test, dictionary: &Dictionary) -> Answers {
     for start in (0..all.count()).step_by(ZONE_ROWS) {
         let len = ZONE_ROWS.min(all.count() - start);
         let values = match all {
-            Plain::Fixed { width, bytes } => Plain::Fixed { width, bytes: &bytes[start * width..][..len * width] },
-            Plain::Strings(Strings { offsets, bytes }) => {
-                Plain::Strings(Strings { offsets: &offsets[start..=start + len], bytes })
-            }
+            Plain::Fixed { width, bytes } => Plain::Fixed {
+                width,
+                bytes: &bytes[start * width..][..len * width],
+            },
+            Plain::Strings(Strings { offsets, bytes }) => Plain::Strings(Strings {
+                offsets: &offsets[start..=start + len],
+                bytes,
+            }),
         };
-        let (piece, mut kept) =
-            (Piece { at: 0, len, nulls: None, values: Values::Plain(values) }, Selection::whole(0, len as u32));
-        keep_values(Rows { piece: &piece, nulls_pass: false, kept: &mut kept }, values, test, None);
+        let (piece, mut kept) = (
+            Piece {
+                at: 0,
+                len,
+                nulls: None,
+                values: Values::Plain(values),
+            },
+            Selection::whole(0, len as u32),
+        );
+        keep_values(
+            Rows {
+                piece: &piece,
+                nulls_pass: false,
+                kept: &mut kept,
+            },
+            values,
+            test,
+            None,
+        );
         passing.extend((0..len).step_by(32).map(|at| kept.window(at, 32) as u32));
     }
-    Answers { dictionary: dictionary.id(), values: Some(passing), nulls_pass: test.nulls_pass }
+    Answers {
+        dictionary: dictionary.id(),
+        values: Some(passing),
+        nulls_pass: test.nulls_pass,
+    }
 }
 
-fn answer_opaque(opaque: &dyn Opaque, reader: &Reader, column: usize, dictionary: &Dictionary) -> Answers {
+fn answer_opaque(
+    opaque: &dyn Opaque,
+    reader: &Reader,
+    column: usize,
+    dictionary: &Dictionary,
+) -> Answers {
     let (field, values) = (&reader.schema.columns[column].field, dictionary.values());
-    let (count, rows) = (values.count(), values.count() + usize::from(field.is_nullable()));
-    let array = to_array(field.data_type(), (0..rows).map(|index| (index < count).then(|| values.get(index))));
-    let passed = array.and_then(|array| opaque.evaluate(vec![array], rows)).ok();
-    let nulls_pass = passed.as_ref().is_some_and(|passed| rows > count && passed.value(count));
+    let (count, rows) = (
+        values.count(),
+        values.count() + usize::from(field.is_nullable()),
+    );
+    let array = to_array(
+        field.data_type(),
+        (0..rows).map(|index| (index < count).then(|| values.get(index))),
+    );
+    let passed = array
+        .and_then(|array| opaque.evaluate(vec![array], rows))
+        .ok();
+    let nulls_pass = passed
+        .as_ref()
+        .is_some_and(|passed| rows > count && passed.value(count));
     let values = passed.map(|passed| {
         let mut bits = vec![0; count.div_ceil(32)];
-        passed.set_indices().filter(|&index| index < count).for_each(|index| bits[index / 32] |= 1 << (index % 32));
+        passed
+            .set_indices()
+            .filter(|&index| index < count)
+            .for_each(|index| bits[index / 32] |= 1 << (index % 32));
         bits
     });
-    Answers { dictionary: dictionary.id(), values, nulls_pass }
+    Answers {
+        dictionary: dictionary.id(),
+        values,
+        nulls_pass,
+    }
 }
 
 fn keep_by_rows(opaque: &dyn Opaque, reader: &mut Reader, kept: &mut Selection) -> Result<()> {

@@ -24,12 +24,19 @@ impl Rows<'_> {
     /// `passing(offset, wanted)` answers for at least the `wanted` of the 64 rows from `offset`.
     #[inline(always)]
     fn keep_windows(self, mut passing: impl FnMut(usize, u64) -> u64) {
-        let Self { piece, nulls_pass, kept } = self;
+        let Self {
+            piece,
+            nulls_pass,
+            kept,
+        } = self;
         for offset in (0..piece.len).step_by(64) {
             let selected = kept.window(piece.at + offset, piece.len - offset);
             if selected != 0 {
-                let nulls = piece.nulls.map_or(0, |nulls| test_window(&nulls[offset..], selected, |null| null != 0));
-                let passed = passing(offset, selected & !nulls) & !nulls | if nulls_pass { nulls } else { 0 };
+                let nulls = piece.nulls.map_or(0, |nulls| {
+                    test_window(&nulls[offset..], selected, |null| null != 0)
+                });
+                let passed = passing(offset, selected & !nulls) & !nulls
+                    | if nulls_pass { nulls } else { 0 };
                 kept.clear_window(piece.at + offset, selected & !passed);
             }
         }
@@ -51,7 +58,9 @@ fn test_each(wanted: u64, mut passes: impl FnMut(usize) -> bool) -> u64 {
 /// Tests all of a whole window with vector instructions, and the wanted values of a short one singly.
 #[inline(always)]
 fn test_window<T: Copy>(values: &[T], wanted: u64, passes: impl Fn(T) -> bool) -> u64 {
-    let Some(window) = values.first_chunk::<64>() else { return test_each(wanted, |bit| passes(values[bit])) };
+    let Some(window) = values.first_chunk::<64>() else {
+        return test_each(wanted, |bit| passes(values[bit]));
+    };
     let mut flags = [0; 64];
     for index in 0..64 {
         flags[index] = if passes(window[index]) { u8::MAX } else { 0 };
@@ -64,14 +73,17 @@ fn test_window<T: Copy>(values: &[T], wanted: u64, passes: impl Fn(T) -> bool) -
 fn pack(flags: [u8; 64]) -> u64 {
     use std::arch::x86_64::{__m128i, _mm_movemask_epi8};
     // SAFETY: every x86-64 processor has SSE2.
-    let [a, b, c, d] = bytemuck::cast::<_, [__m128i; 4]>(flags).map(|lanes| unsafe { _mm_movemask_epi8(lanes) } as u64);
+    let [a, b, c, d] = bytemuck::cast::<_, [__m128i; 4]>(flags)
+        .map(|lanes| unsafe { _mm_movemask_epi8(lanes) } as u64);
     a | b << 16 | c << 32 | d << 48
 }
 
 #[cfg(not(target_arch = "x86_64"))]
 #[inline(always)]
 fn pack(flags: [u8; 64]) -> u64 {
-    let byte = |eight: u64| ((eight & 0x8040_2010_0804_0201).wrapping_mul(0x0101_0101_0101_0101) >> 56) as u8;
+    let byte = |eight: u64| {
+        ((eight & 0x8040_2010_0804_0201).wrapping_mul(0x0101_0101_0101_0101) >> 56) as u8
+    };
     u64::from_le_bytes(bytemuck::cast::<_, [u64; 8]>(flags).map(byte))
 }
 
@@ -79,10 +91,15 @@ fn pack(flags: [u8; 64]) -> u64 {
 #[multiversion(targets = "simd")]
 pub(super) fn keep_codes(rows: Rows, codes: &[u32], passing: &[u32]) {
     match *passing {
-        [low] => rows
-            .keep_windows(|offset, wanted| test_window(&codes[offset..], wanted, |code| low >> (code % 32) & 1 == 1)),
+        [low] => rows.keep_windows(|offset, wanted| {
+            test_window(&codes[offset..], wanted, |code| low >> (code % 32) & 1 == 1)
+        }),
         [low, high] => rows.keep_windows(|offset, wanted| {
-            test_window(&codes[offset..], wanted, |code| if code < 32 { low } else { high } >> (code % 32) & 1 == 1)
+            test_window(
+                &codes[offset..],
+                wanted,
+                |code| if code < 32 { low } else { high } >> (code % 32) & 1 == 1,
+            )
         }),
         _ => rows.keep_each(|row| passing[codes[row] as usize / 32] >> (codes[row] % 32) & 1 == 1),
     }
@@ -99,7 +116,11 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
         Some([least, greatest]) => set.between(least, greatest),
         None => (set.starts_inside, &set.cuts[..]),
     };
-    let sieve = if cuts.len() > FEW_CUTS { sieve.get_or_init(|| Sieve::of(set)).as_ref() } else { None };
+    let sieve = if cuts.len() > FEW_CUTS {
+        sieve.get_or_init(|| Sieve::of(set)).as_ref()
+    } else {
+        None
+    };
     let is_inside = |passed: usize| inside ^ (passed % 2 == 1);
     match (test.order, values) {
         (Order::Bytes, _) | (_, Plain::Strings(_)) if cuts.len() <= FEW_CUTS => {
@@ -122,8 +143,12 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
                 None => is_inside(cuts.partition_point(|cut| cut.number() <= number)),
             };
             match order {
-                Order::Signed(4) => rows.keep_each(|row| passes(i32::load(i32::view(bytes)[row]).into())),
-                Order::Signed(8) => rows.keep_each(|row| passes(i64::load(i64::view(bytes)[row]).into())),
+                Order::Signed(4) => {
+                    rows.keep_each(|row| passes(i32::load(i32::view(bytes)[row]).into()))
+                }
+                Order::Signed(8) => {
+                    rows.keep_each(|row| passes(i64::load(i64::view(bytes)[row]).into()))
+                }
                 _ => rows.keep_each(|row| passes(order.number(values.get(row)))),
             }
         }
@@ -185,21 +210,29 @@ fn keep_ranges<T: Lane>(rows: Rows, bytes: &[u8], order: Order, inside: bool, cu
     for range in cuts.chunks(2) {
         let (first, last) = (
             range[0].number().max(least),
-            range.get(1).map_or(greatest, |end| greatest.min(end.number().saturating_sub(1))),
+            range
+                .get(1)
+                .map_or(greatest, |end| greatest.min(end.number().saturating_sub(1))),
         );
         if first <= last {
             ranges[count] = (T::truncate(first), T::truncate(last.wrapping_sub(first)));
             count += 1;
         }
     }
-    let reflection = T::truncate(if let Order::Float(_) = order { greatest } else { 0 });
+    let reflection = T::truncate(if let Order::Float(_) = order {
+        greatest
+    } else {
+        0
+    });
     let values = T::view(bytes);
     rows.keep_windows(|offset, wanted| {
         let mut passed = if inside { u64::MAX } else { 0 };
         // Wide values fill cache lines that a few rows don't need.
         let is_sparse = (wanted.count_ones() as usize) < size_of::<T>();
         for &(first, span) in &ranges[..count] {
-            let holds = |stored| (T::load(stored) ^ T::load(stored).if_negative(reflection)).above(first) <= span;
+            let holds = |stored| {
+                (T::load(stored) ^ T::load(stored).if_negative(reflection)).above(first) <= span
+            };
             passed ^= if is_sparse {
                 test_each(wanted, |bit| holds(values[offset + bit]))
             } else {
@@ -212,10 +245,15 @@ fn keep_ranges<T: Lane>(rows: Rows, bytes: &[u8], order: Order, inside: bool, cu
 
 #[multiversion(targets = "simd")]
 fn keep_few_strings(rows: Rows, values: Plain, inside: bool, cuts: &[Key]) {
-    let short_cuts: Vec<u64> = cuts.iter().map(|cut| abbreviate(cut.bytes(), cut.bytes().len())).collect();
+    let short_cuts: Vec<u64> = cuts
+        .iter()
+        .map(|cut| abbreviate(cut.bytes(), cut.bytes().len()))
+        .collect();
     let mut shorts = [0; 64];
     rows.keep_windows(|offset, wanted| {
-        for_each_bit(wanted, |bit| shorts[bit] = abbreviation(&values, offset + bit));
+        for_each_bit(wanted, |bit| {
+            shorts[bit] = abbreviation(&values, offset + bit)
+        });
         let mut passed = if inside { u64::MAX } else { 0 };
         for (&short_cut, cut) in short_cuts.iter().zip(cuts) {
             passed ^= test_window(&shorts, wanted, |short| short >= short_cut);
@@ -238,7 +276,10 @@ fn keep_like(rows: Rows, values: Plain, pattern: &Like, negated: bool) {
     let (mut matching, mut row) = (Selection::none(0), 0);
     while let Some(found) = anchor.find(strings.joined(row..strings.count())) {
         let found = offsets[row] as usize + found;
-        row += offsets[row + 1..].iter().take_while(|&&end| end as usize <= found).count();
+        row += offsets[row + 1..]
+            .iter()
+            .take_while(|&&end| end as usize <= found)
+            .count();
         if pattern.matches(&bytes[offsets[row] as usize..offsets[row + 1] as usize]) {
             matching.insert(row);
         }

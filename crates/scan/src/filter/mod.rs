@@ -28,7 +28,11 @@ struct Term {
 
 impl Term {
     fn all_of(predicate: Predicate, origin: Option<usize>) -> impl Iterator<Item = Self> {
-        let terms = if let Predicate::All(terms) = predicate { terms } else { vec![predicate] };
+        let terms = if let Predicate::All(terms) = predicate {
+            terms
+        } else {
+            vec![predicate]
+        };
         terms.into_iter().map(move |predicate| Self {
             cost: predicate.cost(),
             predicate,
@@ -42,7 +46,8 @@ impl Term {
     fn rank(&self) -> u32 {
         match self.cost {
             Predicate::CAN_FAIL => u32::MAX,
-            cost => ((cost as f32 * 1024.0 / (1.001 - self.passed / self.tested)) as u32).min(u32::MAX - 1),
+            cost => ((cost as f32 * 1024.0 / (1.001 - self.passed / self.tested)) as u32)
+                .min(u32::MAX - 1),
         }
     }
 
@@ -60,7 +65,11 @@ pub(crate) struct Filter {
 
 impl Filter {
     pub(crate) fn new(scan: &Scan) -> Self {
-        let dynamic = scan.dynamic.iter().map(|filter| (filter.clone(), None)).collect();
+        let dynamic = scan
+            .dynamic
+            .iter()
+            .map(|filter| (filter.clone(), None))
+            .collect();
         Self {
             terms: Term::all_of(scan.filter.clone(), None).collect(),
             dynamic,
@@ -75,7 +84,8 @@ impl Filter {
             let generation = Some(filter.generation());
             if std::mem::replace(seen, generation) != generation {
                 self.terms.retain(|term| term.origin != Some(index));
-                self.terms.extend(Term::all_of(filter.current(), Some(index)));
+                self.terms
+                    .extend(Term::all_of(filter.current(), Some(index)));
                 self.terms.sort_by_key(Term::rank);
                 self.evaluator.forget();
             }
@@ -84,22 +94,33 @@ impl Filter {
 
     /// The columns of the terms that statistics don't settle for the zone.
     pub(crate) fn undecided_columns(&self, reader: &Reader, zone: u32) -> Vec<usize> {
-        let is_open = |term: &&Term| term.predicate.verdict(&|column| reader.zone(column, zone)) == Verdict::Unknown;
+        let is_open = |term: &&Term| {
+            term.predicate.verdict(&|column| reader.zone(column, zone)) == Verdict::Unknown
+        };
         let mut columns = Vec::new();
-        self.terms.iter().filter(is_open).for_each(|term| term.predicate.columns(false, &mut columns));
+        self.terms
+            .iter()
+            .filter(is_open)
+            .for_each(|term| term.predicate.columns(false, &mut columns));
         columns
     }
 
     /// Whether statistics show that no row of the zone passes.
     pub(crate) fn rules_out(&self, reader: &Reader, zone: u32) -> bool {
-        self.terms.iter().any(|term| reader.rules_out(&term.predicate, zone))
+        self.terms
+            .iter()
+            .any(|term| reader.rules_out(&term.predicate, zone))
     }
 
     /// The live rows of a zone that pass.
     pub(crate) fn passing(&mut self, reader: &mut Reader, zone: u32) -> Result<Selection> {
         let mut selection = Selection::whole(zone, reader.source.rows());
         // A mask that is yet to be found waits for a row that passes, unless a dead row could make a term fail.
-        let masks_first = reader.is_mask_at_hand() || self.terms.iter().any(|term| term.cost == Predicate::CAN_FAIL);
+        let masks_first = reader.is_mask_at_hand()
+            || self
+                .terms
+                .iter()
+                .any(|term| term.cost == Predicate::CAN_FAIL);
         if masks_first {
             reader.drop_dead(&mut selection)?;
         }
@@ -122,8 +143,10 @@ impl Filter {
             }
             self.evaluator.keep(&term.predicate, reader, selection)?;
             // Recent zones count for most.
-            (term.tested, term.passed) =
-                (term.tested * 0.9 + 1.0, term.passed * 0.9 + selection.count() as f32 / tested as f32);
+            (term.tested, term.passed) = (
+                term.tested * 0.9 + 1.0,
+                term.passed * 0.9 + selection.count() as f32 / tested as f32,
+            );
         }
         if self.zones.is_multiple_of(REVIEW_ZONES) {
             self.terms.sort_by_key(Term::rank);

@@ -27,33 +27,61 @@ impl Integers {
     /// Of arrays whose order is one to [`Self::suit`] it, without their NULLs.
     pub fn of_arrays<'a>(arrays: impl IntoIterator<Item = &'a ArrayRef>) -> Option<Self> {
         let widen = |array: &ArrayRef| {
-            let wide = arrow::compute::cast(array, &DataType::Int64).ok()?.as_primitive::<Int64Type>().clone();
-            Some(if array.null_count() == 0 { wide.values().clone() } else { wide.iter().flatten().collect() })
+            let wide = arrow::compute::cast(array, &DataType::Int64)
+                .ok()?
+                .as_primitive::<Int64Type>()
+                .clone();
+            Some(if array.null_count() == 0 {
+                wide.values().clone()
+            } else {
+                wide.iter().flatten().collect()
+            })
         };
         let wide = arrays.into_iter().map(widen).collect::<Option<Vec<_>>>()?;
-        Some(Self::new(&wide.iter().map(|keys| &keys[..]).collect::<Vec<_>>()))
+        Some(Self::new(
+            &wide.iter().map(|keys| &keys[..]).collect::<Vec<_>>(),
+        ))
     }
 
     fn new(keys: &[&[i64]]) -> Self {
         let all = || keys.iter().copied().flatten();
-        let (least, greatest) = all().fold((i64::MAX, i64::MIN), |(a, b), &key| (a.min(key), b.max(key)));
-        let hashed_bits =
-            (keys.iter().map(|keys| keys.len()).sum::<usize>() * BITS_PER_KEY).max(64).next_power_of_two();
+        let (least, greatest) = all().fold((i64::MAX, i64::MIN), |(a, b), &key| {
+            (a.min(key), b.max(key))
+        });
+        let hashed_bits = (keys.iter().map(|keys| keys.len()).sum::<usize>() * BITS_PER_KEY)
+            .max(64)
+            .next_power_of_two();
         let (bits, spread) = match greatest.abs_diff(least) {
             span if span < (4 * hashed_bits).max(SMALL_BITS) as u64 => (span as usize + 64, (1, 0)),
-            _ => (hashed_bits, (0x9e37_79b9_7f4a_7c15, 64 - hashed_bits.ilog2())),
+            _ => (
+                hashed_bits,
+                (0x9e37_79b9_7f4a_7c15, 64 - hashed_bits.ilog2()),
+            ),
         };
         let mut words = vec![0; bits / 64];
         for bit in all().map(|&key| key.abs_diff(least).wrapping_mul(spread.0) >> spread.1) {
             words[bit as usize / 64] |= 1 << (bit % 64);
         }
-        Self { least, greatest, spread, words }
+        Self {
+            least,
+            greatest,
+            spread,
+            words,
+        }
     }
 
     /// Free of branches, so that a loop over it can be vectorized.
     #[inline(always)]
     pub(crate) fn tester(&self) -> impl Fn(i64) -> bool + Copy {
-        let (&Self { least, greatest, spread, .. }, words) = (self, &self.words[..]);
+        let (
+            &Self {
+                least,
+                greatest,
+                spread,
+                ..
+            },
+            words,
+        ) = (self, &self.words[..]);
         assert!(!words.is_empty());
         move |number| {
             let bit = (number.wrapping_sub(least) as u64).wrapping_mul(spread.0) >> spread.1;
@@ -66,6 +94,10 @@ impl Integers {
     pub(crate) fn meets(&self, first: i128, last: i128) -> bool {
         let (first, last) = (first.max(self.least.into()), last.min(self.greatest.into()));
         let word = |number: i128| (number - i128::from(self.least)) as usize / 64;
-        first <= last && (self.spread.1 != 0 || self.words[word(first)..=word(last)].iter().any(|&word| word != 0))
+        first <= last
+            && (self.spread.1 != 0
+                || self.words[word(first)..=word(last)]
+                    .iter()
+                    .any(|&word| word != 0))
     }
 }

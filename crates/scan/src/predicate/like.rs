@@ -27,19 +27,38 @@ impl Like {
     /// The pattern that has a `%` between each two of the parts.
     pub fn of_parts(mut parts: impl DoubleEndedIterator<Item = Vec<u8>>) -> Self {
         let (prefix, suffix) = (parts.next().unwrap_or_default(), parts.next_back());
-        let middles = parts.filter(|part| !part.is_empty()).map(|part| Finder::new(&part).into_owned()).collect();
-        Self { prefix, middles, suffix }
+        let middles = parts
+            .filter(|part| !part.is_empty())
+            .map(|part| Finder::new(&part).into_owned())
+            .collect();
+        Self {
+            prefix,
+            middles,
+            suffix,
+        }
     }
 
     /// The longest text that every match contains somewhere between its ends.
     pub(crate) fn anchor(&self) -> Option<&Finder<'static>> {
-        self.middles.iter().max_by_key(|middle| middle.needle().len())
+        self.middles
+            .iter()
+            .max_by_key(|middle| middle.needle().len())
     }
 
     pub(crate) fn matches(&self, text: &[u8]) -> bool {
-        let Some(suffix) = &self.suffix else { return text == self.prefix };
-        let between = text.strip_prefix(&self.prefix[..]).and_then(|rest| rest.strip_suffix(&suffix[..]));
-        let after = |rest, middle: &Finder| middle.find(rest).map(|at| &rest[at + middle.needle().len()..]);
-        between.and_then(|between| self.middles.iter().try_fold(between, after)).is_some()
+        let Some(suffix) = &self.suffix else {
+            return text == self.prefix;
+        };
+        let between = text
+            .strip_prefix(&self.prefix[..])
+            .and_then(|rest| rest.strip_suffix(&suffix[..]));
+        let after = |rest, middle: &Finder| {
+            middle
+                .find(rest)
+                .map(|at| &rest[at + middle.needle().len()..])
+        };
+        between
+            .and_then(|between| self.middles.iter().try_fold(between, after))
+            .is_some()
     }
 }

@@ -92,7 +92,11 @@ impl Default for Predicate {
 
 impl Predicate {
     pub fn constant(passes: bool) -> Self {
-        if passes { Self::All(Vec::new()) } else { Self::Any(Vec::new()) }
+        if passes {
+            Self::All(Vec::new())
+        } else {
+            Self::Any(Vec::new())
+        }
     }
 
     pub fn is_true(&self) -> bool {
@@ -101,19 +105,31 @@ impl Predicate {
 
     fn test(column: usize, order: Order, nulls_pass: bool, values: Matcher) -> Self {
         let sought = match &values {
-            Matcher::Set(set, _) if !nulls_pass => {
-                set.keys(MOST_SOUGHT).map(|keys| keys.iter().map(Print::of).collect())
-            }
+            Matcher::Set(set, _) if !nulls_pass => set
+                .keys(MOST_SOUGHT)
+                .map(|keys| keys.iter().map(Print::of).collect()),
             _ => None,
         };
-        Self::Test(Arc::new(Test { id: unique_id(), column, order, nulls_pass, values, sought }))
+        Self::Test(Arc::new(Test {
+            id: unique_id(),
+            column,
+            order,
+            nulls_pass,
+            values,
+            sought,
+        }))
     }
 
     pub fn within(column: usize, order: Order, set: Set, nulls_pass: bool) -> Self {
         if set.cuts.is_empty() && set.starts_inside == nulls_pass {
             return Self::constant(nulls_pass);
         }
-        Self::test(column, order, nulls_pass, Matcher::Set(set, OnceLock::new()))
+        Self::test(
+            column,
+            order,
+            nulls_pass,
+            Matcher::Set(set, OnceLock::new()),
+        )
     }
 
     /// For a dynamic filter alone, since it may pass other rows too. The column holds integers of at most 64 bits.
@@ -122,15 +138,33 @@ impl Predicate {
     }
 
     pub fn like(column: usize, pattern: Like, negated: bool) -> Self {
-        let within = |set: Set| Self::within(column, Order::Bytes, if negated { set.complement() } else { set }, false);
-        let Some(suffix) = &pattern.suffix else { return within(Set::points(vec![Key::Bytes(pattern.prefix.into())])) };
-        let by_prefix = (!pattern.prefix.is_empty()).then(|| within(Set::starting_with(&pattern.prefix)));
+        let within = |set: Set| {
+            Self::within(
+                column,
+                Order::Bytes,
+                if negated { set.complement() } else { set },
+                false,
+            )
+        };
+        let Some(suffix) = &pattern.suffix else {
+            return within(Set::points(vec![Key::Bytes(pattern.prefix.into())]));
+        };
+        let by_prefix =
+            (!pattern.prefix.is_empty()).then(|| within(Set::starting_with(&pattern.prefix)));
         if suffix.is_empty() && pattern.anchor().is_none() {
             return by_prefix.unwrap_or_else(|| within(Set::everything()));
         }
-        let terms =
-            by_prefix.into_iter().chain([Self::test(column, Order::Bytes, false, Matcher::Like { pattern, negated })]);
-        if negated { Self::any(terms) } else { Self::all(terms) }
+        let terms = by_prefix.into_iter().chain([Self::test(
+            column,
+            Order::Bytes,
+            false,
+            Matcher::Like { pattern, negated },
+        )]);
+        if negated {
+            Self::any(terms)
+        } else {
+            Self::all(terms)
+        }
     }
 
     pub fn all(terms: impl IntoIterator<Item = Self>) -> Self {
@@ -150,8 +184,12 @@ impl Predicate {
         };
         for term in given.into_iter().flat_map(flatten) {
             match term {
-                Self::All(inner) | Self::Any(inner) if inner.is_empty() => return Self::constant(!all),
-                Self::Test(test) if test.set().is_some() => sets.entry(test.column).or_default().push(test),
+                Self::All(inner) | Self::Any(inner) if inner.is_empty() => {
+                    return Self::constant(!all);
+                }
+                Self::Test(test) if test.set().is_some() => {
+                    sets.entry(test.column).or_default().push(test)
+                }
                 other => terms.push(other),
             }
         }
@@ -160,12 +198,19 @@ impl Predicate {
                 terms.extend(tests.pop().map(Self::Test));
                 continue;
             }
-            let sets = tests.iter().filter_map(|test| test.set().cloned()).collect();
+            let sets = tests
+                .iter()
+                .filter_map(|test| test.set().cloned())
+                .collect();
             let nulls_pass = tests.iter().any(|test| test.nulls_pass != all) != all;
             terms.push(Self::within(
                 column,
                 tests[0].order,
-                if all { Set::intersection(sets) } else { Set::union(sets) },
+                if all {
+                    Set::intersection(sets)
+                } else {
+                    Set::union(sets)
+                },
                 nulls_pass,
             ));
         }
@@ -180,7 +225,9 @@ impl Predicate {
     /// Roughly what one row costs, or [`Self::CAN_FAIL`].
     pub(crate) fn cost(&self) -> u32 {
         match self {
-            Self::All(terms) | Self::Any(terms) => terms.iter().map(Self::cost).fold(0, u32::saturating_add),
+            Self::All(terms) | Self::Any(terms) => {
+                terms.iter().map(Self::cost).fold(0, u32::saturating_add)
+            }
             Self::Opaque(_) => Self::CAN_FAIL,
             Self::Test(test) => match test.set() {
                 None if test.uses_statistics() => 2,
@@ -196,7 +243,9 @@ impl Predicate {
     /// The columns that it reads, or just those whose statistics can decide it.
     pub(crate) fn columns(&self, only_tested: bool, found: &mut Vec<usize>) {
         match self {
-            Self::All(terms) | Self::Any(terms) => terms.iter().for_each(|term| term.columns(only_tested, found)),
+            Self::All(terms) | Self::Any(terms) => terms
+                .iter()
+                .for_each(|term| term.columns(only_tested, found)),
             Self::Test(test) if !only_tested || test.uses_statistics() => found.push(test.column),
             Self::Opaque(opaque) if !only_tested => found.extend(opaque.columns()),
             _ => {}
@@ -221,10 +270,18 @@ impl Predicate {
                 return zone_of(test.column).map_or(Verdict::Unknown, |zone| test.verdict(zone));
             }
             Self::Opaque(opaque) => {
-                let zone = opaque.bounded_column().and_then(zone_of).filter(|zone| zone.nulls == 0);
-                let is_ruled_out =
-                    zone.and_then(|zone| zone.bounds.as_ref()).is_some_and(|bounds| !opaque.may_pass(bounds));
-                return if is_ruled_out { Verdict::None } else { Verdict::Unknown };
+                let zone = opaque
+                    .bounded_column()
+                    .and_then(zone_of)
+                    .filter(|zone| zone.nulls == 0);
+                let is_ruled_out = zone
+                    .and_then(|zone| zone.bounds.as_ref())
+                    .is_some_and(|bounds| !opaque.may_pass(bounds));
+                return if is_ruled_out {
+                    Verdict::None
+                } else {
+                    Verdict::Unknown
+                };
             }
             Self::Test(_) => return Verdict::Unknown,
         };
@@ -241,7 +298,11 @@ impl Predicate {
 
 impl Test {
     pub(crate) fn set(&self) -> Option<&Set> {
-        if let Matcher::Set(set, _) = &self.values { Some(set) } else { None }
+        if let Matcher::Set(set, _) = &self.values {
+            Some(set)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn uses_statistics(&self) -> bool {

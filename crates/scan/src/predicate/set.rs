@@ -30,7 +30,10 @@ impl Set {
 
     /// The keys `x` for which `x comparison key` holds.
     pub fn comparing(comparison: Comparison, key: Key) -> Self {
-        let from = |cut| Self { starts_inside: false, cuts: vec![cut] };
+        let from = |cut| Self {
+            starts_inside: false,
+            cuts: vec![cut],
+        };
         match comparison {
             Comparison::Equal => Self::points(vec![key]),
             Comparison::NotEqual => Self::points(vec![key]).complement(),
@@ -53,16 +56,28 @@ impl Set {
             }
             cuts.push(next);
         }
-        Self { starts_inside: false, cuts }
+        Self {
+            starts_inside: false,
+            cuts,
+        }
     }
 
     pub fn starting_with(prefix: &[u8]) -> Self {
-        let cuts = [Key::Bytes(prefix.into())].into_iter().chain(Key::past_prefix(prefix)).collect();
-        Self { starts_inside: false, cuts }
+        let cuts = [Key::Bytes(prefix.into())]
+            .into_iter()
+            .chain(Key::past_prefix(prefix))
+            .collect();
+        Self {
+            starts_inside: false,
+            cuts,
+        }
     }
 
     pub fn complement(self) -> Self {
-        Self { starts_inside: !self.starts_inside, ..self }
+        Self {
+            starts_inside: !self.starts_inside,
+            ..self
+        }
     }
 
     pub fn union(sets: Vec<Self>) -> Self {
@@ -75,9 +90,17 @@ impl Set {
 
     fn in_at_least(needed: isize, sets: Vec<Self>) -> Self {
         let mut depth = sets.iter().filter(|set| set.starts_inside).count() as isize;
-        let mut combined = Self { starts_inside: depth >= needed, cuts: Vec::new() };
-        let steps =
-            |set: Self| set.cuts.into_iter().zip(if set.starts_inside { [-1, 1] } else { [1, -1] }.into_iter().cycle());
+        let mut combined = Self {
+            starts_inside: depth >= needed,
+            cuts: Vec::new(),
+        };
+        let steps = |set: Self| {
+            set.cuts.into_iter().zip(
+                if set.starts_inside { [-1, 1] } else { [1, -1] }
+                    .into_iter()
+                    .cycle(),
+            )
+        };
         let mut steps: Vec<(Key, isize)> = sets.into_iter().flat_map(steps).collect();
         steps.sort();
         for (cut, step) in steps {
@@ -96,22 +119,40 @@ impl Set {
             return self;
         }
         let (infinity, nan) = order.infinity_and_nan();
-        let range = |start, end| Self { starts_inside: false, cuts: vec![Key::Number(start), Key::Number(end)] };
+        let range = |start, end| Self {
+            starts_inside: false,
+            cuts: vec![Key::Number(start), Key::Number(end)],
+        };
         let (numbers, negative_zero) = (range(!infinity, infinity + 1), range(-1, 0));
-        let twins = [(0, negative_zero.clone()), (nan, numbers.clone().complement())];
-        let mut parts: Vec<_> =
-            twins.into_iter().filter(|twin| self.contains(&Key::Number(twin.0))).map(|twin| twin.1).collect();
-        parts.push(Self::intersection(vec![self, numbers, negative_zero.complement()]));
+        let twins = [
+            (0, negative_zero.clone()),
+            (nan, numbers.clone().complement()),
+        ];
+        let mut parts: Vec<_> = twins
+            .into_iter()
+            .filter(|twin| self.contains(&Key::Number(twin.0)))
+            .map(|twin| twin.1)
+            .collect();
+        parts.push(Self::intersection(vec![
+            self,
+            numbers,
+            negative_zero.complement(),
+        ]));
         Self::union(parts)
     }
 
     /// Its keys, unless they are more than `most`.
     pub(crate) fn keys(&self, most: usize) -> Option<Vec<Key>> {
-        let (ranges, []) = self.cuts.as_chunks::<2>() else { return None };
+        let (ranges, []) = self.cuts.as_chunks::<2>() else {
+            return None;
+        };
         let keys = ranges.iter().flat_map(|[start, end]| {
-            std::iter::successors(Some(start.clone()), move |key| Some(key.successor()).filter(|next| next < end))
+            std::iter::successors(Some(start.clone()), move |key| {
+                Some(key.successor()).filter(|next| next < end)
+            })
         });
-        let keys = (!self.starts_inside && ranges.len() <= most).then(|| keys.take(most + 1).collect::<Vec<_>>());
+        let keys = (!self.starts_inside && ranges.len() <= most)
+            .then(|| keys.take(most + 1).collect::<Vec<_>>());
         keys.filter(|keys| keys.len() <= most)
     }
 
@@ -124,6 +165,9 @@ impl Set {
     pub(crate) fn between(&self, least: &Key, greatest: &Key) -> (bool, &[Key]) {
         let passed = self.cuts.partition_point(|cut| cut <= least);
         let rest = &self.cuts[passed..];
-        (self.starts_inside ^ (passed % 2 == 1), &rest[..rest.partition_point(|cut| cut <= greatest)])
+        (
+            self.starts_inside ^ (passed % 2 == 1),
+            &rest[..rest.partition_point(|cut| cut <= greatest)],
+        )
     }
 }

@@ -19,9 +19,14 @@ const SMALL_BITS: usize = 1 << 22;
 impl Sieve {
     /// `None` if the ranges are too wide to list.
     pub(crate) fn of(set: &Set) -> Option<Self> {
-        let (ranges, []) = set.cuts.as_chunks::<2>() else { return None };
+        let (ranges, []) = set.cuts.as_chunks::<2>() else {
+            return None;
+        };
         let bits = (set.cuts.len() * BITS_PER_KEY).next_power_of_two();
-        let sized = |bits: usize, base| Self { bits: vec![0; bits.div_ceil(64)], base };
+        let sized = |bits: usize, base| Self {
+            bits: vec![0; bits.div_ceil(64)],
+            base,
+        };
         let (mut sieve, (first, last)) = (sized(bits, None), (set.cuts.first()?, set.cuts.last()?));
         if let Key::Bytes(_) = first {
             for [start, end] in ranges {
@@ -31,13 +36,19 @@ impl Sieve {
             return Some(sieve);
         }
         let span = last.number().abs_diff(first.number());
-        let keys = ranges.iter().map(|[start, end]| end.number().abs_diff(start.number())).sum::<u128>();
+        let keys = ranges
+            .iter()
+            .map(|[start, end]| end.number().abs_diff(start.number()))
+            .sum::<u128>();
         if span <= bits.max(SMALL_BITS) as u128 {
             sieve = sized(span as usize, Some(first.number()));
         } else if keys > set.cuts.len() as u128 * 4 {
             return None;
         }
-        for number in ranges.iter().flat_map(|[start, end]| start.number()..end.number()) {
+        for number in ranges
+            .iter()
+            .flat_map(|[start, end]| start.number()..end.number())
+        {
             sieve.set(sieve.bit_of_number(number));
         }
         Some(sieve)
@@ -67,7 +78,9 @@ impl Sieve {
 
     #[inline(always)]
     fn has(&self, bit: usize) -> bool {
-        self.bits.get(bit / 64).is_some_and(|word| word >> (bit % 64) & 1 == 1)
+        self.bits
+            .get(bit / 64)
+            .is_some_and(|word| word >> (bit % 64) & 1 == 1)
     }
 
     /// Whether the number lies in one of the ranges, if the sieve can tell.

@@ -1,14 +1,20 @@
 //! Finds the bounds of some rows.
 
 use multiversion::multiversion;
-use pennon_format::{ColumnReader, Piece, Plain, Result, Selection, Strings, Values, Word, for_each_bit};
+use pennon_format::{
+    ColumnReader, Piece, Plain, Result, Selection, Strings, Values, Word, for_each_bit,
+};
 
 use super::Zone;
 use crate::key::{abbreviate, abbreviation, is_long};
 use crate::{Key, Order};
 
 /// The exact bounds and the NULL count of the selected rows.
-pub(crate) fn measure(reader: &mut ColumnReader, order: Order, selection: &Selection) -> Result<Zone> {
+pub(crate) fn measure(
+    reader: &mut ColumnReader,
+    order: Order,
+    selection: &Selection,
+) -> Result<Zone> {
     let mut zone = Zone::default();
     reader.visit(selection, &mut |piece| {
         zone.include(&measure_piece(&piece, order, selection));
@@ -20,7 +26,11 @@ pub(crate) fn measure(reader: &mut ColumnReader, order: Order, selection: &Selec
 pub(super) fn measure_piece(piece: &Piece, order: Order, selection: &Selection) -> Zone {
     let is_dense = piece.nulls.is_none() && selection.all_in(piece.at, piece.len);
     let mut nulls = 0;
-    let mut bounds = Bounds { order, numbers: [i128::MAX, i128::MIN], strings: None };
+    let mut bounds = Bounds {
+        order,
+        numbers: [i128::MAX, i128::MIN],
+        strings: None,
+    };
     let values = match piece.values {
         Values::Plain(values) => values,
         Values::Coded { dictionary, .. } => dictionary.values(),
@@ -30,7 +40,10 @@ pub(super) fn measure_piece(piece: &Piece, order: Order, selection: &Selection) 
             bounds.numbers = extremes(order, bytes)
         }
         Values::Plain(Plain::Strings(strings)) if is_dense => {
-            return Zone { bounds: string_extremes(strings), ..Zone::default() };
+            return Zone {
+                bounds: string_extremes(strings),
+                ..Zone::default()
+            };
         }
         Values::Coded { codes, .. } if is_dense && values.count() <= 64 => {
             for_each_bit(used(codes), |code| bounds.add(&values, code))
@@ -41,9 +54,15 @@ pub(super) fn measure_piece(piece: &Piece, order: Order, selection: &Selection) 
             Values::Coded { codes, .. } => bounds.add(&values, codes[row] as usize),
         }),
     }
-    let strings = bounds.strings.map(|ends| ends.map(|(_, index)| Key::Bytes(values.get(index).into())));
+    let strings = bounds
+        .strings
+        .map(|ends| ends.map(|(_, index)| Key::Bytes(values.get(index).into())));
     let numbers = (bounds.numbers[0] <= bounds.numbers[1]).then(|| bounds.numbers.map(Key::Number));
-    Zone { bounds: strings.or(numbers), shortened: [false; 2], nulls }
+    Zone {
+        bounds: strings.or(numbers),
+        shortened: [false; 2],
+        nulls,
+    }
 }
 
 struct Bounds {
@@ -63,10 +82,14 @@ impl Bounds {
         }
         let short = abbreviation(values, index);
         let [least, greatest] = self.strings.get_or_insert([(short, index); 2]);
-        if short < least.0 || is_long(short) && short == least.0 && values.get(index) < values.get(least.1) {
+        if short < least.0
+            || is_long(short) && short == least.0 && values.get(index) < values.get(least.1)
+        {
             *least = (short, index);
         }
-        if short > greatest.0 || is_long(short) && short == greatest.0 && values.get(index) > values.get(greatest.1) {
+        if short > greatest.0
+            || is_long(short) && short == greatest.0 && values.get(index) > values.get(greatest.1)
+        {
             *greatest = (short, index);
         }
     }
@@ -76,12 +99,20 @@ impl Bounds {
 #[multiversion(targets = "simd")]
 fn string_extremes(strings: Strings) -> Option<[Key; 2]> {
     let ends = strings.offsets.iter().zip(&strings.offsets[1..]);
-    let short = |(&start, &end): (&u32, &u32)| abbreviate(&strings.bytes[start as usize..], (end - start) as usize);
+    let short = |(&start, &end): (&u32, &u32)| {
+        abbreviate(&strings.bytes[start as usize..], (end - start) as usize)
+    };
     let shorts: Vec<_> = ends.map(short).collect();
-    let (least, greatest) = shorts.iter().fold((u64::MAX, 0), |(a, b), &short| (a.min(short), b.max(short)));
+    let (least, greatest) = shorts
+        .iter()
+        .fold((u64::MAX, 0), |(a, b), &short| (a.min(short), b.max(short)));
     let having = |wanted: u64| {
-        let rows = shorts.iter().enumerate().filter(move |(_, short)| **short == wanted);
-        rows.map(|(row, _)| strings.get(row)).take(if is_long(wanted) { usize::MAX } else { 1 })
+        let rows = shorts
+            .iter()
+            .enumerate()
+            .filter(move |(_, short)| **short == wanted);
+        rows.map(|(row, _)| strings.get(row))
+            .take(if is_long(wanted) { usize::MAX } else { 1 })
     };
     Some([having(least).min()?, having(greatest).max()?].map(|bound| Key::Bytes(bound.into())))
 }
@@ -111,8 +142,12 @@ fn extremes(order: Order, bytes: &[u8]) -> [i128; 2] {
 #[multiversion(targets = "simd")]
 fn fold_extremes<T: Word + Into<i128>, F: Fn(T) -> T>(bytes: &[u8], key: F) -> [i128; 2] {
     let mut keys = T::view(bytes).iter().map(|&stored| key(T::load(stored)));
-    let Some(first) = keys.next() else { return [i128::MAX, i128::MIN] };
-    let (least, greatest) = keys.fold((first, first), |(least, greatest), key| (least.min(key), greatest.max(key)));
+    let Some(first) = keys.next() else {
+        return [i128::MAX, i128::MIN];
+    };
+    let (least, greatest) = keys.fold((first, first), |(least, greatest), key| {
+        (least.min(key), greatest.max(key))
+    });
     [least.into(), greatest.into()]
 }
 
@@ -124,5 +159,9 @@ fn wide_extremes(bytes: &[u8]) -> [i128; 2] {
         let (low, high) = (i64::load(low), i64::load(high));
         (least, greatest, excess) = (least.min(low), greatest.max(low), excess | high ^ low >> 63);
     }
-    if excess == 0 { [least.into(), greatest.into()] } else { fold_extremes(bytes, |word: i128| word) }
+    if excess == 0 {
+        [least.into(), greatest.into()]
+    } else {
+        fold_extremes(bytes, |word: i128| word)
+    }
 }

@@ -64,7 +64,11 @@ pub(crate) struct Members(Box<[Slot]>);
 
 impl Members {
     pub(crate) fn unknown(rows: u32) -> Arc<Self> {
-        Arc::new(Self((0..rows.div_ceil(ZONE_ROWS as u32)).map(|_| Slot::default()).collect()))
+        Arc::new(Self(
+            (0..rows.div_ceil(ZONE_ROWS as u32))
+                .map(|_| Slot::default())
+                .collect(),
+        ))
     }
 
     /// It weighs what it may grow to. An entry that the cache drops forgets its misses, so none is made over and over.
@@ -75,19 +79,38 @@ impl Members {
             let bytes = members.0.len() * (size_of::<Slot>() + size_of::<[Block; BLOCKS]>());
             Ok((members, bytes))
         };
-        MEMBERS.get_or_load(&(file_id(fragment, file), position), load).ok()
+        MEMBERS
+            .get_or_load(&(file_id(fragment, file), position), load)
+            .ok()
     }
 
     /// Whether the zone is known to hold none of the values.
     pub(crate) fn lacks(&self, zone: u32, sought: &[Print]) -> bool {
-        let Some(filter) = self.0.get(zone as usize).and_then(|slot| slot.filter.get()) else { return false };
-        let lacks = |print: &Print| filter[print.block()].0.iter().zip(print.bits()).any(|(word, bit)| word & bit == 0);
+        let Some(filter) = self.0.get(zone as usize).and_then(|slot| slot.filter.get()) else {
+            return false;
+        };
+        let lacks = |print: &Print| {
+            filter[print.block()]
+                .0
+                .iter()
+                .zip(print.bits())
+                .any(|(word, bit)| word & bit == 0)
+        };
         sought.iter().all(lacks)
     }
 
     /// Notes that a lookup found nothing in a zone, of which `whole` is every row.
-    pub(crate) fn note_miss(&self, reader: &mut ColumnReader, order: Order, whole: &Selection) -> Result<()> {
-        let Some(slot) = self.0.get(whole.zone() as usize).filter(|slot| slot.filter.get().is_none()) else {
+    pub(crate) fn note_miss(
+        &self,
+        reader: &mut ColumnReader,
+        order: Order,
+        whole: &Selection,
+    ) -> Result<()> {
+        let Some(slot) = self
+            .0
+            .get(whole.zone() as usize)
+            .filter(|slot| slot.filter.get().is_none())
+        else {
             return Ok(());
         };
         if slot.misses.fetch_add(1, Relaxed) < MISSES_BEFORE_LEARNING {
@@ -95,8 +118,15 @@ impl Members {
         }
         let mut filter = Box::new([Block::default(); BLOCKS]);
         reader.visit(whole, &mut |piece| {
-            for print in (0..piece.len).filter_map(|row| piece.get(row)).map(|stored| Print::of_stored(order, stored)) {
-                filter[print.block()].0.iter_mut().zip(print.bits()).for_each(|(word, bit)| *word |= bit);
+            for print in (0..piece.len)
+                .filter_map(|row| piece.get(row))
+                .map(|stored| Print::of_stored(order, stored))
+            {
+                filter[print.block()]
+                    .0
+                    .iter_mut()
+                    .zip(print.bits())
+                    .for_each(|(word, bit)| *word |= bit);
             }
             Ok(())
         })?;

@@ -46,7 +46,9 @@ impl Zone {
             if self.shortened[0] {
                 *least = Key::Bytes(least.bytes()[..BOUND_BYTES].into());
             }
-            if let Some(above) = self.shortened[1].then(|| Key::past_prefix(&greatest.bytes()[..BOUND_BYTES])).flatten()
+            if let Some(above) = self.shortened[1]
+                .then(|| Key::past_prefix(&greatest.bytes()[..BOUND_BYTES]))
+                .flatten()
             {
                 *greatest = above;
             }
@@ -58,7 +60,10 @@ impl Zone {
         self.nulls += other.nulls;
         let Some(theirs) = &other.bounds else { return };
         let ours = self.bounds.get_or_insert_with(|| theirs.clone());
-        for (end, reaches) in [theirs[0] <= ours[0], theirs[1] >= ours[1]].into_iter().enumerate() {
+        for (end, reaches) in [theirs[0] <= ours[0], theirs[1] >= ours[1]]
+            .into_iter()
+            .enumerate()
+        {
             if reaches {
                 ours[end].clone_from(&theirs[end]);
                 self.shortened[end] = other.shortened[end];
@@ -75,20 +80,27 @@ pub(crate) struct ZoneMap {
 
 impl ZoneMap {
     pub(crate) fn unknown(rows: u32) -> Arc<Self> {
-        let zones = (0..rows.div_ceil(ZONE_ROWS as u32)).map(|_| OnceLock::new()).collect();
-        Arc::new(Self { zones, whole: OnceLock::new() })
+        let zones = (0..rows.div_ceil(ZONE_ROWS as u32))
+            .map(|_| OnceLock::new())
+            .collect();
+        Arc::new(Self {
+            zones,
+            whole: OnceLock::new(),
+        })
     }
 
     fn known(zones: impl IntoIterator<Item = Zone>) -> Arc<Self> {
-        Arc::new(Self { zones: zones.into_iter().map(OnceLock::from).collect(), whole: OnceLock::new() })
+        Arc::new(Self {
+            zones: zones.into_iter().map(OnceLock::from).collect(),
+            whole: OnceLock::new(),
+        })
     }
 
     pub(crate) fn all_null(rows: u32) -> Arc<Self> {
-        Self::known(
-            (0..rows)
-                .step_by(ZONE_ROWS)
-                .map(|start| Zone { nulls: (rows - start).min(ZONE_ROWS as u32), ..Zone::default() }),
-        )
+        Self::known((0..rows).step_by(ZONE_ROWS).map(|start| Zone {
+            nulls: (rows - start).min(ZONE_ROWS as u32),
+            ..Zone::default()
+        }))
     }
 
     #[inline]
@@ -107,14 +119,23 @@ impl ZoneMap {
     pub(crate) fn whole(&self) -> Option<&Zone> {
         if self.whole.get().is_none() && self.zones.iter().all(|zone| zone.get().is_some()) {
             let mut whole = Zone::default();
-            self.zones.iter().filter_map(OnceLock::get).for_each(|zone| whole.include(zone));
+            self.zones
+                .iter()
+                .filter_map(OnceLock::get)
+                .for_each(|zone| whole.include(zone));
             return Some(self.whole.get_or_init(|| whole));
         }
         self.whole.get()
     }
 
     fn heap_bytes(&self, order: Order) -> usize {
-        self.zones.len() * (size_of::<OnceLock<Zone>>() + if order == Order::Bytes { 2 * BOUND_BYTES } else { 0 })
+        self.zones.len()
+            * (size_of::<OnceLock<Zone>>()
+                + if order == Order::Bytes {
+                    2 * BOUND_BYTES
+                } else {
+                    0
+                })
     }
 }
 
@@ -135,14 +156,23 @@ fn file_id(fragment: &Fragment, file: FileEntry) -> FileId {
 
 /// Stored or learned statistics. `None` if the fragment lacks the column.
 pub(crate) fn of_fragment(fragment: &Fragment, column: &Column) -> Option<Arc<ZoneMap>> {
-    let ((file, position), order) = (fragment.locate(column)?, Order::of_column(column).unwrap_or(Order::Bytes));
+    let ((file, position), order) = (
+        fragment.locate(column)?,
+        Order::of_column(column).unwrap_or(Order::Bytes),
+    );
     let key = (file_id(fragment, file), position);
-    let load = || Some(ZoneMap::known(stored_for(fragment, file, &key.0)?.column(position, order)?));
+    let load = || {
+        Some(ZoneMap::known(
+            stored_for(fragment, file, &key.0)?.column(position, order)?,
+        ))
+    };
     let weighed = |map: Arc<ZoneMap>| (map.clone(), map.heap_bytes(order));
     let mut is_new = false;
     let map = MAPS.get_or_load(&key, || {
         is_new = true;
-        Ok(weighed(load().unwrap_or_else(|| ZoneMap::unknown(fragment.rows()))))
+        Ok(weighed(
+            load().unwrap_or_else(|| ZoneMap::unknown(fragment.rows())),
+        ))
     });
     let mut map = map.unwrap_or_else(|_| ZoneMap::unknown(fragment.rows()));
     if !is_new

@@ -22,12 +22,20 @@ pub(super) fn path(file: FileEntry) -> String {
 
 /// The name of the data file whose statistics are at a path.
 pub fn data_file_of(path: &str) -> Option<&str> {
-    path.strip_prefix(FOLDER)?.strip_prefix('/')?.strip_suffix(EXTENSION)
+    path.strip_prefix(FOLDER)?
+        .strip_prefix('/')?
+        .strip_suffix(EXTENSION)
 }
 
 fn header(fragment: &Fragment, file: FileEntry) -> Vec<u8> {
-    let numbers = [ZONE_ROWS as u32, fragment.rows(), file.name().len() as u32].map(u32::to_le_bytes);
-    [MAGIC_AND_VERSION, numbers.as_flattened(), file.name().as_bytes()].concat()
+    let numbers =
+        [ZONE_ROWS as u32, fragment.rows(), file.name().len() as u32].map(u32::to_le_bytes);
+    [
+        MAGIC_AND_VERSION,
+        numbers.as_flattened(),
+        file.name().as_bytes(),
+    ]
+    .concat()
 }
 
 fn tag(order: Order) -> [u8; 2] {
@@ -55,7 +63,10 @@ impl Stored {
         let (body, checksum) = bytes.split_last_chunk()?;
         let columns = body.strip_prefix(&header(fragment, file)[..])?;
         let zones = fragment.rows().div_ceil(ZONE_ROWS as u32) as usize;
-        (crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then(|| Self { columns: columns.to_vec(), zones })
+        (crc32fast::hash(body) == u32::from_le_bytes(*checksum)).then(|| Self {
+            columns: columns.to_vec(),
+            zones,
+        })
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
@@ -65,7 +76,10 @@ impl Stored {
     pub(super) fn compressed(&self, position: u32, order: Order) -> Option<&[u8]> {
         let mut cursor = Cursor::new(&self.columns);
         loop {
-            let (found, compressed) = ((cursor.uint(4).ok()?, cursor.take(2).ok()?), cursor.prefixed(4).ok()?);
+            let (found, compressed) = (
+                (cursor.uint(4).ok()?, cursor.take(2).ok()?),
+                cursor.prefixed(4).ok()?,
+            );
             if found == (position as usize, &tag(order)[..]) {
                 return Some(compressed);
             }
@@ -76,27 +90,47 @@ impl Stored {
         let most_bytes = self.zones * (3 + 2 * (4 + BOUND_BYTES));
         let bytes = zstd::bulk::decompress(self.compressed(position, order)?, most_bytes).ok()?;
         let mut cursor = Cursor::new(&bytes);
-        (0..self.zones).map(|_| read_zone(&mut cursor, order).ok()).collect()
+        (0..self.zones)
+            .map(|_| read_zone(&mut cursor, order).ok())
+            .collect()
     }
 }
 
 fn read_zone(cursor: &mut Cursor, order: Order) -> Result<Zone> {
     let (nulls, flags) = (cursor.uint(2)? as u32, cursor.uint(1)? as u8);
     let mut bound = || {
-        if order == Order::Bytes { cursor.prefixed(4) } else { cursor.take(order.width()) }
-            .map(|stored| order.key(stored))
+        if order == Order::Bytes {
+            cursor.prefixed(4)
+        } else {
+            cursor.take(order.width())
+        }
+        .map(|stored| order.key(stored))
     };
-    let bounds = if flags & HAS_BOUNDS == 0 { None } else { Some([bound()?, bound()?]) };
-    Ok(Zone { bounds, shortened: SHORTENED.map(|flag| flags & flag != 0), nulls })
+    let bounds = if flags & HAS_BOUNDS == 0 {
+        None
+    } else {
+        Some([bound()?, bound()?])
+    };
+    Ok(Zone {
+        bounds,
+        shortened: SHORTENED.map(|flag| flags & flag != 0),
+        nulls,
+    })
 }
 
 fn write_zone(out: &mut Vec<u8>, zone: &Zone, order: Order) {
     out.extend((zone.nulls as u16).to_le_bytes());
-    let shortened = SHORTENED.iter().zip(zone.shortened).map(|(flag, is_set)| flag * u8::from(is_set)).sum::<u8>();
+    let shortened = SHORTENED
+        .iter()
+        .zip(zone.shortened)
+        .map(|(flag, is_set)| flag * u8::from(is_set))
+        .sum::<u8>();
     out.push(HAS_BOUNDS * u8::from(zone.bounds.is_some()) + shortened);
     for bound in zone.bounds.iter().flatten() {
         match bound {
-            Key::Number(number) => out.extend(&order.reflect(*number).to_le_bytes()[..order.width()]),
+            Key::Number(number) => {
+                out.extend(&order.reflect(*number).to_le_bytes()[..order.width()])
+            }
             Key::Bytes(bytes) => append_prefixed(out, bytes),
         }
     }
@@ -108,14 +142,23 @@ fn append_prefixed(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 /// Each column is its physical position, its order and its zones.
-pub(super) fn encode(fragment: &Fragment, file: FileEntry, columns: &[(u32, Order, Vec<Zone>)]) -> Result<Vec<u8>> {
+pub(super) fn encode(
+    fragment: &Fragment,
+    file: FileEntry,
+    columns: &[(u32, Order, Vec<Zone>)],
+) -> Result<Vec<u8>> {
     let mut out = header(fragment, file);
     for (position, order, zones) in columns {
         let mut plain = Vec::new();
-        zones.iter().for_each(|zone| write_zone(&mut plain, zone, *order));
+        zones
+            .iter()
+            .for_each(|zone| write_zone(&mut plain, zone, *order));
         out.extend(position.to_le_bytes());
         out.extend(tag(*order));
-        append_prefixed(&mut out, &zstd::bulk::compress(&plain, 1).map_err(Error::internal)?);
+        append_prefixed(
+            &mut out,
+            &zstd::bulk::compress(&plain, 1).map_err(Error::internal)?,
+        );
     }
     out.extend(crc32fast::hash(&out).to_le_bytes());
     Ok(out)

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use arrow::array::RecordBatch;
-use pennon_format::{Column, FileEntry, Fragment, Result, Selection, Staging, TableSchema, ZONE_ROWS, visit_array};
+use pennon_format::{
+    Column, FileEntry, Fragment, Result, Selection, Staging, TableSchema, ZONE_ROWS, visit_array,
+};
 
 use super::measure::measure_piece;
 use super::stored::{self, Stored};
@@ -13,12 +15,19 @@ use crate::reader::Reader;
 use crate::{Meter, Options, Order, Source};
 
 fn orderable(schema: &TableSchema) -> impl Iterator<Item = (usize, &Arc<Column>, Order)> {
-    schema.columns.iter().enumerate().filter_map(|(index, column)| Some((index, column, Order::of_column(column)?)))
+    schema
+        .columns
+        .iter()
+        .enumerate()
+        .filter_map(|(index, column)| Some((index, column, Order::of_column(column)?)))
 }
 
 fn store(fragment: &Fragment, file: FileEntry, columns: &[(u32, Order, Vec<Zone>)]) -> Result<()> {
     let bytes = stored::encode(fragment, file, columns)?;
-    let (parsed, weight) = (Stored::parse(fragment, file, &bytes).map(Arc::new), bytes.len());
+    let (parsed, weight) = (
+        Stored::parse(fragment, file, &bytes).map(Arc::new),
+        bytes.len(),
+    );
     fragment.store().put_unsynced(&stored::path(file), bytes)?;
     STORED.insert(file_id(fragment, file), (Instant::now(), parsed), weight);
     Ok(())
@@ -45,9 +54,14 @@ impl Recorder {
         let mut start = 0;
         while start < batch.num_rows() {
             let len = (ZONE_ROWS - self.rows % ZONE_ROWS).min(batch.num_rows() - start);
-            let (all, ends_zone) = (Selection::whole(0, len as u32), (self.rows + len).is_multiple_of(ZONE_ROWS));
+            let (all, ends_zone) = (
+                Selection::whole(0, len as u32),
+                (self.rows + len).is_multiple_of(ZONE_ROWS),
+            );
             for (index, _, order, zones) in &mut self.columns {
-                let mut zone = zones.pop_if(|_| !self.rows.is_multiple_of(ZONE_ROWS)).unwrap_or_default();
+                let mut zone = zones
+                    .pop_if(|_| !self.rows.is_multiple_of(ZONE_ROWS))
+                    .unwrap_or_default();
                 visit_array(&batch.column(*index).slice(start, len), &mut |piece| {
                     zone.include(&measure_piece(&piece, *order, &all));
                     Ok(())
@@ -60,40 +74,71 @@ impl Recorder {
     }
 
     pub fn store(self, staging: &Staging, fragment: &Fragment) -> Result<()> {
-        let Some(file) = fragment.files().next() else { return Ok(()) };
+        let Some(file) = fragment.files().next() else {
+            return Ok(());
+        };
         let column = |(_, column, order, mut zones): (usize, Arc<Column>, Order, Vec<Zone>)| {
             let unfinished = zones.pop_if(|_| !self.rows.is_multiple_of(ZONE_ROWS));
             zones.extend(unfinished.map(Zone::shorten));
             Some((file.position(&column)?, order, zones))
         };
         staging.add(&stored::path(file));
-        store(fragment, file, &self.columns.into_iter().filter_map(column).collect::<Vec<_>>())
+        store(
+            fragment,
+            file,
+            &self
+                .columns
+                .into_iter()
+                .filter_map(column)
+                .collect::<Vec<_>>(),
+        )
     }
 }
 
 /// Whether sound statistics are stored for every orderable column that the file holds.
 pub fn is_analyzed(schema: &TableSchema, fragment: &Fragment, file: FileEntry) -> bool {
-    let mut wanted = orderable(schema).filter_map(|(_, column, order)| Some((file.position(column)?, order)));
-    Stored::read(fragment, file)
-        .is_some_and(|stored| wanted.all(|(position, order)| stored.compressed(position, order).is_some()))
+    let mut wanted =
+        orderable(schema).filter_map(|(_, column, order)| Some((file.position(column)?, order)));
+    Stored::read(fragment, file).is_some_and(|stored| {
+        wanted.all(|(position, order)| stored.compressed(position, order).is_some())
+    })
 }
 
 /// Reads a data file of a fragment, and stores its statistics.
-pub fn analyze(schema: &Arc<TableSchema>, fragment: &Arc<Fragment>, file: FileEntry, meter: &Arc<Meter>) -> Result<()> {
+pub fn analyze(
+    schema: &Arc<TableSchema>,
+    fragment: &Arc<Fragment>,
+    file: FileEntry,
+    meter: &Arc<Meter>,
+) -> Result<()> {
     let source = Source::stored(fragment.clone(), None);
     let mut reader = Reader::new(schema, &source, Options::default(), meter);
     let mut columns = Vec::new();
     for (index, column, order) in orderable(schema) {
-        let Some(position) = file.position(column) else { continue };
+        let Some(position) = file.position(column) else {
+            continue;
+        };
         let zone = |zone| {
             meter.check()?;
             const AHEAD: u32 = 64;
             if zone % AHEAD == 0 {
-                reader.prefetch([(index, (zone..source.zones().min(zone + AHEAD)).collect())].into(), None)?;
+                reader.prefetch(
+                    [(index, (zone..source.zones().min(zone + AHEAD)).collect())].into(),
+                    None,
+                )?;
             }
-            Ok(super::measure(reader.column(index)?, order, &Selection::whole(zone, source.rows()))?.shorten())
+            Ok(super::measure(
+                reader.column(index)?,
+                order,
+                &Selection::whole(zone, source.rows()),
+            )?
+            .shorten())
         };
-        columns.push((position, order, (0..source.zones()).map(zone).collect::<Result<_>>()?));
+        columns.push((
+            position,
+            order,
+            (0..source.zones()).map(zone).collect::<Result<_>>()?,
+        ));
     }
     reader.counters.rows_scanned += u64::from(source.rows());
     store(fragment, file, &columns)

@@ -13,7 +13,8 @@ mod star;
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{
-    self, AssignmentTarget, FromTable, Ident, ObjectName, ObjectNamePart, TableObject, UpdateTableFromKind,
+    self, AssignmentTarget, FromTable, Ident, ObjectName, ObjectNamePart, TableObject,
+    UpdateTableFromKind,
 };
 
 use crate::context::Context;
@@ -23,7 +24,12 @@ pub(crate) use scope::spelling;
 use scope::{Relation, Scope, respell};
 
 pub(crate) fn bind(context: &Context, statement: &mut Statement) -> Result<()> {
-    let mut binder = Binder { context, ctes: Vec::new(), scope: Scope::default(), outer: Vec::new() };
+    let mut binder = Binder {
+        context,
+        ctes: Vec::new(),
+        scope: Scope::default(),
+        outer: Vec::new(),
+    };
     match statement {
         Statement::Statement(statement) => binder.statement(statement),
         Statement::Explain(explain) => bind(context, &mut explain.statement),
@@ -46,21 +52,24 @@ struct Binder<'a> {
 impl Binder<'_> {
     fn statement(&mut self, statement: &mut ast::Statement) -> Result<()> {
         match statement {
-            ast::Statement::Explain { statement, .. } | ast::Statement::Prepare { statement, .. } => {
-                self.statement(statement)
-            }
+            ast::Statement::Explain { statement, .. }
+            | ast::Statement::Prepare { statement, .. } => self.statement(statement),
             ast::Statement::Insert(insert) => self.insert(insert),
             ast::Statement::Update(update) => self.update(update),
             ast::Statement::Delete(delete) => {
                 if !delete.order_by.is_empty() {
                     return not_impl_err!("DELETE with ORDER BY");
                 }
-                let (FromTable::WithFromKeyword(tables) | FromTable::WithoutKeyword(tables)) = &mut delete.from;
+                let (FromTable::WithFromKeyword(tables) | FromTable::WithoutKeyword(tables)) =
+                    &mut delete.from;
                 self.tables(tables)?;
                 self.expressions(&mut delete.selection)
             }
             ast::Statement::Query(query) => self.query(query).map(drop),
-            ast::Statement::CreateTable(create) => create.query.iter_mut().try_for_each(|q| self.query(q).map(drop)),
+            ast::Statement::CreateTable(create) => create
+                .query
+                .iter_mut()
+                .try_for_each(|q| self.query(q).map(drop)),
             ast::Statement::CreateView(create) => self.query(&mut create.query).map(drop),
             _ => Ok(()),
         }
@@ -90,7 +99,10 @@ impl Binder<'_> {
                 respell(column, self.scope.columns())?;
             }
         }
-        if let Some(UpdateTableFromKind::BeforeSet(tables) | UpdateTableFromKind::AfterSet(tables)) = &mut update.from {
+        if let Some(
+            UpdateTableFromKind::BeforeSet(tables) | UpdateTableFromKind::AfterSet(tables),
+        ) = &mut update.from
+        {
             self.tables(tables)?;
         }
         self.expressions(&mut update.assignments)?;

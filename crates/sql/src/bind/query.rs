@@ -2,8 +2,8 @@
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
-    Cte, Distinct, Expr, Fetch, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, SelectItem, SetExpr,
-    SetOperator, SetQuantifier, TableAlias, TableFactor, Value,
+    Cte, Distinct, Expr, Fetch, LimitClause, OrderBy, OrderByExpr, OrderByKind, Query, SelectItem,
+    SetExpr, SetOperator, SetQuantifier, TableAlias, TableFactor, Value,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
@@ -14,16 +14,40 @@ use crate::limits;
 
 /// Whether the query is a VALUES list and nothing more.
 pub(crate) fn bare_values(query: &Query) -> bool {
-    let Query { with: None, order_by: None, limit_clause: None, fetch: None, body, .. } = query else { return false };
+    let Query {
+        with: None,
+        order_by: None,
+        limit_clause: None,
+        fetch: None,
+        body,
+        ..
+    } = query
+    else {
+        return false;
+    };
     matches!(**body, SetExpr::Values(_))
 }
 
 /// DataFusion knows only LIMIT, and not the standard's `FETCH FIRST n ROWS ONLY`.
 fn fetch_as_limit(query: &mut Query) -> Result<()> {
-    let Some(Fetch { with_ties, percent, quantity }) = query.fetch.take() else { return Ok(()) };
-    let none = LimitClause::LimitOffset { limit: None, offset: None, limit_by: Vec::new() };
+    let Some(Fetch {
+        with_ties,
+        percent,
+        quantity,
+    }) = query.fetch.take()
+    else {
+        return Ok(());
+    };
+    let none = LimitClause::LimitOffset {
+        limit: None,
+        offset: None,
+        limit_by: Vec::new(),
+    };
     match query.limit_clause.get_or_insert(none) {
-        LimitClause::LimitOffset { limit: limit @ None, .. } if !with_ties && !percent => {
+        LimitClause::LimitOffset {
+            limit: limit @ None,
+            ..
+        } if !with_ties && !percent => {
             *limit = quantity.or(Some(Expr::value(Value::Number("1".to_owned(), false))));
             Ok(())
         }
@@ -61,12 +85,19 @@ impl Binder<'_> {
 
         let visible_ctes = self.ctes.len();
         match cte.query.body.as_mut() {
-            SetExpr::SetOperation { op: SetOperator::Union, left, .. } if recursive => {
+            SetExpr::SetOperation {
+                op: SetOperator::Union,
+                left,
+                ..
+            } if recursive => {
                 if renaming.is_some() {
                     select_all_from(left, renaming)?;
                 }
                 let (start, _) = self.nested(|binder| binder.first_operand(left))?;
-                self.ctes.push(Relation { name: name.clone(), ..Relation::leaf(start) });
+                self.ctes.push(Relation {
+                    name: name.clone(),
+                    ..Relation::leaf(start)
+                });
             }
             _ if renaming.is_some() => {
                 let inner = std::mem::replace(&mut cte.query, template()?);
@@ -96,18 +127,36 @@ impl Binder<'_> {
                 self.body(body)
             }
             SetExpr::SetOperation {
-                op: op @ (SetOperator::Intersect | SetOperator::Except), set_quantifier, ..
+                op: op @ (SetOperator::Intersect | SetOperator::Except),
+                set_quantifier,
+                ..
             } if *set_quantifier == SetQuantifier::All => {
                 // DataFusion would ignore how often each row occurs.
                 not_impl_err!("{op} ALL")
             }
-            SetExpr::SetOperation { left, right, set_quantifier, .. } => {
+            SetExpr::SetOperation {
+                left,
+                right,
+                set_quantifier,
+                ..
+            } => {
                 let (mut left, right) = (self.operand(left)?, self.operand(right)?);
-                if matches!(set_quantifier, SetQuantifier::ByName | SetQuantifier::AllByName) {
-                    let added: Vec<_> = right.columns.into_iter().filter(|name| !left.columns.contains(name)).collect();
+                if matches!(
+                    set_quantifier,
+                    SetQuantifier::ByName | SetQuantifier::AllByName
+                ) {
+                    let added: Vec<_> = right
+                        .columns
+                        .into_iter()
+                        .filter(|name| !left.columns.contains(name))
+                        .collect();
                     left.columns.extend(added);
                 }
-                within_limits(Relation { size: left.size + right.size, depth: left.depth.max(right.depth) + 1, ..left })
+                within_limits(Relation {
+                    size: left.size + right.size,
+                    depth: left.depth.max(right.depth) + 1,
+                    ..left
+                })
             }
             _ => not_impl_err!("a statement other than SELECT or VALUES inside a query"),
         }
@@ -115,17 +164,35 @@ impl Binder<'_> {
 
     fn operand(&mut self, operand: &mut SetExpr) -> Result<Relation> {
         let (output, scope) = self.nested(|binder| binder.body(operand))?;
-        Ok(Relation { size: output.size + scope.subquery_size, depth: output.depth + scope.subquery_depth, ..output })
+        Ok(Relation {
+            size: output.size + scope.subquery_size,
+            depth: output.depth + scope.subquery_depth,
+            ..output
+        })
     }
 
-    fn order_by(&mut self, order_by: &mut Option<OrderBy>, body: &SetExpr, output: &Relation) -> Result<()> {
-        let Some(OrderBy { kind, .. }) = order_by else { return Ok(()) };
+    fn order_by(
+        &mut self,
+        order_by: &mut Option<OrderBy>,
+        body: &SetExpr,
+        output: &Relation,
+    ) -> Result<()> {
+        let Some(OrderBy { kind, .. }) = order_by else {
+            return Ok(());
+        };
         let keys = match kind {
             OrderByKind::Expressions(keys) => keys,
             OrderByKind::All(options) => {
-                let position = |number: usize| Expr::value(Value::Number(number.to_string(), false));
-                let key = |expr| OrderByExpr { expr, options: *options, with_fill: None };
-                *kind = OrderByKind::Expressions((1..=output.columns.len()).map(position).map(key).collect());
+                let position =
+                    |number: usize| Expr::value(Value::Number(number.to_string(), false));
+                let key = |expr| OrderByExpr {
+                    expr,
+                    options: *options,
+                    with_fill: None,
+                };
+                *kind = OrderByKind::Expressions(
+                    (1..=output.columns.len()).map(position).map(key).collect(),
+                );
                 return limits::COLUMNS.check(output.columns.len());
             }
         };
@@ -147,9 +214,15 @@ impl Binder<'_> {
 
 /// Past a DISTINCT or a GROUP BY ALL, DataFusion finds a selected expression only by its name.
 fn name_if_selected(key: &mut Expr, body: &SetExpr) {
-    let SetExpr::Select(select) = body else { return };
+    let SetExpr::Select(select) = body else {
+        return;
+    };
     let name = select.projection.iter().find_map(|item| match item {
-        SelectItem::ExprWithAlias { expr, alias } if expr == key && !matches!(key, Expr::Value(_)) => Some(alias),
+        SelectItem::ExprWithAlias { expr, alias }
+            if expr == key && !matches!(key, Expr::Value(_)) =>
+        {
+            Some(alias)
+        }
         _ => None,
     });
     // DISTINCT ON sorts before it selects.
@@ -165,14 +238,21 @@ pub(super) fn within_limits(relation: Relation) -> Result<Relation> {
 }
 
 fn template() -> Result<Box<Query>> {
-    Ok(Parser::new(&GenericDialect).try_with_sql("SELECT * FROM t")?.parse_query()?)
+    Ok(Parser::new(&GenericDialect)
+        .try_with_sql("SELECT * FROM t")?
+        .parse_query()?)
 }
 
 fn replace_table(template: &mut SetExpr, subquery: Box<Query>, alias: Option<TableAlias>) {
     if let SetExpr::Select(select) = template
         && let Some(table) = select.from.first_mut()
     {
-        table.relation = TableFactor::Derived { lateral: false, subquery, alias, sample: None };
+        table.relation = TableFactor::Derived {
+            lateral: false,
+            subquery,
+            alias,
+            sample: None,
+        };
     }
 }
 

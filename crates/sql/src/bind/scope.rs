@@ -10,23 +10,37 @@ use datafusion::sql::sqlparser::ast::{Expr, Ident};
 use crate::message::ambiguous_column;
 
 pub(super) fn same_name(a: &str, b: &str) -> bool {
-    a.chars().flat_map(char::to_lowercase).eq(b.chars().flat_map(char::to_lowercase))
+    a.chars()
+        .flat_map(char::to_lowercase)
+        .eq(b.chars().flat_map(char::to_lowercase))
 }
 
 /// The candidate that `name` means: itself, or else the only one that differs from it just in case.
-pub(crate) fn spelling<'a>(name: &str, candidates: impl Iterator<Item = &'a str> + Clone) -> Result<Option<&'a str>> {
+pub(crate) fn spelling<'a>(
+    name: &str,
+    candidates: impl Iterator<Item = &'a str> + Clone,
+) -> Result<Option<&'a str>> {
     if let Some(exact) = candidates.clone().find(|candidate| *candidate == name) {
         return Ok(Some(exact));
     }
     let mut matches = candidates.filter(|candidate| same_name(candidate, name));
     let first = matches.next();
-    if matches.any(|other| Some(other) != first) { plan_err!("{}", ambiguous_column(name)) } else { Ok(first) }
+    if matches.any(|other| Some(other) != first) {
+        plan_err!("{}", ambiguous_column(name))
+    } else {
+        Ok(first)
+    }
 }
 
 /// Gives an identifier the spelling of the candidate that it means, and says whether there is one.
-pub(super) fn respell<'a>(ident: &mut Ident, candidates: impl Iterator<Item = &'a String> + Clone) -> Result<bool> {
+pub(super) fn respell<'a>(
+    ident: &mut Ident,
+    candidates: impl Iterator<Item = &'a String> + Clone,
+) -> Result<bool> {
     let found = spelling(&ident.value, candidates.map(String::as_str))?;
-    Ok(found.map(|found| found.clone_into(&mut ident.value)).is_some())
+    Ok(found
+        .map(|found| found.clone_into(&mut ident.value))
+        .is_some())
 }
 
 /// A table, CTE or subquery.
@@ -41,12 +55,24 @@ pub(super) struct Relation {
 
 impl Relation {
     pub fn leaf(columns: Vec<String>) -> Self {
-        Self { name: None, columns, size: 1, depth: 1 }
+        Self {
+            name: None,
+            columns,
+            size: 1,
+            depth: 1,
+        }
     }
 
     pub fn table(name: &str, schema: &Schema) -> Self {
-        let columns = schema.fields().iter().map(|field| field.name().clone()).collect();
-        Self { name: Some(name.to_owned()), ..Self::leaf(columns) }
+        let columns = schema
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect();
+        Self {
+            name: Some(name.to_owned()),
+            ..Self::leaf(columns)
+        }
     }
 
     /// An expression for one of its columns.
@@ -83,11 +109,18 @@ impl Scope {
     /// The relation that a qualifier means. A table that is named by its path also answers to the file's stem.
     pub fn relation(&self, qualifier: &str) -> Option<&Relation> {
         let find = |matches: &dyn Fn(&str) -> bool| {
-            self.relations.iter().find(|relation| relation.name.as_deref().is_some_and(matches))
+            self.relations
+                .iter()
+                .find(|relation| relation.name.as_deref().is_some_and(matches))
         };
-        let has_stem =
-            |name: &str| Path::new(name).file_stem().is_some_and(|s| same_name(&s.to_string_lossy(), qualifier));
-        find(&|name| name == qualifier).or_else(|| find(&|name| same_name(name, qualifier))).or_else(|| find(&has_stem))
+        let has_stem = |name: &str| {
+            Path::new(name)
+                .file_stem()
+                .is_some_and(|s| same_name(&s.to_string_lossy(), qualifier))
+        };
+        find(&|name| name == qualifier)
+            .or_else(|| find(&|name| same_name(name, qualifier)))
+            .or_else(|| find(&has_stem))
     }
 
     pub fn respell_qualifier(&self, qualifier: &mut Ident) -> Option<&Relation> {
@@ -110,7 +143,9 @@ impl Scope {
                 return Ok(Some(column));
             }
         }
-        let Some(first) = path.first_mut() else { return Ok(None) };
+        let Some(first) = path.first_mut() else {
+            return Ok(None);
+        };
         let found = (self.exact_alias_wins && self.aliases.contains(&first.value))
             || respell(first, self.columns())?
             || respell(first, self.aliases.iter())?;
@@ -118,6 +153,9 @@ impl Scope {
     }
 
     pub fn merged(&self, name: &str) -> Option<&Expr> {
-        self.merged.iter().find(|(merged, _)| merged == name).map(|(_, value)| value)
+        self.merged
+            .iter()
+            .find(|(merged, _)| merged == name)
+            .map(|(_, value)| value)
     }
 }

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, NamedWindowDefinition, NamedWindowExpr, ReplaceSelectElement, ReplaceSelectItem,
-    Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind, Value, WildcardAdditionalOptions,
+    ExcludeSelectItem, Expr, Ident, NamedWindowDefinition, NamedWindowExpr, ReplaceSelectElement,
+    ReplaceSelectItem, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind, Value,
+    WildcardAdditionalOptions,
 };
 
 use super::query::within_limits;
@@ -45,7 +46,12 @@ impl Binder<'_> {
         let inputs = &self.scope.relations;
         let size = 1 + inputs.iter().map(|input| input.size).sum::<usize>();
         let depth = inputs.len() + inputs.iter().map(|input| input.depth).max().unwrap_or(0);
-        within_limits(Relation { name: None, columns, size, depth })
+        within_limits(Relation {
+            name: None,
+            columns,
+            size,
+            depth,
+        })
     }
 
     fn select_list(&mut self, items: &mut Vec<SelectItem>) -> Result<Vec<String>> {
@@ -55,9 +61,10 @@ impl Binder<'_> {
         for (item, columns) in items.iter_mut().zip(&mut columns) {
             *columns = match item {
                 SelectItem::Wildcard(options) => self.wildcard(None, options, &mut taken)?,
-                SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options) => {
-                    self.wildcard(last_ident(name), options, &mut taken)?
-                }
+                SelectItem::QualifiedWildcard(
+                    SelectItemQualifiedWildcardKind::ObjectName(name),
+                    options,
+                ) => self.wildcard(last_ident(name), options, &mut taken)?,
                 _ => continue,
             };
         }
@@ -92,10 +99,14 @@ impl Binder<'_> {
         };
         self.expressions(expr)?;
         let unique = taken.claim(&name, table.as_deref());
-        let is_column = table.is_some() && matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+        let is_column =
+            table.is_some() && matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
         if !is_column || unique != name {
             let expr = std::mem::replace(expr, Expr::value(Value::Null));
-            *item = SelectItem::ExprWithAlias { expr, alias: Ident::with_quote('"', &unique) };
+            *item = SelectItem::ExprWithAlias {
+                expr,
+                alias: Ident::with_quote('"', &unique),
+            };
         }
         Ok(Some(unique))
     }
@@ -103,21 +114,42 @@ impl Binder<'_> {
     /// The name of an item without an alias and, if it is a plain column, the name of its table.
     fn default_name(&self, expr: &Expr) -> Result<(String, Option<String>)> {
         let mut path = match expr {
-            Expr::Nested(inner) if matches!(**inner, Expr::Identifier(_)) => return self.default_name(inner),
+            Expr::Nested(inner) if matches!(**inner, Expr::Identifier(_)) => {
+                return self.default_name(inner);
+            }
             Expr::Identifier(name) => vec![name.clone()],
             Expr::CompoundIdentifier(path) => path.clone(),
-            _ => return Ok((expr.to_string().chars().take(MAX_NAME_CHARS).collect(), None)),
+            _ => {
+                return Ok((
+                    expr.to_string().chars().take(MAX_NAME_CHARS).collect(),
+                    None,
+                ));
+            }
         };
-        let position = self.scope.respell_path(&mut path.iter_mut().collect::<Vec<_>>())?;
-        let Some(mut last) = path.pop() else { return Ok(Default::default()) };
+        let position = self
+            .scope
+            .respell_path(&mut path.iter_mut().collect::<Vec<_>>())?;
+        let Some(mut last) = path.pop() else {
+            return Ok(Default::default());
+        };
         if position != Some(path.len()) {
             let schemas = self.context.schemas();
-            let fields: Vec<_> = schemas.iter().flat_map(|schema| schema.flattened_fields()).collect();
+            let fields: Vec<_> = schemas
+                .iter()
+                .flat_map(|schema| schema.flattened_fields())
+                .collect();
             // Fields of other structs may differ from it just in case. Then it stays as written.
             respell(&mut last, fields.iter().map(|field| field.name())).ok();
             return Ok((last.value, None));
         }
-        let holder = || self.scope.relations.iter().find(|table| table.columns.contains(&last.value))?.name.clone();
+        let holder = || {
+            self.scope
+                .relations
+                .iter()
+                .find(|table| table.columns.contains(&last.value))?
+                .name
+                .clone()
+        };
         let table = match path.pop() {
             Some(table) => Some(table.value),
             None => holder().filter(|_| self.scope.merged(&last.value).is_none()),
@@ -134,35 +166,68 @@ impl Binder<'_> {
         self.expressions(&mut options.opt_replace)?;
         let is_qualified = qualifier.is_some();
         let relations: Vec<&Relation> = match qualifier {
-            Some(qualifier) => self.scope.respell_qualifier(qualifier).into_iter().collect(),
+            Some(qualifier) => self
+                .scope
+                .respell_qualifier(qualifier)
+                .into_iter()
+                .collect(),
             None => self.scope.relations.iter().collect(),
         };
         let known = relations.iter().flat_map(|relation| &relation.columns);
 
         let mut dropped: Vec<&mut Ident> = match &mut options.opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => last_ident(name).into_iter().collect(),
-            Some(ExcludeSelectItem::Multiple(names)) => names.iter_mut().filter_map(last_ident).collect(),
+            Some(ExcludeSelectItem::Multiple(names)) => {
+                names.iter_mut().filter_map(last_ident).collect()
+            }
             None => Vec::new(),
         };
         if let Some(except) = &mut options.opt_except {
-            dropped.extend(std::iter::once(&mut except.first_element).chain(&mut except.additional_elements));
+            dropped.extend(
+                std::iter::once(&mut except.first_element).chain(&mut except.additional_elements),
+            );
         }
-        let replacements = options.opt_replace.iter_mut().flat_map(|replace| &mut replace.items);
-        for name in dropped.iter_mut().map(|name| &mut **name).chain(replacements.map(|item| &mut item.column_name)) {
+        let replacements = options
+            .opt_replace
+            .iter_mut()
+            .flat_map(|replace| &mut replace.items);
+        for name in dropped
+            .iter_mut()
+            .map(|name| &mut **name)
+            .chain(replacements.map(|item| &mut item.column_name))
+        {
             respell(name, known.clone())?;
         }
         for (name, value) in self.scope.merged.iter().filter(|_| !is_qualified) {
-            let items = &mut options.opt_replace.get_or_insert(ReplaceSelectItem { items: Vec::new() }).items;
-            if !items.iter().any(|item| same_name(&item.column_name.value, name)) {
+            let items = &mut options
+                .opt_replace
+                .get_or_insert(ReplaceSelectItem { items: Vec::new() })
+                .items;
+            if !items
+                .iter()
+                .any(|item| same_name(&item.column_name.value, name))
+            {
                 let column_name = Ident::with_quote('"', name);
-                items.push(Box::new(ReplaceSelectElement { expr: value.clone(), column_name, as_keyword: true }));
+                items.push(Box::new(ReplaceSelectElement {
+                    expr: value.clone(),
+                    column_name,
+                    as_keyword: true,
+                }));
             }
         }
 
         let mut columns = Vec::new();
         for relation in relations {
-            for column in relation.columns.iter().filter(|column| !dropped.iter().any(|name| name.value == **column)) {
-                taken.0.entry(column.clone()).or_default().push(relation.name.clone());
+            for column in relation
+                .columns
+                .iter()
+                .filter(|column| !dropped.iter().any(|name| name.value == **column))
+            {
+                taken
+                    .0
+                    .entry(column.clone())
+                    .or_default()
+                    .push(relation.name.clone());
                 columns.push(column.clone());
             }
         }
@@ -178,9 +243,15 @@ impl Names {
     /// DataFusion lets a name repeat only for columns of different tables. Any other repeat gets a number.
     fn claim(&mut self, name: &str, table: Option<&str>) -> String {
         let holders = self.0.entry(name.to_owned()).or_default();
-        let is_free = holders.iter().all(|holder| holder.as_deref().zip(table).is_some_and(|(a, b)| a != b));
+        let is_free = holders
+            .iter()
+            .all(|holder| holder.as_deref().zip(table).is_some_and(|(a, b)| a != b));
         let repeats = holders.len();
         holders.push(table.map(str::to_owned));
-        if is_free { name.to_owned() } else { self.claim(&format!("{name}_{repeats}"), None) }
+        if is_free {
+            name.to_owned()
+        } else {
+            self.claim(&format!("{name}_{repeats}"), None)
+        }
     }
 }

@@ -7,13 +7,24 @@ use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::utils::take_function_args;
 use datafusion::common::{Result, plan_err};
 use datafusion::logical_expr::{
-    ColumnarValue, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Operator, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl,
+    Signature, Volatility,
 };
 use datafusion::physical_expr_common::datum::apply;
 
 static FUNCTIONS: LazyLock<[(Operator, Arc<ScalarUDF>); 3]> = LazyLock::new(|| {
-    [Operator::Plus, Operator::Minus, Operator::Multiply]
-        .map(|op| (op, Arc::new(Checked { op, signature: Signature::any(2, Volatility::Immutable) }.into())))
+    [Operator::Plus, Operator::Minus, Operator::Multiply].map(|op| {
+        (
+            op,
+            Arc::new(
+                Checked {
+                    op,
+                    signature: Signature::any(2, Volatility::Immutable),
+                }
+                .into(),
+            ),
+        )
+    })
 });
 
 pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
@@ -22,7 +33,10 @@ pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
 
 /// The function that stands in for an operator that can wrap around.
 pub(crate) fn checked_arithmetic(op: Operator) -> Option<Arc<ScalarUDF>> {
-    FUNCTIONS.iter().find(|(known, _)| *known == op).map(|(_, function)| Arc::clone(function))
+    FUNCTIONS
+        .iter()
+        .find(|(known, _)| *known == op)
+        .map(|(_, function)| Arc::clone(function))
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -54,7 +68,11 @@ impl ScalarUDFImpl for Checked {
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
         let [left, right] = take_function_args(self.name(), args.arg_fields)?;
         let data_type = self.return_type(&[left.data_type().clone(), right.data_type().clone()])?;
-        Ok(Arc::new(Field::new(self.name(), data_type, left.is_nullable() || right.is_nullable())))
+        Ok(Arc::new(Field::new(
+            self.name(),
+            data_type,
+            left.is_nullable() || right.is_nullable(),
+        )))
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {

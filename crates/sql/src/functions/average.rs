@@ -7,7 +7,8 @@ use datafusion::functions_aggregate::average::Avg;
 use datafusion::functions_aggregate::count::count_udaf;
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDFImpl, Documentation, EmitTo, GroupsAccumulator, ReversedUDAF, Signature,
+    Accumulator, AggregateUDFImpl, Documentation, EmitTo, GroupsAccumulator, ReversedUDAF,
+    Signature,
 };
 
 use super::sum::{exact_group_sums, exact_sum_type, exact_total, moving_total};
@@ -30,11 +31,19 @@ impl AggregateUDFImpl for Average {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        if types.iter().any(DataType::is_decimal) { Ok(DataType::Float64) } else { self.0.return_type(types) }
+        if types.iter().any(DataType::is_decimal) {
+            Ok(DataType::Float64)
+        } else {
+            self.0.return_type(types)
+        }
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
-        match args.input_fields.first().and_then(|input| exact_sum_type(input.data_type())) {
+        match args
+            .input_fields
+            .first()
+            .and_then(|input| exact_sum_type(input.data_type()))
+        {
             Some(sum_type) => Ok(state_fields(&args, sum_type, Output::Mean)),
             None => self.0.state_fields(args),
         }
@@ -45,16 +54,23 @@ impl AggregateUDFImpl for Average {
     }
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        moving_total(&args, Output::Mean).map_or_else(|| self.0.create_sliding_accumulator(args), Ok)
+        moving_total(&args, Output::Mean)
+            .map_or_else(|| self.0.create_sliding_accumulator(args), Ok)
     }
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
         self.0.groups_accumulator_supported(args)
     }
 
-    fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
         match exact_group_sums(&args) {
-            Some(sums) => Ok(Box::new(GroupMeans { sums, counts: count_udaf().create_groups_accumulator(args)? })),
+            Some(sums) => Ok(Box::new(GroupMeans {
+                sums,
+                counts: count_udaf().create_groups_accumulator(args)?,
+            })),
             None => self.0.create_groups_accumulator(args),
         }
     }
@@ -98,15 +114,26 @@ impl GroupsAccumulator for GroupMeans {
 
     fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
         let counts = self.counts.evaluate(emit_to)?;
-        means(&self.sums.evaluate(emit_to)?, counts.as_primitive::<Int64Type>().values())
+        means(
+            &self.sums.evaluate(emit_to)?,
+            counts.as_primitive::<Int64Type>().values(),
+        )
     }
 
     fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
         Ok([self.sums.state(emit_to)?, self.counts.state(emit_to)?].concat())
     }
 
-    fn convert_to_state(&self, input: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
-        Ok([self.sums.convert_to_state(input, filter)?, self.counts.convert_to_state(input, filter)?].concat())
+    fn convert_to_state(
+        &self,
+        input: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
+        Ok([
+            self.sums.convert_to_state(input, filter)?,
+            self.counts.convert_to_state(input, filter)?,
+        ]
+        .concat())
     }
 
     fn supports_convert_to_state(&self) -> bool {

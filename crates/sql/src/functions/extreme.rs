@@ -66,10 +66,17 @@ impl AggregateUDFImpl for Extreme {
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
         let nothing = ScalarValue::try_from(args.return_type())?;
-        Ok(Box::new(Sliding { stock: self.0.create_sliding_accumulator(args)?, values: 0, nothing }))
+        Ok(Box::new(Sliding {
+            stock: self.0.create_sliding_accumulator(args)?,
+            values: 0,
+            nothing,
+        }))
     }
 
-    fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
         Ok(match args.return_type() {
             DataType::Float16 => self.groups::<Float16Type>(),
             DataType::Float32 => self.groups::<Float32Type>(),
@@ -97,7 +104,10 @@ struct Sliding {
 }
 
 fn not_null(columns: &[ArrayRef]) -> usize {
-    columns.iter().map(|column| column.len() - column.logical_null_count()).sum()
+    columns
+        .iter()
+        .map(|column| column.len() - column.logical_null_count())
+        .sum()
 }
 
 impl Accumulator for Sliding {
@@ -116,7 +126,11 @@ impl Accumulator for Sliding {
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        if self.values == 0 { Ok(self.nothing.clone()) } else { self.stock.evaluate() }
+        if self.values == 0 {
+            Ok(self.nothing.clone())
+        } else {
+            self.stock.evaluate()
+        }
     }
 
     fn state(&mut self) -> Result<Vec<ScalarValue>> {

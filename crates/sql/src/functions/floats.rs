@@ -3,13 +3,16 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{ArrayRef, AsArray};
-use arrow::datatypes::{ArrowPrimitiveType, DataType, FieldRef, Float16Type, Float32Type, Float64Type};
+use arrow::datatypes::{
+    ArrowPrimitiveType, DataType, FieldRef, Float16Type, Float32Type, Float64Type,
+};
 use datafusion::common::utils::take_function_args;
 use datafusion::common::{Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::ScalarFunction;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::{
-    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+    ColumnarValue, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    Volatility,
 };
 
 /// The name of the function that maps -0.0 to 0.0 and every NaN to the one positive NaN.
@@ -19,8 +22,10 @@ pub const CANONICAL: &str = "canonical";
 
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
 
-static CANONICAL_FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| function(Mapping::Canonical));
-static ROUND_FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| function(Mapping::RoundHalfEven));
+static CANONICAL_FUNCTION: LazyLock<Arc<ScalarUDF>> =
+    LazyLock::new(|| function(Mapping::Canonical));
+static ROUND_FUNCTION: LazyLock<Arc<ScalarUDF>> =
+    LazyLock::new(|| function(Mapping::RoundHalfEven));
 
 pub(super) fn all() -> [Arc<ScalarUDF>; 2] {
     [Arc::clone(&CANONICAL_FUNCTION), Arc::clone(&ROUND_FUNCTION)]
@@ -32,22 +37,38 @@ pub(crate) fn canonical(mut expr: Expr) -> Expr {
         Expr::Literal(ScalarValue::Float64(value), _) => *value = value.map(canonical_f64),
         Expr::Literal(ScalarValue::Float32(value), _) => *value = value.map(canonical_f32),
         Expr::ScalarFunction(call) if call.name() == CANONICAL => {}
-        _ => return Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(&CANONICAL_FUNCTION), vec![expr])),
+        _ => {
+            return Expr::ScalarFunction(ScalarFunction::new_udf(
+                Arc::clone(&CANONICAL_FUNCTION),
+                vec![expr],
+            ));
+        }
     }
     expr
 }
 
 pub(crate) fn round_half_even(expr: Expr) -> Expr {
-    Expr::ScalarFunction(ScalarFunction::new_udf(Arc::clone(&ROUND_FUNCTION), vec![expr]))
+    Expr::ScalarFunction(ScalarFunction::new_udf(
+        Arc::clone(&ROUND_FUNCTION),
+        vec![expr],
+    ))
 }
 
 // Adding zero turns -0.0 into 0.0 and changes no other number.
 fn canonical_f64(value: f64) -> f64 {
-    if value.is_nan() { f64::NAN } else { value + 0.0 }
+    if value.is_nan() {
+        f64::NAN
+    } else {
+        value + 0.0
+    }
 }
 
 fn canonical_f32(value: f32) -> f32 {
-    if value.is_nan() { f32::NAN } else { value + 0.0 }
+    if value.is_nan() {
+        f32::NAN
+    } else {
+        value + 0.0
+    }
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -63,16 +84,38 @@ struct FloatFunction {
 }
 
 fn function(mapping: Mapping) -> Arc<ScalarUDF> {
-    Arc::new(FloatFunction { mapping, signature: Signature::any(1, Volatility::Immutable) }.into())
+    Arc::new(
+        FloatFunction {
+            mapping,
+            signature: Signature::any(1, Volatility::Immutable),
+        }
+        .into(),
+    )
 }
 
-fn map_floats(array: &ArrayRef, double: impl Fn(f64) -> f64, single: impl Fn(f32) -> f32) -> ArrayRef {
+fn map_floats(
+    array: &ArrayRef,
+    double: impl Fn(f64) -> f64,
+    single: impl Fn(f32) -> f32,
+) -> ArrayRef {
     match array.data_type() {
-        DataType::Float64 => Arc::new(array.as_primitive::<Float64Type>().unary::<_, Float64Type>(double)),
-        DataType::Float32 => Arc::new(array.as_primitive::<Float32Type>().unary::<_, Float32Type>(single)),
+        DataType::Float64 => Arc::new(
+            array
+                .as_primitive::<Float64Type>()
+                .unary::<_, Float64Type>(double),
+        ),
+        DataType::Float32 => Arc::new(
+            array
+                .as_primitive::<Float32Type>()
+                .unary::<_, Float32Type>(single),
+        ),
         DataType::Float16 => {
             let half = |value: Half| Half::from_f32(single(value.to_f32()));
-            Arc::new(array.as_primitive::<Float16Type>().unary::<_, Float16Type>(half))
+            Arc::new(
+                array
+                    .as_primitive::<Float16Type>()
+                    .unary::<_, Float16Type>(half),
+            )
         }
         _ => Arc::clone(array),
     }
@@ -110,7 +153,9 @@ impl ScalarUDFImpl for FloatFunction {
         };
         Ok(match take_function_args(self.name(), &args.args)? {
             [ColumnarValue::Array(array)] => ColumnarValue::Array(map(array)),
-            [ColumnarValue::Scalar(value)] => ScalarValue::try_from_array(&map(&value.to_array()?), 0)?.into(),
+            [ColumnarValue::Scalar(value)] => {
+                ScalarValue::try_from_array(&map(&value.to_array()?), 0)?.into()
+            }
         })
     }
 

@@ -25,12 +25,25 @@ where
     T: ArrowPrimitiveType + Send,
     F: Fn(T::Native, T::Native) -> Option<T::Native> + Send + Sync + 'static,
 {
-    pub fn boxed(data_type: &DataType, identity: T::Native, combine: F) -> Box<dyn GroupsAccumulator> {
-        Box::new(Self { values: Vec::new(), seen: NullState::new(), data_type: data_type.clone(), identity, combine })
+    pub fn boxed(
+        data_type: &DataType,
+        identity: T::Native,
+        combine: F,
+    ) -> Box<dyn GroupsAccumulator> {
+        Box::new(Self {
+            values: Vec::new(),
+            seen: NullState::new(),
+            data_type: data_type.clone(),
+            identity,
+            combine,
+        })
     }
 
     fn emit(&mut self, emit_to: EmitTo) -> ArrayRef {
-        let values = PrimitiveArray::<T>::new(emit_to.take_needed(&mut self.values).into(), self.seen.build(emit_to));
+        let values = PrimitiveArray::<T>::new(
+            emit_to.take_needed(&mut self.values).into(),
+            self.seen.build(emit_to),
+        );
         Arc::new(values.with_data_type(self.data_type.clone()))
     }
 }
@@ -50,13 +63,21 @@ where
         self.values.resize(group_count, self.identity);
         let (values, combine) = (self.values.as_mut_slice(), &self.combine);
         let mut overflowed = false;
-        self.seen.accumulate(groups, input[0].as_primitive::<T>(), filter, group_count, |group, value| {
-            match combine(values[group], value) {
+        self.seen.accumulate(
+            groups,
+            input[0].as_primitive::<T>(),
+            filter,
+            group_count,
+            |group, value| match combine(values[group], value) {
                 Some(combined) => values[group] = combined,
                 None => overflowed = true,
-            }
-        });
-        if overflowed { Err(overflow(&self.data_type)) } else { Ok(()) }
+            },
+        );
+        if overflowed {
+            Err(overflow(&self.data_type))
+        } else {
+            Ok(())
+        }
     }
 
     fn merge_batch(
@@ -79,11 +100,18 @@ where
         Ok(vec![self.emit(emit_to)])
     }
 
-    fn convert_to_state(&self, input: &[ArrayRef], filter: Option<&BooleanArray>) -> Result<Vec<ArrayRef>> {
+    fn convert_to_state(
+        &self,
+        input: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
         let values = input[0].as_primitive::<T>();
-        let passed = filter.and_then(|mask| NullBuffer::union(Some(&mask.values().clone().into()), mask.nulls()));
-        let state =
-            PrimitiveArray::<T>::new(values.values().clone(), NullBuffer::union(values.nulls(), passed.as_ref()));
+        let passed = filter
+            .and_then(|mask| NullBuffer::union(Some(&mask.values().clone().into()), mask.nulls()));
+        let state = PrimitiveArray::<T>::new(
+            values.values().clone(),
+            NullBuffer::union(values.nulls(), passed.as_ref()),
+        );
         Ok(vec![Arc::new(state.with_data_type(self.data_type.clone()))])
     }
 

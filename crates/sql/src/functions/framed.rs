@@ -9,7 +9,8 @@ use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::function::{PartitionEvaluatorArgs, WindowUDFFieldArgs};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, Expr, ExprSchemable, PartitionEvaluator, Signature, Volatility, WindowUDF, WindowUDFImpl,
+    Accumulator, AggregateUDF, Expr, ExprSchemable, PartitionEvaluator, Signature, Volatility,
+    WindowUDF, WindowUDFImpl,
 };
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::{col, lit};
@@ -37,11 +38,23 @@ impl Framed {
         schema: &DFSchema,
     ) -> Result<Self> {
         let argument = |(place, arg): (usize, &Expr)| {
-            Ok((Field::new(place.to_string(), arg.get_type(schema)?, true), arg.as_literal().cloned()))
+            Ok((
+                Field::new(place.to_string(), arg.get_type(schema)?, true),
+                arg.as_literal().cloned(),
+            ))
         };
-        let arguments = args.iter().enumerate().map(argument).collect::<Result<_>>()?;
+        let arguments = args
+            .iter()
+            .enumerate()
+            .map(argument)
+            .collect::<Result<_>>()?;
         let signature = Signature::any(args.len() + 1, Volatility::Immutable);
-        Ok(Self { function: Arc::clone(function), arguments, is_distinct, signature })
+        Ok(Self {
+            function: Arc::clone(function),
+            arguments,
+            is_distinct,
+            signature,
+        })
     }
 
     /// Whether rows can be taken out of the aggregate again.
@@ -51,17 +64,30 @@ impl Framed {
 
     /// Whether taking rows out can leave a wrong NaN, a variance below zero, or a zero for no values at all.
     pub(crate) fn drifts(&self) -> bool {
-        matches!(self.name(), "stddev" | "stddev_pop" | "var" | "var_pop" | "bit_xor")
+        matches!(
+            self.name(),
+            "stddev" | "stddev_pop" | "var" | "var_pop" | "bit_xor"
+        )
     }
 
     fn aggregate(&self) -> Result<AggregateFunctionExpr> {
-        let schema = Arc::new(Schema::new(self.arguments.iter().map(|(field, _)| field.clone()).collect::<Vec<_>>()));
+        let schema = Arc::new(Schema::new(
+            self.arguments
+                .iter()
+                .map(|(field, _)| field.clone())
+                .collect::<Vec<_>>(),
+        ));
         let argument = |(field, value): &(Field, Option<ScalarValue>)| {
-            value.clone().map_or_else(|| col(field.name(), &schema), |value| Ok(lit(value)))
+            value
+                .clone()
+                .map_or_else(|| col(field.name(), &schema), |value| Ok(lit(value)))
         };
         let args = self.arguments.iter().map(argument).collect::<Result<_>>()?;
         let builder = AggregateExprBuilder::new(Arc::clone(&self.function), args).schema(schema);
-        builder.alias(self.name()).with_distinct(self.is_distinct).build()
+        builder
+            .alias(self.name())
+            .with_distinct(self.is_distinct)
+            .build()
     }
 }
 
@@ -75,10 +101,19 @@ impl WindowUDFImpl for Framed {
     }
 
     fn field(&self, args: WindowUDFFieldArgs) -> Result<FieldRef> {
-        Ok(Arc::new(self.aggregate()?.field().as_ref().clone().with_name(args.name())))
+        Ok(Arc::new(
+            self.aggregate()?
+                .field()
+                .as_ref()
+                .clone()
+                .with_name(args.name()),
+        ))
     }
 
-    fn partition_evaluator(&self, _: PartitionEvaluatorArgs) -> Result<Box<dyn PartitionEvaluator>> {
+    fn partition_evaluator(
+        &self,
+        _: PartitionEvaluatorArgs,
+    ) -> Result<Box<dyn PartitionEvaluator>> {
         Ok(Box::new(Evaluator {
             aggregate: self.aggregate()?,
             can_slide: self.can_slide()?,
@@ -114,9 +149,17 @@ impl PartitionEvaluator for Evaluator {
         };
         let (held, mut accumulator) = match self.last.take() {
             Some((last, accumulator)) if frame.start == last.start => (last, accumulator),
-            Some((last, accumulator)) if self.can_slide && frame.start < last.end => (last, accumulator),
-            _ if self.can_slide => (frame.start..frame.start, self.aggregate.create_sliding_accumulator()?),
-            _ => (frame.start..frame.start, self.aggregate.create_accumulator()?),
+            Some((last, accumulator)) if self.can_slide && frame.start < last.end => {
+                (last, accumulator)
+            }
+            _ if self.can_slide => (
+                frame.start..frame.start,
+                self.aggregate.create_sliding_accumulator()?,
+            ),
+            _ => (
+                frame.start..frame.start,
+                self.aggregate.create_accumulator()?,
+            ),
         };
         accumulator.update_batch(&rows(held.end..frame.end)?)?;
         if held.start < frame.start {

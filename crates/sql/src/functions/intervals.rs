@@ -13,8 +13,15 @@ const INTERVAL: DataType = DataType::Interval(IntervalUnit::MonthDayNano);
 const LENGTH: DataType = DataType::Decimal128(38, 0);
 const NANOSECONDS_A_DAY: i128 = 86_400_000_000_000;
 
-pub(super) static FUNCTION: LazyLock<Arc<ScalarUDF>> =
-    LazyLock::new(|| Arc::new(create_udf(NAME, vec![INTERVAL], LENGTH, Volatility::Immutable, Arc::new(lengths))));
+pub(super) static FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
+    Arc::new(create_udf(
+        NAME,
+        vec![INTERVAL],
+        LENGTH,
+        Volatility::Immutable,
+        Arc::new(lengths),
+    ))
+});
 
 /// The nanoseconds in an interval or a duration. A month counts 30 days, as in PostgreSQL and DuckDB.
 pub(crate) fn interval_length(expr: Expr) -> Expr {
@@ -23,10 +30,12 @@ pub(crate) fn interval_length(expr: Expr) -> Expr {
 
 fn lengths(args: &[ColumnarValue]) -> Result<ColumnarValue> {
     let [intervals] = take_function_args(NAME, ColumnarValue::values_to_arrays(args)?)?;
-    let lengths = intervals.as_primitive::<IntervalMonthDayNanoType>().unary::<_, Decimal128Type>(|interval| {
-        let days = i128::from(interval.months) * 30 + i128::from(interval.days);
-        days * NANOSECONDS_A_DAY + i128::from(interval.nanoseconds)
-    });
+    let lengths = intervals
+        .as_primitive::<IntervalMonthDayNanoType>()
+        .unary::<_, Decimal128Type>(|interval| {
+            let days = i128::from(interval.months) * 30 + i128::from(interval.days);
+            days * NANOSECONDS_A_DAY + i128::from(interval.nanoseconds)
+        });
     let lengths = lengths.with_data_type(LENGTH);
     Ok(match args {
         [ColumnarValue::Scalar(_)] => ScalarValue::try_from_array(&lengths, 0)?.into(),

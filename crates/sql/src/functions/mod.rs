@@ -35,5 +35,8 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
 }
 
 pub(crate) fn aggregates() -> [Arc<AggregateUDF>; 2] {
-    [Arc::new(sum::Sum::default().into()), Arc::new(average::Average::default().into())]
+    [
+        Arc::new(sum::Sum::default().into()),
+        Arc::new(average::Average::default().into()),
+    ]
 }

@@ -11,7 +11,13 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ScalarUDF, Volatility, creat
 const NAME: &str = "at_most_one_row";
 
 pub(super) static FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
-    Arc::new(create_udf(NAME, vec![DataType::Int64], DataType::Boolean, Volatility::Immutable, Arc::new(check)))
+    Arc::new(create_udf(
+        NAME,
+        vec![DataType::Int64],
+        DataType::Boolean,
+        Volatility::Immutable,
+        Arc::new(check),
+    ))
 });
 
 /// True, or an error.
@@ -22,7 +28,9 @@ pub(crate) fn at_most_one_row(rows: Expr) -> Expr {
 fn check(args: &[ColumnarValue]) -> Result<ColumnarValue> {
     let [rows] = take_function_args(NAME, ColumnarValue::values_to_arrays(args)?)?;
     match arrow::compute::max(rows.as_primitive::<Int64Type>()) {
-        Some(2..) => exec_err!("a subquery that stands for a value gave more than one row; add LIMIT 1 or aggregate"),
+        Some(2..) => exec_err!(
+            "a subquery that stands for a value gave more than one row; add LIMIT 1 or aggregate"
+        ),
         _ => Ok(ScalarValue::from(true).into()),
     }
 }

@@ -2,8 +2,8 @@
 
 use arrow::array::{ArrowNativeTypeOp, ArrowPrimitiveType};
 use arrow::datatypes::{
-    DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Decimal128Type, Decimal256Type, FieldRef, Int64Type,
-    UInt64Type, i256,
+    DECIMAL128_MAX_PRECISION, DECIMAL256_MAX_PRECISION, DataType, Decimal128Type, Decimal256Type,
+    FieldRef, Int64Type, UInt64Type, i256,
 };
 use datafusion::common::Result;
 use datafusion::functions_aggregate::sum::Sum as StockSum;
@@ -58,8 +58,13 @@ pub(super) fn exact_group_sums(args: &AccumulatorArgs) -> Option<Box<dyn GroupsA
 
 /// An accumulator that can forget the rows that leave a window frame.
 pub(super) fn moving_total(args: &AccumulatorArgs, output: Output) -> Option<Box<dyn Accumulator>> {
-    let is_plain_double = !args.is_distinct && *args.expr_fields.first()?.data_type() == DataType::Float64;
-    if is_plain_double { Some(MovingTotal::boxed(output)) } else { exact_total(args, output) }
+    let is_plain_double =
+        !args.is_distinct && *args.expr_fields.first()?.data_type() == DataType::Float64;
+    if is_plain_double {
+        Some(MovingTotal::boxed(output))
+    } else {
+        exact_total(args, output)
+    }
 }
 
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
@@ -75,7 +80,10 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        types.first().and_then(exact_sum_type).map_or_else(|| self.0.return_type(types), Ok)
+        types
+            .first()
+            .and_then(exact_sum_type)
+            .map_or_else(|| self.0.return_type(types), Ok)
     }
 
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
@@ -97,7 +105,10 @@ impl AggregateUDFImpl for Sum {
         !args.is_distinct
     }
 
-    fn create_groups_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn GroupsAccumulator>> {
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
         exact_group_sums(&args).map_or_else(|| self.0.create_groups_accumulator(args), Ok)
     }
 

@@ -7,7 +7,9 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, ArrowNumericType, AsArray, PrimitiveArray};
 use arrow::compute::{cast, sum, sum_checked};
-use arrow::datatypes::{DataType, Decimal128Type, Decimal256Type, Field, FieldRef, Float64Type, Int64Type};
+use arrow::datatypes::{
+    DataType, Decimal128Type, Decimal256Type, Field, FieldRef, Float64Type, Int64Type,
+};
 use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::common::{DataFusionError, Result, ScalarValue, exec_datafusion_err, internal_err};
 use datafusion::logical_expr::Accumulator;
@@ -29,8 +31,12 @@ pub(super) fn overflow(data_type: &DataType) -> DataFusionError {
 /// A decimal can fit its integer and still have more digits than its type allows.
 pub(super) fn check_precision(sums: &ArrayRef) -> Result<()> {
     let checked = match sums.data_type() {
-        DataType::Decimal128(digits, _) => sums.as_primitive::<Decimal128Type>().validate_decimal_precision(*digits),
-        DataType::Decimal256(digits, _) => sums.as_primitive::<Decimal256Type>().validate_decimal_precision(*digits),
+        DataType::Decimal128(digits, _) => sums
+            .as_primitive::<Decimal128Type>()
+            .validate_decimal_precision(*digits),
+        DataType::Decimal256(digits, _) => sums
+            .as_primitive::<Decimal256Type>()
+            .validate_decimal_precision(*digits),
         _ => Ok(()),
     };
     checked.map_err(|_| overflow(sums.data_type()))
@@ -44,8 +50,18 @@ pub(super) enum Output {
 }
 
 /// The distinct values; or else the sum and, for a mean, the count.
-pub(super) fn state_fields(args: &StateFieldsArgs, sum_type: DataType, output: Output) -> Vec<FieldRef> {
-    let field = |name, data_type| Arc::new(Field::new(format_state_name(args.name, name), data_type, true));
+pub(super) fn state_fields(
+    args: &StateFieldsArgs,
+    sum_type: DataType,
+    output: Output,
+) -> Vec<FieldRef> {
+    let field = |name, data_type| {
+        Arc::new(Field::new(
+            format_state_name(args.name, name),
+            data_type,
+            true,
+        ))
+    };
     match output {
         _ if args.is_distinct => vec![field("distinct", DataType::new_list(sum_type, true))],
         Output::Sum => vec![field("sum", sum_type)],
@@ -56,13 +72,24 @@ pub(super) fn state_fields(args: &StateFieldsArgs, sum_type: DataType, output: O
 /// Divides decimal sums by their counts, rounding only once where both are below 2^53.
 pub(super) fn means(sums: &ArrayRef, counts: &[i64]) -> Result<ArrayRef> {
     let (unscaled, scale): (PrimitiveArray<Float64Type>, _) = match sums.data_type() {
-        DataType::Decimal128(_, scale) => (sums.as_primitive::<Decimal128Type>().unary(|sum| sum as f64), *scale),
+        DataType::Decimal128(_, scale) => (
+            sums.as_primitive::<Decimal128Type>()
+                .unary(|sum| sum as f64),
+            *scale,
+        ),
         DataType::Decimal256(..) => (cast(sums, &DataType::Float64)?.as_primitive().clone(), 0),
         other => return internal_err!("a mean of {other} is not a decimal's"),
     };
     let unit = 10_f64.powi(scale.into());
-    let means = unscaled.values().iter().zip(counts).map(|(sum, count)| sum / (*count as f64 * unit));
-    Ok(Arc::new(PrimitiveArray::<Float64Type>::new(means.collect(), sums.nulls().cloned())))
+    let means = unscaled
+        .values()
+        .iter()
+        .zip(counts)
+        .map(|(sum, count)| sum / (*count as f64 * unit));
+    Ok(Arc::new(PrimitiveArray::<Float64Type>::new(
+        means.collect(),
+        sums.nulls().cloned(),
+    )))
 }
 
 /// An exact total of integers or decimals.
@@ -79,11 +106,18 @@ pub(super) struct Total<T: ArrowNumericType> {
 impl<T: ArrowNumericType<Native: Hash + Eq> + Debug> Total<T> {
     pub fn boxed(data_type: &DataType, distinct: bool, output: Output) -> Box<dyn Accumulator> {
         let (sum, occurrences) = (T::Native::ZERO, distinct.then(HashMap::new));
-        Box::new(Self { sum, count: 0, occurrences, data_type: data_type.clone(), output })
+        Box::new(Self {
+            sum,
+            count: 0,
+            occurrences,
+            data_type: data_type.clone(),
+            output,
+        })
     }
 
     fn add(&mut self, values: &PrimitiveArray<T>) -> Result<()> {
-        let added = sum_checked(values).and_then(|sum| self.sum.add_checked(sum.unwrap_or_default()));
+        let added =
+            sum_checked(values).and_then(|sum| self.sum.add_checked(sum.unwrap_or_default()));
         self.sum = added.map_err(|_| overflow(&self.data_type))?;
         self.count += (values.len() - values.null_count()) as i64;
         Ok(())
@@ -97,8 +131,16 @@ impl<T: ArrowNumericType<Native: Hash + Eq> + Debug> Total<T> {
 impl<T: ArrowNumericType<Native: Hash + Eq> + Debug> Accumulator for Total<T> {
     fn update_batch(&mut self, input: &[ArrayRef]) -> Result<()> {
         let values = input[0].as_primitive::<T>();
-        let Some(occurrences) = &mut self.occurrences else { return self.add(values) };
-        let is_new = |value: &T::Native| *occurrences.entry(*value).and_modify(|count| *count += 1).or_insert(1) == 1;
+        let Some(occurrences) = &mut self.occurrences else {
+            return self.add(values);
+        };
+        let is_new = |value: &T::Native| {
+            *occurrences
+                .entry(*value)
+                .and_modify(|count| *count += 1)
+                .or_insert(1)
+                == 1
+        };
         let new_values = PrimitiveArray::from_iter_values(values.iter().flatten().filter(is_new));
         self.add(&new_values)
     }
@@ -112,7 +154,10 @@ impl<T: ArrowNumericType<Native: Hash + Eq> + Debug> Accumulator for Total<T> {
                 }
                 occurrences.remove(&value);
             }
-            self.sum = self.sum.sub_checked(value).map_err(|_| overflow(&self.data_type))?;
+            self.sum = self
+                .sum
+                .sub_checked(value)
+                .map_err(|_| overflow(&self.data_type))?;
             self.count -= 1;
         }
         Ok(())
@@ -136,7 +181,11 @@ impl<T: ArrowNumericType<Native: Hash + Eq> + Debug> Accumulator for Total<T> {
 
     fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
         if self.occurrences.is_some() {
-            return states[0].as_list::<i32>().iter().flatten().try_for_each(|values| self.update_batch(&[values]));
+            return states[0]
+                .as_list::<i32>()
+                .iter()
+                .flatten()
+                .try_for_each(|values| self.update_batch(&[values]));
         }
         let count_before = self.count;
         self.add(states[0].as_primitive())?;
@@ -150,12 +199,16 @@ impl<T: ArrowNumericType<Native: Hash + Eq> + Debug> Accumulator for Total<T> {
         let sum = self.sum()?;
         match self.output {
             Output::Sum => check_precision(&sum.to_array()?).map(|()| sum),
-            Output::Mean => ScalarValue::try_from_array(&means(&sum.to_array()?, &[self.count])?, 0),
+            Output::Mean => {
+                ScalarValue::try_from_array(&means(&sum.to_array()?, &[self.count])?, 0)
+            }
         }
     }
 
     fn size(&self) -> usize {
-        size_of_val(self) + self.occurrences.as_ref().map_or(0, HashMap::capacity) * size_of::<(T::Native, usize)>()
+        size_of_val(self)
+            + self.occurrences.as_ref().map_or(0, HashMap::capacity)
+                * size_of::<(T::Native, usize)>()
     }
 }
 
@@ -174,7 +227,12 @@ pub(super) struct MovingTotal {
 
 impl MovingTotal {
     pub fn boxed(output: Output) -> Box<dyn Accumulator> {
-        Box::new(Self { older: Vec::new(), newer: Vec::new(), newer_sum: 0.0, output })
+        Box::new(Self {
+            older: Vec::new(),
+            newer: Vec::new(),
+            newer_sum: 0.0,
+            output,
+        })
     }
 }
 
@@ -207,7 +265,11 @@ impl Accumulator for MovingTotal {
     fn evaluate(&mut self) -> Result<ScalarValue> {
         let count = self.older.len() + self.newer.len();
         let sum = self.newer_sum + self.older.last().unwrap_or(&0.0);
-        let value = if self.output == Output::Mean { sum / count as f64 } else { sum };
+        let value = if self.output == Output::Mean {
+            sum / count as f64
+        } else {
+            sum
+        };
         Ok(ScalarValue::Float64((count > 0).then_some(value)))
     }
 

@@ -7,10 +7,14 @@ use arrow::datatypes::DataType;
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::functions::datetime;
-use datafusion::logical_expr::{ColumnarValue, Documentation, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
+use datafusion::logical_expr::{
+    ColumnarValue, Documentation, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+};
 
 pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
-    let stock = datetime::functions().into_iter().filter(|function| function.name().starts_with("to_timestamp"));
+    let stock = datetime::functions()
+        .into_iter()
+        .filter(|function| function.name().starts_with("to_timestamp"));
     stock.map(|function| Arc::new(Zoned(Arc::unwrap_or_clone(function)).into()))
 }
 
@@ -31,15 +35,23 @@ impl ScalarUDFImpl for Zoned {
     }
 
     fn with_updated_config(&self, options: &ConfigOptions) -> Option<ScalarUDF> {
-        self.0.inner().with_updated_config(options).map(|updated| Self(updated).into())
+        self.0
+            .inner()
+            .with_updated_config(options)
+            .map(|updated| Self(updated).into())
     }
 
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let promised = args.return_type().clone();
         Ok(match self.0.inner().invoke_with_args(args)? {
-            ColumnarValue::Array(instants) if *instants.data_type() != promised => {
-                make_array(instants.to_data().into_builder().data_type(promised).build()?).into()
-            }
+            ColumnarValue::Array(instants) if *instants.data_type() != promised => make_array(
+                instants
+                    .to_data()
+                    .into_builder()
+                    .data_type(promised)
+                    .build()?,
+            )
+            .into(),
             other => other,
         })
     }

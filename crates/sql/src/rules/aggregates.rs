@@ -8,8 +8,8 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, not_impl_err};
 use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
 use datafusion::logical_expr::{
-    Distinct, Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits, WindowFunctionDefinition,
-    lit,
+    Distinct, Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    WindowFunctionDefinition, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -25,12 +25,17 @@ impl AnalyzerRule for AmendAggregates {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        let is_call = |part: &Expr| matches!(part, Expr::AggregateFunction(_) | Expr::WindowFunction(_));
+        let is_call =
+            |part: &Expr| matches!(part, Expr::AggregateFunction(_) | Expr::WindowFunction(_));
         let amended = plan.transform_up_with_subqueries(|node| match node {
-            LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => rewrite_parts(node, is_call, amend),
+            LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) => {
+                rewrite_parts(node, is_call, amend)
+            }
             LogicalPlan::Distinct(Distinct::On(mut distinct)) => {
                 distinct.sort_expr.iter_mut().for_each(drop_repeated_keys);
-                Ok(Transformed::yes(LogicalPlan::Distinct(Distinct::On(distinct))))
+                Ok(Transformed::yes(LogicalPlan::Distinct(Distinct::On(
+                    distinct,
+                ))))
             }
             _ => Ok(Transformed::no(node)),
         })?;
@@ -45,7 +50,9 @@ fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         Expr::WindowFunction(call) if looks_far_past_nulls(call) => {
             return not_impl_err!("IGNORE NULLS in lead by more than one row; use nth_value");
         }
-        Expr::WindowFunction(call) if !call.params.window_frame.start_bound.is_unbounded() || misses_zero(call) => {
+        Expr::WindowFunction(call)
+            if !call.params.window_frame.start_bound.is_unbounded() || misses_zero(call) =>
+        {
             slide(call, schema)?;
         }
         _ => {}
@@ -73,14 +80,28 @@ fn misses_zero(WindowFunction { fun, params }: &WindowFunction) -> bool {
 fn slide(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
     let misses_zero = misses_zero(call);
     let WindowFunction { fun, params } = call;
-    let WindowFunctionDefinition::AggregateUDF(function) = fun else { return Ok(()) };
+    let WindowFunctionDefinition::AggregateUDF(function) = fun else {
+        return Ok(());
+    };
     if matches!(function.name(), "min" | "max") {
         *function = extreme(Arc::clone(function));
     }
     let framed = Framed::new(function, &params.args, params.distinct, schema)?;
-    if misses_zero || may_have_gaps(&params.window_frame) || framed.drifts() || !framed.can_slide()? {
-        params.args.push(params.filter.take().map_or_else(|| lit(true), |filter| *filter));
-        (*fun, params.distinct) = (WindowFunctionDefinition::WindowUDF(Arc::new(framed.into())), false);
+    if misses_zero
+        || may_have_gaps(&params.window_frame)
+        || framed.drifts()
+        || !framed.can_slide()?
+    {
+        params.args.push(
+            params
+                .filter
+                .take()
+                .map_or_else(|| lit(true), |filter| *filter),
+        );
+        (*fun, params.distinct) = (
+            WindowFunctionDefinition::WindowUDF(Arc::new(framed.into())),
+            false,
+        );
     }
     Ok(())
 }

@@ -16,8 +16,8 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
 use super::{
-    Operands, columns, compared_operands, decimal_literal_as_float, in_list, input_schema, map_named, replace_columns,
-    replace_compared, rewrite_parts, subquery_comparison, update,
+    Operands, columns, compared_operands, decimal_literal_as_float, in_list, input_schema,
+    map_named, replace_columns, replace_compared, rewrite_parts, subquery_comparison, update,
 };
 use crate::functions::round_half_even;
 
@@ -36,7 +36,9 @@ impl AnalyzerRule for Coercion {
 
 /// A node's inputs come before its subqueries, which must know the types that their outer columns end up with.
 fn coerce_plan(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-    let plan = plan.map_children(|input| coerce_plan(input, options).map(Transformed::yes))?.data;
+    let plan = plan
+        .map_children(|input| coerce_plan(input, options).map(Transformed::yes))?
+        .data;
     let schema = input_schema(&plan)?;
     let retype = |part: Expr, _: &DFSchema| match part {
         Expr::OuterReferenceColumn(field, column) => {
@@ -53,7 +55,11 @@ fn coerce_plan(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan
     coerce_node(plan.data, &schema, options)
 }
 
-fn coerce_node(plan: LogicalPlan, schema: &DFSchema, options: &ConfigOptions) -> Result<LogicalPlan> {
+fn coerce_node(
+    plan: LogicalPlan,
+    schema: &DFSchema,
+    options: &ConfigOptions,
+) -> Result<LogicalPlan> {
     let mut stock = TypeCoercionRewriter::new(schema);
     let mut coerce = |mut expr: Expr| {
         prepare(&mut expr, schema, options)?;
@@ -63,11 +69,14 @@ fn coerce_node(plan: LogicalPlan, schema: &DFSchema, options: &ConfigOptions) ->
     match &mut plan {
         LogicalPlan::TableScan(_) => return widen_decimal_columns(plan),
         LogicalPlan::Filter(filter) => {
-            filter.predicate = std::mem::take(&mut filter.predicate).cast_to(&DataType::Boolean, schema)?;
+            filter.predicate =
+                std::mem::take(&mut filter.predicate).cast_to(&DataType::Boolean, schema)?;
         }
         LogicalPlan::Join(join) => {
             for (left, right) in &mut join.on {
-                Operands::new([left], join.left.schema())?.with(right, join.right.schema())?.unify(options);
+                Operands::new([left], join.left.schema())?
+                    .with(right, join.right.schema())?
+                    .unify(options);
             }
         }
         LogicalPlan::Sort(sort) => {
@@ -90,44 +99,66 @@ fn prepare(expr: &mut Expr, schema: &DFSchema, options: &ConfigOptions) -> Resul
     }
     if let Some((value, subquery)) = subquery_comparison(expr) {
         let mut outputs = columns(subquery);
-        Operands::new(&mut outputs, subquery.schema())?.with(value, schema)?.unify(options);
+        Operands::new(&mut outputs, subquery.schema())?
+            .with(value, schema)?
+            .unify(options);
         if let [item] = &mut outputs[..]
-            && let Some(common) = comparison_coercion(&value.get_type(schema)?, &item.get_type(subquery.schema())?)
+            && let Some(common) =
+                comparison_coercion(&value.get_type(schema)?, &item.get_type(subquery.schema())?)
         {
             *item = std::mem::take(item).cast_to(&common, subquery.schema())?;
         }
         return replace_compared(subquery, outputs);
     }
     match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Divide, right }) => {
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: Operator::Divide,
+            right,
+        }) => {
             Operands::new([left.as_mut(), right.as_mut()], schema)?.in_floating_point();
         }
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_numerical_operators() => {
             Operands::new([left.as_mut(), right.as_mut()], schema)?.unify(options);
         }
         Expr::Case(case) => {
-            let results = case.when_then_expr.iter_mut().map(|(_, then)| then).chain(&mut case.else_expr);
+            let results = case
+                .when_then_expr
+                .iter_mut()
+                .map(|(_, then)| then)
+                .chain(&mut case.else_expr);
             Operands::new(results.map(Box::as_mut), schema)?.unify(options);
         }
         Expr::ScalarFunction(call) => match call.func.name() {
             "power" | "log" => Operands::new(&mut call.args, schema)?.in_floating_point(),
             "array_sort" => {
-                let defaults = ["ASC", "NULLS LAST"].into_iter().skip(call.args.len().saturating_sub(1));
+                let defaults = ["ASC", "NULLS LAST"]
+                    .into_iter()
+                    .skip(call.args.len().saturating_sub(1));
                 call.args.extend(defaults.map(lit));
             }
             // DataFusion would count the characters of the list as text.
-            "character_length" if call.args.len() == 1 && call.args[0].get_type(schema)?.is_list() => {
+            "character_length"
+                if call.args.len() == 1 && call.args[0].get_type(schema)?.is_list() =>
+            {
                 *expr = cast(array_length(call.args.remove(0)), DataType::Int32);
             }
             "to_char" => {
                 if let [_, Expr::Literal(format, _)] = &call.args[..]
-                    && format.try_as_str().flatten().is_some_and(|format| !format.contains('%'))
+                    && format
+                        .try_as_str()
+                        .flatten()
+                        .is_some_and(|format| !format.contains('%'))
                 {
-                    return plan_err!("to_char takes a strftime pattern such as '%Y-%m-%d', not '{format}'");
+                    return plan_err!(
+                        "to_char takes a strftime pattern such as '%Y-%m-%d', not '{format}'"
+                    );
                 }
             }
             "nvl2" => Operands::new(call.args.iter_mut().skip(1), schema)?.unify(options),
-            name if matches!(name, "coalesce" | "nvl" | "make_array") || name.starts_with("array_") => {
+            name if matches!(name, "coalesce" | "nvl" | "make_array")
+                || name.starts_with("array_") =>
+            {
                 Operands::new(&mut call.args, schema)?.unify(options);
             }
             _ => {}
@@ -148,7 +179,9 @@ fn round_before_cast(value: &mut Expr, target: &DataType, schema: &DFSchema) -> 
         _ => return Ok(()),
     };
     match value.get_type(schema)? {
-        DataType::Decimal128(_, scale) if scale > places => update(value, |v| round(vec![v, lit(i32::from(places))])),
+        DataType::Decimal128(_, scale) if scale > places => {
+            update(value, |v| round(vec![v, lit(i32::from(places))]))
+        }
         float if float.is_floating() && target.is_integer() => update(value, round_half_even),
         _ => {}
     }
@@ -168,7 +201,9 @@ fn finish(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             integer if integer.is_integer() => lit(ScalarValue::new_zero(&integer)?) - *value,
             _ => Expr::Negative(value),
         },
-        Expr::ScalarFunction(ref call) if matches!(call.name(), "arrow_cast" | "arrow_try_cast") => {
+        Expr::ScalarFunction(ref call)
+            if matches!(call.name(), "arrow_cast" | "arrow_try_cast") =>
+        {
             let data_type = expr.get_type(schema)?;
             widen_decimal(expr, &data_type)
         }
@@ -196,7 +231,9 @@ fn widen_decimal(expr: Expr, data_type: &DataType) -> Expr {
 
 fn widen_decimal_columns(scan: LogicalPlan) -> Result<LogicalPlan> {
     let outputs = columns(&scan).into_iter().zip(scan.schema().fields());
-    let widened = outputs.map(|(column, field)| widen_decimal(column, field.data_type())).collect();
+    let widened = outputs
+        .map(|(column, field)| widen_decimal(column, field.data_type()))
+        .collect();
     let mut plan = Arc::new(scan);
     replace_columns(&mut plan, widened)?;
     Ok(Arc::unwrap_or_clone(plan))

@@ -11,7 +11,9 @@ use arrow::datatypes::{DataType, TimeUnit, i256};
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::simplify::SimplifyContext;
-use datafusion::logical_expr::{Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit};
+use datafusion::logical_expr::{
+    Between, BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit,
+};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -30,9 +32,15 @@ impl OptimizerRule for ExactComparisons {
         Some(ApplyOrder::BottomUp)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         rewrite_parts(plan, compares_cast, |expr, schema| {
-            Ok(Rewriter { schema, config }.rewrite(&expr).map_or(Transformed::no(expr), Transformed::yes))
+            Ok(Rewriter { schema, config }
+                .rewrite(&expr)
+                .map_or(Transformed::no(expr), Transformed::yes))
         })
     }
 }
@@ -40,8 +48,12 @@ impl OptimizerRule for ExactComparisons {
 fn compares_cast(expr: &Expr) -> bool {
     let is_cast = |operand: &Expr| matches!(operand, Expr::Cast(_));
     match expr {
-        Expr::BinaryExpr(binary) => is_comparison(binary.op) && (is_cast(&binary.left) || is_cast(&binary.right)),
-        Expr::Between(between) => [&between.expr, &between.low, &between.high].into_iter().any(|e| is_cast(e)),
+        Expr::BinaryExpr(binary) => {
+            is_comparison(binary.op) && (is_cast(&binary.left) || is_cast(&binary.right))
+        }
+        Expr::Between(between) => [&between.expr, &between.low, &between.high]
+            .into_iter()
+            .any(|e| is_cast(e)),
         Expr::InList(test) => is_cast(&test.expr),
         _ => false,
     }
@@ -55,12 +67,18 @@ struct Rewriter<'a> {
 impl Rewriter<'_> {
     fn rewrite(&self, expr: &Expr) -> Option<Expr> {
         match expr {
-            Expr::BinaryExpr(BinaryExpr { left, op, right }) => {
-                self.compare(left, *op, right).or_else(|| self.compare(right, op.swap()?, left))
-            }
-            Expr::Between(Between { expr, negated, low, high }) => {
+            Expr::BinaryExpr(BinaryExpr { left, op, right }) => self
+                .compare(left, *op, right)
+                .or_else(|| self.compare(right, op.swap()?, left)),
+            Expr::Between(Between {
+                expr,
+                negated,
+                low,
+                high,
+            }) => {
                 let bound = |op, limit: &Expr| {
-                    self.compare(expr, op, limit).unwrap_or_else(|| binary_expr(*expr.clone(), op, limit.clone()))
+                    self.compare(expr, op, limit)
+                        .unwrap_or_else(|| binary_expr(*expr.clone(), op, limit.clone()))
                 };
                 self.subject(expr).filter(|_| !expr.is_volatile())?;
                 let within = bound(Operator::GtEq, low).and(bound(Operator::LtEq, high));
@@ -71,7 +89,8 @@ impl Rewriter<'_> {
                 let mut items = Vec::with_capacity(test.list.len());
                 for item in &test.list {
                     match self.constant(item, &ticks)? {
-                        Some(value) => items.extend(ticks.exactly(value).and_then(|count| ticks.literal(count))),
+                        Some(value) => items
+                            .extend(ticks.exactly(value).and_then(|count| ticks.literal(count))),
                         None => items.push(lit(ScalarValue::try_from(&ticks.data_type).ok()?)),
                     }
                 }
@@ -103,15 +122,20 @@ impl Rewriter<'_> {
         match ticks.locate(below) {
             Ordering::Less => always(!holds_below, subject, &ticks),
             Ordering::Greater => always(holds_below, subject, &ticks),
-            Ordering::Equal => {
-                Some(binary_expr(subject.clone(), if holds_below { LtEq } else { Gt }, ticks.literal(below)?))
-            }
+            Ordering::Equal => Some(binary_expr(
+                subject.clone(),
+                if holds_below { LtEq } else { Gt },
+                ticks.literal(below)?,
+            )),
         }
     }
 
     fn without_exact_casts<'e>(&self, mut expr: &'e Expr) -> Option<&'e Expr> {
         while let Expr::Cast(cast) = expr
-            && is_exact_cast(&cast.expr.get_type(self.schema).ok()?, cast.field.data_type())
+            && is_exact_cast(
+                &cast.expr.get_type(self.schema).ok()?,
+                cast.field.data_type(),
+            )
         {
             expr = &cast.expr;
         }
@@ -129,7 +153,8 @@ impl Rewriter<'_> {
             }
             _ => self.without_exact_casts(operand)?,
         };
-        Some((subject, Ticks::of(&subject.get_type(self.schema).ok()?)?)).filter(|_| !is_constant(subject))
+        Some((subject, Ticks::of(&subject.get_type(self.schema).ok()?)?))
+            .filter(|_| !is_constant(subject))
     }
 
     /// The value of a constant on the scale that [`Ticks`] share, or `Some(None)` for NULL.
@@ -144,7 +169,9 @@ impl Rewriter<'_> {
                 let context = SimplifyContext::builder()
                     .with_config_options(self.config.options())
                     .with_query_execution_start_time(self.config.query_execution_start_time());
-                ExprSimplifier::new(context.build()).simplify(expr.clone()).ok()?
+                ExprSimplifier::new(context.build())
+                    .simplify(expr.clone())
+                    .ok()?
             }
             _ => return None,
         };
@@ -159,14 +186,26 @@ impl Rewriter<'_> {
 /// Reads a timestamp literal without the limit to the years 1677 to 2262 that 64 bits of nanoseconds have.
 fn timestamp_text(expr: &Expr) -> Option<i256> {
     let Expr::Cast(cast) = expr else { return None };
-    let DataType::Timestamp(TimeUnit::Nanosecond, zone) = cast.field.data_type() else { return None };
+    let DataType::Timestamp(TimeUnit::Nanosecond, zone) = cast.field.data_type() else {
+        return None;
+    };
     let zone: Tz = zone.as_deref().unwrap_or("+00:00").parse().ok()?;
     let time = string_to_datetime(&zone, cast.expr.as_literal()?.try_as_str()??).ok()?;
-    Some(i256::from_i128(i128::from(time.timestamp()) * 1_000_000_000 + i128::from(time.timestamp_subsec_nanos())))
+    Some(i256::from_i128(
+        i128::from(time.timestamp()) * 1_000_000_000 + i128::from(time.timestamp_subsec_nanos()),
+    ))
 }
 
 /// A comparison that gives `outcome` for every value, and NULL for NULL.
 fn always(outcome: bool, subject: &Expr, ticks: &Ticks) -> Option<Expr> {
-    let op = if outcome { Operator::GtEq } else { Operator::Lt };
-    Some(binary_expr(subject.clone(), op, ticks.literal(ticks.least)?))
+    let op = if outcome {
+        Operator::GtEq
+    } else {
+        Operator::Lt
+    };
+    Some(binary_expr(
+        subject.clone(),
+        op,
+        ticks.literal(ticks.least)?,
+    ))
 }

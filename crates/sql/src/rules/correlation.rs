@@ -6,7 +6,9 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::utils::split_conjunction_owned;
-use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator};
+use datafusion::logical_expr::{
+    BinaryExpr, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator,
+};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::columns;
@@ -22,7 +24,9 @@ impl AnalyzerRule for CorrelatedKeys {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let rewritten = plan.transform_up_with_subqueries(|node| match node {
             LogicalPlan::Aggregate(_) => node.map_children(|input| match input {
-                LogicalPlan::Filter(filter) if filter.predicate.contains_outer() => compute_keys(filter),
+                LogicalPlan::Filter(filter) if filter.predicate.contains_outer() => {
+                    compute_keys(filter)
+                }
                 other => Ok(Transformed::no(other)),
             }),
             other => Ok(Transformed::no(other)),
@@ -37,25 +41,46 @@ fn compute_keys(filter: Filter) -> Result<Transformed<LogicalPlan>> {
     for mut condition in split_conjunction_owned(filter.predicate.clone()) {
         if let Some(key) = computed_key(&mut condition) {
             let name = format!("__key_{}", outputs.len());
-            outputs.push(std::mem::replace(key, Expr::Column(Column::new_unqualified(&name))).alias(name));
+            outputs.push(
+                std::mem::replace(key, Expr::Column(Column::new_unqualified(&name))).alias(name),
+            );
         }
-        if condition.contains_outer() { &mut correlated } else { &mut own }.push(condition);
+        if condition.contains_outer() {
+            &mut correlated
+        } else {
+            &mut own
+        }
+        .push(condition);
     }
     if outputs.len() == stored {
         return Ok(Transformed::no(LogicalPlan::Filter(filter)));
     }
     // The subquery's own conditions go first, since they may keep a key from failing.
     let filtered = |plan: LogicalPlanBuilder, conditions: Vec<Expr>| {
-        conditions.into_iter().try_fold(plan, |plan, condition| plan.filter(condition))
+        conditions
+            .into_iter()
+            .try_fold(plan, |plan, condition| plan.filter(condition))
     };
-    let keyed = filtered(LogicalPlanBuilder::from(Arc::clone(&filter.input)), own)?.project(outputs)?;
+    let keyed =
+        filtered(LogicalPlanBuilder::from(Arc::clone(&filter.input)), own)?.project(outputs)?;
     filtered(keyed, correlated)?.build().map(Transformed::yes)
 }
 
 /// The inner side of an equality with the outer query, unless that is a bare column.
 fn computed_key(condition: &mut Expr) -> Option<&mut Expr> {
-    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else { return None };
-    let (inner, outer) = if left.contains_outer() { (right, left) } else { (left, right) };
+    let Expr::BinaryExpr(BinaryExpr {
+        left,
+        op: Operator::Eq,
+        right,
+    }) = condition
+    else {
+        return None;
+    };
+    let (inner, outer) = if left.contains_outer() {
+        (right, left)
+    } else {
+        (left, right)
+    };
     let is_key = outer.contains_outer() && !outer.any_column_refs() && !inner.contains_outer();
     (is_key && inner.any_column_refs() && inner.try_as_col().is_none()).then_some(inner)
 }

@@ -10,7 +10,8 @@ use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, SortE
 use datafusion::optimizer::AnalyzerRule;
 
 use super::{
-    columns, compared_operands, input_schema, map_named, replace_columns, replace_compared, subquery_comparison, update,
+    columns, compared_operands, input_schema, map_named, replace_columns, replace_compared,
+    subquery_comparison, update,
 };
 use crate::functions::{canonical, extreme};
 
@@ -23,13 +24,16 @@ impl AnalyzerRule for CanonicalFloats {
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(plan.transform_up_with_subqueries(|node| rewrite_node(node).map(Transformed::yes))?.data)
+        Ok(plan
+            .transform_up_with_subqueries(|node| rewrite_node(node).map(Transformed::yes))?
+            .data)
     }
 }
 
 fn rewrite_node(plan: LogicalPlan) -> Result<LogicalPlan> {
     let schema = input_schema(&plan)?;
-    let rewrite = |mut expr: Expr| rewrite_expr(&mut expr, &schema).map(|()| Transformed::yes(expr));
+    let rewrite =
+        |mut expr: Expr| rewrite_expr(&mut expr, &schema).map(|()| Transformed::yes(expr));
     let mut plan = map_named(plan, |expr| expr.transform_up(rewrite))?.data;
     match &mut plan {
         LogicalPlan::Sort(sort) => wrap_all(sort_keys(&mut sort.expr), &schema)?,
@@ -48,7 +52,10 @@ fn rewrite_node(plan: LogicalPlan) -> Result<LogicalPlan> {
         }
         LogicalPlan::Distinct(Distinct::All(input)) => wrap_columns(input)?,
         LogicalPlan::Distinct(Distinct::On(distinct)) => {
-            let order = distinct.sort_expr.iter_mut().flat_map(|keys| sort_keys(keys));
+            let order = distinct
+                .sort_expr
+                .iter_mut()
+                .flat_map(|keys| sort_keys(keys));
             wrap_all(distinct.on_expr.iter_mut().chain(order), &schema)?;
         }
         LogicalPlan::RecursiveQuery(query) if query.is_distinct => {
@@ -85,7 +92,13 @@ fn rewrite_expr(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             if call.params.distinct || is_extreme(call.fun.name()) {
                 wrap_all(&mut call.params.args, schema)?;
             }
-            wrap_all(call.params.partition_by.iter_mut().chain(sort_keys(&mut call.params.order_by)), schema)
+            wrap_all(
+                call.params
+                    .partition_by
+                    .iter_mut()
+                    .chain(sort_keys(&mut call.params.order_by)),
+                schema,
+            )
         }
         _ => Ok(()),
     }
@@ -121,7 +134,9 @@ fn wrap(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
 }
 
 fn wrap_all<'a>(exprs: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<()> {
-    exprs.into_iter().try_for_each(|expr| wrap(expr, schema).map(drop))
+    exprs
+        .into_iter()
+        .try_for_each(|expr| wrap(expr, schema).map(drop))
 }
 
 fn wrap_columns(plan: &mut Arc<LogicalPlan>) -> Result<()> {

@@ -23,23 +23,36 @@ pub(super) fn guarded(rule: Rule) -> Rule {
 
 /// A join treats NULLs alike in all its keys, and so can't take the `=` of another.
 fn matches_nulls(node: &LogicalPlan) -> bool {
-    matches!(node, LogicalPlan::Join(Join { null_equality: NullEquality::NullEqualsNull, .. }))
+    matches!(
+        node,
+        LogicalPlan::Join(Join {
+            null_equality: NullEquality::NullEqualsNull,
+            ..
+        })
+    )
 }
 
 /// A condition that names no column would be moved below anything, where it would drop other rows than it is meant to.
 fn must_stay_above(mut node: &LogicalPlan) -> bool {
     let (mut is_filter, mut is_volatile) = (false, false);
     while let LogicalPlan::Filter(filter) = node {
-        (is_filter, is_volatile, node) = (true, is_volatile || filter.predicate.is_volatile(), &filter.input);
+        (is_filter, is_volatile, node) = (
+            true,
+            is_volatile || filter.predicate.is_volatile(),
+            &filter.input,
+        );
     }
     match node {
         // These give a row even when none reaches them.
-        LogicalPlan::Aggregate(aggregate) if matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]) => {
+        LogicalPlan::Aggregate(aggregate)
+            if matches!(aggregate.group_expr[..], [] | [Expr::GroupingSet(_)]) =>
+        {
             is_filter
         }
-        LogicalPlan::Aggregate(_) | LogicalPlan::Window(_) | LogicalPlan::Distinct(_) | LogicalPlan::Unnest(_) => {
-            is_volatile
-        }
+        LogicalPlan::Aggregate(_)
+        | LogicalPlan::Window(_)
+        | LogicalPlan::Distinct(_)
+        | LogicalPlan::Unnest(_) => is_volatile,
         _ => false,
     }
 }
@@ -59,11 +72,24 @@ impl OptimizerRule for Guarded {
         self.rule.apply_order()
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         use TreeNodeRecursion::{Continue, Jump, Stop};
         // A rule without an order of its own is given the whole plan at once.
-        let onward = if self.apply_order().is_none() { Continue } else { Jump };
-        let found = plan.apply_with_subqueries(|node| Ok(if (self.is_unsafe)(node) { Stop } else { onward }))?;
-        if found == Stop { Ok(Transformed::no(plan)) } else { self.rule.rewrite(plan, config) }
+        let onward = if self.apply_order().is_none() {
+            Continue
+        } else {
+            Jump
+        };
+        let found = plan
+            .apply_with_subqueries(|node| Ok(if (self.is_unsafe)(node) { Stop } else { onward }))?;
+        if found == Stop {
+            Ok(Transformed::no(plan))
+        } else {
+            self.rule.rewrite(plan, config)
+        }
     }
 }

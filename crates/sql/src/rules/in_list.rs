@@ -18,8 +18,17 @@ pub(super) fn split(test: InList) -> Expr {
     let mut has_null = false;
     others.retain(|item| !(is_null(item) && std::mem::replace(&mut has_null, true)));
     let value = *test.expr;
-    let compare = |item| if is_null(&item) { lit(ScalarValue::Boolean(None)) } else { value.clone().eq(item) };
-    let mut terms: Vec<_> = (!plain.is_empty()).then(|| value.clone().in_list(plain, false)).into_iter().collect();
+    let compare = |item| {
+        if is_null(&item) {
+            lit(ScalarValue::Boolean(None))
+        } else {
+            value.clone().eq(item)
+        }
+    };
+    let mut terms: Vec<_> = (!plain.is_empty())
+        .then(|| value.clone().in_list(plain, false))
+        .into_iter()
+        .collect();
     terms.extend(others.into_iter().map(compare));
     let any = any_of(terms);
     if test.negated { !any } else { any }

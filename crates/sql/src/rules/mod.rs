@@ -46,10 +46,15 @@ pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
 
 /// Ours go first in each pass, to get ahead of the simplifier's wrapping arithmetic and inexact removal of casts.
 pub(crate) fn optimizer() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let mut rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> =
-        vec![Arc::new(overflow::CheckConstants), Arc::new(comparisons::ExactComparisons)];
+    let mut rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> = vec![
+        Arc::new(overflow::CheckConstants),
+        Arc::new(comparisons::ExactComparisons),
+    ];
     // Without its constant keys, an aggregate of no rows would give one.
-    let stock = Optimizer::new().rules.into_iter().filter(|rule| rule.name() != "eliminate_group_by_constant");
+    let stock = Optimizer::new()
+        .rules
+        .into_iter()
+        .filter(|rule| rule.name() != "eliminate_group_by_constant");
     rules.extend(stock.map(guards::guarded));
     rules
 }
@@ -57,9 +62,9 @@ pub(crate) fn optimizer() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
 /// The columns that a node's expressions can refer to.
 fn input_schema(plan: &LogicalPlan) -> Result<Arc<DFSchema>> {
     Ok(match (plan, plan.inputs().as_slice()) {
-        (LogicalPlan::TableScan(scan), _) if !scan.filters.is_empty() => {
-            Arc::new(DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?)
-        }
+        (LogicalPlan::TableScan(scan), _) if !scan.filters.is_empty() => Arc::new(
+            DFSchema::try_from_qualified_schema(scan.table_name.clone(), &scan.source.schema())?,
+        ),
         (_, [input]) => Arc::clone(input.schema()),
         (_, inputs) => Arc::new(merge_schema(inputs)),
     })
@@ -94,14 +99,21 @@ fn rewrite_parts(
     rewrite: impl Fn(Expr, &DFSchema) -> Result<Transformed<Expr>>,
 ) -> Result<Transformed<LogicalPlan>> {
     use TreeNodeRecursion::{Continue, Stop};
-    let search =
-        plan.apply_expressions(|expr| expr.apply(|part| Ok(if is_candidate(part) { Stop } else { Continue })))?;
+    let search = plan.apply_expressions(|expr| {
+        expr.apply(|part| Ok(if is_candidate(part) { Stop } else { Continue }))
+    })?;
     if search != Stop {
         return Ok(Transformed::no(plan));
     }
     let schema = input_schema(&plan)?;
     map_named(plan, |expr| {
-        expr.transform_up(|part| if is_candidate(&part) { rewrite(part, &schema) } else { Ok(Transformed::no(part)) })
+        expr.transform_up(|part| {
+            if is_candidate(&part) {
+                rewrite(part, &schema)
+            } else {
+                Ok(Transformed::no(part))
+            }
+        })
     })
 }
 
@@ -116,7 +128,11 @@ fn size(plan: &LogicalPlan) -> Result<usize> {
 }
 
 fn columns(plan: &LogicalPlan) -> Vec<Expr> {
-    plan.schema().columns().into_iter().map(Expr::Column).collect()
+    plan.schema()
+        .columns()
+        .into_iter()
+        .map(Expr::Column)
+        .collect()
 }
 
 /// Replaces a plan's columns by `values`, under the same names.
@@ -124,12 +140,16 @@ fn replace_columns(plan: &mut Arc<LogicalPlan>, values: Vec<Expr>) -> Result<()>
     if values.iter().all(|value| matches!(value, Expr::Column(_))) {
         return Ok(());
     }
-    let named =
-        values.into_iter().zip(plan.schema().columns()).map(|(value, Column { relation, name, .. })| match value {
+    let named = values.into_iter().zip(plan.schema().columns()).map(
+        |(value, Column { relation, name, .. })| match value {
             Expr::Column(_) => value,
             _ => value.alias_qualified(relation, name),
-        });
-    *plan = Arc::new(LogicalPlan::Projection(Projection::try_new(named.collect(), Arc::clone(plan))?));
+        },
+    );
+    *plan = Arc::new(LogicalPlan::Projection(Projection::try_new(
+        named.collect(),
+        Arc::clone(plan),
+    )?));
     Ok(())
 }
 
@@ -138,7 +158,10 @@ fn replace_compared(plan: &mut Arc<LogicalPlan>, values: Vec<Expr>) -> Result<()
     match &values[..] {
         [item] if item.try_as_col().is_none() => {
             let named = item.clone().alias_qualified(Some("__in"), "__compared");
-            *plan = Arc::new(LogicalPlan::Projection(Projection::try_new(vec![named], Arc::clone(plan))?));
+            *plan = Arc::new(LogicalPlan::Projection(Projection::try_new(
+                vec![named],
+                Arc::clone(plan),
+            )?));
             Ok(())
         }
         _ => replace_columns(plan, values),
@@ -150,14 +173,20 @@ fn update(expr: &mut Expr, change: impl FnOnce(Expr) -> Expr) {
 }
 
 fn is_subquery(expr: &Expr) -> bool {
-    matches!(expr, Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_))
+    matches!(
+        expr,
+        Expr::ScalarSubquery(_) | Expr::Exists(_) | Expr::InSubquery(_) | Expr::SetComparison(_)
+    )
 }
 
 /// Whether an expression has the same value in every row.
 fn is_constant(expr: &Expr) -> bool {
     let varies = |part: &Expr| {
         use Expr::*;
-        let is_input = matches!(part, Column(_) | OuterReferenceColumn(..) | Placeholder(_) | LambdaVariable(_));
+        let is_input = matches!(
+            part,
+            Column(_) | OuterReferenceColumn(..) | Placeholder(_) | LambdaVariable(_)
+        );
         Ok(is_input
             || is_subquery(part)
             || matches!(part, AggregateFunction(_) | WindowFunction(_))
@@ -169,17 +198,26 @@ fn is_constant(expr: &Expr) -> bool {
 /// The operands that an expression compares with one another, if it is a comparison of any kind but a subquery's.
 fn compared_operands(expr: &mut Expr) -> Vec<&mut Expr> {
     match expr {
-        Expr::BinaryExpr(binary) if is_comparison(binary.op) => vec![&mut binary.left, &mut binary.right],
+        Expr::BinaryExpr(binary) if is_comparison(binary.op) => {
+            vec![&mut binary.left, &mut binary.right]
+        }
         Expr::Between(between) => vec![&mut between.expr, &mut between.low, &mut between.high],
-        Expr::InList(test) => std::iter::once(test.expr.as_mut()).chain(&mut test.list).collect(),
+        Expr::InList(test) => std::iter::once(test.expr.as_mut())
+            .chain(&mut test.list)
+            .collect(),
         Expr::Case(case) => match &mut case.expr {
             Some(operand) => {
-                let whens = case.when_then_expr.iter_mut().map(|(when, _)| when.as_mut());
+                let whens = case
+                    .when_then_expr
+                    .iter_mut()
+                    .map(|(when, _)| when.as_mut());
                 std::iter::once(operand.as_mut()).chain(whens).collect()
             }
             None => Vec::new(),
         },
-        Expr::ScalarFunction(call) if matches!(call.func.name(), "nullif" | "greatest" | "least") => {
+        Expr::ScalarFunction(call)
+            if matches!(call.func.name(), "nullif" | "greatest" | "least") =>
+        {
             call.args.iter_mut().collect()
         }
         _ => Vec::new(),
@@ -188,7 +226,10 @@ fn compared_operands(expr: &mut Expr) -> Vec<&mut Expr> {
 
 fn is_comparison(op: datafusion::logical_expr::Operator) -> bool {
     use datafusion::logical_expr::Operator::*;
-    matches!(op, Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom)
+    matches!(
+        op,
+        Eq | NotEq | Lt | LtEq | Gt | GtEq | IsDistinctFrom | IsNotDistinctFrom
+    )
 }
 
 /// The value and the subquery of `value IN (subquery)`.

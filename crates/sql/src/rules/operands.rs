@@ -14,7 +14,11 @@ pub(crate) struct Operands<'a>(Vec<(&'a mut Expr, DataType)>);
 
 impl<'a> Operands<'a> {
     pub fn new(exprs: impl IntoIterator<Item = &'a mut Expr>, schema: &DFSchema) -> Result<Self> {
-        exprs.into_iter().try_fold(Self::default(), |operands, expr| operands.with(expr, schema))
+        exprs
+            .into_iter()
+            .try_fold(Self::default(), |operands, expr| {
+                operands.with(expr, schema)
+            })
     }
 
     pub fn with(mut self, expr: &'a mut Expr, schema: &DFSchema) -> Result<Self> {
@@ -31,15 +35,27 @@ impl<'a> Operands<'a> {
     }
 
     fn convert(&mut self, applies: impl Fn(&DataType) -> bool, target: &DataType) {
-        for (expr, _) in self.0.iter_mut().filter(|(_, data_type)| data_type != target && applies(data_type)) {
-            update(expr, |expr| decimal_literal_as_float(&expr, target).unwrap_or_else(|| cast(expr, target.clone())));
+        for (expr, _) in self
+            .0
+            .iter_mut()
+            .filter(|(_, data_type)| data_type != target && applies(data_type))
+        {
+            update(expr, |expr| {
+                decimal_literal_as_float(&expr, target)
+                    .unwrap_or_else(|| cast(expr, target.clone()))
+            });
         }
     }
 
     /// The widest float among the operands or, for lists, their items.
     fn float_type(&self) -> Option<DataType> {
-        let floats = self.types().map(item_type).filter(|data_type| data_type.is_floating());
-        floats.max().map(|widest| widest.clone().max(DataType::Float32))
+        let floats = self
+            .types()
+            .map(item_type)
+            .filter(|data_type| data_type.is_floating());
+        floats
+            .max()
+            .map(|widest| widest.clone().max(DataType::Float32))
     }
 
     /// Turns decimals into floats if they meet one, and gives timestamps the finest of their units.
@@ -55,18 +71,27 @@ impl<'a> Operands<'a> {
 
     /// Turns decimals into floats whatever they meet.
     pub fn in_floating_point(mut self) {
-        if self.types().all(|data_type| data_type.is_numeric() || data_type.is_null()) {
-            self.convert(DataType::is_decimal, &self.float_type().unwrap_or(DataType::Float64));
+        if self
+            .types()
+            .all(|data_type| data_type.is_numeric() || data_type.is_null())
+        {
+            self.convert(
+                DataType::is_decimal,
+                &self.float_type().unwrap_or(DataType::Float64),
+            );
         }
     }
 
     /// Replaces intervals, and the durations that they meet, by their lengths.
     pub fn by_length(self) {
         let is_interval = |data_type: &DataType| matches!(data_type, DataType::Interval(_));
-        let fits =
-            |t: &DataType| is_interval(t) || t.is_string() || matches!(t, DataType::Duration(_) | DataType::Null);
+        let fits = |t: &DataType| {
+            is_interval(t) || t.is_string() || matches!(t, DataType::Duration(_) | DataType::Null)
+        };
         if self.types().any(is_interval) && self.types().all(fits) {
-            self.0.into_iter().for_each(|(expr, _)| update(expr, interval_length));
+            self.0
+                .into_iter()
+                .for_each(|(expr, _)| update(expr, interval_length));
         }
     }
 
@@ -76,32 +101,51 @@ impl<'a> Operands<'a> {
             _ => None,
         });
         let finest = timestamps.clone().map(|(unit, _)| unit).max()?;
-        let mut types = self.types().filter(|data_type| is_timestamp_like(data_type));
+        let mut types = self
+            .types()
+            .filter(|data_type| is_timestamp_like(data_type));
         let first = types.next()?;
         if types.all(|other| other == first) {
             return None;
         }
-        let unit = if self.types().any(DataType::is_string) { TimeUnit::Nanosecond } else { finest };
+        let unit = if self.types().any(DataType::is_string) {
+            TimeUnit::Nanosecond
+        } else {
+            finest
+        };
         // A time without an offset is read in the session's zone, not in that of the column it meets.
         let zone = options.execution.time_zone.as_deref().unwrap_or("UTC");
-        Some(DataType::Timestamp(unit, timestamps.clone().any(|(_, zoned)| zoned).then(|| zone.into())))
+        Some(DataType::Timestamp(
+            unit,
+            timestamps
+                .clone()
+                .any(|(_, zoned)| zoned)
+                .then(|| zone.into()),
+        ))
     }
 }
 
 fn is_timestamp_like(data_type: &DataType) -> bool {
-    matches!(data_type, DataType::Timestamp(..) | DataType::Date32 | DataType::Date64) || data_type.is_string()
+    matches!(
+        data_type,
+        DataType::Timestamp(..) | DataType::Date32 | DataType::Date64
+    ) || data_type.is_string()
 }
 
 fn item_type(data_type: &DataType) -> &DataType {
     match data_type {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => item.data_type(),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
+            item.data_type()
+        }
         other => other,
     }
 }
 
 /// The float nearest to a decimal literal. Arrow's cast rounds twice, and so can miss it.
 pub(crate) fn decimal_literal_as_float(expr: &Expr, float: &DataType) -> Option<Expr> {
-    let Expr::Literal(ScalarValue::Decimal128(Some(digits), _, scale), _) = expr else { return None };
+    let Expr::Literal(ScalarValue::Decimal128(Some(digits), _, scale), _) = expr else {
+        return None;
+    };
     let text = || format!("{digits}e{}", -i32::from(*scale));
     match float {
         DataType::Float64 => text().parse::<f64>().ok().map(lit),

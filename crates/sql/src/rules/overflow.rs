@@ -24,9 +24,9 @@ use crate::functions::checked_arithmetic;
 /// Makes the arithmetic in an expression fail on overflow. A scan applies this to the filters pushed into it.
 pub fn checked(expr: Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>> {
     let rewritten = expr.transform_up(|part| match part.downcast_ref::<BinaryExpr>() {
-        Some(binary) if checked_arithmetic(*binary.op()).is_some() => {
-            Ok(Transformed::yes(Arc::new(binary.clone().with_fail_on_overflow(true)) as _))
-        }
+        Some(binary) if checked_arithmetic(*binary.op()).is_some() => Ok(Transformed::yes(
+            Arc::new(binary.clone().with_fail_on_overflow(true)) as _,
+        )),
         _ => Ok(Transformed::no(part)),
     })?;
     Ok(rewritten.data)
@@ -35,7 +35,9 @@ pub fn checked(expr: Arc<dyn PhysicalExpr>) -> Result<Arc<dyn PhysicalExpr>> {
 /// Readies an optimized plan to run: its arithmetic, but for that in its scans' filters, fails on overflow.
 pub fn checked_plan(plan: LogicalPlan) -> Result<LogicalPlan> {
     let plan = plan.transform_down(super::changes::guard)?.data;
-    let plan = plan.transform_up_with_subqueries(super::sort_keys::compute_first)?.data;
+    let plan = plan
+        .transform_up_with_subqueries(super::sort_keys::compute_first)?
+        .data;
     let rewritten = plan.transform_up_with_subqueries(|node| match node {
         LogicalPlan::TableScan(_) => Ok(Transformed::no(node)),
         _ => rewrite_parts(node, can_wrap, check_operator),
@@ -48,11 +50,16 @@ fn can_wrap(expr: &Expr) -> bool {
 }
 
 fn check_operator(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let Expr::BinaryExpr(binary) = expr else { return Ok(Transformed::no(expr)) };
+    let Expr::BinaryExpr(binary) = expr else {
+        return Ok(Transformed::no(expr));
+    };
     let right = binary.right.get_type(schema)?;
     Ok(match checked_arithmetic(binary.op) {
         Some(function) if right.is_integer() && binary.left.get_type(schema)? == right => {
-            Transformed::yes(Expr::ScalarFunction(ScalarFunction::new_udf(function, vec![*binary.left, *binary.right])))
+            Transformed::yes(Expr::ScalarFunction(ScalarFunction::new_udf(
+                function,
+                vec![*binary.left, *binary.right],
+            )))
         }
         _ => Transformed::no(Expr::BinaryExpr(binary)),
     })
@@ -70,8 +77,16 @@ impl OptimizerRule for CheckConstants {
         Some(ApplyOrder::BottomUp)
     }
 
-    fn rewrite(&self, plan: LogicalPlan, _: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        rewrite_parts(plan, |expr| can_wrap(expr) && is_constant(expr), check_operator)
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        _: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
+        rewrite_parts(
+            plan,
+            |expr| can_wrap(expr) && is_constant(expr),
+            check_operator,
+        )
     }
 }
 
@@ -80,7 +95,13 @@ pub(crate) struct CheckedPlanner;
 
 #[async_trait]
 impl QueryPlanner for CheckedPlanner {
-    async fn create_physical_plan(&self, plan: &LogicalPlan, state: &SessionState) -> Result<Arc<dyn ExecutionPlan>> {
-        DefaultPhysicalPlanner::default().create_physical_plan(&checked_plan(plan.clone())?, state).await
+    async fn create_physical_plan(
+        &self,
+        plan: &LogicalPlan,
+        state: &SessionState,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        DefaultPhysicalPlanner::default()
+            .create_physical_plan(&checked_plan(plan.clone())?, state)
+            .await
     }
 }

@@ -10,7 +10,8 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ExprSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::SetQuantifier;
 use datafusion::logical_expr::{
-    BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr, exists, lit,
+    BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr,
+    exists, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -43,17 +44,32 @@ fn is_quantified(expr: &Expr) -> bool {
 }
 
 /// Rewrites a condition in which NULL counts as false. It is `required` if the filter passes no row without it.
-fn rewrite_condition(condition: Expr, schema: &DFSchema, required: bool) -> Result<Transformed<Expr>> {
+fn rewrite_condition(
+    condition: Expr,
+    schema: &DFSchema,
+    required: bool,
+) -> Result<Transformed<Expr>> {
     let spell_out_parts = |expr: Expr| expr.transform_up(|part| spell_out(part, schema));
     match &condition {
-        Expr::BinaryExpr(BinaryExpr { op: op @ (Operator::And | Operator::Or), .. }) => {
+        Expr::BinaryExpr(BinaryExpr {
+            op: op @ (Operator::And | Operator::Or),
+            ..
+        }) => {
             let required = required && *op == Operator::And;
             condition.map_children(|operand| rewrite_condition(operand, schema, required))
         }
-        Expr::InSubquery(test) if required && !test.negated && is_simple_in(test)? => Ok(Transformed::no(condition)),
+        Expr::InSubquery(test) if required && !test.negated && is_simple_in(test)? => {
+            Ok(Transformed::no(condition))
+        }
         test if is_quantified(test) => {
             let test = condition.map_children(spell_out_parts)?.data;
-            let Cases { found, has_null, is_null, has_items, is_negated } = Cases::of(test, schema)?;
+            let Cases {
+                found,
+                has_null,
+                is_null,
+                has_items,
+                is_negated,
+            } = Cases::of(test, schema)?;
             // As separate conditions, these become semi and anti joins.
             Ok(Transformed::yes(if is_negated {
                 (!found).and(!has_null).and((!is_null).or(!has_items))
@@ -70,8 +86,16 @@ fn spell_out(test: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     if !is_quantified(&test) {
         return Ok(Transformed::no(test));
     }
-    let Cases { found, has_null, is_null, has_items, is_negated } = Cases::of(test, schema)?;
-    let result = found.or(has_null.or(is_null.and(has_items)).and(lit(ScalarValue::Boolean(None))));
+    let Cases {
+        found,
+        has_null,
+        is_null,
+        has_items,
+        is_negated,
+    } = Cases::of(test, schema)?;
+    let result = found.or(has_null
+        .or(is_null.and(has_items))
+        .and(lit(ScalarValue::Boolean(None))));
     Ok(Transformed::yes(if is_negated { !result } else { result }))
 }
 
@@ -87,19 +111,36 @@ struct Cases {
 impl Cases {
     fn of(test: Expr, schema: &DFSchema) -> Result<Self> {
         let (value, operator, subquery, is_negated) = match test {
-            Expr::InSubquery(test) => (*test.expr, Some(Operator::Eq), test.subquery.subquery, test.negated),
+            Expr::InSubquery(test) => (
+                *test.expr,
+                Some(Operator::Eq),
+                test.subquery.subquery,
+                test.negated,
+            ),
             Expr::SetComparison(test) => {
                 let is_all = test.quantifier == SetQuantifier::All;
-                (*test.expr, if is_all { test.op.negate() } else { Some(test.op) }, test.subquery.subquery, is_all)
+                (
+                    *test.expr,
+                    if is_all {
+                        test.op.negate()
+                    } else {
+                        Some(test.op)
+                    },
+                    test.subquery.subquery,
+                    is_all,
+                )
             }
             other => return plan_err!("{other} has no subquery"),
         };
         let (Some(operator), [only]) = (operator, &columns(&subquery)[..]) else {
-            return plan_err!("IN, ANY and ALL compare a value with a subquery that has one column");
+            return plan_err!(
+                "IN, ANY and ALL compare a value with a subquery that has one column"
+            );
         };
         limits::PLAN_SIZE.check(3 * size(&subquery)?)?;
         let (value_type, item_type) = (value.get_type(schema)?, only.get_type(subquery.schema())?);
-        let sort_alike = value_type == item_type || value_type.is_numeric() && item_type.is_numeric();
+        let sort_alike =
+            value_type == item_type || value_type.is_numeric() && item_type.is_numeric();
 
         // Under a name of their own, the items can't be mistaken for the value's columns.
         let name = new_name("item");
@@ -111,7 +152,10 @@ impl Cases {
                 if sort_alike && !is_correlated(items.plan())? =>
             {
                 let is_ascending = matches!(operator, Operator::Gt | Operator::GtEq);
-                items.clone().sort([item.clone().sort(is_ascending, false)])?.limit(0, Some(1))?
+                items
+                    .clone()
+                    .sort([item.clone().sort(is_ascending, false)])?
+                    .limit(0, Some(1))?
             }
             _ => items.clone(),
         };
@@ -122,13 +166,24 @@ impl Cases {
             }
             _ => Ok(Transformed::no(part)),
         })?;
-        let found = any(candidates.filter(binary_expr(outer_value.data, operator, item.clone()))?)?;
+        let found =
+            any(candidates.filter(binary_expr(outer_value.data, operator, item.clone()))?)?;
         let has_null = any(items.clone().filter(item.is_null())?)?;
-        Ok(Self { found, has_null, is_null: value.is_null(), has_items: any(items)?, is_negated })
+        Ok(Self {
+            found,
+            has_null,
+            is_null: value.is_null(),
+            has_items: any(items)?,
+            is_negated,
+        })
     }
 }
 
 fn any(items: LogicalPlanBuilder) -> Result<Expr> {
-    let items = if is_correlated(items.plan())? { items } else { items.limit(0, Some(1))? };
+    let items = if is_correlated(items.plan())? {
+        items
+    } else {
+        items.limit(0, Some(1))?
+    };
     Ok(exists(Arc::new(items.build()?)))
 }

@@ -34,39 +34,55 @@ impl OptimizerRule for Simplifier {
         self.0.apply_order()
     }
 
-    fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
+    fn rewrite(
+        &self,
+        plan: LogicalPlan,
+        config: &dyn OptimizerConfig,
+    ) -> Result<Transformed<LogicalPlan>> {
         rewrite_parts(plan, has_fragile_pattern, hide_pattern)?.transform_data(|plan| {
             if !may_combine_lists(&plan)? {
                 return self.0.rewrite(plan, config);
             }
             let is_test = |part: &Expr| Test::of(part).is_some();
-            let hidden = rewrite_parts(plan, is_test, |test, _| Ok(Transformed::yes(test.alias(HIDDEN))))?;
+            let hidden = rewrite_parts(plan, is_test, |test, _| {
+                Ok(Transformed::yes(test.alias(HIDDEN)))
+            })?;
             // The simplifier may have made two nodes of an aggregate.
-            self.0.rewrite(hidden.data, config)?.transform_data(|plan| plan.transform_up(reveal))
+            self.0
+                .rewrite(hidden.data, config)?
+                .transform_data(|plan| plan.transform_up(reveal))
         })
     }
 }
 
 fn reveal(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     let is_hidden = |part: &Expr| matches!(part, Expr::Alias(alias) if alias.name == HIDDEN);
-    rewrite_parts(node, is_hidden, |hidden, _| Ok(Transformed::yes(hidden.unalias())))
+    rewrite_parts(node, is_hidden, |hidden, _| {
+        Ok(Transformed::yes(hidden.unalias()))
+    })
 }
 
 /// The text and the pattern of a match with a regular expression.
 fn regex_operands(expr: &Expr) -> Option<(&Expr, &Expr)> {
     use Operator::*;
     match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op: RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch, right }) => {
-            Some((left, right))
+        Expr::BinaryExpr(BinaryExpr {
+            left,
+            op: RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch,
+            right,
+        }) => Some((left, right)),
+        Expr::ScalarFunction(call) if call.name() == "regexp_like" => {
+            call.args.first().zip(call.args.get(1))
         }
-        Expr::ScalarFunction(call) if call.name() == "regexp_like" => call.args.first().zip(call.args.get(1)),
         _ => None,
     }
 }
 
 /// `.*` would be false for NULL, and a matched backslash would become LIKE's escape.
 fn is_fragile(pattern: &str) -> bool {
-    let may_match_backslash = [r"\\", r"\x", r"\u", r"\U"].iter().any(|escape| pattern.contains(escape));
+    let may_match_backslash = [r"\\", r"\x", r"\u", r"\U"]
+        .iter()
+        .any(|escape| pattern.contains(escape));
     pattern == ".*" || may_match_backslash && !pattern.starts_with(EMPTY_GROUP)
 }
 
@@ -89,7 +105,9 @@ fn hide_pattern(mut matching: Expr, schema: &DFSchema) -> Result<Transformed<Exp
     };
     if let Some(pattern) = pattern {
         let group = lit(EMPTY_GROUP).cast_to(&pattern.get_type(schema)?, schema)?;
-        update(pattern, |pattern| binary_expr(group, Operator::StringConcat, pattern));
+        update(pattern, |pattern| {
+            binary_expr(group, Operator::StringConcat, pattern)
+        });
     }
     Ok(Transformed::yes(matching))
 }
@@ -106,8 +124,14 @@ impl<'a> Test<'a> {
     fn of(expr: &'a Expr) -> Option<Self> {
         let (mut value, weight, joins) = match expr {
             Expr::InList(test) => (test.expr.as_ref(), LIST, !test.negated),
-            Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Eq | Operator::NotEq), right }) => {
-                let (value, _) = [(left, right), (right, left)].into_iter().find(|(_, other)| is_constant(other))?;
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: op @ (Operator::Eq | Operator::NotEq),
+                right,
+            }) => {
+                let (value, _) = [(left, right), (right, left)]
+                    .into_iter()
+                    .find(|(_, other)| is_constant(other))?;
                 (value.as_ref(), 1, *op == Operator::Eq)
             }
             Expr::Like(like) => (like.expr.as_ref(), 1, !like.negated),
@@ -116,14 +140,21 @@ impl<'a> Test<'a> {
         while let Expr::Cast(Cast { expr, .. }) | Expr::TryCast(TryCast { expr, .. }) = value {
             value = expr;
         }
-        (!is_constant(value)).then_some(Self { value, weight, joins })
+        (!is_constant(value)).then_some(Self {
+            value,
+            weight,
+            joins,
+        })
     }
 }
 
 /// Two lists on one value are combined as sets, and if nothing is left they become a constant, even for a NULL value.
 fn may_combine_lists(node: &LogicalPlan) -> Result<bool> {
     use TreeNodeRecursion::{Continue, Stop};
-    Ok(node.apply_expressions(|expr| Ok(if has_two_lists(expr)? { Stop } else { Continue }))? == Stop)
+    Ok(
+        node.apply_expressions(|expr| Ok(if has_two_lists(expr)? { Stop } else { Continue }))?
+            == Stop,
+    )
 }
 
 fn has_two_lists(expr: &Expr) -> Result<bool> {
@@ -132,8 +163,15 @@ fn has_two_lists(expr: &Expr) -> Result<bool> {
     while let Some(expr) = pending.pop() {
         let mut joined: HashMap<&Expr, usize> = HashMap::new();
         for term in split_binary(expr, Operator::Or) {
-            if let Some(Test { value, weight, joins }) = Test::of(term) {
-                *(if joins { &mut joined } else { &mut weights }).entry(value).or_default() += weight;
+            if let Some(Test {
+                value,
+                weight,
+                joins,
+            }) = Test::of(term)
+            {
+                *(if joins { &mut joined } else { &mut weights })
+                    .entry(value)
+                    .or_default() += weight;
             }
             term.apply_children(|operand| {
                 pending.push(operand);

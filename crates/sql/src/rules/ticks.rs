@@ -24,7 +24,9 @@ impl Ticks {
         let power_of_ten = |exponent: i8| 10_i128.checked_pow(u32::try_from(exponent).ok()?);
         let bits = 8 * data_type.primitive_width()?;
         let size = match data_type {
-            DataType::Decimal128(_, scale) => power_of_ten(DECIMAL128_MAX_SCALE.checked_sub(*scale)?)?,
+            DataType::Decimal128(_, scale) => {
+                power_of_ten(DECIMAL128_MAX_SCALE.checked_sub(*scale)?)?
+            }
             integer if integer.is_integer() => power_of_ten(DECIMAL128_MAX_SCALE)?,
             DataType::Date32 => NANOSECONDS_A_DAY,
             DataType::Timestamp(TimeUnit::Second, _) => 1_000_000_000,
@@ -41,7 +43,12 @@ impl Ticks {
             unsigned if unsigned.is_unsigned_integer() => (0, (1 << bits) - 1),
             _ => (-1 << (bits - 1), (1 << (bits - 1)) - 1),
         };
-        Some(Self { data_type: data_type.clone(), size: i256::from_i128(size), least, greatest })
+        Some(Self {
+            data_type: data_type.clone(),
+            size: i256::from_i128(size),
+            least,
+            greatest,
+        })
     }
 
     /// A value's place on the common scale.
@@ -51,7 +58,9 @@ impl Ticks {
             ScalarValue::Decimal128(count, ..) => (*count)?,
             ScalarValue::UInt64(count) => (*count)?.into(),
             ScalarValue::Int64(count) => (*count)?.into(),
-            _ => i64::try_from(value.cast_to(&DataType::Int64).ok()?).ok()?.into(),
+            _ => i64::try_from(value.cast_to(&DataType::Int64).ok()?)
+                .ok()?
+                .into(),
         };
         i256::from_i128(count).checked_mul(size)
     }
@@ -59,19 +68,33 @@ impl Ticks {
     /// A place that every value of this integer type compares with as it does with the double.
     pub fn measure_double(&self, double: f64) -> Option<i256> {
         let whole = i256::from_i128(double.floor() as i128).checked_mul(self.size)?;
-        let fraction = if double.fract() == 0.0 { i256::ZERO } else { i256::ONE };
+        let fraction = if double.fract() == 0.0 {
+            i256::ZERO
+        } else {
+            i256::ONE
+        };
         (self.data_type.is_integer() && double.abs() < EXACT_DOUBLES).then(|| whole + fraction)
     }
 
     /// The number of whole ticks at or below a place, saturating.
     pub fn floor(&self, place: i256) -> i128 {
-        let count = place / self.size - if (place % self.size).is_negative() { i256::ONE } else { i256::ZERO };
-        count.to_i128().unwrap_or(if count.is_negative() { i128::MIN } else { i128::MAX })
+        let count = place / self.size
+            - if (place % self.size).is_negative() {
+                i256::ONE
+            } else {
+                i256::ZERO
+            };
+        count.to_i128().unwrap_or(if count.is_negative() {
+            i128::MIN
+        } else {
+            i128::MAX
+        })
     }
 
     /// The count for a place, if the type has a value there.
     pub fn exactly(&self, place: i256) -> Option<i128> {
-        Some(self.floor(place)).filter(|count| place % self.size == i256::ZERO && self.locate(*count).is_eq())
+        Some(self.floor(place))
+            .filter(|count| place % self.size == i256::ZERO && self.locate(*count).is_eq())
     }
 
     /// Whether a count is below, within or above the type's range.
@@ -81,9 +104,13 @@ impl Ticks {
 
     pub fn literal(&self, count: i128) -> Option<Expr> {
         let value = match self.data_type {
-            DataType::Decimal128(digits, scale) => ScalarValue::Decimal128(Some(count), digits, scale),
+            DataType::Decimal128(digits, scale) => {
+                ScalarValue::Decimal128(Some(count), digits, scale)
+            }
             DataType::UInt64 => ScalarValue::UInt64(Some(count.try_into().ok()?)),
-            _ => ScalarValue::Int64(Some(count.try_into().ok()?)).cast_to(&self.data_type).ok()?,
+            _ => ScalarValue::Int64(Some(count.try_into().ok()?))
+                .cast_to(&self.data_type)
+                .ok()?,
         };
         Some(lit(value))
     }
@@ -91,7 +118,9 @@ impl Ticks {
 
 /// Whether a cast keeps every value at its place on the common scale, or else fails.
 pub(super) fn is_exact_cast(from: &DataType, to: &DataType) -> bool {
-    let (Some(source), Some(target)) = (Ticks::of(from), Ticks::of(to)) else { return false };
+    let (Some(source), Some(target)) = (Ticks::of(from), Ticks::of(to)) else {
+        return false;
+    };
     let keeps_instant = match (from, to) {
         (DataType::Timestamp(_, Some(_)), other) => matches!(other, DataType::Timestamp(..)),
         (_, DataType::Timestamp(_, Some(zone))) => matches!(zone.as_ref(), "UTC" | "+00:00"),

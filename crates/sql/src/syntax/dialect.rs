@@ -19,7 +19,9 @@ pub(super) struct Grammar {
 
 impl Grammar {
     pub fn for_tokens(count: usize) -> Self {
-        Self { attempts_left: Cell::new(20_000 + 4 * count) }
+        Self {
+            attempts_left: Cell::new(20_000 + 4 * count),
+        }
     }
 
     pub fn gave_up(&self) -> bool {
@@ -46,19 +48,32 @@ impl Dialect for Grammar {
     }
 
     fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        self.attempts_left.set(self.attempts_left.get().saturating_sub(1));
-        self.gave_up().then_some(Err(ParserError::RecursionLimitExceeded))
+        self.attempts_left
+            .set(self.attempts_left.get().saturating_sub(1));
+        self.gave_up()
+            .then_some(Err(ParserError::RecursionLimitExceeded))
     }
 
     /// The parser's own would take all that follows as the right operand, ANDs and ORs too.
-    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+    fn parse_infix(
+        &self,
+        parser: &mut Parser,
+        left: &Expr,
+        precedence: u8,
+    ) -> Option<Result<Expr, ParserError>> {
         use Keyword::{DISTINCT, FROM, IS, NOT};
         let compare = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
             Expr::IsDistinctFrom
         } else {
-            parser.parse_keywords(&[IS, NOT, DISTINCT, FROM]).then_some(Expr::IsNotDistinctFrom)?
+            parser
+                .parse_keywords(&[IS, NOT, DISTINCT, FROM])
+                .then_some(Expr::IsNotDistinctFrom)?
         };
-        Some(parser.parse_subexpr(precedence).map(|right| compare(Box::new(left.clone()), Box::new(right))))
+        Some(
+            parser
+                .parse_subexpr(precedence)
+                .map(|right| compare(Box::new(left.clone()), Box::new(right))),
+        )
     }
 
     enable!(

@@ -34,7 +34,9 @@ pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
 
     let sql = &script::with_line_feeds(sql);
     let grammar = Grammar::for_tokens(token_count);
-    let tokens = Tokenizer::new(&grammar, sql).tokenize_with_location().map_err(ParserError::from)?;
+    let tokens = Tokenizer::new(&grammar, sql)
+        .tokenize_with_location()
+        .map_err(ParserError::from)?;
     let mut tokens = parameters::substitute(tokens, parameters)?;
     let grammar = Grammar::for_tokens(token_count.max(tokens.len()));
     tokens::check(&tokens)?;
@@ -47,8 +49,10 @@ pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
     }
 
     // A level of nesting takes the parser up to three calls: a table, its query and an expression.
-    let mut parser =
-        DFParserBuilder::new(tokens).with_dialect(&grammar).with_recursion_limit(4 * limits::NESTING.max).build()?;
+    let mut parser = DFParserBuilder::new(tokens)
+        .with_dialect(&grammar)
+        .with_recursion_limit(4 * limits::NESTING.max)
+        .build()?;
     let parsed = parser.parse_statements();
     if grammar.gave_up() {
         return plan_err!("syntax error inside a deeply nested expression");
@@ -66,27 +70,42 @@ fn name_copy_options(tokens: &mut Vec<TokenWithSpan>) {
     let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
     let words = tokens.iter().map(|token| &token.token).enumerate();
     let mut words = words.filter(|(_, token)| !matches!(token, Token::Whitespace(_)));
-    if !words.next().is_some_and(|(_, first)| is(first, Keyword::COPY)) {
+    if !words
+        .next()
+        .is_some_and(|(_, first)| is(first, Keyword::COPY))
+    {
         return;
     }
     let words: Vec<_> = words.collect();
     let options = words.windows(3).rev().find_map(|three| match three {
-        [(_, to), (_, Token::SingleQuotedString(_)), (at, Token::LParen)] if is(to, Keyword::TO) => Some(*at),
+        [
+            (_, to),
+            (_, Token::SingleQuotedString(_)),
+            (at, Token::LParen),
+        ] if is(to, Keyword::TO) => Some(*at),
         _ => None,
     });
     let Some(options) = options else { return };
     // They also let HEADER stand alone, for HEADER true.
     let bare_header = words.windows(2).find_map(|two| match two {
-        [(_, name), (at, Token::Comma | Token::RParen)] if *at > options && is(name, Keyword::HEADER) => Some(*at),
+        [(_, name), (at, Token::Comma | Token::RParen)]
+            if *at > options && is(name, Keyword::HEADER) =>
+        {
+            Some(*at)
+        }
         _ => None,
     });
-    bare_header.into_iter().for_each(|at| tokens.insert(at, TokenWithSpan::wrap(Token::make_keyword("TRUE"))));
+    bare_header
+        .into_iter()
+        .for_each(|at| tokens.insert(at, TokenWithSpan::wrap(Token::make_keyword("TRUE"))));
     tokens.insert(options, TokenWithSpan::wrap(Token::make_keyword("OPTIONS")));
 }
 
 fn name_nesting_limit(error: DataFusionError) -> DataFusionError {
     match error.find_root() {
-        DataFusionError::SQL(cause, _) if **cause == ParserError::RecursionLimitExceeded => limits::NESTING.exceeded(),
+        DataFusionError::SQL(cause, _) if **cause == ParserError::RecursionLimitExceeded => {
+            limits::NESTING.exceeded()
+        }
         _ => error,
     }
 }
@@ -98,7 +117,10 @@ pub(crate) fn flow(result: Result<()>) -> Flow {
     result.map_or_else(ControlFlow::Break, ControlFlow::Continue)
 }
 
-pub(crate) fn visit(node: &mut impl VisitMut, visitor: &mut impl VisitorMut<Break = DataFusionError>) -> Result<()> {
+pub(crate) fn visit(
+    node: &mut impl VisitMut,
+    visitor: &mut impl VisitorMut<Break = DataFusionError>,
+) -> Result<()> {
     node.visit(visitor).break_value().map_or(Ok(()), Err)
 }
 
@@ -111,7 +133,10 @@ pub(crate) fn visit_statement(
         Statement::Explain(explain) => visit_statement(&mut explain.statement, visitor),
         Statement::CopyTo(copy) => match &mut copy.source {
             CopyToSource::Query(query) => visit(query, visitor),
-            CopyToSource::Relation(name) => visitor.pre_visit_relation(name).break_value().map_or(Ok(()), Err),
+            CopyToSource::Relation(name) => visitor
+                .pre_visit_relation(name)
+                .break_value()
+                .map_or(Ok(()), Err),
         },
         Statement::CreateExternalTable(table) => {
             visit(&mut table.columns, visitor)?;

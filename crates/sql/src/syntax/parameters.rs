@@ -24,7 +24,10 @@ pub struct Parameters {
     pub named: BTreeMap<String, ScalarValue>,
 }
 
-pub(super) fn substitute(tokens: Vec<TokenWithSpan>, parameters: &Parameters) -> Result<Vec<TokenWithSpan>> {
+pub(super) fn substitute(
+    tokens: Vec<TokenWithSpan>,
+    parameters: &Parameters,
+) -> Result<Vec<TokenWithSpan>> {
     if first_keyword(&tokens) == Keyword::PREPARE {
         return Ok(tokens);
     }
@@ -36,27 +39,39 @@ pub(super) fn substitute(tokens: Vec<TokenWithSpan>, parameters: &Parameters) ->
             other => matches!(other, Token::Word(word) if word.keyword == Keyword::IN),
         };
         if let Token::Placeholder(name) = &token.token {
-            let position = if name == "?" { Some(highest + 1) } else { name[1..].parse().ok() };
+            let position = if name == "?" {
+                Some(highest + 1)
+            } else {
+                name[1..].parse().ok()
+            };
             highest = highest.max(position.unwrap_or(0));
             let value = match position {
                 Some(position) => parameters.positional.get(usize::wrapping_sub(position, 1)),
                 None => parameters.named.get(&name[1..]),
             };
             let shown = position.map_or_else(|| name.clone(), |position| position.to_string());
-            let value = value.ok_or_else(|| plan_datafusion_err!("parameter {shown} has no value"))?;
+            let value =
+                value.ok_or_else(|| plan_datafusion_err!("parameter {shown} has no value"))?;
             match items(value).filter(|_| follows_in) {
                 Some(items) if items.is_empty() => constants.code("(SELECT NULL WHERE false)"),
                 Some(items) => constants.list(Token::LParen, &items, Token::RParen),
                 None => constants.value(value),
             }?;
-            result.extend(constants.tokens.drain(..).map(|constant| TokenWithSpan::new(constant, token.span)));
+            result.extend(
+                constants
+                    .tokens
+                    .drain(..)
+                    .map(|constant| TokenWithSpan::new(constant, token.span)),
+            );
         } else {
             result.push(token);
         }
         follows_in = is_in;
     }
     match parameters.positional.len() {
-        given if given > highest => plan_err!("too many parameters: the statement takes {highest}, not {given}"),
+        given if given > highest => {
+            plan_err!("too many parameters: the statement takes {highest}, not {given}")
+        }
         _ => Ok(result),
     }
 }
@@ -86,11 +101,15 @@ impl Constants {
         }
         self.count += 1;
         self.tokens.push(token);
-        limits::TOKENS.check(self.count).and(limits::BYTES.check(self.bytes))
+        limits::TOKENS
+            .check(self.count)
+            .and(limits::BYTES.check(self.bytes))
     }
 
     fn code(&mut self, sql: &str) -> Result<()> {
-        let tokens = Tokenizer::new(&GenericDialect, sql).tokenize().map_err(ParserError::from)?;
+        let tokens = Tokenizer::new(&GenericDialect, sql)
+            .tokenize()
+            .map_err(ParserError::from)?;
         tokens.into_iter().try_for_each(|token| self.push(token))
     }
 
@@ -114,14 +133,18 @@ impl Constants {
         match value.data_type() {
             _ if value.is_null() => self.code("NULL"),
             Utf8 | LargeUtf8 | Utf8View => self.push(Token::SingleQuotedString(text()?)),
-            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => self.push(Token::HexStringLiteral(text()?)),
+            Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => {
+                self.push(Token::HexStringLiteral(text()?))
+            }
             Boolean => self.code(&text()?),
             Float16 | Float32 | Float64 => self.code(&format!("CAST('{}' AS DOUBLE)", text()?)),
             number if number.is_numeric() => match text()? {
                 negative if negative.starts_with('-') => self.code(&format!("({negative})")),
                 digits => self.push(Token::Number(digits, false)),
             },
-            Duration(_) => self.value(&value.cast_to(&Interval(arrow::datatypes::IntervalUnit::MonthDayNano))?),
+            Duration(_) => {
+                self.value(&value.cast_to(&Interval(arrow::datatypes::IntervalUnit::MonthDayNano))?)
+            }
             time if time.is_temporal() => {
                 self.code("arrow_cast(")?;
                 let quoted = [text()?, time.to_string()].map(Token::SingleQuotedString);

@@ -22,13 +22,19 @@ pub fn split(script: &str) -> Result<Vec<&str>> {
         }
     }
     statements.extend(current.map(|code| &script[code]));
-    statements.iter().try_for_each(|statement| limits::BYTES.check(statement.len()))?;
+    statements
+        .iter()
+        .try_for_each(|statement| limits::BYTES.check(statement.len()))?;
     Ok(statements)
 }
 
 /// Whether the text ends with a semicolon that is outside strings and comments.
 pub fn is_complete(sql: &str) -> bool {
-    lexemes(sql).map(|(kind, _)| kind).filter(|kind| *kind != Kind::Blank).last() == Some(Kind::Semicolon)
+    lexemes(sql)
+        .map(|(kind, _)| kind)
+        .filter(|kind| *kind != Kind::Blank)
+        .last()
+        == Some(Kind::Semicolon)
 }
 
 pub(super) fn without_byte_order_mark(sql: &str) -> &str {
@@ -40,8 +46,17 @@ pub(super) fn with_line_feeds(sql: &str) -> Cow<'_, str> {
     if !sql.contains('\r') {
         return sql.into();
     }
-    let is_lone_return = |span: &Range<usize>| &sql[span.clone()] == "\r" && !sql[span.end..].starts_with('\n');
-    lexemes(sql).map(|(_, span)| if is_lone_return(&span) { "\n" } else { &sql[span] }).collect()
+    let is_lone_return =
+        |span: &Range<usize>| &sql[span.clone()] == "\r" && !sql[span.end..].starts_with('\n');
+    lexemes(sql)
+        .map(|(_, span)| {
+            if is_lone_return(&span) {
+                "\n"
+            } else {
+                &sql[span]
+            }
+        })
+        .collect()
 }
 
 /// About how many tokens the parser would allocate for the text.
@@ -73,7 +88,8 @@ fn first_lexeme(text: &str) -> Option<(Kind, Option<usize>)> {
     Some(match text.as_bytes() {
         [b';', ..] => (Kind::Semicolon, Some(1)),
         [b'-', b'-', ..] => (Kind::Blank, text.find(['\n', '\r'])),
-        [b'/', b'*', ..] => block_comment(text.as_bytes()).map_or((Kind::Code, None), |end| (Kind::Blank, Some(end))),
+        [b'/', b'*', ..] => block_comment(text.as_bytes())
+            .map_or((Kind::Code, None), |end| (Kind::Blank, Some(end))),
         // A doubled quote reads as two strings side by side, which ends in the same place.
         [b'\'' | b'"' | b'`', ..] => (Kind::Code, text[1..].find(first).map(|inner| inner + 2)),
         [b'e' | b'E', b'\'', ..] => (Kind::Code, escaped_string(text.as_bytes())),
@@ -119,5 +135,6 @@ fn dollar_quoted(text: &str) -> Option<usize> {
         return Some(tag_end);
     }
     let (delimiter, body) = text.split_at(tag_end + 1);
-    body.find(delimiter).map(|inner| inner + 2 * delimiter.len())
+    body.find(delimiter)
+        .map(|inner| inner + 2 * delimiter.len())
 }

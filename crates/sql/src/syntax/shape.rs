@@ -6,8 +6,8 @@ use std::mem::replace;
 use datafusion::common::{DataFusionError, Result};
 use datafusion::sql::parser::Statement;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, GroupByExpr, OrderByKind, Query, Select, SetExpr, SetOperator, SetQuantifier, Value, Values,
-    VisitorMut,
+    BinaryOperator, Expr, GroupByExpr, OrderByKind, Query, Select, SetExpr, SetOperator,
+    SetQuantifier, Value, Values, VisitorMut,
 };
 
 use super::{Flow, flow, visit_statement};
@@ -28,7 +28,10 @@ struct Shape {
 impl Shape {
     fn enter(&mut self, expr: &mut Expr) -> Result<()> {
         let connective = match expr {
-            Expr::BinaryOp { op: op @ (BinaryOperator::And | BinaryOperator::Or), .. } => Some(op.clone()),
+            Expr::BinaryOp {
+                op: op @ (BinaryOperator::And | BinaryOperator::Or),
+                ..
+            } => Some(op.clone()),
             _ => None,
         };
         if let Some(op) = &connective
@@ -65,7 +68,9 @@ impl VisitorMut for Shape {
     }
 
     fn pre_visit_query(&mut self, query: &mut Query) -> Flow {
-        if let Some(OrderByKind::Expressions(keys)) = query.order_by.as_ref().map(|order| &order.kind) {
+        if let Some(OrderByKind::Expressions(keys)) =
+            query.order_by.as_ref().map(|order| &order.kind)
+        {
             flow(limits::COLUMNS.check(keys.len()))?;
         }
         // The last operand stays where it is, because in a recursive CTE it is the recursive term.
@@ -76,13 +81,28 @@ impl VisitorMut for Shape {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
-        let keys = if let GroupByExpr::Expressions(keys, _) = &select.group_by { keys.len() } else { 0 };
-        flow(limits::COLUMNS.check(select.projection.len().max(keys).max(select.named_window.len())))
+        let keys = if let GroupByExpr::Expressions(keys, _) = &select.group_by {
+            keys.len()
+        } else {
+            0
+        };
+        flow(
+            limits::COLUMNS.check(
+                select
+                    .projection
+                    .len()
+                    .max(keys)
+                    .max(select.named_window.len()),
+            ),
+        )
     }
 }
 
 fn is_subquery(expr: &Expr) -> bool {
-    matches!(expr, Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. })
+    matches!(
+        expr,
+        Expr::Subquery(_) | Expr::InSubquery { .. } | Expr::Exists { .. }
+    )
 }
 
 /// Short chains keep their shape, which is the one that DataFusion's own rewrites produce.
@@ -100,7 +120,11 @@ fn balance_conditions(chain: &mut Expr, connective: &BinaryOperator) {
             first => break operands.push(Box::new(first)),
         }
     }
-    if let Some(tree) = balanced(operands, &|left, right| Expr::BinaryOp { left, op: connective.clone(), right }) {
+    if let Some(tree) = balanced(operands, &|left, right| Expr::BinaryOp {
+        left,
+        op: connective.clone(),
+        right,
+    }) {
         *chain = *tree;
     }
 }
@@ -108,26 +132,42 @@ fn balance_conditions(chain: &mut Expr, connective: &BinaryOperator) {
 fn balance_unions(chain: &mut SetExpr) {
     let SetExpr::SetOperation {
         op: SetOperator::Union,
-        set_quantifier: quantifier @ (SetQuantifier::All | SetQuantifier::Distinct | SetQuantifier::None),
+        set_quantifier:
+            quantifier @ (SetQuantifier::All | SetQuantifier::Distinct | SetQuantifier::None),
         ..
     } = *chain
     else {
         return;
     };
     let mut operands = Vec::new();
-    let mut rest = replace(chain, SetExpr::Values(Values { explicit_row: false, value_keyword: false, rows: vec![] }));
+    let mut rest = replace(
+        chain,
+        SetExpr::Values(Values {
+            explicit_row: false,
+            value_keyword: false,
+            rows: vec![],
+        }),
+    );
     loop {
         match rest {
-            SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier, right }
-                if set_quantifier == quantifier =>
-            {
+            SetExpr::SetOperation {
+                left,
+                op: SetOperator::Union,
+                set_quantifier,
+                right,
+            } if set_quantifier == quantifier => {
                 operands.push(right);
                 rest = *left;
             }
             first => break operands.push(Box::new(first)),
         }
     }
-    let union = |left, right| SetExpr::SetOperation { left, op: SetOperator::Union, set_quantifier: quantifier, right };
+    let union = |left, right| SetExpr::SetOperation {
+        left,
+        op: SetOperator::Union,
+        set_quantifier: quantifier,
+        right,
+    };
     if let Some(tree) = balanced(operands, &union) {
         *chain = *tree;
     }
@@ -136,8 +176,14 @@ fn balance_unions(chain: &mut SetExpr) {
 /// Joins operands, given from last to first, into a tree of logarithmic depth.
 fn balanced<T>(mut operands: Vec<Box<T>>, join: &impl Fn(Box<T>, Box<T>) -> T) -> Option<Box<T>> {
     if operands.len() <= SHORT_CHAIN {
-        return operands.into_iter().rev().reduce(|left, right| Box::new(join(left, right)));
+        return operands
+            .into_iter()
+            .rev()
+            .reduce(|left, right| Box::new(join(left, right)));
     }
     let first_half = operands.split_off(operands.len() / 2);
-    Some(Box::new(join(balanced(first_half, join)?, balanced(operands, join)?)))
+    Some(Box::new(join(
+        balanced(first_half, join)?,
+        balanced(operands, join)?,
+    )))
 }

@@ -29,15 +29,27 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut previous = &Token::EOF;
     let (mut set_operations, mut explains, mut open_types, mut prefixes) = (0, 0, 0_usize, 0);
 
-    for token in tokens.iter().map(|token| &token.token).filter(|token| !matches!(token, Token::Whitespace(_))) {
+    for token in tokens
+        .iter()
+        .map(|token| &token.token)
+        .filter(|token| !matches!(token, Token::Whitespace(_)))
+    {
         group.run += 1;
         match token {
             Token::LParen | Token::LBracket | Token::LBrace => {
-                group.suffixes = if *previous == Token::RBracket { group.suffixes + 1 } else { 0 };
+                group.suffixes = if *previous == Token::RBracket {
+                    group.suffixes + 1
+                } else {
+                    0
+                };
                 limits::NESTING.check(group.suffixes.max(enclosing.len() + 1))?;
                 let doubled = *previous == Token::LParen && group.ambiguous;
                 let ambiguous = doubled || starts_table(previous);
-                let inner = Group { rereads: group.rereads, ambiguous, ..Group::default() };
+                let inner = Group {
+                    rereads: group.rereads,
+                    ambiguous,
+                    ..Group::default()
+                };
                 enclosing.push(std::mem::replace(&mut group, inner));
             }
             Token::RParen | Token::RBracket | Token::RBrace => {
@@ -47,13 +59,17 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
                 }
             }
             Token::Comma => (group.run, group.inner_run, group.distinctions) = (0, 0, 0),
-            Token::Lt if matches!(keyword(previous), Keyword::ARRAY | Keyword::STRUCT) => open_types += 1,
+            Token::Lt if matches!(keyword(previous), Keyword::ARRAY | Keyword::STRUCT) => {
+                open_types += 1
+            }
             Token::Gt => open_types = open_types.saturating_sub(1),
             Token::ShiftRight => open_types = open_types.saturating_sub(2),
             _ => {}
         }
         match keyword(token) {
-            Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS => set_operations += 1,
+            Keyword::UNION | Keyword::INTERSECT | Keyword::EXCEPT | Keyword::MINUS => {
+                set_operations += 1
+            }
             // The grammar copies the left side of each of these.
             Keyword::FROM if keyword(previous) == Keyword::DISTINCT => {
                 group.distinctions += 1;
@@ -61,15 +77,25 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
             }
             Keyword::AND | Keyword::OR | Keyword::WHEN => group.distinctions = 0,
             Keyword::EXPLAIN if enclosing.is_empty() => explains += 1,
-            Keyword::SELECT | Keyword::WITH | Keyword::FROM if *previous == Token::LParen && group.ambiguous => {
+            Keyword::SELECT | Keyword::WITH | Keyword::FROM
+                if *previous == Token::LParen && group.ambiguous =>
+            {
                 // In `FROM ((SELECT`, each parenthesis is tried as a subquery first and as a join second.
-                let doubled = enclosing.iter().rev().take_while(|outer| outer.ambiguous && outer.run == 1).count();
+                let doubled = enclosing
+                    .iter()
+                    .rev()
+                    .take_while(|outer| outer.ambiguous && outer.run == 1)
+                    .count();
                 group.rereads = (group.rereads + 1) * (doubled + 1) - 1;
                 limits::REREADS.check(group.rereads + 1)?;
             }
             _ => {}
         }
-        prefixes = if matches!(keyword(token), Keyword::INTERVAL | Keyword::NOT) { prefixes + 1 } else { 0 };
+        prefixes = if matches!(keyword(token), Keyword::INTERVAL | Keyword::NOT) {
+            prefixes + 1
+        } else {
+            0
+        };
         group.longest_run = group.longest_run.max(group.run + group.inner_run);
         limits::RUN.check(group.longest_run)?;
         limits::SET_OPERATIONS.check(set_operations)?;
@@ -81,18 +107,25 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
 }
 
 fn starts_table(previous: &Token) -> bool {
-    *previous == Token::Comma || matches!(keyword(previous), Keyword::FROM | Keyword::JOIN | Keyword::USING)
+    *previous == Token::Comma
+        || matches!(
+            keyword(previous),
+            Keyword::FROM | Keyword::JOIN | Keyword::USING
+        )
 }
 
 pub(super) fn first_keyword(tokens: &[TokenWithSpan]) -> Keyword {
-    let first = tokens.iter().find(|token| !matches!(token.token, Token::Whitespace(_)));
+    let first = tokens
+        .iter()
+        .find(|token| !matches!(token.token, Token::Whitespace(_)));
     first.map_or(Keyword::NoKeyword, |first| keyword(&first.token))
 }
 
 /// Starts a query such as `FROM t WHERE x` with `SELECT *`. The parser takes no clause after a bare FROM.
 pub(super) fn supply_select(tokens: &mut Vec<TokenWithSpan>) {
     // For each open parenthesis, the place of the FROM that it starts with, until a SELECT follows.
-    let (mut open, mut places, mut before) = (vec![None], Vec::new(), [&Token::EOF, &Token::LParen]);
+    let (mut open, mut places, mut before) =
+        (vec![None], Vec::new(), [&Token::EOF, &Token::LParen]);
     for (place, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
         let starts_query = *before[1] == Token::LParen && keyword(before[0]) != Keyword::TRIM;
         match (token, keyword(token), open.last_mut()) {

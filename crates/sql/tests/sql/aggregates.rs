@@ -13,7 +13,8 @@ fn sums_never_wrap() {
         ("DECIMAL(38,0)", "99999999999999999999999999999999999990"),
         ("DECIMAL(38,0)", "40000000000000000000000000000000000000"),
     ] {
-        let values = format!("SELECT i, ({large} + i)::{data_type} AS x FROM (VALUES (0), (1), (2)) v(i)");
+        let values =
+            format!("SELECT i, ({large} + i)::{data_type} AS x FROM (VALUES (0), (1), (2)) v(i)");
         let values = values.replace(" + i", " + i::DECIMAL(1,0)");
         Database::new(&format!("CREATE TABLE t AS {values}")).check(&format!(
             "SELECT sum(x) FROM t => error: overflow
@@ -55,32 +56,54 @@ const MANY_GROUPS_ANSWER: &str = "50000 7500000000 1499.99";
 
 #[test]
 fn partial_aggregation_can_be_skipped() {
-    let config = SessionConfig::new()
-        .with_target_partitions(2)
-        .set_usize("datafusion.execution.skip_partial_aggregation_probe_rows_threshold", 1);
-    assert_eq!(Database::with(config, RuntimeEnv::default(), "").rows(MANY_GROUPS), MANY_GROUPS_ANSWER);
+    let config = SessionConfig::new().with_target_partitions(2).set_usize(
+        "datafusion.execution.skip_partial_aggregation_probe_rows_threshold",
+        1,
+    );
+    assert_eq!(
+        Database::with(config, RuntimeEnv::default(), "").rows(MANY_GROUPS),
+        MANY_GROUPS_ANSWER
+    );
 }
 
 #[test]
 fn groups_spill() {
-    let environment = RuntimeEnvBuilder::new().with_memory_limit(3 << 20, 1.0).build().unwrap();
-    let db = Database::with(SessionConfig::new().with_target_partitions(1).with_batch_size(1024), environment, "");
+    let environment = RuntimeEnvBuilder::new()
+        .with_memory_limit(3 << 20, 1.0)
+        .build()
+        .unwrap();
+    let db = Database::with(
+        SessionConfig::new()
+            .with_target_partitions(1)
+            .with_batch_size(1024),
+        environment,
+        "",
+    );
     assert_eq!(db.rows(MANY_GROUPS), MANY_GROUPS_ANSWER);
     let report = db.rows(&format!("EXPLAIN ANALYZE {MANY_GROUPS}"));
-    assert!(report.split("spill_count=").skip(1).any(|count| !count.starts_with('0')), "{report}");
+    assert!(
+        report
+            .split("spill_count=")
+            .skip(1)
+            .any(|count| !count.starts_with('0')),
+        "{report}"
+    );
 }
 
 #[test]
 fn a_sliding_frame_of_nulls_has_no_extreme() {
     let rows = "FROM (VALUES (1, 3), (2, NULL), (3, NULL), (4, 7)) v (id, x)";
-    let sql =
-        format!("SELECT min(x) OVER w, max(x) OVER w {rows} WINDOW w AS (ORDER BY id ROWS 1 PRECEDING) ORDER BY id");
+    let sql = format!(
+        "SELECT min(x) OVER w, max(x) OVER w {rows} WINDOW w AS (ORDER BY id ROWS 1 PRECEDING) ORDER BY id"
+    );
     assert_eq!(Database::new("").rows(&sql), "3 3 | 3 3 | NULL NULL | 7 7");
 }
 
 #[test]
 fn frames_and_orders() {
-    let db = Database::new("CREATE TABLE s (day INT, x INT); INSERT INTO s VALUES (1, 1), (2, 2), (9, 4), (10, NULL)");
+    let db = Database::new(
+        "CREATE TABLE s (day INT, x INT); INSERT INTO s VALUES (1, 1), (2, 2), (9, 4), (10, NULL)",
+    );
     db.check(
         "SELECT sum(x) OVER (ORDER BY day RANGE BETWEEN 3 PRECEDING AND 1 PRECEDING) FROM s ORDER BY day => NULL | 1 | NULL | 4
         SELECT count(*) FILTER (WHERE x > 0) OVER (ORDER BY day RANGE BETWEEN 1 FOLLOWING AND 2 FOLLOWING) FROM s ORDER BY day => 1 | 0 | 0 | 0

@@ -3,7 +3,9 @@
 use crate::fixture::Database;
 
 fn database() -> Database {
-    Database::new(r"CREATE TABLE t AS SELECT * FROM (VALUES (1, 1, 'a\b'), (2, 3, 'ab'), (3, NULL, NULL)) v(id, x, s)")
+    Database::new(
+        r"CREATE TABLE t AS SELECT * FROM (VALUES (1, 1, 'a\b'), (2, 3, 'ab'), (3, NULL, NULL)) v(id, x, s)",
+    )
 }
 
 #[test]

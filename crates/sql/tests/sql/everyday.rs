@@ -95,8 +95,9 @@ fn what_would_mean_something_else_is_refused() {
 #[test]
 fn a_comment_ends_at_any_line_end() {
     for end in ["\n", "\r\n", "\r"] {
-        let db =
-            Database::new(&format!("-- title{end}CREATE TABLE t AS SELECT 1 -- one{end}+ 1 AS n, '\r' AS s;{end}"));
+        let db = Database::new(&format!(
+            "-- title{end}CREATE TABLE t AS SELECT 1 -- one{end}+ 1 AS n, '\r' AS s;{end}"
+        ));
         assert_eq!(db.rows("SELECT n, ascii(s) FROM t"), "2 13");
     }
 }

@@ -19,12 +19,23 @@ pub struct Database {
 impl Database {
     /// Batches of two rows and several partitions make even tiny tables go through partial aggregates.
     pub fn new(setup: &str) -> Self {
-        Self::with(SessionConfig::new().with_target_partitions(3).with_batch_size(2), RuntimeEnv::default(), setup)
+        Self::with(
+            SessionConfig::new()
+                .with_target_partitions(3)
+                .with_batch_size(2),
+            RuntimeEnv::default(),
+            setup,
+        )
     }
 
     pub fn with(config: SessionConfig, environment: RuntimeEnv, setup: &str) -> Self {
-        let context = SessionContext::new_with_state(session_state(config, Arc::new(environment)).build());
-        let runtime = Builder::new_multi_thread().worker_threads(1).thread_stack_size(STACK_BYTES).build().unwrap();
+        let context =
+            SessionContext::new_with_state(session_state(config, Arc::new(environment)).build());
+        let runtime = Builder::new_multi_thread()
+            .worker_threads(1)
+            .thread_stack_size(STACK_BYTES)
+            .build()
+            .unwrap();
         let database = Self { context, runtime };
         for statement in split(setup).unwrap() {
             database.rows(statement);
@@ -36,7 +47,9 @@ impl Database {
     pub fn register(&self, name: &str, query: &str) {
         let batches = self.run(query).unwrap();
         let table = MemTable::try_new(batches[0].schema(), vec![batches]).unwrap();
-        self.context.register_table(TableReference::bare(name), Arc::new(table)).unwrap();
+        self.context
+            .register_table(TableReference::bare(name), Arc::new(table))
+            .unwrap();
     }
 
     pub fn run(&self, sql: &str) -> Result<Vec<RecordBatch>> {
@@ -53,10 +66,19 @@ impl Database {
         let options = FormatOptions::new().with_null("NULL");
         let mut rows = Vec::new();
         for batch in self.run(sql).map_err(|error| message(&error))? {
-            let columns: Vec<_> =
-                batch.columns().iter().map(|c| ArrayFormatter::try_new(c, &options).unwrap()).collect();
+            let columns: Vec<_> = batch
+                .columns()
+                .iter()
+                .map(|c| ArrayFormatter::try_new(c, &options).unwrap())
+                .collect();
             for row in 0..batch.num_rows() {
-                rows.push(columns.iter().map(|column| column.value(row).to_string()).collect::<Vec<_>>().join(" "));
+                rows.push(
+                    columns
+                        .iter()
+                        .map(|column| column.value(row).to_string())
+                        .collect::<Vec<_>>()
+                        .join(" "),
+                );
             }
         }
         Ok(rows.join(" | "))
@@ -64,11 +86,17 @@ impl Database {
 
     #[track_caller]
     pub fn rows(&self, sql: &str) -> String {
-        self.answer(sql).unwrap_or_else(|error| panic!("{sql:.200}: {error}"))
+        self.answer(sql)
+            .unwrap_or_else(|error| panic!("{sql:.200}: {error}"))
     }
 
     pub fn names(&self, sql: &str) -> Vec<String> {
-        self.run(sql).unwrap()[0].schema().fields().iter().map(|field| field.name().clone()).collect()
+        self.run(sql).unwrap()[0]
+            .schema()
+            .fields()
+            .iter()
+            .map(|field| field.name().clone())
+            .collect()
     }
 
     /// Checks each line of the form `query => rows`, or `query => error: part of the message`.
@@ -95,7 +123,15 @@ impl Database {
     pub fn check_filter(&self, query: &str, expected: &str) {
         let plan = self.rows(&format!("EXPLAIN {query}"));
         let lines: Vec<_> = plan.lines().collect();
-        let scan = lines.iter().position(|line| line.trim().starts_with("TableScan: t")).unwrap();
-        assert!(lines[..scan].last().is_some_and(|line| line.ends_with(&format!("Filter: {expected}"))), "{plan}");
+        let scan = lines
+            .iter()
+            .position(|line| line.trim().starts_with("TableScan: t"))
+            .unwrap();
+        assert!(
+            lines[..scan]
+                .last()
+                .is_some_and(|line| line.ends_with(&format!("Filter: {expected}"))),
+            "{plan}"
+        );
     }
 }

@@ -88,10 +88,28 @@ fn order() {
 #[test]
 fn names_and_filters_stay_plain() {
     let db = Database::new("CREATE TABLE t AS SELECT 1.5::double AS x, 1.5::float AS f");
-    assert_eq!(db.names("SELECT x, x > 0, max(f) FROM t GROUP BY x"), ["x", "x > 0", "max(f)"]);
-    db.check_filter("SELECT * FROM t WHERE x > 0.1", "canonical(t.x) > Float64(0.1)");
-    db.check_filter("SELECT * FROM t WHERE 0.1 < f", "Float32(0.1) < canonical(t.f)");
-    db.check_filter("SELECT * FROM (SELECT DISTINCT x FROM t) WHERE x = 1", "canonical(t.x) = Float64(1)");
-    db.check_filter("SELECT x FROM t GROUP BY x HAVING x = 1", "canonical(t.x) = Float64(1)");
-    assert!(db.rows("EXPLAIN SELECT * FROM t ORDER BY x LIMIT 1").contains("expr=[canonical(x@0) ASC NULLS LAST]"));
+    assert_eq!(
+        db.names("SELECT x, x > 0, max(f) FROM t GROUP BY x"),
+        ["x", "x > 0", "max(f)"]
+    );
+    db.check_filter(
+        "SELECT * FROM t WHERE x > 0.1",
+        "canonical(t.x) > Float64(0.1)",
+    );
+    db.check_filter(
+        "SELECT * FROM t WHERE 0.1 < f",
+        "Float32(0.1) < canonical(t.f)",
+    );
+    db.check_filter(
+        "SELECT * FROM (SELECT DISTINCT x FROM t) WHERE x = 1",
+        "canonical(t.x) = Float64(1)",
+    );
+    db.check_filter(
+        "SELECT x FROM t GROUP BY x HAVING x = 1",
+        "canonical(t.x) = Float64(1)",
+    );
+    assert!(
+        db.rows("EXPLAIN SELECT * FROM t ORDER BY x LIMIT 1")
+            .contains("expr=[canonical(x@0) ASC NULLS LAST]")
+    );
 }

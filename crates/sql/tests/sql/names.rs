@@ -50,8 +50,14 @@ fn result_columns() {
         db.names("SELECT userid, T.KIND, 1 AS MixedCase, info.inner FROM t"),
         ["UserId", "Kind", "MixedCase", "Inner"]
     );
-    assert_eq!(db.names("SELECT count(*), sum(userid) + 0.5 FROM t"), ["count(*)", "sum(userid) + 0.5"]);
-    assert_eq!(db.names("SELECT x, x, 1, 1, * FROM u"), ["x_1", "x_2", "1", "1_1", "userid", "x", "X"]);
+    assert_eq!(
+        db.names("SELECT count(*), sum(userid) + 0.5 FROM t"),
+        ["count(*)", "sum(userid) + 0.5"]
+    );
+    assert_eq!(
+        db.names("SELECT x, x, 1, 1, * FROM u"),
+        ["x_1", "x_2", "1", "1_1", "userid", "x", "X"]
+    );
     db.check(
         "SELECT DISTINCT x + 1 FROM u ORDER BY x + 1 => 3
         SELECT x + 1, max(X) FROM u GROUP BY ALL ORDER BY max(X), x + 1 => 3 3
@@ -75,12 +81,27 @@ fn a_path_is_one_name() {
 fn unknown_names_get_a_suggestion() {
     let db = database();
     for (sql, message) in [
-        ("SELECT usrid FROM t", r#"unknown column "usrid"; did you mean "UserId"?"#),
+        (
+            "SELECT usrid FROM t",
+            r#"unknown column "usrid"; did you mean "UserId"?"#,
+        ),
         ("SELECT 1 FROM t WHERE zzz = 1", r#"unknown column "zzz""#),
-        ("SELECT u.Kind FROM t, u", r#"unknown column "u.Kind"; did you mean "t.Kind"?"#),
-        ("SELECT info.iner FROM t", r#"unknown struct field "iner"; did you mean "Inner"?"#),
-        ("SELECT * FROM tt", r#"unknown table "tt"; did you mean "t"?"#),
-        ("SELECT 1 +", "syntax error: Expected: an expression, found: EOF"),
+        (
+            "SELECT u.Kind FROM t, u",
+            r#"unknown column "u.Kind"; did you mean "t.Kind"?"#,
+        ),
+        (
+            "SELECT info.iner FROM t",
+            r#"unknown struct field "iner"; did you mean "Inner"?"#,
+        ),
+        (
+            "SELECT * FROM tt",
+            r#"unknown table "tt"; did you mean "t"?"#,
+        ),
+        (
+            "SELECT 1 +",
+            "syntax error: Expected: an expression, found: EOF",
+        ),
     ] {
         assert_eq!(db.answer(sql), Err(message.to_owned()));
     }

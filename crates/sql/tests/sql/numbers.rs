@@ -80,7 +80,10 @@ fn comparisons_leave_the_column_bare() {
         ("i >= 1e3", "t.i >= Int32(1000)"),
         ("i = 2.5", "t.i < Int32(-2147483648)"),
         ("i IN (1.5, 2, 5000000000)", "t.i = Int32(2)"),
-        ("i BETWEEN 0.5 AND 1.5", "t.i > Int32(0) AND t.i <= Int32(1)"),
+        (
+            "i BETWEEN 0.5 AND 1.5",
+            "t.i > Int32(0) AND t.i <= Int32(1)",
+        ),
         ("d < 24", "t.d < Decimal128(Some(2400),15,2)"),
         ("d >= 0.06 - 0.005", "t.d > Decimal128(Some(5),15,2)"),
     ] {
@@ -90,14 +93,28 @@ fn comparisons_leave_the_column_bare() {
 
 #[test]
 fn comparisons_agree_with_exact_arithmetic() {
-    let db = Database::new("CREATE TABLE t (i TINYINT); INSERT INTO t VALUES (-128), (-1), (0), (1), (127), (NULL)");
+    let db = Database::new(
+        "CREATE TABLE t (i TINYINT); INSERT INTO t VALUES (-128), (-1), (0), (1), (127), (NULL)",
+    );
     type Holds = fn(&f64, &f64) -> bool;
-    let operators: [(&str, Holds); 6] =
-        [("=", f64::eq), ("<>", f64::ne), ("<", f64::lt), ("<=", f64::le), (">", f64::gt), (">=", f64::ge)];
-    for bound in [-1000.0, -128.5, -128.0, -0.5, 0.0, 0.5, 126.5, 127.0, 127.5, 1000.0] {
+    let operators: [(&str, Holds); 6] = [
+        ("=", f64::eq),
+        ("<>", f64::ne),
+        ("<", f64::lt),
+        ("<=", f64::le),
+        (">", f64::gt),
+        (">=", f64::ge),
+    ];
+    for bound in [
+        -1000.0, -128.5, -128.0, -0.5, 0.0, 0.5, 126.5, 127.0, 127.5, 1000.0,
+    ] {
         for (op, holds) in operators {
-            let rows = [-128.0, -1.0, 0.0, 1.0, 127.0].map(|i| format!("{0} {0}", holds(&i, &bound))).join(" | ");
-            db.check(&format!("SELECT i {op} {bound:.1}, i {op} {bound:e} FROM t ORDER BY i => {rows} | NULL NULL"));
+            let rows = [-128.0, -1.0, 0.0, 1.0, 127.0]
+                .map(|i| format!("{0} {0}", holds(&i, &bound)))
+                .join(" | ");
+            db.check(&format!(
+                "SELECT i {op} {bound:.1}, i {op} {bound:e} FROM t ORDER BY i => {rows} | NULL NULL"
+            ));
         }
     }
 }
@@ -122,18 +139,38 @@ fn integer_overflow_is_an_error() {
 
 #[test]
 fn pushed_filters_can_be_checked() {
-    let batch = RecordBatch::try_from_iter([("b", Arc::new(Int64Array::from(vec![i64::MAX])) as ArrayRef)]).unwrap();
+    let batch =
+        RecordBatch::try_from_iter([("b", Arc::new(Int64Array::from(vec![i64::MAX])) as ArrayRef)])
+            .unwrap();
     let schema = DFSchema::try_from(batch.schema()).unwrap();
-    let filter = database().context.create_physical_expr((col("b") + lit(1_i64)).lt(lit(0_i64)), &schema).unwrap();
-    let error = pennon_sql::checked(filter).unwrap().evaluate(&batch).unwrap_err();
-    assert_eq!(pennon_sql::message(&error), "overflow in 9223372036854775807 + 1");
+    let filter = database()
+        .context
+        .create_physical_expr((col("b") + lit(1_i64)).lt(lit(0_i64)), &schema)
+        .unwrap();
+    let error = pennon_sql::checked(filter)
+        .unwrap()
+        .evaluate(&batch)
+        .unwrap_err();
+    assert_eq!(
+        pennon_sql::message(&error),
+        "overflow in 9223372036854775807 + 1"
+    );
 }
 
 #[test]
 fn narrow_decimals_are_widened() {
     let db = database();
-    let narrow: ArrayRef = Arc::new(Decimal64Array::from(vec![5]).with_precision_and_scale(15, 2).unwrap());
-    db.context.register_batch("narrow", RecordBatch::try_from_iter([("x", narrow)]).unwrap()).unwrap();
+    let narrow: ArrayRef = Arc::new(
+        Decimal64Array::from(vec![5])
+            .with_precision_and_scale(15, 2)
+            .unwrap(),
+    );
+    db.context
+        .register_batch(
+            "narrow",
+            RecordBatch::try_from_iter([("x", narrow)]).unwrap(),
+        )
+        .unwrap();
     db.check(
         "SELECT 1 - x, arrow_typeof(x) FROM narrow => 0.95 Decimal128(15, 2)
         SELECT 1 - arrow_cast(0.05, 'Decimal32(5, 2)') => 0.95",

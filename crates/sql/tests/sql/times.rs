@@ -4,9 +4,12 @@ use crate::fixture::Database;
 
 #[test]
 fn each_unit_and_zone_against_literals() {
-    for (unit, ticks_a_second) in
-        [("Second", 1_i64), ("Millisecond", 1_000), ("Microsecond", 1_000_000), ("Nanosecond", 1_000_000_000)]
-    {
+    for (unit, ticks_a_second) in [
+        ("Second", 1_i64),
+        ("Millisecond", 1_000),
+        ("Microsecond", 1_000_000),
+        ("Nanosecond", 1_000_000_000),
+    ] {
         for zone in ["None", "Some(\"UTC\")", "Some(\"America/New_York\")"] {
             // 23:30 UTC on 1 January 2024.
             let ticks = 1_704_151_800 * ticks_a_second;
@@ -26,7 +29,10 @@ fn each_unit_and_zone_against_literals() {
                 SELECT at < TIMESTAMP '2024-01-01 23:30:00' + INTERVAL '1 microsecond' FROM t => true",
             );
             let plan = db.rows("EXPLAIN SELECT * FROM t WHERE at >= '2024-01-02 08:30:00+09:00'");
-            assert!(plan.contains(&format!("Filter: t.at >= Timestamp{unit}({ticks},")), "{plan}");
+            assert!(
+                plan.contains(&format!("Filter: t.at >= Timestamp{unit}({ticks},")),
+                "{plan}"
+            );
         }
     }
 }
@@ -42,7 +48,10 @@ fn columns_of_different_types() {
         SELECT coarse FROM t UNION SELECT fine FROM t ORDER BY 1 => 2024-01-01T00:00:00 | 2024-01-01T00:00:00.500
         SELECT fine - coarse FROM t => PT0.5S",
     );
-    db.check_filter("SELECT * FROM t WHERE day < TIMESTAMP '2024-01-01 12:00:00'", "t.day <= Date32(\"2024-01-01\")");
+    db.check_filter(
+        "SELECT * FROM t WHERE day < TIMESTAMP '2024-01-01 12:00:00'",
+        "t.day <= Date32(\"2024-01-01\")",
+    );
     db.check_filter(
         "SELECT * FROM t WHERE day < DATE '2024-01-01' + INTERVAL '1' MONTH",
         "t.day < Date32(\"2024-02-01\")",

@@ -25,8 +25,10 @@ INSERT INTO lineitem VALUES
     (1, 1, 1, 1, 10, 100.10, 0.07, 0.02, 'A', 'F', '1994-06-01', '1994-06-02', '1994-06-03', 'NONE', 'AIR', '')";
 
 fn query(number: usize) -> String {
-    std::fs::read_to_string(Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/tpch/q{number:02}.sql")))
-        .unwrap()
+    std::fs::read_to_string(
+        Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("../../tests/tpch/q{number:02}.sql")),
+    )
+    .unwrap()
 }
 
 #[test]
@@ -37,7 +39,10 @@ fn all_queries_run() {
         let plan = db.rows(&format!("EXPLAIN {}", query(number)));
         assert!(!plan.contains("CrossJoinExec"), "query {number}: {plan}");
     }
-    assert_eq!(db.rows(&query(1)), "A F 10.00 100.10 93.0930 94.954860 10.0 100.1 0.07 1");
+    assert_eq!(
+        db.rows(&query(1)),
+        "A F 10.00 100.10 93.0930 94.954860 10.0 100.1 0.07 1"
+    );
     assert_eq!(db.rows(&query(6)), "7.0070");
     assert!(!db.rows(&format!("EXPLAIN {}", query(6))).contains("CAST"));
 }

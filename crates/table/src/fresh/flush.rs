@@ -37,7 +37,9 @@ fn lock_shards(store: &Store, job: &Job) -> Result<Option<(Lock, Vec<Shard>)>> {
     let lock = Lock::take(store, &|| job.meter.check())?;
     retire_dead_shards(store, false, job)?;
     let mut live = Vec::new();
-    for shard in Tier::of(&*Manifest::latest(store)?)?.map_or(Ok(Vec::new()), |tier| tier.shards(store))? {
+    for shard in
+        Tier::of(&*Manifest::latest(store)?)?.map_or(Ok(Vec::new()), |tier| tier.shards(store))?
+    {
         live.extend((!shard.latest()?.is_retired()).then_some(shard));
     }
     Ok(Some((lock, live)))
@@ -50,18 +52,28 @@ pub fn flush(store: &Store, job: &Job) -> Result<Flush> {
         for shard in &shards {
             let log = Log::survey(shard, job)?;
             if log.found_bytes > 0 {
-                logs.push(if log.is_ours(&lock) { log } else { Log::claim(shard, &lock, |_| {}, job)? });
+                logs.push(if log.is_ours(&lock) {
+                    log
+                } else {
+                    Log::claim(shard, &lock, |_| {}, job)?
+                });
             }
         }
     }
     let written = flush_logs(store, logs, true, job)?;
     let rows = written.iter().filter_map(|listed| listed.rows).sum();
-    Ok(Flush { rows, generations: written.len() as u64, stats: job.stats() })
+    Ok(Flush {
+        rows,
+        generations: written.len() as u64,
+        stats: job.stats(),
+    })
 }
 
 /// Flushes the logs that this machine writes, and fences nobody.
 pub(crate) fn flush_own(store: &Store, stores_masks: bool, job: &Job) -> Result<()> {
-    let Some((lock, shards)) = lock_shards(store, job)? else { return Ok(()) };
+    let Some((lock, shards)) = lock_shards(store, job)? else {
+        return Ok(());
+    };
     let owner = lock.owner();
     drop(lock);
     let mut logs = Vec::new();
@@ -73,10 +85,17 @@ pub(crate) fn flush_own(store: &Store, stores_masks: bool, job: &Job) -> Result<
 
 /// Stops every writer of the tier, and flushes every log. This machine's writers go on once the lock is dropped.
 pub(crate) fn take_over(store: &Store, flushes: bool, job: &Job) -> Result<Option<Lock>> {
-    let Some((lock, shards)) = lock_shards(store, job)? else { return Ok(None) };
+    let Some((lock, shards)) = lock_shards(store, job)? else {
+        return Ok(None);
+    };
     let claim = |shard| Log::claim(shard, &lock, |_| {}, job);
     match flushes {
-        true => drop(flush_logs(store, shards.iter().map(claim).collect::<Result<_>>()?, false, job)?),
+        true => drop(flush_logs(
+            store,
+            shards.iter().map(claim).collect::<Result<_>>()?,
+            false,
+            job,
+        )?),
         // A tier that is about to be replaced may as well be damaged.
         false => shards.iter().for_each(|shard| drop(claim(shard))),
     }
@@ -91,7 +110,10 @@ fn flush_logs(store: &Store, logs: Vec<Log>, stores_masks: bool, job: &Job) -> R
     if stores_masks && !written.is_empty() {
         // The rows are flushed all the same, and a mask that is not stored is found when it is needed.
         let store_masks = |snapshot: Arc<Snapshot>| {
-            snapshot.fresh.iter().try_for_each(|fresh| fresh.store_masks(|listed| written.contains(listed), job))
+            snapshot
+                .fresh
+                .iter()
+                .try_for_each(|fresh| fresh.store_masks(|listed| written.contains(listed), job))
         };
         let _ = Snapshot::latest(store).and_then(store_masks);
     }
@@ -101,22 +123,39 @@ fn flush_logs(store: &Store, logs: Vec<Log>, stores_masks: bool, job: &Job) -> R
 /// Flushes up to the last entry that the log knows of. `None` if another flush got in between.
 fn attempt(store: &Store, log: &mut Log, job: &Job) -> Result<Option<Vec<Listed>>> {
     log.refresh()?;
-    let (shard, before, base) = (log.shard.clone(), log.manifest.clone(), Manifest::latest(store)?);
-    let Some(tier) = Tier::of(&base)?.filter(|_| log.unflushed_entries() > 0) else { return Ok(Some(Vec::new())) };
+    let (shard, before, base) = (
+        log.shard.clone(),
+        log.manifest.clone(),
+        Manifest::latest(store)?,
+    );
+    let Some(tier) = Tier::of(&base)?.filter(|_| log.unflushed_entries() > 0) else {
+        return Ok(Some(Vec::new()));
+    };
     let (columns, start) = (Columns::of(&base)?, Start::of(&shard, &before, &tier));
     let (mut written, mut stagings) = (Vec::new(), Vec::new());
-    let end = start.read(&shard, &columns.layout, log.end, RUN_BYTES.min(job.buffer_bytes()), |run| {
-        let listed = Listed::new(start.next_generation + written.len() as u64);
-        let staging = Staging::new(&shard.store.child(&listed.folder));
-        written.push(Listed { rows: Some(write_generation(&staging, &columns, &run, job)?), ..listed });
-        stagings.push(staging);
-        Ok(())
-    });
+    let end = start.read(
+        &shard,
+        &columns.layout,
+        log.end,
+        RUN_BYTES.min(job.buffer_bytes()),
+        |run| {
+            let listed = Listed::new(start.next_generation + written.len() as u64);
+            let staging = Staging::new(&shard.store.child(&listed.folder));
+            written.push(Listed {
+                rows: Some(write_generation(&staging, &columns, &run, job)?),
+                ..listed
+            });
+            stagings.push(staging);
+            Ok(())
+        },
+    );
     // All at once: Lance's entries name their generation, and count as flushed as soon as that number is taken.
     loop {
         log.refresh()?;
-        if (log.manifest.flushed_through(), log.manifest.next_generation())
-            != (before.flushed_through(), before.next_generation())
+        if (
+            log.manifest.flushed_through(),
+            log.manifest.next_generation(),
+        ) != (before.flushed_through(), before.next_generation())
         {
             return Ok(None);
         }
@@ -139,7 +178,10 @@ fn write_generation(staging: &Staging, columns: &Columns, run: &Run, job: &Job) 
     let keys = run.rows.project(&columns.table().key)?;
     if let Some(key) = &columns.key {
         let encoded = key.encode(keys.columns())?;
-        let mut rows: Vec<_> = order.iter().map(|&row| (encoded.row(row as usize), row)).collect();
+        let mut rows: Vec<_> = order
+            .iter()
+            .map(|&row| (encoded.row(row as usize), row))
+            .collect();
         rows.sort_by_key(|(key, _)| *key);
         rows.dedup_by_key(|(key, _)| *key);
         order = rows.into_iter().map(|(_, row)| row).collect();
@@ -147,10 +189,16 @@ fn write_generation(staging: &Staging, columns: &Columns, run: &Run, job: &Job) 
         order.reverse();
     }
     let order = UInt32Array::from(order);
-    let (mut writer, mut recorder) = (GenerationWriter::create(staging, layout)?, Recorder::new(&layout.schema));
+    let (mut writer, mut recorder) = (
+        GenerationWriter::create(staging, layout)?,
+        Recorder::new(&layout.schema),
+    );
     for start in (0..order.len()).step_by(BATCH_ROWS) {
         job.meter.check()?;
-        let rows = take_record_batch(&run.rows, &order.slice(start, BATCH_ROWS.min(order.len() - start)))?;
+        let rows = take_record_batch(
+            &run.rows,
+            &order.slice(start, BATCH_ROWS.min(order.len() - start)),
+        )?;
         recorder.record(&rows)?;
         writer.write(&rows)?;
     }

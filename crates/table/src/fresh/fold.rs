@@ -25,8 +25,13 @@ pub(crate) fn fold(store: &Store, job: &Job) -> Result<(u64, u64)> {
         let Some(fold) = Fold::write(&snapshot, &|_| false, job)? else {
             return trim(&snapshot.manifest, job).map(|()| Some((0, 0)));
         };
-        let counts = (rows_of(&fold.added), fold.deleted.values().map(RoaringBitmap::len).sum());
-        Ok(fold.commit(&Staging::new(store), &|_| Ok(true), job)?.map(|_| counts))
+        let counts = (
+            rows_of(&fold.added),
+            fold.deleted.values().map(RoaringBitmap::len).sum(),
+        );
+        Ok(fold
+            .commit(&Staging::new(store), &|_| Ok(true), job)?
+            .map(|_| counts))
     })
 }
 
@@ -50,11 +55,17 @@ impl<'a> Fold<'a> {
         removed: &(dyn Fn(u64) -> bool + Sync),
         job: &Job,
     ) -> Result<Option<Self>> {
-        let Some(fresh) = &snapshot.fresh else { return Ok(None) };
+        let Some(fresh) = &snapshot.fresh else {
+            return Ok(None);
+        };
         let (manifest, folds_tails) = (&snapshot.manifest, fresh.columns.key.is_some());
         let progress = |view: &ShardView| Folded {
             shard: view.shard.id,
-            generation: view.generations.last().and_then(|layer| layer.listed()).map(|listed| listed.number),
+            generation: view
+                .generations
+                .last()
+                .and_then(|layer| layer.listed())
+                .map(|listed| listed.number),
             log_position: (folds_tails && !view.tail.layers.is_empty()).then_some(view.tail.end),
         };
         let folded: Vec<_> = fresh
@@ -71,14 +82,25 @@ impl<'a> Fold<'a> {
 
         let base = &fresh.shadows[snapshot.fresh_sources().len()..];
         let hidden = in_parallel(job.threads, base.len(), |index| {
-            Ok(base[index].rows(&job.meter)? - &*manifest.fragments[index].deleted()?.unwrap_or_default())
+            Ok(base[index].rows(&job.meter)?
+                - &*manifest.fragments[index].deleted()?.unwrap_or_default())
         })?;
-        let deleted =
-            manifest.fragments.iter().map(|fragment| fragment.id()).zip(hidden).filter(|(_, rows)| !rows.is_empty());
+        let deleted = manifest
+            .fragments
+            .iter()
+            .map(|fragment| fragment.id())
+            .zip(hidden)
+            .filter(|(_, rows)| !rows.is_empty());
 
-        let skipped =
-            snapshot.fresh_sources().iter().take_while(|source| !folds_tails && source.fragment().is_none()).count();
-        let (sources, width) = (Sources::from(&snapshot.fresh_sources()[skipped..]), manifest.schema.columns.len());
+        let skipped = snapshot
+            .fresh_sources()
+            .iter()
+            .take_while(|source| !folds_tails && source.fragment().is_none())
+            .count();
+        let (sources, width) = (
+            Sources::from(&snapshot.fresh_sources()[skipped..]),
+            manifest.schema.columns.len(),
+        );
         let without_removed = |batch: Result<RecordBatch>| {
             let mut batch = batch?;
             let addresses = batch.remove_column(width);
@@ -87,11 +109,23 @@ impl<'a> Fold<'a> {
             });
             Ok(filter_record_batch(&batch, &kept)?)
         };
-        let batches =
-            Worker::new(&job.queue(Scan::new(&manifest.schema, &sources, (0..=width).collect()))?).map(without_removed);
+        let batches = Worker::new(&job.queue(Scan::new(
+            &manifest.schema,
+            &sources,
+            (0..=width).collect(),
+        ))?)
+        .map(without_removed);
         let staging = Staging::new(&manifest.store);
-        let added = Layout::of(&staging, manifest).write(Box::new(batches), &job.tally(None), job)?;
-        let mut fold = Self { snapshot, fresh, staging, folded, deleted: deleted.collect(), added };
+        let added =
+            Layout::of(&staging, manifest).write(Box::new(batches), &job.tally(None), job)?;
+        let mut fold = Self {
+            snapshot,
+            fresh,
+            staging,
+            folded,
+            deleted: deleted.collect(),
+            added,
+        };
         fold.trace_origins(job)?;
         Ok(Some(fold))
     }
@@ -99,7 +133,13 @@ impl<'a> Fold<'a> {
     /// Lets each row keep the stable id of the row that it replaces.
     fn trace_origins(&mut self, job: &Job) -> Result<()> {
         let manifest = &self.snapshot.manifest;
-        let Some(key) = self.fresh.columns.key.as_ref().filter(|_| manifest.has_stable_row_ids()) else {
+        let Some(key) = self
+            .fresh
+            .columns
+            .key
+            .as_ref()
+            .filter(|_| manifest.has_stable_row_ids())
+        else {
             return Ok(());
         };
         let mut origins = vec![NewFragment::NO_ORIGIN; rows_of(&self.added) as usize];
@@ -109,9 +149,12 @@ impl<'a> Fold<'a> {
             origins[found.sought as usize] = manifest.fragments[source].id() << 32 | u64::from(row);
         }
         let mut origins = origins.into_iter();
-        self.added
-            .iter_mut()
-            .for_each(|new| new.origins = origins.by_ref().take(new.fragment.rows() as usize).collect());
+        self.added.iter_mut().for_each(|new| {
+            new.origins = origins
+                .by_ref()
+                .take(new.fragment.rows() as usize)
+                .collect()
+        });
         Ok(())
     }
 
@@ -124,14 +167,21 @@ impl<'a> Fold<'a> {
     ) -> Result<Option<Arc<Manifest>>> {
         // The tier also hides the rows that other writers have added meanwhile.
         let allows = |newer: &Sources| {
-            for shadow in self.fresh.shadows_on(newer.iter().filter_map(|source| source.fragment())) {
+            for shadow in self
+                .fresh
+                .shadows_on(newer.iter().filter_map(|source| source.fragment()))
+            {
                 if !shadow.rows(&job.meter)?.is_empty() {
                     return Ok(false);
                 }
             }
             allows(newer)
         };
-        let edit = Edit::Update { deleted: self.deleted, added: self.added, folded: self.folded };
+        let edit = Edit::Update {
+            deleted: self.deleted,
+            added: self.added,
+            folded: self.folded,
+        };
         let committed = commit_rebasing(staging, &self.snapshot.manifest, &edit, &allows, job);
         match &committed {
             Ok(Some(manifest)) => {
@@ -139,7 +189,9 @@ impl<'a> Fold<'a> {
                 // The next fold or vacuum makes up for a failure.
                 let _ = trim(manifest, job);
             }
-            Err(error) if !matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Conflict) => self.staging.keep(),
+            Err(error) if !matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Conflict) => {
+                self.staging.keep()
+            }
             _ => {}
         }
         committed
@@ -148,7 +200,9 @@ impl<'a> Fold<'a> {
 
 /// Takes the folded generations off their shards' lists, where Lance's scanner would let them hide newer changes.
 pub(crate) fn trim(manifest: &Manifest, job: &Job) -> Result<()> {
-    let (store, Some(tier)) = (&manifest.store, Tier::of(manifest)?) else { return Ok(()) };
+    let (store, Some(tier)) = (&manifest.store, Tier::of(manifest)?) else {
+        return Ok(());
+    };
     for shard in tier.shards(store)? {
         retrying(store, job, || {
             let mut next = shard.latest()?;
@@ -166,15 +220,25 @@ pub(crate) fn trim(manifest: &Manifest, job: &Job) -> Result<()> {
 impl Fresh {
     /// Shards don't hide each other's rows, and nothing says which of two is the newer.
     pub(super) fn require_one_shard_a_key(&self, sources: &[Arc<Source>], job: &Job) -> Result<()> {
-        let shards = self.shards.iter().filter(|view| view.layers().next().is_some()).count();
-        let Some(key) = self.columns.key.as_ref().filter(|_| shards > 1) else { return Ok(()) };
+        let shards = self
+            .shards
+            .iter()
+            .filter(|view| view.layers().next().is_some())
+            .count();
+        let Some(key) = self.columns.key.as_ref().filter(|_| shards > 1) else {
+            return Ok(());
+        };
         let scan = Scan::new(self.columns.table(), &sources.into(), key.columns.clone());
         let keys = || Ok(Box::new(Worker::new(&job.queue(scan.clone())?)) as Batches);
-        let checked = key.check_unique(&keys, sources.iter().map(|source| u64::from(source.rows())).sum(), job);
+        let checked = key.check_unique(
+            &keys,
+            sources.iter().map(|source| u64::from(source.rows())).sum(),
+            job,
+        );
         checked.map_err(|error| match error.kind() {
-            ErrorKind::Invalid => {
-                Error::invalid(format!("{error} in several shards of the fresh tier; delete it from all but one"))
-            }
+            ErrorKind::Invalid => Error::invalid(format!(
+                "{error} in several shards of the fresh tier; delete it from all but one"
+            )),
             _ => error,
         })
     }

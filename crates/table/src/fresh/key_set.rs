@@ -39,8 +39,15 @@ pub(super) struct KeySet {
 }
 
 impl KeySet {
-    pub(super) fn new(key: &KeyColumns, values: RecordBatch, newest_first: impl Iterator<Item = u32>) -> Result<Self> {
-        let (encoded, by_hash) = (key.encode(values.columns())?, HashMap::with_capacity(values.num_rows()));
+    pub(super) fn new(
+        key: &KeyColumns,
+        values: RecordBatch,
+        newest_first: impl Iterator<Item = u32>,
+    ) -> Result<Self> {
+        let (encoded, by_hash) = (
+            key.encode(values.columns())?,
+            HashMap::with_capacity(values.num_rows()),
+        );
         let mut set = Self {
             values,
             encoded,
@@ -60,9 +67,16 @@ impl KeySet {
     }
 
     fn ends(&self) -> impl Iterator<Item = (Row<'_>, &Self, usize)> {
-        let (rows, key) = (0..self.encoded.num_rows(), |&row: &usize| self.encoded.row(row));
-        let ends =
-            self.ends.get_or_init(|| rows.clone().min_by_key(key).into_iter().chain(rows.max_by_key(key)).collect());
+        let (rows, key) = (0..self.encoded.num_rows(), |&row: &usize| {
+            self.encoded.row(row)
+        });
+        let ends = self.ends.get_or_init(|| {
+            rows.clone()
+                .min_by_key(key)
+                .into_iter()
+                .chain(rows.max_by_key(key))
+                .collect()
+        });
         ends.iter().map(move |row| (key(row), self, *row))
     }
 
@@ -102,7 +116,10 @@ impl Sieve {
 
     #[inline]
     fn place(&self, hash: u64) -> (usize, u64) {
-        ((hash >> 12) as usize & (self.0.len() - 1), 1 << (hash % 64) | 1 << (hash / 64 % 64))
+        (
+            (hash >> 12) as usize & (self.0.len() - 1),
+            1 << (hash % 64) | 1 << (hash / 64 % 64),
+        )
     }
 
     #[inline]
@@ -132,15 +149,25 @@ impl Screen {
     pub(super) fn of(schema: &TableSchema, key: &KeyColumns, sets: &[Arc<KeySet>]) -> Result<Self> {
         let keys: usize = sets.iter().map(|set| set.values.num_rows()).sum();
         let filter = match keys {
-            ..=MOST_POINTS => key.filter(&sets.iter().map(|set| set.values.clone()).collect::<Vec<_>>())?,
+            ..=MOST_POINTS => key.filter(
+                &sets
+                    .iter()
+                    .map(|set| set.values.clone())
+                    .collect::<Vec<_>>(),
+            )?,
             _ => integers(schema, sets).map_or_else(|| range(schema, sets), Ok)?,
         };
         let owners = keys.next_power_of_two();
-        let mut screen = Self { filter, sieve: Sieve::for_keys(keys), owners: vec![0; owners] };
+        let mut screen = Self {
+            filter,
+            sieve: Sieve::for_keys(keys),
+            owners: vec![0; owners],
+        };
         for (number, set) in sets.iter().enumerate() {
             for hash in set.encoded.iter().map(hash) {
                 screen.sieve.insert(hash);
-                screen.owners[hash as usize & (owners - 1)] |= 1 << (number % Owners::BITS as usize);
+                screen.owners[hash as usize & (owners - 1)] |=
+                    1 << (number % Owners::BITS as usize);
             }
         }
         Ok(screen)
@@ -149,8 +176,16 @@ impl Screen {
     /// The numbers of those of `count` sets that may have a key.
     #[inline]
     pub(super) fn sets_for(&self, hash: u64, count: usize, mut visit: impl FnMut(usize)) {
-        let owners = if self.sieve.admits(hash) { self.owners[hash as usize & (self.owners.len() - 1)] } else { 0 };
-        for_each_bit(owners.into(), |first| (first..count).step_by(Owners::BITS as usize).for_each(&mut visit));
+        let owners = if self.sieve.admits(hash) {
+            self.owners[hash as usize & (self.owners.len() - 1)]
+        } else {
+            0
+        };
+        for_each_bit(owners.into(), |first| {
+            (first..count)
+                .step_by(Owners::BITS as usize)
+                .for_each(&mut visit)
+        });
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
@@ -172,17 +207,31 @@ fn integers(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Option<Predicate> {
 /// From the least to the greatest value of the key's first column.
 pub(super) fn range(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Result<Predicate> {
     let column = schema.key[0];
-    let order = Order::of_column(&schema.columns[column]).filter(|order| !matches!(order, Order::Float(_)));
+    let order =
+        Order::of_column(&schema.columns[column]).filter(|order| !matches!(order, Order::Float(_)));
     let rows = || sets.iter().flat_map(|set| set.ends());
-    let (Some(order), Some(least), Some(greatest)) =
-        (order, rows().min_by_key(|row| row.0), rows().max_by_key(|row| row.0))
-    else {
+    let (Some(order), Some(least), Some(greatest)) = (
+        order,
+        rows().min_by_key(|row| row.0),
+        rows().max_by_key(|row| row.0),
+    ) else {
         return Ok(Predicate::constant(true));
     };
     let mut bounds = Vec::new();
-    for ((_, set, row), comparison) in [(least, Comparison::GreaterOrEqual), (greatest, Comparison::LessOrEqual)] {
-        let bound = order.keys(&set.values.column(0).slice(row, 1))?.pop().flatten();
+    for ((_, set, row), comparison) in [
+        (least, Comparison::GreaterOrEqual),
+        (greatest, Comparison::LessOrEqual),
+    ] {
+        let bound = order
+            .keys(&set.values.column(0).slice(row, 1))?
+            .pop()
+            .flatten();
         bounds.extend(bound.map(|bound| Set::comparing(comparison, bound)));
     }
-    Ok(Predicate::within(column, order, Set::intersection(bounds), false))
+    Ok(Predicate::within(
+        column,
+        order,
+        Set::intersection(bounds),
+        false,
+    ))
 }

@@ -27,7 +27,10 @@ pub(super) struct Columns {
 
 impl Columns {
     pub(super) fn of(manifest: &Arc<Manifest>) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { layout: Layout::of(manifest)?, key: KeyColumns::of(&manifest.schema)? }))
+        Ok(Arc::new(Self {
+            layout: Layout::of(manifest)?,
+            key: KeyColumns::of(&manifest.schema)?,
+        }))
     }
 
     pub(super) fn table(&self) -> &Arc<TableSchema> {
@@ -49,18 +52,37 @@ impl Part {
         match self {
             Self::Memory(id, _) => format!("{IN_MEMORY}{id}"),
             Self::Stored(fragment) => {
-                let files = table.key.iter().map(|&column| fragment.locate(&table.columns[column]));
-                let files = files.map(|file| file.map(|(file, position)| format!("{}:{position}", file.name())));
-                format!("{} {}", fragment.rows(), files.map(Option::unwrap_or_default).collect::<Vec<_>>().join(" "))
+                let files = table
+                    .key
+                    .iter()
+                    .map(|&column| fragment.locate(&table.columns[column]));
+                let files = files
+                    .map(|file| file.map(|(file, position)| format!("{}:{position}", file.name())));
+                format!(
+                    "{} {}",
+                    fragment.rows(),
+                    files
+                        .map(Option::unwrap_or_default)
+                        .collect::<Vec<_>>()
+                        .join(" ")
+                )
             }
         }
     }
 
-    pub(super) fn source(&self, table: &TableSchema, hidden: Option<Arc<dyn Hidden>>) -> Arc<Source> {
+    pub(super) fn source(
+        &self,
+        table: &TableSchema,
+        hidden: Option<Arc<dyn Hidden>>,
+    ) -> Arc<Source> {
         match self {
             Self::Stored(fragment) => Source::stored(fragment.clone(), hidden),
             Self::Memory(_, rows) => {
-                let columns = table.columns.iter().map(|column| column.id()).zip(rows.columns().iter().cloned());
+                let columns = table
+                    .columns
+                    .iter()
+                    .map(|column| column.id())
+                    .zip(rows.columns().iter().cloned());
                 Source::in_memory(rows.num_rows() as u32, columns.collect(), hidden)
             }
         }
@@ -80,7 +102,10 @@ pub(super) const IN_MEMORY: char = '#';
 
 /// Reads on the caller's thread, which may be a worker of another scan.
 pub(super) fn read(scan: Scan, meter: &Arc<Meter>) -> Result<Worker> {
-    Ok(Worker::new(&Queue::new(Arc::new(Plan::new(scan, 1, meter)?), meter)))
+    Ok(Worker::new(&Queue::new(
+        Arc::new(Plan::new(scan, 1, meter)?),
+        meter,
+    )))
 }
 
 pub(super) enum Body {
@@ -108,22 +133,37 @@ impl Layer {
     }
 
     pub(super) fn listed(&self) -> Option<&Listed> {
-        if let Body::Generation(listed, _) = &self.body { Some(listed) } else { None }
+        if let Body::Generation(listed, _) = &self.body {
+            Some(listed)
+        } else {
+            None
+        }
     }
 
     pub(super) fn run(&self) -> Option<&Run> {
-        if let Body::Log(run) = &self.body { Some(run) } else { None }
+        if let Body::Log(run) = &self.body {
+            Some(run)
+        } else {
+            None
+        }
     }
 
     pub(super) fn parts(&self) -> Vec<Part> {
         match &self.body {
-            Body::Generation(_, generation) => generation.fragments.iter().cloned().map(Part::Stored).collect(),
+            Body::Generation(_, generation) => generation
+                .fragments
+                .iter()
+                .cloned()
+                .map(Part::Stored)
+                .collect(),
             Body::Log(run) => vec![Part::Memory(self.id, run.rows.clone())],
         }
     }
 
     pub(super) fn masks(&self) -> MutexGuard<'_, Masks> {
-        let masks = self.masks.get_or_init(|| Mutex::new(stored_masks::load(self).unwrap_or_default()));
+        let masks = self
+            .masks
+            .get_or_init(|| Mutex::new(stored_masks::load(self).unwrap_or_default()));
         masks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -134,12 +174,21 @@ impl Layer {
             return Ok(keys.clone());
         }
         let keys = match &self.body {
-            Body::Log(run) => KeySet::new(key, run.rows.project(&key.columns)?, run.newest_first())?,
+            Body::Log(run) => {
+                KeySet::new(key, run.rows.project(&key.columns)?, run.newest_first())?
+            }
             Body::Generation(..) => {
                 let table = self.columns.table();
-                let sources: Sources = self.parts().iter().map(|part| part.physical(table)).collect();
+                let sources: Sources = self
+                    .parts()
+                    .iter()
+                    .map(|part| part.physical(table))
+                    .collect();
                 let scan = Scan::new(table, &sources, key.columns.clone());
-                let values = concat_batches(&scan.output_schema(), &read(scan, meter)?.collect::<Result<Vec<_>>>()?)?;
+                let values = concat_batches(
+                    &scan.output_schema(),
+                    &read(scan, meter)?.collect::<Result<Vec<_>>>()?,
+                )?;
                 let rows = 0..values.num_rows() as u32;
                 KeySet::new(key, values, rows.rev())?
             }
@@ -155,17 +204,31 @@ impl Layer {
         }
         let (mut mask, mut first) = (RoaringBitmap::new(), 0);
         let mut add_deletions = |rows: &RecordBatch| {
-            let flags = rows.columns().last().and_then(|flags| flags.as_boolean_opt());
-            mask.extend(flags.iter().flat_map(|flags| flags.values().set_indices_u32()).map(|row| first + row));
+            let flags = rows
+                .columns()
+                .last()
+                .and_then(|flags| flags.as_boolean_opt());
+            mask.extend(
+                flags
+                    .iter()
+                    .flat_map(|flags| flags.values().set_indices_u32())
+                    .map(|row| first + row),
+            );
             first += rows.num_rows() as u32;
         };
         match &self.body {
             Body::Log(run) => add_deletions(&run.rows),
             // Its deletion file has the superseded rows.
             Body::Generation(_, generation) => {
-                let (schema, fragment) = (&generation.manifest.schema, &generation.manifest.fragments[part]);
+                let (schema, fragment) = (
+                    &generation.manifest.schema,
+                    &generation.manifest.fragments[part],
+                );
                 let sources = Sources::from([Part::Stored(fragment.clone()).physical(schema)]);
-                for rows in read(Scan::new(schema, &sources, generation.flags().into_iter().collect()), meter)? {
+                for rows in read(
+                    Scan::new(schema, &sources, generation.flags().into_iter().collect()),
+                    meter,
+                )? {
                     add_deletions(&rows?);
                 }
             }
@@ -177,16 +240,22 @@ impl Layer {
     }
 
     pub(super) fn own_mask_name(&self, part: usize) -> String {
-        if self.run().is_some() { format!("{IN_MEMORY}own {}", self.id) } else { format!("own {part}") }
+        if self.run().is_some() {
+            format!("{IN_MEMORY}own {}", self.id)
+        } else {
+            format!("own {part}")
+        }
     }
 
     /// Roughly what it holds in memory once its keys are read.
     pub(super) fn heap_bytes(&self) -> usize {
         match &self.body {
             Body::Log(run) => run.bytes + run.rows.num_rows() * BYTES_PER_KEY,
-            Body::Generation(_, generation) => {
-                generation.fragments.iter().map(|fragment| fragment.rows() as usize * BYTES_PER_KEY).sum()
-            }
+            Body::Generation(_, generation) => generation
+                .fragments
+                .iter()
+                .map(|fragment| fragment.rows() as usize * BYTES_PER_KEY)
+                .sum(),
         }
     }
 }

@@ -23,7 +23,9 @@ pub(super) struct Log {
 fn fenced(cause: impl std::fmt::Display) -> Error {
     Error::new(
         ErrorKind::Conflict,
-        format!("this writer was fenced: {cause}; every write that was acknowledged before is kept"),
+        format!(
+            "this writer was fenced: {cause}; every write that was acknowledged before is kept"
+        ),
     )
 }
 
@@ -44,20 +46,38 @@ impl Log {
             }
             let end = end?;
             // Damage in a flushed entry costs only a new epoch.
-            let last_epoch = last_epoch.or_else(|| shard.entry(end).ok().map(|entry| entry.epoch)).unwrap_or(0);
-            Ok(Some(Self { shard: shard.clone(), manifest, end, found_bytes, last_epoch }))
+            let last_epoch = last_epoch
+                .or_else(|| shard.entry(end).ok().map(|entry| entry.epoch))
+                .unwrap_or(0);
+            Ok(Some(Self {
+                shard: shard.clone(),
+                manifest,
+                end,
+                found_bytes,
+                last_epoch,
+            }))
         })
     }
 
     /// The log as it is now, unread, if its epoch is that of a lock's owner.
     pub(super) fn of_owner(shard: Shard, owner: u64) -> Result<Option<Self>> {
         let manifest = shard.latest()?;
-        let end =
-            if manifest.owner() == owner { shard.end_of_log(manifest.flushed_through())? } else { return Ok(None) };
+        let end = if manifest.owner() == owner {
+            shard.end_of_log(manifest.flushed_through())?
+        } else {
+            return Ok(None);
+        };
         // Until the epoch's first entry is there, the writer before may still be at work.
-        let last_epoch =
-            if_found(shard.entry(end))?.map(|entry| entry.epoch).filter(|&epoch| epoch == manifest.epoch());
-        Ok(last_epoch.map(|last_epoch| Self { shard, manifest, end, found_bytes: 0, last_epoch }))
+        let last_epoch = if_found(shard.entry(end))?
+            .map(|entry| entry.epoch)
+            .filter(|&epoch| epoch == manifest.epoch());
+        Ok(last_epoch.map(|last_epoch| Self {
+            shard,
+            manifest,
+            end,
+            found_bytes: 0,
+            last_epoch,
+        }))
     }
 
     /// Whether the epoch is ours, and its first entry, which is what stops the writer before, was written.
@@ -66,7 +86,12 @@ impl Log {
     }
 
     /// Fences any other writer. `mark` may add to the manifest that begins a new epoch.
-    pub(super) fn claim(shard: &Shard, lock: &Lock, mark: impl Fn(&mut ShardManifest), job: &Job) -> Result<Self> {
+    pub(super) fn claim(
+        shard: &Shard,
+        lock: &Lock,
+        mark: impl Fn(&mut ShardManifest),
+        job: &Job,
+    ) -> Result<Self> {
         let log = retrying(&shard.store, job, || {
             let before = shard.latest()?;
             if before.is_retired() && shard.highest_entry()? > before.flushed_through() {
@@ -85,7 +110,9 @@ impl Log {
             let mut next = log.manifest.clone();
             next.begin_epoch(log.last_epoch.max(next.epoch()) + 1, lock.owner());
             mark(&mut next);
-            let Some(manifest) = shard.publish(next)? else { return Ok(None) };
+            let Some(manifest) = shard.publish(next)? else {
+                return Ok(None);
+            };
             Ok(Some(Self {
                 end: put_fence(shard, log.end, manifest.epoch())?,
                 last_epoch: manifest.epoch(),
@@ -119,7 +146,11 @@ impl Log {
         loop {
             let position = self.end.max(self.manifest.flushed_through()) + 1;
             let is_put = self.shard.put_entry(position, bytes.clone())?;
-            self.end = if is_put { position } else { self.shard.end_of_log(position)? };
+            self.end = if is_put {
+                position
+            } else {
+                self.shard.end_of_log(position)?
+            };
             self.refresh()?;
             // The position may have been free because vacuum had freed it. Putting the same rows twice does no harm.
             if is_put && position > self.manifest.flushed_through() {
@@ -146,7 +177,9 @@ fn retire(shard: &Shard, mut manifest: ShardManifest) -> Result<bool> {
     let highest = shard.highest_entry()?.max(manifest.flushed_through());
     manifest.begin_epoch(manifest.epoch() + 1, 0);
     manifest.retire(highest);
-    let Some(mut manifest) = shard.publish(manifest)? else { return Ok(false) };
+    let Some(mut manifest) = shard.publish(manifest)? else {
+        return Ok(false);
+    };
     manifest.retire(put_fence(shard, highest, manifest.epoch())?);
     Ok(shard.publish(manifest)?.is_some())
 }

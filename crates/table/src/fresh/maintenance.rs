@@ -60,7 +60,11 @@ impl Maintenance {
     /// Called before a write. Fails if the last round did.
     pub(super) fn hold_back(&mut self) -> Result<()> {
         let is_done = self.running.as_ref().is_some_and(JoinHandle::is_finished);
-        if is_done || self.flushes_due() >= MOST_FLUSHES_AHEAD { self.finish() } else { Ok(()) }
+        if is_done || self.flushes_due() >= MOST_FLUSHES_AHEAD {
+            self.finish()
+        } else {
+            Ok(())
+        }
     }
 
     /// Called after a write.
@@ -70,8 +74,10 @@ impl Maintenance {
             let (store, mut job) = (self.store.clone(), Job::new(1));
             job.memory_limit = self.memory_limit;
             // If no thread can be started, the next write tries again.
-            self.running =
-                std::thread::Builder::new().name("pennon-upkeep".into()).spawn(move || maintain(&store, &job)).ok();
+            self.running = std::thread::Builder::new()
+                .name("pennon-upkeep".into())
+                .spawn(move || maintain(&store, &job))
+                .ok();
             if self.running.is_some() {
                 self.backlog = Backlog::default();
             }
@@ -83,7 +89,9 @@ impl Maintenance {
             // Whoever got in the way is doing the same work, or has fenced the writer.
             Some(Ok(Err(error))) if error.kind() != ErrorKind::Conflict => Err(Error::new(
                 error.kind(),
-                format!("acknowledged rows are safe, but flushing or compacting them failed: {error}"),
+                format!(
+                    "acknowledged rows are safe, but flushing or compacting them failed: {error}"
+                ),
             )),
             Some(Err(_)) => Err(Error::internal("the upkeep of the fresh tier panicked")),
             _ => Ok(()),
@@ -98,14 +106,25 @@ impl Drop for Maintenance {
 }
 
 fn maintain(store: &Store, job: &Job) -> Result<()> {
-    let Some(tier) = Tier::of(&*Manifest::latest(store)?)? else { return Ok(()) };
+    let Some(tier) = Tier::of(&*Manifest::latest(store)?)? else {
+        return Ok(());
+    };
     let (mut generations, mut rows) = (0, 0_u64);
     for shard in tier.shards(store)? {
-        let listed = shard.latest()?.generations_after(tier.folded_generation(shard.id));
+        let listed = shard
+            .latest()?
+            .generations_after(tier.folded_generation(shard.id));
         generations = generations.max(listed.len());
-        rows = listed.iter().filter_map(|listed| listed.rows).fold(rows, u64::saturating_add);
+        rows = listed
+            .iter()
+            .filter_map(|listed| listed.rows)
+            .fold(rows, u64::saturating_add);
     }
-    let is_full =
-        generations + 1 >= FOLD_GENERATIONS || rows >= FOLD_ROWS.min(job.buffer_bytes() / BYTES_PER_KEY) as u64;
-    if is_full { compact(store, job).map(drop) } else { flush_own(store, true, job) }
+    let is_full = generations + 1 >= FOLD_GENERATIONS
+        || rows >= FOLD_ROWS.min(job.buffer_bytes() / BYTES_PER_KEY) as u64;
+    if is_full {
+        compact(store, job).map(drop)
+    } else {
+        flush_own(store, true, job)
+    }
 }

@@ -19,7 +19,9 @@ fn push(pin: &mut Vec<u8>, numbers: impl IntoIterator<Item = u64>) {
 }
 
 fn number(pin: &mut Cursor) -> Result<u64> {
-    pin.uint(8).map(|number| number as u64).map_err(|_| Error::invalid("a snapshot's pin is cut short"))
+    pin.uint(8)
+        .map(|number| number as u64)
+        .map_err(|_| Error::invalid("a snapshot's pin is cut short"))
 }
 
 fn list<T>(pin: &mut Cursor, mut item: impl FnMut(&mut Cursor) -> Result<T>) -> Result<Vec<T>> {
@@ -28,25 +30,45 @@ fn list<T>(pin: &mut Cursor, mut item: impl FnMut(&mut Cursor) -> Result<T>) -> 
 
 /// Tells a version from one of the same number in a dataset that was made anew.
 fn time_of(manifest: &Manifest) -> u64 {
-    manifest.time().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as u64
+    manifest
+        .time()
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_nanos() as u64
 }
 
 impl Snapshot {
     /// It names files and holds no rows, so it serves until `vacuum` removes one of them.
     pub fn pin(&self) -> Vec<u8> {
         let mut pin = Vec::new();
-        push(&mut pin, [FORMAT, self.manifest.version(), time_of(&self.manifest)]);
+        push(
+            &mut pin,
+            [FORMAT, self.manifest.version(), time_of(&self.manifest)],
+        );
         let shards = self.fresh.iter().flat_map(|fresh| &fresh.shards);
         for view in shards.filter(|view| view.layers().next().is_some()) {
             let (high, low) = view.shard.id.as_u64_pair();
-            push(&mut pin, [high, low, view.tail.start.next_generation, view.generations.len() as u64]);
-            for Listed { number, folder, .. } in view.generations.iter().filter_map(|layer| layer.listed()) {
+            push(
+                &mut pin,
+                [
+                    high,
+                    low,
+                    view.tail.start.next_generation,
+                    view.generations.len() as u64,
+                ],
+            );
+            for Listed { number, folder, .. } in
+                view.generations.iter().filter_map(|layer| layer.listed())
+            {
                 push(&mut pin, [*number, folder.len() as u64]);
                 pin.extend(folder.as_bytes());
             }
             push(&mut pin, [view.tail.layers.len() as u64]);
             let runs = view.tail.layers.iter().filter_map(|layer| layer.run());
-            push(&mut pin, runs.flat_map(|run| [*run.positions.start(), *run.positions.end()]));
+            push(
+                &mut pin,
+                runs.flat_map(|run| [*run.positions.start(), *run.positions.end()]),
+            );
         }
         pin
     }
@@ -54,14 +76,18 @@ impl Snapshot {
     /// `store` is the pinned snapshot's `manifest.store`. The result is for reading only.
     pub fn from_pin(store: &Store, bytes: &[u8]) -> Result<Arc<Self>> {
         let known = recent(store, true);
-        if let Some(same) =
-            [recent(store, false), known.clone()].into_iter().flatten().find(|known| known.pin() == bytes)
+        if let Some(same) = [recent(store, false), known.clone()]
+            .into_iter()
+            .flatten()
+            .find(|known| known.pin() == bytes)
         {
             return Ok(same);
         }
         let pin = &mut Cursor::new(bytes);
         if number(pin)? != FORMAT {
-            return Err(Error::invalid("a snapshot's pin comes from another release of Pennon"));
+            return Err(Error::invalid(
+                "a snapshot's pin comes from another release of Pennon",
+            ));
         }
         let manifest = Manifest::at(store, &Version::Number(number(pin)?))?;
         if number(pin)? != time_of(&manifest) {
@@ -76,11 +102,21 @@ impl Snapshot {
         };
         let known = known.as_ref().and_then(|known| known.fresh.as_ref());
         let columns = Fresh::columns_for(known, &manifest)?;
-        let known = known.filter(|known| Arc::ptr_eq(&known.columns, &columns) && known.tier == tier);
+        let known =
+            known.filter(|known| Arc::ptr_eq(&known.columns, &columns) && known.tier == tier);
         let mut shards = Vec::new();
         while !pin.rest().is_empty() {
-            let shard = Shard::new(store, &tier.folder, Uuid::from_u64_pair(number(pin)?, number(pin)?));
-            shards.push(read_shard(pin, &columns, known.and_then(|known| known.shard(&shard)), shard)?);
+            let shard = Shard::new(
+                store,
+                &tier.folder,
+                Uuid::from_u64_pair(number(pin)?, number(pin)?),
+            );
+            shards.push(read_shard(
+                pin,
+                &columns,
+                known.and_then(|known| known.shard(&shard)),
+                shard,
+            )?);
         }
         let snapshot = assemble(manifest, tier, columns, shards);
         remember(store, true, Some(&snapshot));
@@ -88,35 +124,72 @@ impl Snapshot {
     }
 }
 
-fn read_shard(pin: &mut Cursor, columns: &Arc<Columns>, known: Option<&ShardView>, shard: Shard) -> Result<ShardView> {
+fn read_shard(
+    pin: &mut Cursor,
+    columns: &Arc<Columns>,
+    known: Option<&ShardView>,
+    shard: Shard,
+) -> Result<ShardView> {
     let next_generation = number(pin)?;
     let listed = list(pin, |pin| {
-        Ok(Listed { number: number(pin)?, folder: String::from_utf8_lossy(pin.prefixed(8)?).into_owned(), rows: None })
+        Ok(Listed {
+            number: number(pin)?,
+            folder: String::from_utf8_lossy(pin.prefixed(8)?).into_owned(),
+            rows: None,
+        })
     })?;
     let runs = list(pin, |pin| Ok(number(pin)?..=number(pin)?))?;
     let generations = open_generations(&shard, &listed, columns, known)?;
 
     let known_layers = match known.map(|known| &known.tail) {
-        Some(tail) if tail.start.next_generation == next_generation && tail.still_stands(&shard)? => &tail.layers[..],
+        Some(tail)
+            if tail.start.next_generation == next_generation && tail.still_stands(&shard)? =>
+        {
+            &tail.layers[..]
+        }
         _ => &[],
     };
     let mut layers = Vec::new();
     for positions in &runs {
-        if let Some(layer) =
-            known_layers.iter().find(|layer| layer.run().is_some_and(|run| run.positions == *positions))
+        if let Some(layer) = known_layers
+            .iter()
+            .find(|layer| layer.run().is_some_and(|run| run.positions == *positions))
         {
             layers.push(layer.clone());
             continue;
         }
-        let start = Start { after: positions.start().saturating_sub(1), next_generation };
-        let end = start.read(&shard, &columns.layout, *positions.end(), usize::MAX, |run| {
-            layers.push(Layer::new(columns, Body::Log(run)));
-            Ok(())
-        })?;
+        let start = Start {
+            after: positions.start().saturating_sub(1),
+            next_generation,
+        };
+        let end = start.read(
+            &shard,
+            &columns.layout,
+            *positions.end(),
+            usize::MAX,
+            |run| {
+                layers.push(Layer::new(columns, Body::Log(run)));
+                Ok(())
+            },
+        )?;
         if end < *positions.end() {
             return Err(shard.missing_entry(end + 1));
         }
     }
-    let tail = Tail::of(&shard, Start { after: 0, next_generation }, runs.last().map_or(0, |run| *run.end()), layers)?;
-    Ok(ShardView { shard, manifest: Default::default(), is_live: true, generations, tail })
+    let tail = Tail::of(
+        &shard,
+        Start {
+            after: 0,
+            next_generation,
+        },
+        runs.last().map_or(0, |run| *run.end()),
+        layers,
+    )?;
+    Ok(ShardView {
+        shard,
+        manifest: Default::default(),
+        is_live: true,
+        generations,
+        tail,
+    })
 }

@@ -23,10 +23,16 @@ impl Router {
         let mut existing = Vec::new();
         for shard in tier.shards(&base.store)? {
             let manifest = shard.latest()?;
-            existing.extend((!manifest.is_retired() && manifest.version() > 0).then_some((shard, manifest)));
+            existing.extend(
+                (!manifest.is_retired() && manifest.version() > 0).then_some((shard, manifest)),
+            );
         }
         let refuse = |cause: &str| {
-            let ids: Vec<_> = existing.iter().take(4).map(|(shard, _)| shard.id.to_string()).collect();
+            let ids: Vec<_> = existing
+                .iter()
+                .take(4)
+                .map(|(shard, _)| shard.id.to_string())
+                .collect();
             let (root, count, ids) = (base.store.root(), existing.len(), ids.join(", "));
             Error::unsupported(format!(
                 "cannot tell which of the {count} shards of {root} ({ids}) a key belongs to: {cause}"
@@ -34,14 +40,18 @@ impl Router {
         };
         let shards = match (&existing[..], sharding.column) {
             ([], None) => [(None, sharding.new_shard(&[]))].into(),
-            ([(only, manifest)], column) if column.is_none() || manifest.label().is_none() => [(None, only.id)].into(),
+            ([(only, manifest)], column) if column.is_none() || manifest.label().is_none() => {
+                [(None, only.id)].into()
+            }
             (_, None) => return Err(refuse("no sharding spec tells them apart")),
             (_, Some(column)) => {
                 let mut shards = BTreeMap::new();
                 for (shard, manifest) in &existing {
                     let labels = labels_in(shard, manifest, base, &sharding, column, job)?;
                     if labels.len() > 1
-                        || labels.into_iter().any(|label| shards.insert(Some(label), shard.id).is_some())
+                        || labels
+                            .into_iter()
+                            .any(|label| shards.insert(Some(label), shard.id).is_some())
                     {
                         return Err(refuse("their rows do not follow the sharding spec"));
                     }
@@ -60,9 +70,17 @@ impl Router {
         let part = |(label, positions): (Vec<u8>, Vec<u32>)| {
             let (new_shard, label) = (self.sharding.new_shard(&label), Some(label));
             let shard = self.shards.get(&label).copied().unwrap_or(new_shard);
-            Ok((shard, label, take_record_batch(rows, &UInt32Array::from(positions))?))
+            Ok((
+                shard,
+                label,
+                take_record_batch(rows, &UInt32Array::from(positions))?,
+            ))
         };
-        self.sharding.split(rows.column(self.sharding.column.unwrap_or(0)))?.into_iter().map(part).collect()
+        self.sharding
+            .split(rows.column(self.sharding.column.unwrap_or(0)))?
+            .into_iter()
+            .map(part)
+            .collect()
     }
 }
 
@@ -79,11 +97,23 @@ fn labels_in(
         return Ok([label.to_vec()].into());
     }
     let (snapshot, mut labels) = (Snapshot::latest(&base.store)?, BTreeSet::new());
-    let Some(fresh) = &snapshot.fresh else { return Ok(labels) };
-    let (Some(view), Some(key)) = (fresh.shard(shard), &fresh.columns.key) else { return Ok(labels) };
-    let place = key.columns.iter().position(|&part| part == column).unwrap_or(0);
+    let Some(fresh) = &snapshot.fresh else {
+        return Ok(labels);
+    };
+    let (Some(view), Some(key)) = (fresh.shard(shard), &fresh.columns.key) else {
+        return Ok(labels);
+    };
+    let place = key
+        .columns
+        .iter()
+        .position(|&part| part == column)
+        .unwrap_or(0);
     for layer in view.layers() {
-        labels.extend(sharding.split(layer.keys(key, &job.meter)?.values.column(place))?.into_keys());
+        labels.extend(
+            sharding
+                .split(layer.keys(key, &job.meter)?.values.column(place))?
+                .into_keys(),
+        );
     }
     Ok(labels)
 }

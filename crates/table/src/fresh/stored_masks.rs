@@ -26,22 +26,36 @@ fn append_prefixed(out: &mut Vec<u8>, bytes: &[u8]) {
 
 fn header(layer: &Layer) -> Vec<u8> {
     let (table, mut header) = (layer.columns.table(), MAGIC_AND_VERSION.to_vec());
-    header.extend(table.key.iter().flat_map(|&column| table.columns[column].id().to_le_bytes()));
-    layer.parts().iter().for_each(|part| append_prefixed(&mut header, part.name(table).as_bytes()));
+    header.extend(
+        table
+            .key
+            .iter()
+            .flat_map(|&column| table.columns[column].id().to_le_bytes()),
+    );
+    layer
+        .parts()
+        .iter()
+        .for_each(|part| append_prefixed(&mut header, part.name(table).as_bytes()));
     header
 }
 
 /// `None` if the file is missing, damaged, of another version, or about other rows.
 pub(super) fn load(layer: &Layer) -> Option<Masks> {
-    let Body::Generation(_, generation) = &layer.body else { return None };
+    let Body::Generation(_, generation) = &layer.body else {
+        return None;
+    };
     let bytes = generation.manifest.store.read(PATH).ok()?;
     let (body, checksum) = bytes.split_last_chunk()?;
-    let masks =
-        body.strip_prefix(&header(layer)[..]).filter(|_| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
+    let masks = body
+        .strip_prefix(&header(layer)[..])
+        .filter(|_| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
     let (mut cursor, mut masks) = (Cursor::new(masks), Masks::default());
     while !cursor.rest().is_empty() {
         let name = str::from_utf8(cursor.prefixed(4).ok()?).ok()?;
-        masks.insert(name.to_owned(), Arc::new(RoaringBitmap::deserialize_from(cursor.prefixed(4).ok()?).ok()?));
+        masks.insert(
+            name.to_owned(),
+            Arc::new(RoaringBitmap::deserialize_from(cursor.prefixed(4).ok()?).ok()?),
+        );
     }
     Some(masks)
 }
@@ -49,9 +63,15 @@ pub(super) fn load(layer: &Layer) -> Option<Masks> {
 /// Stores those of its masks that are `wanted`, unless the file has them all.
 fn store(layer: &Layer, generation: &Generation, wanted: &HashSet<String>) -> Result<()> {
     let is_wanted = |name: &String| {
-        wanted.contains(name) || (0..generation.fragments.len()).any(|part| *name == layer.own_mask_name(part))
+        wanted.contains(name)
+            || (0..generation.fragments.len()).any(|part| *name == layer.own_mask_name(part))
     };
-    let masks: BTreeMap<_, _> = layer.masks().clone().into_iter().filter(|(name, _)| is_wanted(name)).collect();
+    let masks: BTreeMap<_, _> = layer
+        .masks()
+        .clone()
+        .into_iter()
+        .filter(|(name, _)| is_wanted(name))
+        .collect();
     if load(layer).is_some_and(|stored| masks.keys().all(|name| stored.contains_key(name))) {
         return Ok(());
     }
@@ -73,16 +93,31 @@ impl Fresh {
             columns: shadow.columns.clone(),
             part: shadow.part.clone(),
             own: shadow.own.clone().filter(|(layer, _)| is_chosen(layer)),
-            newer: shadow.newer.iter().filter(|layer| is_chosen(layer)).cloned().collect(),
+            newer: shadow
+                .newer
+                .iter()
+                .filter(|layer| is_chosen(layer))
+                .cloned()
+                .collect(),
         };
-        let shadows: Vec<_> =
-            self.shadows.iter().filter(|shadow| matches!(shadow.part, Part::Stored(_))).map(narrow).collect();
-        in_parallel(job.threads, shadows.len(), |index| shadows[index].rows(&job.meter).map(drop))?;
-        let names = shadows.iter().map(|shadow| shadow.part.name(self.columns.table()));
+        let shadows: Vec<_> = self
+            .shadows
+            .iter()
+            .filter(|shadow| matches!(shadow.part, Part::Stored(_)))
+            .map(narrow)
+            .collect();
+        in_parallel(job.threads, shadows.len(), |index| {
+            shadows[index].rows(&job.meter).map(drop)
+        })?;
+        let names = shadows
+            .iter()
+            .map(|shadow| shadow.part.name(self.columns.table()));
         let wanted = names.filter(|name| !name.starts_with(IN_MEMORY)).collect();
-        self.layers().filter(|layer| is_chosen(layer)).try_for_each(|layer| match &layer.body {
-            Body::Generation(_, generation) => store(layer, generation, &wanted),
-            Body::Log(_) => Ok(()),
-        })
+        self.layers()
+            .filter(|layer| is_chosen(layer))
+            .try_for_each(|layer| match &layer.body {
+                Body::Generation(_, generation) => store(layer, generation, &wanted),
+                Body::Log(_) => Ok(()),
+            })
     }
 }

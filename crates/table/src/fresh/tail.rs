@@ -29,11 +29,19 @@ pub(super) struct Run {
 impl Run {
     /// The runs come oldest first, and are at least one.
     fn join(runs: &[Self]) -> Result<Self> {
-        let rows = concat_batches(runs[0].rows.schema_ref(), runs.iter().rev().map(|run| &run.rows))?;
+        let rows = concat_batches(
+            runs[0].rows.schema_ref(),
+            runs.iter().rev().map(|run| &run.rows),
+        )?;
         Ok(Self {
             positions: *runs[0].positions.start()..=*runs[runs.len() - 1].positions.end(),
             bytes: rows.get_array_memory_size(),
-            lengths: runs.iter().rev().flat_map(|run| &run.lengths).copied().collect(),
+            lengths: runs
+                .iter()
+                .rev()
+                .flat_map(|run| &run.lengths)
+                .copied()
+                .collect(),
             rows,
         })
     }
@@ -44,12 +52,17 @@ impl Run {
             return runs.to_vec();
         }
         let (older, newer) = runs.split_at(runs.len() / 2);
-        Self::join(runs).map_or_else(|_| [Self::join_most(older), Self::join_most(newer)].concat(), |run| vec![run])
+        Self::join(runs).map_or_else(
+            |_| [Self::join_most(older), Self::join_most(newer)].concat(),
+            |run| vec![run],
+        )
     }
 
     /// The positions of its rows, from the last that was written to the first.
     pub(super) fn newest_first(&self) -> impl Iterator<Item = u32> {
-        let entries = self.lengths.iter().scan(0, |end, length| Some(std::mem::replace(end, *end + length)..*end));
+        let entries = self.lengths.iter().scan(0, |end, length| {
+            Some(std::mem::replace(end, *end + length)..*end)
+        });
         entries.flat_map(Iterator::rev)
     }
 }
@@ -64,9 +77,18 @@ pub(super) struct Start {
 impl Start {
     pub(super) fn of(shard: &Shard, manifest: &ShardManifest, tier: &Tier) -> Self {
         // A generation that was flushed after such a fold hides the base, so the entries after it must count again.
-        let is_all_folded = manifest.generations_after(tier.folded_generation(shard.id)).is_empty();
-        let after = manifest.flushed_through().max(if is_all_folded { tier.folded_log(shard.id) } else { 0 });
-        Self { after, next_generation: manifest.next_generation() }
+        let is_all_folded = manifest
+            .generations_after(tier.folded_generation(shard.id))
+            .is_empty();
+        let after = manifest.flushed_through().max(if is_all_folded {
+            tier.folded_log(shard.id)
+        } else {
+            0
+        });
+        Self {
+            after,
+            next_generation: manifest.next_generation(),
+        }
     }
 
     /// Shows `visit` runs of about `run_bytes`, oldest first, up to `last` or the end. Gives the last position.
@@ -92,7 +114,9 @@ impl Start {
             }
             if bytes >= run_bytes {
                 bytes = 0;
-                Run::join_most(&std::mem::take(&mut waiting)).into_iter().try_for_each(&mut visit)?;
+                Run::join_most(&std::mem::take(&mut waiting))
+                    .into_iter()
+                    .try_for_each(&mut visit)?;
             }
             Ok(())
         })?;
@@ -112,8 +136,22 @@ pub(super) struct Tail {
 }
 
 impl Tail {
-    pub(super) fn of(shard: &Shard, start: Start, end: u64, layers: Vec<Arc<Layer>>) -> Result<Self> {
-        Ok(Self { start, end, stamp: if end > start.after { shard.entry_stamp(end)? } else { None }, layers })
+    pub(super) fn of(
+        shard: &Shard,
+        start: Start,
+        end: u64,
+        layers: Vec<Arc<Layer>>,
+    ) -> Result<Self> {
+        Ok(Self {
+            start,
+            end,
+            stamp: if end > start.after {
+                shard.entry_stamp(end)?
+            } else {
+                None
+            },
+            layers,
+        })
     }
 
     pub(super) fn still_stands(&self, shard: &Shard) -> Result<bool> {
@@ -121,20 +159,31 @@ impl Tail {
     }
 
     /// Reads only the entries that `known` lacks.
-    pub(super) fn read(shard: &Shard, start: Start, columns: &Arc<Columns>, known: Option<&Self>) -> Result<Self> {
+    pub(super) fn read(
+        shard: &Shard,
+        start: Start,
+        columns: &Arc<Columns>,
+        known: Option<&Self>,
+    ) -> Result<Self> {
         let known = match known {
             Some(known) if known.start == start && known.still_stands(shard)? => Some(known),
             _ => None,
         };
         let (after, mut added) = (known.map_or(start.after, |known| known.end), Vec::new());
-        let end = Start { after, ..start }.read(shard, &columns.layout, u64::MAX, RUN_BYTES, |run| {
-            added.push(Layer::new(columns, Body::Log(run)));
-            Ok(())
-        })?;
+        let end =
+            Start { after, ..start }.read(shard, &columns.layout, u64::MAX, RUN_BYTES, |run| {
+                added.push(Layer::new(columns, Body::Log(run)));
+                Ok(())
+            })?;
         shard.check_end(end, known.is_none())?;
         match known {
             Some(known) if end == after => Ok(known.clone()),
-            Some(known) => Self::of(shard, start, end, [consolidate(known.layers.clone()), added].concat()),
+            Some(known) => Self::of(
+                shard,
+                start,
+                end,
+                [consolidate(known.layers.clone()), added].concat(),
+            ),
             None => Self::of(shard, start, end, added),
         }
     }
@@ -150,9 +199,15 @@ fn consolidate(mut layers: Vec<Arc<Layer>>) -> Vec<Arc<Layer>> {
     {
         let joined = Layer::new(&older.columns, Body::Log(run));
         let newer_masks = newer.masks().clone();
-        let unite =
-            |(name, mask): (String, Arc<_>)| Some((name.clone(), Arc::new(&*mask | &**older.masks().get(&name)?)));
-        joined.masks().extend(newer_masks.into_iter().filter_map(unite));
+        let unite = |(name, mask): (String, Arc<_>)| {
+            Some((
+                name.clone(),
+                Arc::new(&*mask | &**older.masks().get(&name)?),
+            ))
+        };
+        joined
+            .masks()
+            .extend(newer_masks.into_iter().filter_map(unite));
         layers.splice(layers.len() - 2.., [joined]);
     }
     layers

@@ -31,17 +31,27 @@ impl Target {
         let (base, tier) = retrying(store, job, || {
             let mut base = Manifest::latest(store)?;
             if !base.schema.same_columns(&layout.manifest.schema) {
-                let message = format!("another writer changed the columns of {}; nothing was written", store.root());
+                let message = format!(
+                    "another writer changed the columns of {}; nothing was written",
+                    store.root()
+                );
                 return Err(Error::new(ErrorKind::Conflict, message));
             }
             let is_new = Tier::of(&base)?.is_none();
             retire_dead_shards(store, is_new, job)?;
             if is_new {
-                base = commit(&Staging::new(store), Some(&base), &Edit::StartMemWal)?.unwrap_or(base);
+                base =
+                    commit(&Staging::new(store), Some(&base), &Edit::StartMemWal)?.unwrap_or(base);
             }
             Ok(Tier::of(&base)?.map(|tier| (base, tier)))
         })?;
-        Ok(Self { router: Router::new(&base, &tier, job)?, base, tier, logs: BTreeMap::new(), fenced: None })
+        Ok(Self {
+            router: Router::new(&base, &tier, job)?,
+            base,
+            tier,
+            logs: BTreeMap::new(),
+            fenced: None,
+        })
     }
 
     /// Gives what it added to the logs or found there.
@@ -52,7 +62,10 @@ impl Target {
         lock: &Lock,
         job: &Job,
     ) -> Result<Backlog> {
-        let (mut by_shard, mut written) = (BTreeMap::<(Uuid, Label), Vec<RecordBatch>>::new(), Backlog::default());
+        let (mut by_shard, mut written) = (
+            BTreeMap::<(Uuid, Label), Vec<RecordBatch>>::new(),
+            Backlog::default(),
+        );
         for rows in group {
             for (shard, label, rows) in self.router.split(rows)? {
                 by_shard.entry((shard, label)).or_default().push(rows);
@@ -68,13 +81,18 @@ impl Target {
                 let mark = |manifest: &mut _| self.router.sharding.mark(manifest, label.as_deref());
                 let log = Log::claim(&Shard::new(store, folder, *id), lock, mark, job)?;
                 // The process that made these may not have lived to sync them.
-                ["_versions", "", folder].into_iter().try_for_each(|folder| store.sync_folder(folder))?;
+                ["_versions", "", folder]
+                    .into_iter()
+                    .try_for_each(|folder| store.sync_folder(folder))?;
                 written.add(log.unflushed_entries(), log.found_bytes);
                 slot.insert(log);
             }
         }
         for ((id, _), batches) in &by_shard {
-            let log = self.logs.get_mut(id).ok_or_else(|| Error::internal("a shard was not claimed"))?;
+            let log = self
+                .logs
+                .get_mut(id)
+                .ok_or_else(|| Error::internal("a shard was not claimed"))?;
             written.add(1, log.append(layout, batches)?);
         }
         self.check().map(|()| written)
@@ -93,9 +111,14 @@ impl Target {
         let latest = Manifest::latest(store)?;
         if (latest.version(), latest.time()) != (seen, self.base.time()) {
             let is_named = Tier::of(&latest)?.is_some_and(|tier| tier.folder == self.tier.folder);
-            if !is_named || latest.version() <= seen || !self.tier.spans(store, seen, latest.version())? {
-                let message =
-                    format!("this writer was fenced: {} was overwritten, or its fresh tier was dropped", store.root());
+            if !is_named
+                || latest.version() <= seen
+                || !self.tier.spans(store, seen, latest.version())?
+            {
+                let message = format!(
+                    "this writer was fenced: {} was overwritten, or its fresh tier was dropped",
+                    store.root()
+                );
                 return Err(Error::new(ErrorKind::Conflict, message));
             }
             self.base = latest;

@@ -21,7 +21,11 @@ static RECENT: LazyLock<Cache<Place, Option<Arc<Snapshot>>>> = LazyLock::new(|| 
 type Place = (String, usize, bool);
 
 fn place(store: &Store, is_pinned: bool) -> Place {
-    (store.root().to_owned(), store.options().fingerprint(), is_pinned)
+    (
+        store.root().to_owned(),
+        store.options().fingerprint(),
+        is_pinned,
+    )
 }
 
 pub(super) fn recent(store: &Store, is_pinned: bool) -> Option<Arc<Snapshot>> {
@@ -29,7 +33,10 @@ pub(super) fn recent(store: &Store, is_pinned: bool) -> Option<Arc<Snapshot>> {
 }
 
 pub(super) fn remember(store: &Store, is_pinned: bool, snapshot: Option<&Arc<Snapshot>>) {
-    let layers = snapshot.iter().flat_map(|snapshot| &snapshot.fresh).flat_map(Fresh::layers);
+    let layers = snapshot
+        .iter()
+        .flat_map(|snapshot| &snapshot.fresh)
+        .flat_map(Fresh::layers);
     let bytes = MOST_WEIGHT.min(layers.map(|layer| layer.heap_bytes()).sum::<usize>() + (1 << 20));
     RECENT.insert(place(store, is_pinned), snapshot.cloned(), bytes);
 }
@@ -61,14 +68,28 @@ impl ShardView {
     }
 
     fn is_same(&self, other: &Self) -> bool {
-        let place = |view: &Self| (view.shard.id, view.manifest.version(), view.manifest.modified(), view.tail.end);
-        place(self) == place(other) && self.layers().map(|layer| layer.id).eq(other.layers().map(|layer| layer.id))
+        let place = |view: &Self| {
+            (
+                view.shard.id,
+                view.manifest.version(),
+                view.manifest.modified(),
+                view.tail.end,
+            )
+        };
+        place(self) == place(other)
+            && self
+                .layers()
+                .map(|layer| layer.id)
+                .eq(other.layers().map(|layer| layer.id))
     }
 }
 
 pub(crate) fn latest(store: &Store) -> Result<Arc<Snapshot>> {
     let mut known = recent(store, false);
-    let mut manifest = known.as_ref().map_or_else(|| Manifest::latest(store), |known| Ok(known.manifest.clone()))?;
+    let mut manifest = known.as_ref().map_or_else(
+        || Manifest::latest(store),
+        |known| Ok(known.manifest.clone()),
+    )?;
     for _ in 0..MOST_ATTEMPTS {
         let Some(tier) = Tier::of(&manifest)? else {
             known.inspect(|_| remember(store, false, None));
@@ -81,18 +102,26 @@ pub(crate) fn latest(store: &Store) -> Result<Arc<Snapshot>> {
 
         // The base is read last. A fold that came before it, and whatever vacuum then removed, shows in its record.
         let base = Manifest::latest(store)?;
-        let is_same_tier =
-            Arc::ptr_eq(&base, &manifest) || columns.layout.suits(&base) && Tier::of(&base)?.as_ref() == Some(&tier);
+        let is_same_tier = Arc::ptr_eq(&base, &manifest)
+            || columns.layout.suits(&base) && Tier::of(&base)?.as_ref() == Some(&tier);
         manifest = base;
         if !is_same_tier {
             continue;
         }
         let Some(shards) = shards? else { continue };
-        let has_moved = store.map_requests(&shards, |view| Ok(!view.shard.is_latest(&view.manifest)?))?.contains(&true);
-        let is_unchanged = known.as_ref().is_some_and(|known| Arc::ptr_eq(&known.manifest, &manifest))
+        let has_moved = store
+            .map_requests(&shards, |view| Ok(!view.shard.is_latest(&view.manifest)?))?
+            .contains(&true);
+        let is_unchanged = known
+            .as_ref()
+            .is_some_and(|known| Arc::ptr_eq(&known.manifest, &manifest))
             && reusable.is_some_and(|fresh| {
                 fresh.shards.len() == shards.len()
-                    && fresh.shards.iter().zip(&shards).all(|(old, new)| old.is_same(new))
+                    && fresh
+                        .shards
+                        .iter()
+                        .zip(&shards)
+                        .all(|(old, new)| old.is_same(new))
             });
         if !is_unchanged {
             known = Some(assemble(manifest.clone(), tier, columns, shards));
@@ -104,7 +133,10 @@ pub(crate) fn latest(store: &Store) -> Result<Arc<Snapshot>> {
     }
     Err(Error::new(
         ErrorKind::Conflict,
-        format!("the fresh tier of {} changed during each of {MOST_ATTEMPTS} attempts to read it", store.root()),
+        format!(
+            "the fresh tier of {} changed during each of {MOST_ATTEMPTS} attempts to read it",
+            store.root()
+        ),
     ))
 }
 
@@ -119,7 +151,9 @@ fn read_shards(
         let view = known.and_then(|known| known.shard(shard));
         let is_same_record = known.is_some_and(|known| known.tier == *tier);
         let (manifest, is_live) = match view {
-            Some(view) if is_same_record && shard.is_latest(&view.manifest)? => (view.manifest.clone(), view.is_live),
+            Some(view) if is_same_record && shard.is_latest(&view.manifest)? => {
+                (view.manifest.clone(), view.is_live)
+            }
             _ => {
                 let manifest = shard.latest()?;
                 let is_live = !manifest.is_retired() && !tier.inherited(base, &manifest)?;
@@ -134,15 +168,27 @@ fn read_shards(
                 Tail::read(shard, Start::of(shard, &manifest, tier), columns, tail)?,
             ))
         };
-        match if is_live { contents() } else { Ok(Default::default()) } {
-            Ok((generations, tail)) => {
-                Ok(Some(ShardView { shard: shard.clone(), manifest, is_live, generations, tail }))
-            }
+        match if is_live {
+            contents()
+        } else {
+            Ok(Default::default())
+        } {
+            Ok((generations, tail)) => Ok(Some(ShardView {
+                shard: shard.clone(),
+                manifest,
+                is_live,
+                generations,
+                tail,
+            })),
             Err(error) if shard.is_latest(&manifest)? => Err(error),
             Err(_) => Ok(None),
         }
     };
-    Ok(base.store.map_requests(&tier.shards(&base.store)?, read)?.into_iter().collect())
+    Ok(base
+        .store
+        .map_requests(&tier.shards(&base.store)?, read)?
+        .into_iter()
+        .collect())
 }
 
 pub(super) fn open_generations(
@@ -154,16 +200,32 @@ pub(super) fn open_generations(
     let known = known.map_or(&[][..], |known| &known.generations);
     let find = |listed: &Listed| {
         let at = known
-            .binary_search_by_key(&Some(listed.number), |layer| layer.listed().map(|listed| listed.number))
+            .binary_search_by_key(&Some(listed.number), |layer| {
+                layer.listed().map(|listed| listed.number)
+            })
             .ok()?;
-        Some(known[at].clone()).filter(|layer| layer.listed().is_some_and(|known| known.folder == listed.folder))
+        Some(known[at].clone()).filter(|layer| {
+            layer
+                .listed()
+                .is_some_and(|known| known.folder == listed.folder)
+        })
     };
     let open = |listed: &Listed| {
         let generation = Generation::open(shard, &listed.folder, &columns.layout)?;
-        Ok(Layer::new(columns, Body::Generation(listed.clone(), generation)))
+        Ok(Layer::new(
+            columns,
+            Body::Generation(listed.clone(), generation),
+        ))
     };
     let found: Option<Vec<_>> = listed.iter().map(find).collect();
-    found.map_or_else(|| shard.store.map_requests(listed, |listed| find(listed).map_or_else(|| open(listed), Ok)), Ok)
+    found.map_or_else(
+        || {
+            shard.store.map_requests(listed, |listed| {
+                find(listed).map_or_else(|| open(listed), Ok)
+            })
+        },
+        Ok,
+    )
 }
 
 /// Puts the sources in stored order: the tails, the generations, then the base, each newest first.
@@ -183,28 +245,52 @@ pub(super) fn assemble(
                 own: Some((layer.clone(), index)),
                 newer: layers[..age].into(),
             };
-            shadows.extend(layer.parts().into_iter().enumerate().map(shadow).map(Arc::new));
+            shadows.extend(
+                layer
+                    .parts()
+                    .into_iter()
+                    .enumerate()
+                    .map(shadow)
+                    .map(Arc::new),
+            );
         }
     }
     shadows.sort_by_key(|shadow| matches!(shadow.part, Part::Stored(_)));
-    let mut fresh = Fresh { tier, columns, shards, shadows };
+    let mut fresh = Fresh {
+        tier,
+        columns,
+        shards,
+        shadows,
+    };
     fresh.shadows.extend(fresh.shadows_on(&manifest.fragments));
     let sources = match fresh.layers().next() {
         Some(_) => fresh.shadows.iter().map(Shadow::source).collect(),
         None => Snapshot::base(manifest.clone()).sources.clone(),
     };
-    Arc::new(Snapshot { manifest, sources, fresh: Some(fresh) })
+    Arc::new(Snapshot {
+        manifest,
+        sources,
+        fresh: Some(fresh),
+    })
 }
 
 impl Fresh {
     /// Layers can be reused only if this gives the columns that they have.
-    pub(super) fn columns_for(known: Option<&Self>, manifest: &Arc<Manifest>) -> Result<Arc<Columns>> {
-        let known = known.map(|known| &known.columns).filter(|columns| columns.layout.suits(manifest));
+    pub(super) fn columns_for(
+        known: Option<&Self>,
+        manifest: &Arc<Manifest>,
+    ) -> Result<Arc<Columns>> {
+        let known = known
+            .map(|known| &known.columns)
+            .filter(|columns| columns.layout.suits(manifest));
         known.map_or_else(|| Columns::of(manifest), |columns| Ok(columns.clone()))
     }
 
     pub(super) fn shard(&self, shard: &Shard) -> Option<&ShardView> {
-        let at = self.shards.binary_search_by_key(&shard.id, |view| view.shard.id).ok()?;
+        let at = self
+            .shards
+            .binary_search_by_key(&shard.id, |view| view.shard.id)
+            .ok()?;
         Some(&self.shards[at]).filter(|view| view.shard.store.root() == shard.store.root())
     }
 

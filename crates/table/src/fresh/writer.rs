@@ -65,8 +65,15 @@ impl Writer {
             )));
         }
         layout.check_writable()?;
-        let state = State { target: None, maintenance: maintains.then(|| Maintenance::new(store, job)) };
-        Ok(Self { layout, waiting: Mutex::default(), state: Mutex::new(state) })
+        let state = State {
+            target: None,
+            maintenance: maintains.then(|| Maintenance::new(store, job)),
+        };
+        Ok(Self {
+            layout,
+            waiting: Mutex::default(),
+            state: Mutex::new(state),
+        })
     }
 
     /// The table's columns when the writer was opened.
@@ -78,8 +85,14 @@ impl Writer {
     ///
     /// It does not wait for a write that is under way, since that makes the same checks.
     pub fn is_current(&self) -> Result<bool> {
-        Ok(self.layout.suits(&*Manifest::latest(&self.layout.manifest.store)?)
-            && self.state.try_lock().ok().is_none_or(|mut state| state.target.as_mut().is_none_or(Target::is_ours)))
+        Ok(self
+            .layout
+            .suits(&*Manifest::latest(&self.layout.manifest.store)?)
+            && self
+                .state
+                .try_lock()
+                .ok()
+                .is_none_or(|mut state| state.target.as_mut().is_none_or(Target::is_ours)))
     }
 
     /// Writes each batch whole or not at all, and tells `acknowledge` how many rows are durable after each.
@@ -102,12 +115,18 @@ impl Writer {
             }
             tally.add(count)?;
         }
-        Ok(Written { rows, stats: job.stats() })
+        Ok(Written {
+            rows,
+            stats: job.stats(),
+        })
     }
 
     /// Waits for the work in the background, and reports its failure.
     pub fn finish(&self) -> Result<()> {
-        held(&self.state).maintenance.as_mut().map_or(Ok(()), Maintenance::finish)
+        held(&self.state)
+            .maintenance
+            .as_mut()
+            .map_or(Ok(()), Maintenance::finish)
     }
 
     /// Brings a source's batches to the form in which they are logged.
@@ -119,31 +138,47 @@ impl Writer {
         let table = self.schema();
         let is_used = |&place: &usize| {
             kind == Write::Upsert
-                || table.find(source.field(place).name()).is_none_or(|column| table.key.contains(&column))
+                || table
+                    .find(source.field(place).name())
+                    .is_none_or(|column| table.key.contains(&column))
         };
         let used: Vec<_> = (0..source.fields().len()).filter(is_used).collect();
         let source = source.project(&used)?;
         let given = Fit::partial(&source, table)?;
-        if let Some(&lacking) = table.key.iter().find(|column| !given.columns.contains(column)) {
+        if let Some(&lacking) = table
+            .key
+            .iter()
+            .find(|column| !given.columns.contains(column))
+        {
             return Err(Error::invalid(format!(
                 "the source lacks the key column {}",
                 table.arrow.field(lacking).name()
             )));
         }
-        let mut fit = if kind == Write::Upsert { Fit::whole(&source, table)? } else { given };
+        let mut fit = if kind == Write::Upsert {
+            Fit::whole(&source, table)?
+        } else {
+            given
+        };
         Ok(move |batch: &RecordBatch| {
             let given = fit.apply(&batch.project(&used)?)?;
             let values = |column| match fit.columns.binary_search(&column) {
                 Ok(place) => given.column(place).clone(),
                 Err(_) => new_null_array(table.arrow.field(column).data_type(), given.num_rows()),
             };
-            self.layout.stored_rows((0..table.columns.len()).map(values).collect(), kind == Write::Delete)
+            self.layout.stored_rows(
+                (0..table.columns.len()).map(values).collect(),
+                kind == Write::Delete,
+            )
         })
     }
 
     /// Whoever gets to the log first writes for all who are waiting by then.
     fn append(&self, rows: RecordBatch, job: &Job) -> Result<()> {
-        let request = Arc::new(Request { rows, outcome: OnceLock::new() });
+        let request = Arc::new(Request {
+            rows,
+            outcome: OnceLock::new(),
+        });
         held(&self.waiting).push(request.clone());
         let mut state = held(&self.state);
         loop {
@@ -151,10 +186,14 @@ impl Writer {
                 return outcome.clone();
             }
             let lock = state.take_turn(&self.layout.manifest.store, job);
-            let lock = lock.inspect_err(|_| held(&self.waiting).retain(|other| !Arc::ptr_eq(other, &request)))?;
+            let lock = lock.inspect_err(|_| {
+                held(&self.waiting).retain(|other| !Arc::ptr_eq(other, &request))
+            })?;
             let group = self.next_group();
             let outcome = state.append(&self.layout, &group, lock, job);
-            group.iter().for_each(|request| drop(request.outcome.set(outcome.clone())));
+            group
+                .iter()
+                .for_each(|request| drop(request.outcome.set(outcome.clone())));
         }
     }
 
@@ -171,28 +210,55 @@ impl Writer {
             bytes += batch_bytes(&request.rows);
             bytes <= GROUP_BYTES && !has_dictionary
         };
-        let count = waiting.len().min(1 + waiting.iter().skip(1).take_while(fits).count());
+        let count = waiting
+            .len()
+            .min(1 + waiting.iter().skip(1).take_while(fits).count());
         waiting.drain(..count).collect()
     }
 }
 
 impl State {
     fn take_turn(&mut self, store: &Store, job: &Job) -> Result<Lock> {
-        if let Some(fenced) = self.target.as_ref().and_then(|target| target.fenced.clone()) {
+        if let Some(fenced) = self
+            .target
+            .as_ref()
+            .and_then(|target| target.fenced.clone())
+        {
             return Err(fenced);
         }
-        self.maintenance.as_mut().map_or(Ok(()), Maintenance::hold_back)?;
+        self.maintenance
+            .as_mut()
+            .map_or(Ok(()), Maintenance::hold_back)?;
         Lock::take(store, &|| job.meter.check())
     }
 
-    fn append(&mut self, layout: &Layout, group: &[Arc<Request>], lock: Lock, job: &Job) -> Result<()> {
+    fn append(
+        &mut self,
+        layout: &Layout,
+        group: &[Arc<Request>],
+        lock: Lock,
+        job: &Job,
+    ) -> Result<()> {
         let target = match &mut self.target {
             Some(target) => target,
             None => self.target.insert(Target::open(layout, job)?),
         };
-        let appended = target.append(layout, group.iter().map(|request| &request.rows), &lock, job);
+        let appended = target.append(
+            layout,
+            group.iter().map(|request| &request.rows),
+            &lock,
+            job,
+        );
         drop(lock);
-        target.fenced = appended.as_ref().err().filter(|error| error.kind() == ErrorKind::Conflict).cloned();
-        appended.map(|written| self.maintenance.iter_mut().for_each(|maintenance| maintenance.note(written)))
+        target.fenced = appended
+            .as_ref()
+            .err()
+            .filter(|error| error.kind() == ErrorKind::Conflict)
+            .cloned();
+        appended.map(|written| {
+            self.maintenance
+                .iter_mut()
+                .for_each(|maintenance| maintenance.note(written))
+        })
     }
 }

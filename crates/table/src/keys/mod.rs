@@ -29,12 +29,16 @@ pub(crate) fn find_key(schema: &Schema, names: &[String]) -> Result<Vec<usize>> 
     let mut columns = Vec::new();
     for name in names {
         let column = find_column(schema, name);
-        let column = column.ok_or_else(|| Error::invalid(format!("there is no column {name} to use as the key")))?;
+        let column = column.ok_or_else(|| {
+            Error::invalid(format!("there is no column {name} to use as the key"))
+        })?;
         if columns.contains(&column) {
             return Err(Error::invalid(format!("the key names column {name} twice")));
         }
         if schema.field(column).data_type().is_nested() {
-            return Err(Error::invalid(format!("column {name} is nested, so it cannot be a key")));
+            return Err(Error::invalid(format!(
+                "column {name} is nested, so it cannot be a key"
+            )));
         }
         columns.push(column);
     }
@@ -43,27 +47,46 @@ pub(crate) fn find_key(schema: &Schema, names: &[String]) -> Result<Vec<usize>> 
 
 impl KeyColumns {
     pub(crate) fn new(schema: &Arc<TableSchema>, columns: Vec<usize>) -> Result<Self> {
-        let fields = columns.iter().map(|&column| SortField::new(schema.arrow.field(column).data_type().clone()));
-        Ok(Self { converter: RowConverter::new(fields.collect())?, schema: schema.clone(), columns })
+        let fields = columns
+            .iter()
+            .map(|&column| SortField::new(schema.arrow.field(column).data_type().clone()));
+        Ok(Self {
+            converter: RowConverter::new(fields.collect())?,
+            schema: schema.clone(),
+            columns,
+        })
     }
 
     /// The table's own key, if it has one.
     pub(crate) fn of(schema: &Arc<TableSchema>) -> Result<Option<Self>> {
-        (!schema.key.is_empty()).then(|| Self::new(schema, schema.key.clone())).transpose()
+        (!schema.key.is_empty())
+            .then(|| Self::new(schema, schema.key.clone()))
+            .transpose()
     }
 
     /// Bytes that are equal where the keys are, and that sort as they do.
     pub(crate) fn encode(&self, keys: &[ArrayRef]) -> Result<Rows> {
-        Ok(self.converter.convert_columns(&keys.iter().map(canonical).collect::<Vec<_>>())?)
+        Ok(self
+            .converter
+            .convert_columns(&keys.iter().map(canonical).collect::<Vec<_>>())?)
     }
 
     /// Such as `id = 7`.
     pub(crate) fn describe(&self, keys: &[ArrayRef], row: usize) -> String {
         let part = |(&column, values): (&usize, &ArrayRef)| {
             let value = array_value_to_string(values, row).unwrap_or_default();
-            format!("{} = {}", self.schema.arrow.field(column).name(), value.escape_debug())
+            format!(
+                "{} = {}",
+                self.schema.arrow.field(column).name(),
+                value.escape_debug()
+            )
         };
-        self.columns.iter().zip(keys).map(part).collect::<Vec<_>>().join(", ")
+        self.columns
+            .iter()
+            .zip(keys)
+            .map(part)
+            .collect::<Vec<_>>()
+            .join(", ")
     }
 }
 
@@ -71,7 +94,11 @@ impl KeyColumns {
 fn canonical(values: &ArrayRef) -> ArrayRef {
     macro_rules! floats {
         ($float:ty, $nan:expr) => {
-            Arc::new(values.as_primitive::<$float>().unary::<_, $float>(|x| if x.is_nan() { $nan } else { x + 0.0 }))
+            Arc::new(
+                values
+                    .as_primitive::<$float>()
+                    .unary::<_, $float>(|x| if x.is_nan() { $nan } else { x + 0.0 }),
+            )
         };
     }
     match values.data_type() {

@@ -33,12 +33,18 @@ impl KeyColumns {
         let mut batches = keys()?.peekable();
         while batches.peek().is_some() {
             let (mut chunk, mut bytes) = (Vec::new(), 0);
-            while let Some(batch) = batches.next_if(|_| bytes < job.buffer_bytes()).transpose()? {
+            while let Some(batch) = batches
+                .next_if(|_| bytes < job.buffer_bytes())
+                .transpose()?
+            {
                 bytes += batch.num_rows() * BYTES_PER_KEY + 4 * batch_bytes(&batch);
                 chunk.push(batch);
             }
             matches.extend(self.search_chunk(&chunk, first, sources, job)?);
-            first += chunk.iter().map(|batch| batch.num_rows() as u64).sum::<u64>();
+            first += chunk
+                .iter()
+                .map(|batch| batch.num_rows() as u64)
+                .sum::<u64>();
         }
         matches.sort_unstable();
         Ok(matches)
@@ -48,29 +54,75 @@ impl KeyColumns {
     pub(crate) fn filter(&self, keys: &[RecordBatch]) -> Result<Predicate> {
         let mut terms = Vec::new();
         for (index, &column) in self.columns.iter().enumerate() {
-            let Some(order) = Order::of_column(&self.schema.columns[column]) else { continue };
+            let Some(order) = Order::of_column(&self.schema.columns[column]) else {
+                continue;
+            };
             let mut points = Vec::new();
             for batch in keys {
-                points.extend(order.keys(batch.column(index))?.into_iter().flatten().map(|key| order.canonical(key)));
+                points.extend(
+                    order
+                        .keys(batch.column(index))?
+                        .into_iter()
+                        .flatten()
+                        .map(|key| order.canonical(key)),
+                );
             }
-            terms.push(Predicate::within(column, order, Set::points(points).of_canonical(order), false));
+            terms.push(Predicate::within(
+                column,
+                order,
+                Set::points(points).of_canonical(order),
+                false,
+            ));
         }
         Ok(Predicate::all(terms))
     }
 
-    fn search_chunk(&self, keys: &[RecordBatch], first: u64, sources: &Sources, job: &Job) -> Result<Vec<Match>> {
-        let encoded = keys.iter().map(|batch| self.encode(batch.columns())).collect::<Result<Vec<_>>>()?;
-        let sought: HashMap<&[u8], u64> = encoded.iter().flatten().map(|key| key.data()).zip(first..).collect();
-        let columns = self.columns.iter().copied().chain([self.schema.columns.len()]).collect();
-        let scan = Scan { filter: self.filter(keys)?, ..Scan::new(&self.schema, sources, columns) };
+    fn search_chunk(
+        &self,
+        keys: &[RecordBatch],
+        first: u64,
+        sources: &Sources,
+        job: &Job,
+    ) -> Result<Vec<Match>> {
+        let encoded = keys
+            .iter()
+            .map(|batch| self.encode(batch.columns()))
+            .collect::<Result<Vec<_>>>()?;
+        let sought: HashMap<&[u8], u64> = encoded
+            .iter()
+            .flatten()
+            .map(|key| key.data())
+            .zip(first..)
+            .collect();
+        let columns = self
+            .columns
+            .iter()
+            .copied()
+            .chain([self.schema.columns.len()])
+            .collect();
+        let scan = Scan {
+            filter: self.filter(keys)?,
+            ..Scan::new(&self.schema, sources, columns)
+        };
         let matches = Mutex::new(Vec::new());
         job.queue(scan)?.for_each(|batch| {
             let (stored, addresses) = batch.columns().split_at(self.columns.len());
-            let (stored, addresses) = (self.encode(stored)?, addresses[0].as_primitive::<UInt64Type>().values());
+            let (stored, addresses) = (
+                self.encode(stored)?,
+                addresses[0].as_primitive::<UInt64Type>().values(),
+            );
             let found = stored.iter().zip(addresses);
-            let found = found.filter_map(|(key, &address)| Some(Match { sought: *sought.get(key.data())?, address }));
+            let found = found.filter_map(|(key, &address)| {
+                Some(Match {
+                    sought: *sought.get(key.data())?,
+                    address,
+                })
+            });
             let found: Vec<_> = found.collect();
-            matches.lock().unwrap_or_else(PoisonError::into_inner).extend(found);
+            matches
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend(found);
             Ok(())
         })?;
         Ok(matches.into_inner().unwrap_or_else(PoisonError::into_inner))

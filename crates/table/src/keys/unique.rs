@@ -20,15 +20,22 @@ impl KeyColumns {
             return Ok(());
         }
         let hasher = RandomState::default();
-        let passes = (rows * size_of::<u64>() as u64).div_ceil(job.buffer_bytes() as u64).max(1);
+        let passes = (rows * size_of::<u64>() as u64)
+            .div_ceil(job.buffer_bytes() as u64)
+            .max(1);
         for pass in 0..passes {
             let mut hashes = Vec::with_capacity((rows / passes + rows / passes / 64) as usize);
             self.visit(keys, job, |key, _, _| {
-                hashes.extend(Some(hasher.hash_one(key)).filter(|hash| passes == 1 || hash % passes == pass));
+                hashes.extend(
+                    Some(hasher.hash_one(key)).filter(|hash| passes == 1 || hash % passes == pass),
+                );
                 Ok(true)
             })?;
             hashes.sort_unstable();
-            let repeated = hashes.chunk_by(u64::eq).filter(|run| run.len() > 1).map(|run| run[0]);
+            let repeated = hashes
+                .chunk_by(u64::eq)
+                .filter(|run| run.len() > 1)
+                .map(|run| run[0]);
             let suspects: HashSet<u64> = repeated.take(SUSPECTS).collect();
             if suspects.is_empty() {
                 continue;
@@ -36,7 +43,10 @@ impl KeyColumns {
             let mut seen = HashSet::default();
             self.visit(keys, job, |key, batch, row| {
                 if suspects.contains(&hasher.hash_one(key)) && !seen.insert(key.to_vec()) {
-                    return Err(Error::invalid(format!("the key {} is repeated", self.describe(batch.columns(), row))));
+                    return Err(Error::invalid(format!(
+                        "the key {} is repeated",
+                        self.describe(batch.columns(), row)
+                    )));
                 }
                 Ok(true)
             })?;
@@ -63,9 +73,15 @@ impl KeyColumns {
         for batch in keys()? {
             let batch = batch?;
             job.meter.check()?;
-            if let Some(column) = batch.columns().iter().position(|values| values.logical_null_count() > 0) {
+            if let Some(column) = batch
+                .columns()
+                .iter()
+                .position(|values| values.logical_null_count() > 0)
+            {
                 let name = batch.schema_ref().field(column).name();
-                return Err(Error::invalid(format!("a key cannot be NULL, but column {name} has a NULL")));
+                return Err(Error::invalid(format!(
+                    "a key cannot be NULL, but column {name} has a NULL"
+                )));
             }
             for (row, key) in self.encode(batch.columns())?.iter().enumerate() {
                 if !visit(key.data(), &batch, row)? {

@@ -16,17 +16,41 @@ pub struct Analysis {
 /// Stores zone maps for the data files that lack sound ones, and the fresh tier's masks. It makes no new version.
 pub fn analyze(snapshot: &Snapshot, job: &Job) -> Result<Analysis> {
     let (schema, store) = (snapshot.schema(), &snapshot.manifest.store);
-    let fragments = snapshot.sources.iter().filter_map(|source| source.fragment());
-    let files: Vec<_> = fragments.flat_map(|fragment| fragment.files().map(move |file| (fragment, file))).collect();
-    let lacks = store.map_requests(&files, |&(fragment, file)| Ok(!zones::is_analyzed(schema, fragment, file)))?;
-    let lacking: Vec<_> = files.iter().zip(lacks).filter_map(|(file, lacks)| lacks.then_some(*file)).collect();
-    let tally = job.tally(Some(lacking.iter().map(|(fragment, _)| u64::from(fragment.rows())).sum()));
+    let fragments = snapshot
+        .sources
+        .iter()
+        .filter_map(|source| source.fragment());
+    let files: Vec<_> = fragments
+        .flat_map(|fragment| fragment.files().map(move |file| (fragment, file)))
+        .collect();
+    let lacks = store.map_requests(&files, |&(fragment, file)| {
+        Ok(!zones::is_analyzed(schema, fragment, file))
+    })?;
+    let lacking: Vec<_> = files
+        .iter()
+        .zip(lacks)
+        .filter_map(|(file, lacks)| lacks.then_some(*file))
+        .collect();
+    let tally = job.tally(Some(
+        lacking
+            .iter()
+            .map(|(fragment, _)| u64::from(fragment.rows()))
+            .sum(),
+    ));
     in_parallel(job.threads, lacking.len(), |index| {
         let (fragment, file) = lacking[index];
         zones::analyze(schema, fragment, file, &job.meter)?;
         tally.add(fragment.rows() as usize)
     })?;
-    snapshot.fresh.iter().try_for_each(|fresh| fresh.store_masks(|_| true, job))?;
-    let (files_analyzed, files_skipped) = (lacking.len() as u64, (files.len() - lacking.len()) as u64);
-    Ok(Analysis { files_analyzed, files_skipped, stats: job.stats() })
+    snapshot
+        .fresh
+        .iter()
+        .try_for_each(|fresh| fresh.store_masks(|_| true, job))?;
+    let (files_analyzed, files_skipped) =
+        (lacking.len() as u64, (files.len() - lacking.len()) as u64);
+    Ok(Analysis {
+        files_analyzed,
+        files_skipped,
+        stats: job.stats(),
+    })
 }

@@ -21,10 +21,17 @@ pub struct Check {
 /// Decodes every live row, and goes on past what is damaged.
 pub fn check(snapshot: &Snapshot, job: &Job) -> Result<Check> {
     let (manifest, width) = (&snapshot.manifest, snapshot.schema().columns.len());
-    let tally = job.tally(Some(snapshot.sources.iter().map(|source| u64::from(source.rows())).sum()));
+    let tally = job.tally(Some(
+        snapshot
+            .sources
+            .iter()
+            .map(|source| u64::from(source.rows()))
+            .sum(),
+    ));
     let (mut rows, mut problems) = (0, Vec::new());
     for source in snapshot.sources.iter() {
-        let scan = |columns| Scan::new(snapshot.schema(), &Sources::from([source.clone()]), columns);
+        let scan =
+            |columns| Scan::new(snapshot.schema(), &Sources::from([source.clone()]), columns);
         if let Ok(read) = read(scan((0..width).collect()), Some(&tally), job) {
             rows += read;
             continue;
@@ -41,13 +48,26 @@ pub fn check(snapshot: &Snapshot, job: &Job) -> Result<Check> {
         problems.extend(fresh.problems(snapshot.fresh_sources(), job)?);
     }
     // A clone's indices may lie in another dataset's folder.
-    for index in manifest.indices.iter().filter(|index| !index.is_system() && manifest.base_paths().next().is_none()) {
+    for index in manifest
+        .indices
+        .iter()
+        .filter(|index| !index.is_system() && manifest.base_paths().next().is_none())
+    {
         let folder = format!("_indices/{}", index.folder);
         if manifest.store.list(&folder)?.is_empty() {
-            problems.push(format!("index {} has no files in {}", index.name, manifest.store.locate(&folder)));
+            problems.push(format!(
+                "index {} has no files in {}",
+                index.name,
+                manifest.store.locate(&folder)
+            ));
         }
     }
-    Ok(Check { version: manifest.version(), rows, problems, stats: job.stats() })
+    Ok(Check {
+        version: manifest.version(),
+        rows,
+        problems,
+        stats: job.stats(),
+    })
 }
 
 fn read(scan: Scan, tally: Option<&Tally>, job: &Job) -> Result<u64> {

@@ -36,17 +36,32 @@ pub fn compact(store: &Store, job: &Job) -> Result<Compaction> {
     let (fresh_rows_folded, stale_rows_removed) = fresh::fold(store, job)?;
     let done = retrying(store, job, || attempt(&Manifest::latest(store)?, job))?;
     let fresh_rows_left = Snapshot::latest(store)?.fresh_rows(job)?;
-    Ok(Compaction { fresh_rows_folded, stale_rows_removed, fresh_rows_left, stats: job.stats(), ..done })
+    Ok(Compaction {
+        fresh_rows_folded,
+        stale_rows_removed,
+        fresh_rows_left,
+        stats: job.stats(),
+        ..done
+    })
 }
 
 fn attempt(manifest: &Arc<Manifest>, job: &Job) -> Result<Option<Compaction>> {
-    let mut done = Compaction { version: manifest.version(), ..Compaction::default() };
-    let (runs, left): (Vec<_>, Vec<_>) = runs(manifest)?.into_iter().partition(|run| can_move(manifest, &run[0]));
+    let mut done = Compaction {
+        version: manifest.version(),
+        ..Compaction::default()
+    };
+    let (runs, left): (Vec<_>, Vec<_>) = runs(manifest)?
+        .into_iter()
+        .partition(|run| can_move(manifest, &run[0]));
     done.fragments_left_for_indices = left.iter().map(|run| run.len() as u64).sum();
     if runs.is_empty() {
         return Ok(Some(done));
     }
-    let rows = runs.iter().flatten().map(|fragment| fragment.live_rows().map(u64::from)).sum::<Result<_>>()?;
+    let rows = runs
+        .iter()
+        .flatten()
+        .map(|fragment| fragment.live_rows().map(u64::from))
+        .sum::<Result<_>>()?;
     let (staging, tally) = (Staging::new(&manifest.store), job.tally(Some(rows)));
     let mut groups = Vec::new();
     for run in &runs {
@@ -55,20 +70,42 @@ fn attempt(manifest: &Arc<Manifest>, job: &Job) -> Result<Option<Compaction>> {
         done.fragments_added += added.len() as u64;
         groups.push((run.iter().map(|fragment| fragment.id()).collect(), added));
     }
-    let committed = commit_rebasing(&staging, manifest, &Edit::Rewrite { groups }, &|_| Ok(true), job)?;
-    Ok(committed.map(|manifest| Compaction { version: manifest.version(), ..done }))
+    let committed = commit_rebasing(
+        &staging,
+        manifest,
+        &Edit::Rewrite { groups },
+        &|_| Ok(true),
+        job,
+    )?;
+    Ok(committed.map(|manifest| Compaction {
+        version: manifest.version(),
+        ..done
+    }))
 }
 
 /// For each index on columns, whether it covers the fragment.
 fn coverage(manifest: &Manifest, fragment: &Fragment) -> Vec<bool> {
-    let covers =
-        |index: &pennon_format::Index| index.fragments.as_ref().is_none_or(|ids| ids.contains(fragment.id() as u32));
-    manifest.indices.iter().filter(|index| !index.is_system()).map(covers).collect()
+    let covers = |index: &pennon_format::Index| {
+        index
+            .fragments
+            .as_ref()
+            .is_none_or(|ids| ids.contains(fragment.id() as u32))
+    };
+    manifest
+        .indices
+        .iter()
+        .filter(|index| !index.is_system())
+        .map(covers)
+        .collect()
 }
 
 fn can_move(manifest: &Manifest, fragment: &Fragment) -> bool {
     let coverage = coverage(manifest, fragment);
-    match manifest.indices.iter().any(|index| index.name == FRAGMENT_REUSE_INDEX) {
+    match manifest
+        .indices
+        .iter()
+        .any(|index| index.name == FRAGMENT_REUSE_INDEX)
+    {
         true => coverage.is_empty(),
         false => !coverage.contains(&true) || manifest.indices_follow_rows(),
     }
@@ -80,11 +117,26 @@ fn runs(manifest: &Manifest) -> Result<Vec<Vec<Arc<Fragment>>>> {
     for fragment in &manifest.fragments {
         let (stored, live) = (fragment.rows() as usize, fragment.live_rows()? as usize);
         let bytes = fragment.files().filter_map(|file| file.size()).sum::<u64>() as usize;
-        let (is_sparse, is_small) = (live * 4 < stored * 3, live < FRAGMENT_ROWS / 2 && bytes < FRAGMENT_BYTES / 4);
-        marked.push((fragment, is_sparse, (is_sparse || is_small).then(|| coverage(manifest, fragment))));
+        let (is_sparse, is_small) = (
+            live * 4 < stored * 3,
+            live < FRAGMENT_ROWS / 2 && bytes < FRAGMENT_BYTES / 4,
+        );
+        marked.push((
+            fragment,
+            is_sparse,
+            (is_sparse || is_small).then(|| coverage(manifest, fragment)),
+        ));
     }
-    let runs = marked.chunk_by(|a, b| a.2 == b.2).filter(|run| run[0].2.is_some() && (run.len() > 1 || run[0].1));
-    Ok(runs.map(|run| run.iter().map(|(fragment, ..)| Arc::clone(fragment)).collect()).collect())
+    let runs = marked
+        .chunk_by(|a, b| a.2 == b.2)
+        .filter(|run| run[0].2.is_some() && (run.len() > 1 || run[0].1));
+    Ok(runs
+        .map(|run| {
+            run.iter()
+                .map(|(fragment, ..)| Arc::clone(fragment))
+                .collect()
+        })
+        .collect())
 }
 
 fn rewrite(
@@ -94,15 +146,32 @@ fn rewrite(
     tally: &Tally,
     job: &Job,
 ) -> Result<Vec<NewFragment>> {
-    let scan = Scan::new(&manifest.schema, &sources_of(run), (0..manifest.schema.columns.len()).collect());
-    let mut added = Layout::of(staging, manifest).write(Box::new(Worker::new(&job.queue(scan)?)), tally, job)?;
+    let scan = Scan::new(
+        &manifest.schema,
+        &sources_of(run),
+        (0..manifest.schema.columns.len()).collect(),
+    );
+    let mut added = Layout::of(staging, manifest).write(
+        Box::new(Worker::new(&job.queue(scan)?)),
+        tally,
+        job,
+    )?;
     if manifest.has_stable_row_ids() {
-        let deleted =
-            run.iter().map(|fragment| Ok(fragment.deleted()?.unwrap_or_default())).collect::<Result<Vec<_>>>()?;
+        let deleted = run
+            .iter()
+            .map(|fragment| Ok(fragment.deleted()?.unwrap_or_default()))
+            .collect::<Result<Vec<_>>>()?;
         let mut origins = run.iter().zip(&deleted).flat_map(|(fragment, deleted)| {
-            (0..fragment.rows()).filter(|&row| !deleted.contains(row)).map(|row| fragment.id() << 32 | u64::from(row))
+            (0..fragment.rows())
+                .filter(|&row| !deleted.contains(row))
+                .map(|row| fragment.id() << 32 | u64::from(row))
         });
-        added.iter_mut().for_each(|new| new.origins = origins.by_ref().take(new.fragment.rows() as usize).collect());
+        added.iter_mut().for_each(|new| {
+            new.origins = origins
+                .by_ref()
+                .take(new.fragment.rows() as usize)
+                .collect()
+        });
     }
     Ok(added)
 }

@@ -23,7 +23,9 @@ impl Dictionaries {
         let columns = schema.fields().iter().enumerate();
         Self(
             columns
-                .filter_map(|(column, field)| Some((column, limit(field.data_type())?, HashSet::default())))
+                .filter_map(|(column, field)| {
+                    Some((column, limit(field.data_type())?, HashSet::default()))
+                })
                 .collect(),
         )
     }
@@ -31,12 +33,19 @@ impl Dictionaries {
     /// Adds a batch's values, and says whether they all still fit.
     pub(super) fn admit(&mut self, batch: &RecordBatch) -> Result<bool> {
         for (column, _, seen) in &mut self.0 {
-            let Some(values) = batch.column(*column).as_any_dictionary_opt().map(|codes| codes.values()) else {
+            let Some(values) = batch
+                .column(*column)
+                .as_any_dictionary_opt()
+                .map(|codes| codes.values())
+            else {
                 continue;
             };
             let converter = RowConverter::new(vec![SortField::new(values.data_type().clone())])?;
             seen.extend(
-                converter.convert_columns(std::slice::from_ref(values))?.iter().map(|value| value.data().into()),
+                converter
+                    .convert_columns(std::slice::from_ref(values))?
+                    .iter()
+                    .map(|value| value.data().into()),
             );
         }
         Ok(self.0.iter().all(|(_, limit, seen)| seen.len() <= *limit))

@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, MutableArrayData, RecordBatch, make_array};
 use arrow::datatypes::DataType;
-use pennon_format::{Fragment, FragmentWriter, Manifest, NewFragment, Result, Staging, TableSchema};
+use pennon_format::{
+    Fragment, FragmentWriter, Manifest, NewFragment, Result, Staging, TableSchema,
+};
 use pennon_scan::in_parallel;
 use pennon_scan::zones::Recorder;
 
@@ -45,7 +47,11 @@ impl Supply<'_> {
         if self.returned.is_some() {
             return Ok(self.returned.take());
         }
-        while self.left_over.as_ref().is_none_or(|batch| batch.num_rows() == 0) {
+        while self
+            .left_over
+            .as_ref()
+            .is_none_or(|batch| batch.num_rows() == 0)
+        {
             self.left_over = self.batches.as_mut().and_then(Iterator::next).transpose()?;
             if self.left_over.is_none() {
                 self.batches = None;
@@ -61,17 +67,39 @@ impl Supply<'_> {
 
 impl<'a> Layout<'a> {
     pub(crate) fn of(staging: &'a Staging, dataset: &'a Manifest) -> Self {
-        Self { staging, schema: &dataset.schema, dataset: Some(dataset), fragment_rows: FRAGMENT_ROWS }
+        Self {
+            staging,
+            schema: &dataset.schema,
+            dataset: Some(dataset),
+            fragment_rows: FRAGMENT_ROWS,
+        }
     }
 
     /// The batches have the schema's types. The fragments keep their order, and have zone maps.
-    pub(crate) fn write(&self, batches: Batches, tally: &Tally, job: &Job) -> Result<Vec<NewFragment>> {
+    pub(crate) fn write(
+        &self,
+        batches: Batches,
+        tally: &Tally,
+        job: &Job,
+    ) -> Result<Vec<NewFragment>> {
         let is_small = batches.size_hint().1.is_some_and(|batches| batches <= 2);
-        let encoders = if is_small { 1 } else { job.threads.min(MOST_ENCODERS) };
-        let buffer_bytes = job.memory_limit.map_or(job.buffer_bytes(), |_| job.buffer_bytes() / encoders);
-        let supply = Mutex::new(Supply { batches: Some(batches), left_over: None, returned: None, fragments: 0 });
+        let encoders = if is_small {
+            1
+        } else {
+            job.threads.min(MOST_ENCODERS)
+        };
+        let buffer_bytes = job
+            .memory_limit
+            .map_or(job.buffer_bytes(), |_| job.buffer_bytes() / encoders);
+        let supply = Mutex::new(Supply {
+            batches: Some(batches),
+            left_over: None,
+            returned: None,
+            fragments: 0,
+        });
         let encode = |_| {
-            let written = std::iter::from_fn(|| self.write_next(&supply, buffer_bytes, tally).transpose());
+            let written =
+                std::iter::from_fn(|| self.write_next(&supply, buffer_bytes, tally).transpose());
             written.collect::<Result<Vec<_>>>().inspect_err(|_| {
                 let mut supply = supply.lock().unwrap_or_else(PoisonError::into_inner);
                 (supply.batches, supply.left_over, supply.returned) = (None, None, None);
@@ -79,18 +107,36 @@ impl<'a> Layout<'a> {
         };
         let mut written = in_parallel(encoders, encoders, encode)?.concat();
         written.sort_by_key(|(place, _)| *place);
-        Ok(written.into_iter().map(|(_, fragment)| NewFragment { fragment, origins: Vec::new() }).collect())
+        Ok(written
+            .into_iter()
+            .map(|(_, fragment)| NewFragment {
+                fragment,
+                origins: Vec::new(),
+            })
+            .collect())
     }
 
     /// Reads ahead as far as its buffer allows, so that the next encoder can start while this one is at work.
-    fn write_next(&self, supply: &Mutex<Supply>, room: usize, tally: &Tally) -> Result<Option<(usize, Arc<Fragment>)>> {
+    fn write_next(
+        &self,
+        supply: &Mutex<Supply>,
+        room: usize,
+        tally: &Tally,
+    ) -> Result<Option<(usize, Arc<Fragment>)>> {
         let mut supply = supply.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(first) = supply.next(self.fragment_rows.min(BATCH_ROWS))? else { return Ok(None) };
-        let (mut writer, mut recorder) =
-            (FragmentWriter::create(self.staging, self.schema, self.dataset)?, Recorder::new(self.schema));
+        let Some(first) = supply.next(self.fragment_rows.min(BATCH_ROWS))? else {
+            return Ok(None);
+        };
+        let (mut writer, mut recorder) = (
+            FragmentWriter::create(self.staging, self.schema, self.dataset)?,
+            Recorder::new(self.schema),
+        );
         let mut encode = |writer: &mut FragmentWriter, batch: RecordBatch| {
             recorder.record(&batch)?;
-            writer.write(&RecordBatch::try_new(batch.schema(), batch.columns().iter().map(unsliced).collect())?)?;
+            writer.write(&RecordBatch::try_new(
+                batch.schema(),
+                batch.columns().iter().map(unsliced).collect(),
+            )?)?;
             tally.add(batch.num_rows())
         };
         let (mut rows, mut buffered) = (first.num_rows(), batch_bytes(&first));
@@ -99,7 +145,9 @@ impl<'a> Layout<'a> {
         let mut waiting = VecDeque::from([(buffered, first)]);
         while rows < self.fragment_rows && writer.bytes() < FRAGMENT_BYTES {
             tally.add(0)?;
-            let Some(batch) = supply.next((self.fragment_rows - rows).min(BATCH_ROWS))? else { break };
+            let Some(batch) = supply.next((self.fragment_rows - rows).min(BATCH_ROWS))? else {
+                break;
+            };
             if !dictionaries.admit(&batch)? {
                 supply.returned = Some(batch);
                 break;
@@ -115,7 +163,9 @@ impl<'a> Layout<'a> {
         supply.fragments += 1;
         let place = supply.fragments;
         drop(supply);
-        waiting.into_iter().try_for_each(|(_, batch)| encode(&mut writer, batch))?;
+        waiting
+            .into_iter()
+            .try_for_each(|(_, batch)| encode(&mut writer, batch))?;
         let fragment = writer.finish()?;
         recorder.store(self.staging, &fragment)?;
         Ok(Some((place, fragment)))

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use pennon_format::{Edit, Error, ErrorKind, Manifest, NewFragment, Result, Staging, Store, TableSchema, commit};
+use pennon_format::{
+    Edit, Error, ErrorKind, Manifest, NewFragment, Result, Staging, Store, TableSchema, commit,
+};
 
 use super::transaction::{Outcome, Removed, keys_of, rows_of};
 use super::{Change, FRAGMENT_ROWS, Layout, retrying, transact};
@@ -39,12 +41,18 @@ impl ImportOptions {
 
     /// The columns that identify a row: never NULL, never repeated.
     pub fn key(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { key: Some(columns.into_iter().map(Into::into).collect()), ..self }
+        Self {
+            key: Some(columns.into_iter().map(Into::into).collect()),
+            ..self
+        }
     }
 
     /// The most rows in one fragment. By default, 1,048,576.
     pub fn rows_per_fragment(self, rows: usize) -> Self {
-        Self { rows_per_fragment: Some(rows), ..self }
+        Self {
+            rows_per_fragment: Some(rows),
+            ..self
+        }
     }
 
     #[doc(hidden)]
@@ -54,21 +62,30 @@ impl ImportOptions {
 }
 
 fn exists(store: &Store) -> Error {
-    Error::invalid(format!("{} already exists; append to it or overwrite it", store.root()))
+    Error::invalid(format!(
+        "{} already exists; append to it or overwrite it",
+        store.root()
+    ))
 }
 
 pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> Result<Change> {
     const MOST_FRAGMENT_ROWS: usize = 1 << 30;
     let fragment_rows = options.rows_per_fragment.unwrap_or(FRAGMENT_ROWS);
     if !(1..=MOST_FRAGMENT_ROWS).contains(&fragment_rows) {
-        return Err(Error::invalid(format!("a fragment holds from 1 to {MOST_FRAGMENT_ROWS} rows")));
+        return Err(Error::invalid(format!(
+            "a fragment holds from 1 to {MOST_FRAGMENT_ROWS} rows"
+        )));
     }
     let existing = Manifest::try_latest(store)?;
     let schema = match (&existing, options.mode) {
         (Some(_), Mode::Create) => return Err(exists(store)),
         (Some(manifest), Mode::Append) => appended_schema(manifest, options)?,
         _ => {
-            let key = options.key.as_ref().map(|names| find_key(&feed.schema, names)).transpose()?;
+            let key = options
+                .key
+                .as_ref()
+                .map(|names| find_key(&feed.schema, names))
+                .transpose()?;
             TableSchema::design(&feed.schema, key.as_deref())?
         }
     };
@@ -79,7 +96,12 @@ pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> 
     let staging = &Staging::new(store);
     let mut fit = Fit::whole(&feed.schema, &schema)?;
     let batches = Box::new(feed.batches.map(|batch| fit.apply(&batch?)));
-    let layout = Layout { staging, schema: &schema, dataset: existing.as_deref(), fragment_rows };
+    let layout = Layout {
+        staging,
+        schema: &schema,
+        dataset: existing.as_deref(),
+        fragment_rows,
+    };
     let added = layout.write(batches, &job.tally(feed.rows), job)?;
     let inserted = rows_of(&added);
     if let Some(key) = KeyColumns::of(&schema)? {
@@ -91,17 +113,24 @@ pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> 
         _ => replace(staging, &schema, &added, options.mode, job)?,
     };
     let version = replaced.map_or_else(|| append(staging, &schema, &added, job), Ok)?;
-    Ok(Change { version, inserted, stats: job.stats(), ..Change::default() })
+    Ok(Change {
+        version,
+        inserted,
+        stats: job.stats(),
+        ..Change::default()
+    })
 }
 
 fn appended_schema(manifest: &Manifest, options: &ImportOptions) -> Result<Arc<TableSchema>> {
     let schema = &manifest.schema;
     match &options.key {
-        Some(names) if find_key(&schema.arrow, names)? != schema.key => Err(Error::invalid(format!(
-            "the key of {} is not {}, and an append cannot change it",
-            manifest.store.root(),
-            names.join(", ")
-        ))),
+        Some(names) if find_key(&schema.arrow, names)? != schema.key => {
+            Err(Error::invalid(format!(
+                "the key of {} is not {}, and an append cannot change it",
+                manifest.store.root(),
+                names.join(", ")
+            )))
+        }
         _ => Ok(schema.clone()),
     }
 }
@@ -114,11 +143,18 @@ fn replace(
     mode: Mode,
     job: &Job,
 ) -> Result<Option<u64>> {
-    let edit = Edit::Overwrite { schema: schema.clone(), added: added.to_vec() };
+    let edit = Edit::Overwrite {
+        schema: schema.clone(),
+        added: added.to_vec(),
+    };
     retrying(&staging.store, job, || {
         let store = &staging.store;
         let is_replaced = mode == Mode::Overwrite && Manifest::try_latest(store)?.is_some();
-        let lock = if is_replaced { fresh::take_over(store, false, job)? } else { None };
+        let lock = if is_replaced {
+            fresh::take_over(store, false, job)?
+        } else {
+            None
+        };
         let previous = Manifest::try_latest(store)?;
         match (&previous, mode) {
             (Some(_), Mode::Create) => return Err(exists(&staging.store)),
@@ -134,20 +170,35 @@ fn replace(
     })
 }
 
-fn append(staging: &Staging, schema: &Arc<TableSchema>, added: &[NewFragment], job: &Job) -> Result<u64> {
+fn append(
+    staging: &Staging,
+    schema: &Arc<TableSchema>,
+    added: &[NewFragment],
+    job: &Job,
+) -> Result<u64> {
     let change = transact(&staging.store, job, |transaction| {
         if !transaction.snapshot.schema().same_columns(schema) {
-            let message =
-                format!("another writer changed the columns of {}; nothing was written", staging.store.root());
+            let message = format!(
+                "another writer changed the columns of {}; nothing was written",
+                staging.store.root()
+            );
             return Err(Error::new(ErrorKind::Conflict, message));
         }
-        let outcome =
-            Outcome { staging, removed: Removed::default(), added: added.to_vec(), replaced: Vec::new(), allows: None };
+        let outcome = Outcome {
+            staging,
+            removed: Removed::default(),
+            added: added.to_vec(),
+            replaced: Vec::new(),
+            allows: None,
+        };
         let version = match KeyColumns::of(schema)? {
             Some(key) => transaction.commit_new_keys(&key, outcome)?,
             None => transaction.commit(outcome)?,
         };
-        Ok(version.map(|version| Change { version, ..Change::default() }))
+        Ok(version.map(|version| Change {
+            version,
+            ..Change::default()
+        }))
     })?;
     Ok(change.version)
 }

@@ -13,29 +13,56 @@ use crate::{Feed, Job};
 
 /// Merges the last row of each key, on the options' key or else the table's. With a key, it creates a missing table.
 pub fn merge_last(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> Result<Change> {
-    let existing = if options.key.is_some() { Manifest::try_latest(store)? } else { Some(Manifest::latest(store)?) };
+    let existing = if options.key.is_some() {
+        Manifest::try_latest(store)?
+    } else {
+        Some(Manifest::latest(store)?)
+    };
     let schema = match &existing {
         Some(manifest) => manifest.schema.clone(),
         None => TableSchema::design(&feed.schema, None)?,
     };
-    let on = options.key.as_ref().map_or_else(|| Ok(schema.key.clone()), |names| find_key(&schema.arrow, names))?;
+    let on = options.key.as_ref().map_or_else(
+        || Ok(schema.key.clone()),
+        |names| find_key(&schema.arrow, names),
+    )?;
     if on.is_empty() {
-        return Err(Error::invalid(format!("{} has no key, so name one", store.root())));
+        return Err(Error::invalid(format!(
+            "{} has no key, so name one",
+            store.root()
+        )));
     }
-    let names: Vec<_> = on.iter().map(|&column| schema.arrow.field(column).name().clone()).collect();
+    let names: Vec<_> = on
+        .iter()
+        .map(|&column| schema.arrow.field(column).name().clone())
+        .collect();
     let mut fit = Fit::partial(&feed.schema, &schema)?;
     let (given, key) = (fit.schema.clone(), KeyColumns::new(&schema, on)?);
     let on_given = find_key(&given, &names)?;
-    let rows = Held::new(&given, feed.batches.map(|batch| fit.apply(&batch?)), job.buffer_bytes())?;
+    let rows = Held::new(
+        &given,
+        feed.batches.map(|batch| fit.apply(&batch?)),
+        job.buffer_bytes(),
+    )?;
 
-    let keys = rows.batches()?.map(|batch| key.encode(batch?.project(&on_given)?.columns()));
+    let keys = rows
+        .batches()?
+        .map(|batch| key.encode(batch?.project(&on_given)?.columns()));
     let keys = keys.collect::<Result<Vec<_>>>()?;
     let mut seen = HashSet::new();
-    let mut is_last: Vec<_> = keys.iter().flat_map(|keys| keys.iter()).rev().map(|key| seen.insert(key)).collect();
+    let mut is_last: Vec<_> = keys
+        .iter()
+        .flat_map(|keys| keys.iter())
+        .rev()
+        .map(|key| seen.insert(key))
+        .collect();
     drop(seen);
     drop(keys);
     let mut keep_last = move |batch: RecordBatch| {
-        let kept: BooleanArray = is_last.drain(is_last.len() - batch.num_rows()..).rev().collect();
+        let kept: BooleanArray = is_last
+            .drain(is_last.len() - batch.num_rows()..)
+            .rev()
+            .collect();
         Ok(filter_record_batch(&batch, &kept)?)
     };
     let feed = Feed::new(given, rows.batches()?.map(move |batch| keep_last(batch?)));

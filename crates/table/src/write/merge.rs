@@ -45,7 +45,10 @@ pub struct MergeOptions {
 impl MergeOptions {
     /// The columns to match rows on.
     pub fn on(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        Self { on: Some(columns.into_iter().map(Into::into).collect()), ..self }
+        Self {
+            on: Some(columns.into_iter().map(Into::into).collect()),
+            ..self
+        }
     }
 
     /// What to do with a row of the table whose key is in the source.
@@ -55,7 +58,10 @@ impl MergeOptions {
 
     /// What to do with a row of the source whose key is not in the table.
     pub fn when_not_matched(self, not_matched: WhenNotMatched) -> Self {
-        Self { not_matched, ..self }
+        Self {
+            not_matched,
+            ..self
+        }
     }
 }
 
@@ -72,36 +78,61 @@ struct Merge<'a> {
 
 pub fn merge(store: &Store, feed: Feed, options: &MergeOptions, job: &Job) -> Result<Change> {
     let schema = Manifest::latest(store)?.schema.clone();
-    let on = options.on.as_ref().map_or_else(|| Ok(schema.key.clone()), |names| find_key(&schema.arrow, names))?;
+    let on = options.on.as_ref().map_or_else(
+        || Ok(schema.key.clone()),
+        |names| find_key(&schema.arrow, names),
+    )?;
     if on.is_empty() {
-        return Err(Error::invalid(format!("{} has no key, so name the columns to merge on", store.root())));
+        return Err(Error::invalid(format!(
+            "{} has no key, so name the columns to merge on",
+            store.root()
+        )));
     }
     let mut fit = Fit::partial(&feed.schema, &schema)?;
     let (given, given_schema) = (fit.columns.clone(), fit.schema.clone());
     let place = |column: &usize| {
         let name = schema.arrow.field(*column).name();
-        given.binary_search(column).map_err(|_| Error::invalid(format!("the source lacks the key column {name}")))
+        given
+            .binary_search(column)
+            .map_err(|_| Error::invalid(format!("the source lacks the key column {name}")))
     };
     let on_given = on.iter().map(place).collect::<Result<_>>()?;
-    let batches = feed.batches.map(|batch| job.meter.check().and_then(|()| fit.apply(&batch?)));
+    let batches = feed
+        .batches
+        .map(|batch| job.meter.check().and_then(|()| fit.apply(&batch?)));
     let source = Held::new(&given_schema, batches, job.buffer_bytes())?;
 
-    let merge = Merge { options, on: KeyColumns::new(&schema, on)?, schema, given, on_given, source };
-    merge.on.check_unique(&|| merge.keys(), merge.source.rows, job)?;
+    let merge = Merge {
+        options,
+        on: KeyColumns::new(&schema, on)?,
+        schema,
+        given,
+        on_given,
+        source,
+    };
+    merge
+        .on
+        .check_unique(&|| merge.keys(), merge.source.rows, job)?;
     transact(store, job, |transaction| merge.attempt(transaction))
 }
 
 impl Merge<'_> {
     fn keys(&self) -> Result<Batches<'_>> {
-        Ok(Box::new(self.source.batches()?.map(|batch| Ok(batch?.project(&self.on_given)?))))
+        Ok(Box::new(
+            self.source
+                .batches()?
+                .map(|batch| Ok(batch?.project(&self.on_given)?)),
+        ))
     }
 
     fn attempt(&self, transaction: &Transaction) -> Result<Option<Change>> {
         let (snapshot, job) = (&transaction.snapshot, transaction.job);
         let manifest = &snapshot.manifest;
         if !manifest.schema.same_columns(&self.schema) {
-            let message =
-                format!("another writer changed the columns of {}; nothing was merged", manifest.store.root());
+            let message = format!(
+                "another writer changed the columns of {}; nothing was merged",
+                manifest.store.root()
+            );
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         let matches = self.on.search(&|| self.keys(), &snapshot.sources, job)?;
@@ -109,8 +140,16 @@ impl Merge<'_> {
         if self.options.matched != WhenMatched::Ignore {
             removed.extend(matches.iter().map(|found| found.address));
         }
-        let updates = if self.options.matched == WhenMatched::Update { &matches[..] } else { &[] };
-        let replaced = updates.iter().filter(|_| manifest.has_stable_row_ids()).map(|found| found.address).collect();
+        let updates = if self.options.matched == WhenMatched::Update {
+            &matches[..]
+        } else {
+            &[]
+        };
+        let replaced = updates
+            .iter()
+            .filter(|_| manifest.has_stable_row_ids())
+            .map(|found| found.address)
+            .collect();
 
         // Updated rows go first, since only a fragment's first rows can keep their stable ids.
         let mut batches = self.updated_rows(snapshot, updates, job)?;
@@ -118,21 +157,42 @@ impl Merge<'_> {
             batches = Box::new(batches.chain(self.inserted_rows(&matches)?));
         }
         let staging = &Staging::new(&manifest.store);
-        let added = Layout::of(staging, manifest).write(batches, &job.tally(Some(self.source.rows)), job)?;
+        let added = Layout::of(staging, manifest).write(
+            batches,
+            &job.tally(Some(self.source.rows)),
+            job,
+        )?;
         let updated = updates.len() as u64;
         let (inserted, deleted) = (rows_of(&added) - updated, removed.count() - updated);
 
         let allows = |newer: &Sources| Ok(self.on.search(&|| self.keys(), newer, job)?.is_empty());
-        let outcome = Outcome { staging, removed, added, replaced, allows: Some(&allows) };
-        // Rows that are matched on other columns could break the table's own key.
-        let version = match KeyColumns::of(&self.schema)?.filter(|key| key.columns != self.on.columns) {
-            Some(key) if key.columns.iter().any(|column| self.given.contains(column)) => {
-                key.check_unique(&|| keys_of(&key, &self.schema, &outcome.added, job), inserted + updated, job)?;
-                transaction.commit_new_keys(&key, outcome)?
-            }
-            _ => transaction.commit(outcome)?,
+        let outcome = Outcome {
+            staging,
+            removed,
+            added,
+            replaced,
+            allows: Some(&allows),
         };
-        Ok(version.map(|version| Change { version, inserted, updated, deleted, ..Change::default() }))
+        // Rows that are matched on other columns could break the table's own key.
+        let version =
+            match KeyColumns::of(&self.schema)?.filter(|key| key.columns != self.on.columns) {
+                Some(key) if key.columns.iter().any(|column| self.given.contains(column)) => {
+                    key.check_unique(
+                        &|| keys_of(&key, &self.schema, &outcome.added, job),
+                        inserted + updated,
+                        job,
+                    )?;
+                    transaction.commit_new_keys(&key, outcome)?
+                }
+                _ => transaction.commit(outcome)?,
+            };
+        Ok(version.map(|version| Change {
+            version,
+            inserted,
+            updated,
+            deleted,
+            ..Change::default()
+        }))
     }
 
     /// Each batch of the source, the position of its first row, and its share of the matches.
@@ -150,15 +210,25 @@ impl Merge<'_> {
         }))
     }
 
-    fn updated_rows<'a>(&'a self, snapshot: &Snapshot, matches: &'a [Match], job: &'a Job) -> Result<Batches<'a>> {
+    fn updated_rows<'a>(
+        &'a self,
+        snapshot: &Snapshot,
+        matches: &'a [Match],
+        job: &'a Job,
+    ) -> Result<Batches<'a>> {
         if matches.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
         let others = snapshot.scan(self.other_columns().collect());
         // The table's own columns may be far wider than the source's.
-        let step = if others.columns.is_empty() { usize::MAX } else { 4096 };
+        let step = if others.columns.is_empty() {
+            usize::MAX
+        } else {
+            4096
+        };
         let updated = move |batch: &RecordBatch, first: u64, matches: &[Match]| {
-            let rows = UInt64Array::from_iter_values(matches.iter().map(|found| found.sought - first));
+            let rows =
+                UInt64Array::from_iter_values(matches.iter().map(|found| found.sought - first));
             let addresses: Vec<_> = matches.iter().map(|found| found.address).collect();
             let kept = if others.columns.is_empty() {
                 Vec::new()
@@ -167,26 +237,38 @@ impl Merge<'_> {
             };
             self.whole_rows(&take_record_batch(batch, &rows)?, kept)
         };
-        let steps = self.with_matches(matches)?.flat_map(move |part| match part {
-            Ok((batch, first, matches)) => matches.chunks(step).map(|some| Ok((batch.clone(), first, some))).collect(),
-            Err(error) => vec![Err(error)],
-        });
-        Ok(Box::new(steps.map(move |step| step.and_then(|(batch, first, matches)| updated(&batch, first, matches)))))
+        let steps = self
+            .with_matches(matches)?
+            .flat_map(move |part| match part {
+                Ok((batch, first, matches)) => matches
+                    .chunks(step)
+                    .map(|some| Ok((batch.clone(), first, some)))
+                    .collect(),
+                Err(error) => vec![Err(error)],
+            });
+        Ok(Box::new(steps.map(move |step| {
+            step.and_then(|(batch, first, matches)| updated(&batch, first, matches))
+        })))
     }
 
     fn inserted_rows<'a>(&'a self, matches: &'a [Match]) -> Result<Batches<'a>> {
         let inserted = |(batch, first, matches): (RecordBatch, u64, &[Match])| {
             let mut is_new = vec![true; batch.num_rows()];
-            matches.iter().for_each(|found| is_new[(found.sought - first) as usize] = false);
+            matches
+                .iter()
+                .for_each(|found| is_new[(found.sought - first) as usize] = false);
             let new = arrow::compute::filter_record_batch(&batch, &is_new.into())?;
             if new.num_rows() == 0 {
                 return Ok(new);
             }
-            let absent =
-                self.other_columns().map(|column| Fit::absent(self.schema.arrow.field(column), new.num_rows()));
+            let absent = self
+                .other_columns()
+                .map(|column| Fit::absent(self.schema.arrow.field(column), new.num_rows()));
             self.whole_rows(&new, absent.collect::<Result<_>>()?)
         };
-        Ok(Box::new(self.with_matches(matches)?.map(move |part| inserted(part?))))
+        Ok(Box::new(
+            self.with_matches(matches)?.map(move |part| inserted(part?)),
+        ))
     }
 
     fn other_columns(&self) -> impl Iterator<Item = usize> {
@@ -196,7 +278,9 @@ impl Merge<'_> {
     fn whole_rows(&self, given: &RecordBatch, others: Vec<ArrayRef>) -> Result<RecordBatch> {
         let mut others = others.into_iter();
         let values = |column| {
-            self.given.binary_search(&column).map_or_else(|_| others.next(), |at| Some(given.column(at).clone()))
+            self.given
+                .binary_search(&column)
+                .map_or_else(|_| others.next(), |at| Some(given.column(at).clone()))
         };
         Ok(RecordBatch::try_new(
             self.schema.arrow.clone(),

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use pennon_format::{Edit, Error, ErrorKind, Fragment, Manifest, Result, Staging, Store, commit, mem_wal};
+use pennon_format::{
+    Edit, Error, ErrorKind, Fragment, Manifest, Result, Staging, Store, commit, mem_wal,
+};
 use pennon_scan::Sources;
 
 use crate::Job;
@@ -13,17 +15,27 @@ const MOST_ATTEMPTS: u32 = 50;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Calls `attempt` until it gives something, and pauses in between for about as long as a rival's attempt takes.
-pub(crate) fn retrying<T>(store: &Store, job: &Job, mut attempt: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+pub(crate) fn retrying<T>(
+    store: &Store,
+    job: &Job,
+    mut attempt: impl FnMut() -> Result<Option<T>>,
+) -> Result<T> {
     for attempts in 1..=MOST_ATTEMPTS {
         job.meter.check()?;
         let started = Instant::now();
         if let Some(done) = attempt()? {
             return Ok(done);
         }
-        std::thread::sleep((started.elapsed() * attempts).min(LONGEST_PAUSE).mul_f64(rand::random()));
+        std::thread::sleep(
+            (started.elapsed() * attempts)
+                .min(LONGEST_PAUSE)
+                .mul_f64(rand::random()),
+        );
     }
     let root = store.root();
-    let message = format!("other writers changed {root} during each of {MOST_ATTEMPTS} attempts; nothing was written");
+    let message = format!(
+        "other writers changed {root} during each of {MOST_ATTEMPTS} attempts; nothing was written"
+    );
     Err(Error::new(ErrorKind::Conflict, message))
 }
 
@@ -42,7 +54,9 @@ pub(crate) fn commit_rebasing(
         // Looking first matters: vacuum frees the names of old versions, and a commit to one would be lost.
         let latest = Manifest::latest(&staging.store)?;
         if latest.version() != checked.version() || latest.time() != checked.time() {
-            if !still_applies(edit, &checked, &latest)? || !allows(&added_between(&checked, &latest)?)? {
+            if !still_applies(edit, &checked, &latest)?
+                || !allows(&added_between(&checked, &latest)?)?
+            {
                 return Ok(Some(None));
             }
             checked = latest;
@@ -53,33 +67,53 @@ pub(crate) fn commit_rebasing(
 
 /// The same fragment in another version, if none of its files has changed.
 fn twin<'a>(fragment: &Fragment, other: &'a Manifest) -> Option<&'a Arc<Fragment>> {
-    other.fragment(fragment.id()).filter(|twin| twin.files().eq(fragment.files()))
+    other
+        .fragment(fragment.id())
+        .filter(|twin| twin.files().eq(fragment.files()))
 }
 
 fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
     let tier = |manifest: &Manifest| {
-        manifest.indices.iter().find(|index| index.name == mem_wal::INDEX_NAME).map(|index| index.folder.clone())
+        manifest
+            .indices
+            .iter()
+            .find(|index| index.name == mem_wal::INDEX_NAME)
+            .map(|index| index.folder.clone())
     };
-    let same_kind = old.has_stable_row_ids() == new.has_stable_row_ids() && old.file_version() == new.file_version();
+    let same_kind = old.has_stable_row_ids() == new.has_stable_row_ids()
+        && old.file_version() == new.file_version();
     if !same_kind || !old.schema.same_columns(&new.schema) || tier(old) != tier(new) {
         return Ok(false);
     }
-    let kept = |id: u64| old.fragment(id).and_then(|before| Some((before, twin(before, new)?)));
+    let kept = |id: u64| {
+        old.fragment(id)
+            .and_then(|before| Some((before, twin(before, new)?)))
+    };
     match edit {
         Edit::Delete { deleted } | Edit::Update { deleted, .. } => {
             for (&id, rows) in deleted {
-                let Some((_, after)) = kept(id) else { return Ok(false) };
-                if after.deleted()?.is_some_and(|theirs| !theirs.is_disjoint(rows)) {
+                let Some((_, after)) = kept(id) else {
+                    return Ok(false);
+                };
+                if after
+                    .deleted()?
+                    .is_some_and(|theirs| !theirs.is_disjoint(rows))
+                {
                     return Ok(false);
                 }
             }
             Ok(true)
         }
         Edit::Rewrite { groups } => {
-            let same_indices =
-                old.indices.iter().map(|index| &index.folder).eq(new.indices.iter().map(|index| &index.folder));
-            let untouched =
-                |&id: &u64| kept(id).is_some_and(|(before, after)| before.deletion_path() == after.deletion_path());
+            let same_indices = old
+                .indices
+                .iter()
+                .map(|index| &index.folder)
+                .eq(new.indices.iter().map(|index| &index.folder));
+            let untouched = |&id: &u64| {
+                kept(id)
+                    .is_some_and(|(before, after)| before.deletion_path() == after.deletion_path())
+            };
             Ok(same_indices && groups.iter().flat_map(|(ids, _)| ids).all(untouched))
         }
         _ => Ok(true),
@@ -93,7 +127,10 @@ fn added_between(old: &Manifest, new: &Manifest) -> Result<Sources> {
         let is_known = match twin(after, old) {
             None => false,
             Some(before) if before.deletion_path() == after.deletion_path() => true,
-            Some(before) => before.deleted()?.unwrap_or_default().is_subset(&after.deleted()?.unwrap_or_default()),
+            Some(before) => before
+                .deleted()?
+                .unwrap_or_default()
+                .is_subset(&after.deleted()?.unwrap_or_default()),
         };
         added.extend((!is_known).then_some(after));
     }

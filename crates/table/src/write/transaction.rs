@@ -25,13 +25,19 @@ pub fn transact(
         let lock = fresh::take_over(store, true, job)?;
         let snapshot = Snapshot::latest(store)?;
         snapshot.manifest.check_writable()?;
-        let has_tail = snapshot.sources.iter().any(|source| source.fragment().is_none());
+        let has_tail = snapshot
+            .sources
+            .iter()
+            .any(|source| source.fragment().is_none());
         if has_tail || lock.is_none() && snapshot.fresh.is_some() {
             return Ok(None);
         }
         attempt(&Transaction { snapshot, job })
     })?;
-    Ok(Change { stats: job.stats(), ..change })
+    Ok(Change {
+        stats: job.stats(),
+        ..change
+    })
 }
 
 pub struct Transaction<'a> {
@@ -78,26 +84,48 @@ impl Transaction<'_> {
     /// `None` for a source of the fresh tier.
     fn fragment_id(&self, source: usize) -> Option<u64> {
         let in_base = source.checked_sub(self.snapshot.fresh_sources().len())?;
-        self.snapshot.manifest.fragments.get(in_base).map(|fragment| fragment.id())
+        self.snapshot
+            .manifest
+            .fragments
+            .get(in_base)
+            .map(|fragment| fragment.id())
     }
 
     /// Gives the version that holds the outcome, or `None` if the attempt must be redone.
     pub(super) fn commit(&self, outcome: Outcome) -> Result<Option<u64>> {
-        let Outcome { staging, removed, mut added, replaced, allows } = outcome;
+        let Outcome {
+            staging,
+            removed,
+            mut added,
+            replaced,
+            allows,
+        } = outcome;
         let manifest = &self.snapshot.manifest;
         let origin = |&address: &u64| {
             let (source, row) = locate(address);
-            self.fragment_id(source).map_or(NewFragment::NO_ORIGIN, |id| id << 32 | u64::from(row))
+            self.fragment_id(source)
+                .map_or(NewFragment::NO_ORIGIN, |id| id << 32 | u64::from(row))
         };
         let mut replaced = replaced.iter();
         for new in &mut added {
-            new.origins = replaced.by_ref().take(new.fragment.rows() as usize).map(origin).collect();
+            new.origins = replaced
+                .by_ref()
+                .take(new.fragment.rows() as usize)
+                .map(origin)
+                .collect();
         }
         if removed.0.is_empty() && added.is_empty() {
             return Ok(Some(manifest.version()));
         }
-        let fold = Fold::write(&self.snapshot, &|address| removed.contains(address), self.job)?;
-        let deleted = removed.0.into_iter().filter_map(|(source, rows)| Some((self.fragment_id(source)?, rows)));
+        let fold = Fold::write(
+            &self.snapshot,
+            &|address| removed.contains(address),
+            self.job,
+        )?;
+        let deleted = removed
+            .0
+            .into_iter()
+            .filter_map(|(source, rows)| Some((self.fragment_id(source)?, rows)));
         if let Some(mut fold) = fold {
             deleted.for_each(|(id, rows)| *fold.deleted.entry(id).or_default() |= rows);
             fold.added.extend(added);
@@ -109,23 +137,45 @@ impl Transaction<'_> {
             (false, true) => Edit::Delete { deleted },
             (true, false) if allows.is_none() => Edit::Append { added },
             // Lance makes a racing merge on a key retry after an update, but not after an append.
-            _ => Edit::Update { deleted, added, folded: Vec::new() },
+            _ => Edit::Update {
+                deleted,
+                added,
+                folded: Vec::new(),
+            },
         };
-        let committed = commit_rebasing(staging, manifest, &edit, allows.unwrap_or(&|_| Ok(true)), self.job)?;
+        let committed = commit_rebasing(
+            staging,
+            manifest,
+            &edit,
+            allows.unwrap_or(&|_| Ok(true)),
+            self.job,
+        )?;
         Ok(committed.map(|manifest| manifest.version()))
     }
 
     /// Commits an outcome whose added rows must not have a key that the table keeps. They have no key twice.
-    pub(super) fn commit_new_keys(&self, key: &KeyColumns, outcome: Outcome) -> Result<Option<u64>> {
+    pub(super) fn commit_new_keys(
+        &self,
+        key: &KeyColumns,
+        outcome: Outcome,
+    ) -> Result<Option<u64>> {
         let added = outcome.added.clone();
         let keys = || keys_of(key, &self.snapshot.manifest.schema, &added, self.job);
         let matches = key.search(&keys, &self.snapshot.sources, self.job)?;
-        if let Some(taken) = matches.iter().find(|found| !outcome.removed.contains(found.address)) {
+        if let Some(taken) = matches
+            .iter()
+            .find(|found| !outcome.removed.contains(found.address))
+        {
             let taken = key.describe_nth(&keys, taken.sought)?;
-            return Err(Error::invalid(format!("the table already has the key {taken}")));
+            return Err(Error::invalid(format!(
+                "the table already has the key {taken}"
+            )));
         }
         let allows = |newer: &Sources| Ok(key.search(&keys, newer, self.job)?.is_empty());
-        self.commit(Outcome { allows: Some(&allows), ..outcome })
+        self.commit(Outcome {
+            allows: Some(&allows),
+            ..outcome
+        })
     }
 }
 
@@ -136,7 +186,11 @@ pub(crate) fn keys_of(
     added: &[NewFragment],
     job: &Job,
 ) -> Result<Batches<'static>> {
-    let scan = Scan::new(schema, &sources_of(added.iter().map(|new| &new.fragment)), key.columns.clone());
+    let scan = Scan::new(
+        schema,
+        &sources_of(added.iter().map(|new| &new.fragment)),
+        key.columns.clone(),
+    );
     Ok(Box::new(Worker::new(&job.queue(scan)?)))
 }
 

@@ -40,8 +40,14 @@ impl PhysicalOptimizerRule for ForgetConstants {
             };
             let is_wrong = padded.iter().any(|side| !constants(side).is_empty())
                 || node.is::<UnionExec>()
-                    && constants(&node).iter().any(|known| known.across_partitions == AcrossPartitions::Heterogeneous);
-            Ok(if is_wrong { Transformed::yes(ForgetExec::over(node)) } else { Transformed::no(node) })
+                    && constants(&node)
+                        .iter()
+                        .any(|known| known.across_partitions == AcrossPartitions::Heterogeneous);
+            Ok(if is_wrong {
+                Transformed::yes(ForgetExec::over(node))
+            } else {
+                Transformed::no(node)
+            })
         };
         plan.transform_up(forget).data()
     }
@@ -61,7 +67,8 @@ pub struct ForgetExec {
 impl ForgetExec {
     pub fn over(input: Node) -> Node {
         let properties = PlanProperties::clone(input.properties());
-        let properties = Arc::new(properties.with_eq_properties(EquivalenceProperties::new(input.schema())));
+        let properties =
+            Arc::new(properties.with_eq_properties(EquivalenceProperties::new(input.schema())));
         Arc::new(Self { input, properties })
     }
 }
@@ -101,7 +108,11 @@ impl ExecutionPlan for ForgetExec {
         self.input.partition_statistics(partition)
     }
 
-    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
         self.input.execute(partition, context)
     }
 }

@@ -24,13 +24,22 @@ type Node = Arc<dyn ExecutionPlan>;
 /// What [`session_state`](crate::session_state) installs, for a caller that adds rules of its own.
 pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
-    if let Some(first) = rules.iter_mut().find(|rule| rule.name() == "OutputRequirements") {
+    if let Some(first) = rules
+        .iter_mut()
+        .find(|rule| rule.name() == "OutputRequirements")
+    {
         *first = Arc::new(RequireResultOrder);
     }
-    for rule in rules.iter_mut().filter(|rule| rule.name() == "ProjectionPushdown") {
+    for rule in rules
+        .iter_mut()
+        .filter(|rule| rule.name() == "ProjectionPushdown")
+    {
         *rule = Arc::new(PushProjections);
     }
-    if let Some(first) = rules.iter().position(|rule| rule.name() == "EnforceDistribution") {
+    if let Some(first) = rules
+        .iter()
+        .position(|rule| rule.name() == "EnforceDistribution")
+    {
         rules.insert(first, Arc::new(constants::ForgetConstants));
     }
     rules
@@ -82,7 +91,11 @@ impl PhysicalOptimizerRule for PushProjections {
             while let Some(projection) = below.downcast_ref::<ProjectionExec>() {
                 below = projection.input();
             }
-            if is_misread(below) { Ok(Transformed::no(node)) } else { remove_unnecessary_projections(node) }
+            if is_misread(below) {
+                Ok(Transformed::no(node))
+            } else {
+                remove_unnecessary_projections(node)
+            }
         };
         plan.transform_down(push).data()
     }
@@ -91,8 +104,12 @@ impl PhysicalOptimizerRule for PushProjections {
 /// Whether a node's columns are not where the stock rule looks for them: at their places in its inputs, end to end.
 fn is_misread(node: &Node) -> bool {
     use JoinType::{LeftMark, RightAnti, RightMark, RightSemi};
-    matches!(join_type(node), Some(RightSemi | RightAnti | LeftMark | RightMark))
-        || node.downcast_ref::<FilterExec>().is_some_and(|filter| filter.projection().is_some())
+    matches!(
+        join_type(node),
+        Some(RightSemi | RightAnti | LeftMark | RightMark)
+    ) || node
+        .downcast_ref::<FilterExec>()
+        .is_some_and(|filter| filter.projection().is_some())
 }
 
 fn join_type(node: &Node) -> Option<&JoinType> {

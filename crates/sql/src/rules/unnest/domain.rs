@@ -30,11 +30,21 @@ impl Domain {
         let values = match keys.is_empty() {
             true => LogicalPlanBuilder::empty(true),
             false => {
-                let named = keys.iter().map(|(outer, own)| Expr::Column(outer.clone()).alias(&own.name));
-                LogicalPlanBuilder::from(outer.clone()).project(named)?.distinct()?
+                let named = keys
+                    .iter()
+                    .map(|(outer, own)| Expr::Column(outer.clone()).alias(&own.name));
+                LogicalPlanBuilder::from(outer.clone())
+                    .project(named)?
+                    .distinct()?
             }
         };
-        Ok((subquery, Self { keys, values: values.build()? }))
+        Ok((
+            subquery,
+            Self {
+                keys,
+                values: values.build()?,
+            },
+        ))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -42,7 +52,10 @@ impl Domain {
     }
 
     pub(super) fn columns(&self) -> Vec<Expr> {
-        self.keys.iter().map(|(_, own)| Expr::Column(own.clone())).collect()
+        self.keys
+            .iter()
+            .map(|(_, own)| Expr::Column(own.clone()))
+            .collect()
     }
 
     fn has(&self, column: &Column) -> bool {
@@ -56,7 +69,9 @@ impl Domain {
     /// Makes a node's own outer references read the domain's columns from its input.
     pub(super) fn bind(&self, node: LogicalPlan) -> Result<LogicalPlan> {
         let bind = |part| match part {
-            Expr::OuterReferenceColumn(_, column) if self.has(&column) => Ok(Transformed::yes(Expr::Column(column))),
+            Expr::OuterReferenceColumn(_, column) if self.has(&column) => {
+                Ok(Transformed::yes(Expr::Column(column)))
+            }
             other => Ok(Transformed::no(other)),
         };
         Ok(map_named(node, |expr| expr.transform_up(bind))?.data)
@@ -70,7 +85,10 @@ impl Domain {
         kind: JoinType,
         filter: Option<Expr>,
     ) -> Result<LogicalPlan> {
-        let keys = self.keys.iter().map(|(outer, own)| (Expr::Column(outer.clone()), Expr::Column(own.clone())));
+        let keys = self
+            .keys
+            .iter()
+            .map(|(outer, own)| (Expr::Column(outer.clone()), Expr::Column(own.clone())));
         join_on_values([outer, results], keys.collect(), kind, filter)
     }
 }
@@ -83,12 +101,30 @@ pub(super) fn join_on_values(
     filter: Option<Expr>,
 ) -> Result<LogicalPlan> {
     let [left, right] = sides.map(Arc::new);
-    let nulls = if keys.is_empty() { NullEquality::NullEqualsNothing } else { NullEquality::NullEqualsNull };
-    Join::try_new(left, right, keys, filter, kind, JoinConstraint::On, nulls, false).map(LogicalPlan::Join)
+    let nulls = if keys.is_empty() {
+        NullEquality::NullEqualsNothing
+    } else {
+        NullEquality::NullEqualsNull
+    };
+    Join::try_new(
+        left,
+        right,
+        keys,
+        filter,
+        kind,
+        JoinConstraint::On,
+        nulls,
+        false,
+    )
+    .map(LogicalPlan::Join)
 }
 
 /// `inner` has the columns of the queries between the plan and the outer one, which hide the outer one's.
-fn rename(plan: LogicalPlan, inner: &[DFSchemaRef], keys: &mut Vec<(Column, Column)>) -> Result<LogicalPlan> {
+fn rename(
+    plan: LogicalPlan,
+    inner: &[DFSchemaRef],
+    keys: &mut Vec<(Column, Column)>,
+) -> Result<LogicalPlan> {
     let with = |schema: DFSchemaRef| [inner, &[schema]].concat();
     let for_subqueries = with(input_schema(&plan)?);
     let mut for_inputs = match &plan {
@@ -100,24 +136,36 @@ fn rename(plan: LogicalPlan, inner: &[DFSchemaRef], keys: &mut Vec<(Column, Colu
     let plan = plan.map_children(|input| {
         rename(input, for_inputs.pop().as_deref().unwrap_or(inner), keys).map(Transformed::yes)
     })?;
-    let plan = plan.data.map_subqueries(|subquery| rename(subquery, &for_subqueries, keys).map(Transformed::yes))?;
+    let plan = plan
+        .data
+        .map_subqueries(|subquery| rename(subquery, &for_subqueries, keys).map(Transformed::yes))?;
     let mut rename = |part| match part {
-        Expr::OuterReferenceColumn(field, column) if !inner.iter().any(|schema| schema.has_column(&column)) => {
-            let known = keys.iter().position(|(outer, _)| *outer == column).unwrap_or_else(|| {
-                keys.push((column, Column::new_unqualified(new_name("outer"))));
-                keys.len() - 1
-            });
-            Ok(Transformed::yes(Expr::OuterReferenceColumn(field, keys[known].1.clone())))
+        Expr::OuterReferenceColumn(field, column)
+            if !inner.iter().any(|schema| schema.has_column(&column)) =>
+        {
+            let known = keys
+                .iter()
+                .position(|(outer, _)| *outer == column)
+                .unwrap_or_else(|| {
+                    keys.push((column, Column::new_unqualified(new_name("outer"))));
+                    keys.len() - 1
+                });
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(
+                field,
+                keys[known].1.clone(),
+            )))
         }
         other => Ok(Transformed::no(other)),
     };
-    Ok(match map_named(plan.data, |expr| expr.transform_up(&mut rename))?.data {
-        LogicalPlan::Subquery(mut wrapper) => {
-            wrapper.outer_ref_columns = wrapper.subquery.all_out_ref_exprs();
-            LogicalPlan::Subquery(wrapper)
-        }
-        other => other,
-    })
+    Ok(
+        match map_named(plan.data, |expr| expr.transform_up(&mut rename))?.data {
+            LogicalPlan::Subquery(mut wrapper) => {
+                wrapper.outer_ref_columns = wrapper.subquery.all_out_ref_exprs();
+                LogicalPlan::Subquery(wrapper)
+            }
+            other => other,
+        },
+    )
 }
 
 /// Whether a plan uses a column of a query that lies outside it.
@@ -134,8 +182,17 @@ pub(super) fn outer_columns(plan: &LogicalPlan) -> Result<Vec<Column>> {
 }
 
 fn has_outer_reference(plan: &LogicalPlan, counts: impl Fn(&Column) -> bool) -> Result<bool> {
-    let is_use = |part: &Expr| Ok(matches!(part, Expr::OuterReferenceColumn(_, column) if counts(column)));
-    let stop_at_use =
-        |expr: &Expr| Ok(if expr.exists(is_use)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
-    Ok(plan.apply_with_subqueries(|node| node.apply_expressions(stop_at_use))? == TreeNodeRecursion::Stop)
+    let is_use =
+        |part: &Expr| Ok(matches!(part, Expr::OuterReferenceColumn(_, column) if counts(column)));
+    let stop_at_use = |expr: &Expr| {
+        Ok(if expr.exists(is_use)? {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    };
+    Ok(
+        plan.apply_with_subqueries(|node| node.apply_expressions(stop_at_use))?
+            == TreeNodeRecursion::Stop,
+    )
 }

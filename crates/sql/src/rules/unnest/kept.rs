@@ -35,10 +35,22 @@ pub(super) fn input_of(node: &LogicalPlan, options: &ConfigOptions) -> Result<Lo
     }
     // The optimizer can't drop columns from rows that are kept.
     if let LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) = node {
-        used.extend(node.expressions().iter().flat_map(Expr::column_refs).cloned());
+        used.extend(
+            node.expressions()
+                .iter()
+                .flat_map(Expr::column_refs)
+                .cloned(),
+        );
         let is_used = |column: &Column| used.iter().any(|used| used.name == column.name);
-        let wanted = input.schema().columns().into_iter().filter(is_used).map(Expr::Column);
-        input = LogicalPlanBuilder::from(input.clone()).project(wanted)?.build()?;
+        let wanted = input
+            .schema()
+            .columns()
+            .into_iter()
+            .filter(is_used)
+            .map(Expr::Column);
+        input = LogicalPlanBuilder::from(input.clone())
+            .project(wanted)?
+            .build()?;
     }
     repeatable(input, options)
 }
@@ -49,14 +61,33 @@ pub(super) fn repeatable(plan: LogicalPlan, options: &ConfigOptions) -> Result<L
         return Ok(plan);
     }
     let names = plan.schema().columns();
-    let numbered = columns(&plan).into_iter().enumerate().map(|(place, column)| column.alias(format!("c{place}")));
-    let plan = LogicalPlanBuilder::from(plan.clone()).project(numbered)?.build()?;
-    let typed = Analyzer::with_rules(analyzer()).execute_and_check(plan.clone(), options, |_, _| {})?;
-    let fields = typed.schema().fields().iter().map(|field| field.as_ref().clone().with_nullable(true));
-    let kept = Kept { plan, schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())), reader: OnceLock::new() };
-    let scan = LogicalPlanBuilder::scan(new_name("kept"), provider_as_source(Arc::new(kept)), None)?;
+    let numbered = columns(&plan)
+        .into_iter()
+        .enumerate()
+        .map(|(place, column)| column.alias(format!("c{place}")));
+    let plan = LogicalPlanBuilder::from(plan.clone())
+        .project(numbered)?
+        .build()?;
+    let typed =
+        Analyzer::with_rules(analyzer()).execute_and_check(plan.clone(), options, |_, _| {})?;
+    let fields = typed
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.as_ref().clone().with_nullable(true));
+    let kept = Kept {
+        plan,
+        schema: Arc::new(Schema::new(fields.collect::<Vec<_>>())),
+        reader: OnceLock::new(),
+    };
+    let scan =
+        LogicalPlanBuilder::scan(new_name("kept"), provider_as_source(Arc::new(kept)), None)?;
     let restore = |(column, name): (Expr, Column)| column.alias_qualified(name.relation, name.name);
-    let outputs: Vec<_> = columns(scan.plan()).into_iter().zip(names).map(restore).collect();
+    let outputs: Vec<_> = columns(scan.plan())
+        .into_iter()
+        .zip(names)
+        .map(restore)
+        .collect();
     scan.project(outputs)?.build()
 }
 
@@ -65,18 +96,25 @@ fn may_vary(plan: &LogicalPlan) -> Result<bool> {
     use LogicalPlan::*;
     let found = plan.apply_with_subqueries(|node| {
         let is_exact = match node {
-            TableScan(_) | Values(_) | EmptyRelation(_) | Subquery(_) | SubqueryAlias(_) | Unnest(_) => true,
+            TableScan(_) | Values(_) | EmptyRelation(_) | Subquery(_) | SubqueryAlias(_)
+            | Unnest(_) => true,
             Projection(_) | Filter(_) | Join(_) | Union(_) | Sort(_) => true,
             Distinct(distinct) => matches!(distinct, self::Distinct::All(_)),
             _ => false,
         };
         let varies = !is_exact || node.expressions().iter().any(Expr::is_volatile);
-        Ok(if varies { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue })
+        Ok(if varies {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
     })?;
     Ok(found == TreeNodeRecursion::Stop)
 }
 
-type Rows = Shared<BoxFuture<'static, Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>>>;
+type Rows = Shared<
+    BoxFuture<'static, Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>>,
+>;
 
 #[derive(Debug)]
 struct Kept {
@@ -106,11 +144,24 @@ impl TableProvider for Kept {
             Some(reader) => reader,
             None => {
                 let plan = state.create_physical_plan(&self.plan).await?;
-                self.reader.get_or_init(|| Arc::new(Reader { plan, schema: self.schema(), rows: OnceLock::new() }))
+                self.reader.get_or_init(|| {
+                    Arc::new(Reader {
+                        plan,
+                        schema: self.schema(),
+                        rows: OnceLock::new(),
+                    })
+                })
             }
         };
         let reader = Arc::clone(reader);
-        Ok(Arc::new(StreamingTableExec::try_new(self.schema(), vec![reader], projection, None, false, limit)?))
+        Ok(Arc::new(StreamingTableExec::try_new(
+            self.schema(),
+            vec![reader],
+            projection,
+            None,
+            false,
+            limit,
+        )?))
     }
 }
 
@@ -130,17 +181,28 @@ impl PartitionStream for Reader {
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
         let (plan, schema) = (Arc::clone(&self.plan), Arc::clone(&self.schema));
         let collect = async move {
-            let memory = MemoryConsumer::new("the outer rows of a subquery").register(context.memory_pool());
+            let memory =
+                MemoryConsumer::new("the outer rows of a subquery").register(context.memory_pool());
             let (mut batches, mut kept) = (execute_stream(plan, context)?, Vec::new());
             while let Some(batch) = batches.try_next().await? {
                 memory.try_grow(batch.get_array_memory_size())?;
-                kept.push(RecordBatch::try_new(Arc::clone(&schema), batch.columns().to_vec())?);
+                kept.push(RecordBatch::try_new(
+                    Arc::clone(&schema),
+                    batch.columns().to_vec(),
+                )?);
             }
             Ok(Arc::new((kept, memory)))
         };
-        let rows = self.rows.get_or_init(|| collect.map_err(Arc::new).boxed().shared()).clone();
-        let batches =
-            rows.map_err(DataFusionError::Shared).map_ok(|rows| stream::iter(rows.0.clone().into_iter().map(Ok)));
-        Box::pin(RecordBatchStreamAdapter::new(Arc::clone(&self.schema), batches.try_flatten_stream()))
+        let rows = self
+            .rows
+            .get_or_init(|| collect.map_err(Arc::new).boxed().shared())
+            .clone();
+        let batches = rows
+            .map_err(DataFusionError::Shared)
+            .map_ok(|rows| stream::iter(rows.0.clone().into_iter().map(Ok)));
+        Box::pin(RecordBatchStreamAdapter::new(
+            Arc::clone(&self.schema),
+            batches.try_flatten_stream(),
+        ))
     }
 }

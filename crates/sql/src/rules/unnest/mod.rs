@@ -17,8 +17,8 @@ use datafusion::functions_aggregate::expr_fn::{count, first_value};
 use datafusion::logical_expr::expr::Exists;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
-    Expr, Filter, Join, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr, ident, lit, scalar_subquery,
-    when,
+    Expr, Filter, Join, LogicalPlan, LogicalPlanBuilder, Operator, Subquery, binary_expr, ident,
+    lit, scalar_subquery, when,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -40,7 +40,9 @@ impl AnalyzerRule for Unnest {
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
         let mut unnesting = Unnesting { options, added: 0 };
         let plan = plan.transform_up_with_subqueries(wrap_lateral)?.data;
-        Ok(plan.transform_down_with_subqueries(|node| unnesting.node(node))?.data)
+        Ok(plan
+            .transform_down_with_subqueries(|node| unnesting.node(node))?
+            .data)
     }
 }
 
@@ -55,7 +57,9 @@ impl Unnesting<'_> {
     fn node(&mut self, node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         use LogicalPlan::*;
         let is_ours = match &node {
-            Join(join) if is_lateral(&join.right) => return self.lateral(join).map(Transformed::yes),
+            Join(join) if is_lateral(&join.right) => {
+                return self.lateral(join).map(Transformed::yes);
+            }
             Join(_) | Filter(_) | Projection(_) | Aggregate(_) | Window(_) | Sort(_) => {
                 !simple::suits_datafusion(&node)?
             }
@@ -68,24 +72,38 @@ impl Unnesting<'_> {
         let rewritten = match node {
             Join(mut join) if join.join_type == JoinType::Inner => {
                 let predicate = join.filter.take().unwrap_or_else(|| lit(true));
-                self.node(LogicalPlanBuilder::from(Join(join)).filter(predicate)?.build()?)?.data
+                self.node(
+                    LogicalPlanBuilder::from(Join(join))
+                        .filter(predicate)?
+                        .build()?,
+                )?
+                .data
             }
             Join(join) => self.joined_by_side(join)?,
             Filter(filter) => self.joined(plain_conditions_first(filter)?)?,
             node => self.joined(node)?,
         };
-        Ok(Transformed::yes(match rewritten.schema().fields().len() == width {
-            true => rewritten,
-            false => LogicalPlanBuilder::from(rewritten).project(outputs)?.build()?,
-        }))
+        Ok(Transformed::yes(
+            match rewritten.schema().fields().len() == width {
+                true => rewritten,
+                false => LogicalPlanBuilder::from(rewritten)
+                    .project(outputs)?
+                    .build()?,
+            },
+        ))
     }
 
     /// The node over an input that has the results of its subqueries as more columns.
     fn joined(&mut self, node: LogicalPlan) -> Result<LogicalPlan> {
         let outer = kept::input_of(&node, self.options)?;
         let mut input = outer.clone();
-        let node = map_named(node, |expr| expr.transform_up(|part| self.subquery(part, &outer, &mut input)))?.data;
-        node.map_children(|_| Ok(Transformed::yes(input.clone())))?.data.recompute_schema()
+        let node = map_named(node, |expr| {
+            expr.transform_up(|part| self.subquery(part, &outer, &mut input))
+        })?
+        .data;
+        node.map_children(|_| Ok(Transformed::yes(input.clone())))?
+            .data
+            .recompute_schema()
     }
 
     /// The same for the condition of a join that is not an inner one. Each subquery goes to the side that it uses.
@@ -94,32 +112,57 @@ impl Unnesting<'_> {
         let outers = [side(&join.left)?, side(&join.right)?];
         let mut inputs = outers.clone();
         let mut replace = |part: Expr| {
-            let Some(subquery) = body_of(&part) else { return Ok(Transformed::no(part)) };
+            let Some(subquery) = body_of(&part) else {
+                return Ok(Transformed::no(part));
+            };
             let used = outer_columns(subquery)?;
-            match outers.iter().position(|outer| used.iter().all(|column| outer.schema().has_column(column))) {
+            match outers
+                .iter()
+                .position(|outer| used.iter().all(|column| outer.schema().has_column(column)))
+            {
                 Some(side) => self.subquery(part, &outers[side], &mut inputs[side]),
-                None => not_impl_err!("a subquery in the ON of an outer join that uses the columns of both its sides"),
+                None => not_impl_err!(
+                    "a subquery in the ON of an outer join that uses the columns of both its sides"
+                ),
             }
         };
-        join.filter = join.filter.map(|filter| filter.transform_up(&mut replace).data()).transpose()?;
+        join.filter = join
+            .filter
+            .map(|filter| filter.transform_up(&mut replace).data())
+            .transpose()?;
         [join.left, join.right] = inputs.map(Arc::new);
         LogicalPlan::Join(join).recompute_schema()
     }
 
     /// Joins a subquery's result to `input`, which has the rows of `outer`, and gives what stands for it there.
-    fn subquery(&mut self, expr: Expr, outer: &LogicalPlan, input: &mut LogicalPlan) -> Result<Transformed<Expr>> {
-        let Some(body) = body_of(&expr) else { return Ok(Transformed::no(expr)) };
+    fn subquery(
+        &mut self,
+        expr: Expr,
+        outer: &LogicalPlan,
+        input: &mut LogicalPlan,
+    ) -> Result<Transformed<Expr>> {
+        let Some(body) = body_of(&expr) else {
+            return Ok(Transformed::no(expr));
+        };
         let (body, domain) = Domain::of(body.clone(), outer)?;
         let Reduced { measures, result } = Reduced::of(&expr, &body)?;
         if domain.is_empty() {
             let is_test = matches!(expr, Expr::Exists(_));
-            let rows = LogicalPlanBuilder::from(body).limit(0, Some(if is_test { 1 } else { 2 }))?;
-            let value = rows.aggregate(Vec::<Expr>::new(), measures)?.project([result])?;
+            let rows =
+                LogicalPlanBuilder::from(body).limit(0, Some(if is_test { 1 } else { 2 }))?;
+            let value = rows
+                .aggregate(Vec::<Expr>::new(), measures)?
+                .project([result])?;
             return Ok(Transformed::yes(scalar_subquery(Arc::new(value.build()?))));
         }
-        let results =
-            LogicalPlanBuilder::from(self.for_domain(body, &domain)?).aggregate(domain.columns(), measures)?;
-        *input = domain.join_back(std::mem::take(input), results.build()?, JoinType::Left, None)?;
+        let results = LogicalPlanBuilder::from(self.for_domain(body, &domain)?)
+            .aggregate(domain.columns(), measures)?;
+        *input = domain.join_back(
+            std::mem::take(input),
+            results.build()?,
+            JoinType::Left,
+            None,
+        )?;
         Ok(Transformed::yes(result))
     }
 
@@ -129,8 +172,15 @@ impl Unnesting<'_> {
         }
         let outer = kept::repeatable(join.left.as_ref().clone(), self.options)?;
         let (body, domain) = Domain::of(without_wrapper(join.right.as_ref().clone())?, &outer)?;
-        let joined = domain.join_back(outer, self.for_domain(body, &domain)?, join.join_type, whole_condition(join))?;
-        LogicalPlanBuilder::from(joined).project(join.schema.columns().into_iter().map(Expr::Column))?.build()
+        let joined = domain.join_back(
+            outer,
+            self.for_domain(body, &domain)?,
+            join.join_type,
+            whole_condition(join),
+        )?;
+        LogicalPlanBuilder::from(joined)
+            .project(join.schema.columns().into_iter().map(Expr::Column))?
+            .build()
     }
 
     fn for_domain(&mut self, body: LogicalPlan, domain: &Domain) -> Result<LogicalPlan> {
@@ -151,13 +201,20 @@ impl Reduced {
         let [value, rows] = [new_name("value"), new_name("rows")];
         let mut measures = vec![count(lit(1)).alias(&rows)];
         let result = match (subquery, &columns(body)[..]) {
-            (Expr::Exists(Exists { negated: false, .. }), _) => ident(rows).gt(lit(0_i64)).is_true(),
+            (Expr::Exists(Exists { negated: false, .. }), _) => {
+                ident(rows).gt(lit(0_i64)).is_true()
+            }
             (Expr::Exists(_), _) => ident(rows).gt(lit(0_i64)).is_not_true(),
             (_, [only]) => {
                 measures.push(first_value(only.clone(), Vec::new()).alias(&value));
                 when(at_most_one_row(ident(rows)), ident(value)).end()?
             }
-            (_, all) => return plan_err!("a subquery that stands for a value must have one column, not {}", all.len()),
+            (_, all) => {
+                return plan_err!(
+                    "a subquery that stands for a value must have one column, not {}",
+                    all.len()
+                );
+            }
         };
         Ok(Self { measures, result })
     }
@@ -165,7 +222,9 @@ impl Reduced {
 
 fn body_of(expr: &Expr) -> Option<&LogicalPlan> {
     match expr {
-        Expr::Exists(Exists { subquery, .. }) | Expr::ScalarSubquery(subquery) => Some(&subquery.subquery),
+        Expr::Exists(Exists { subquery, .. }) | Expr::ScalarSubquery(subquery) => {
+            Some(&subquery.subquery)
+        }
         _ => None,
     }
 }
@@ -178,10 +237,20 @@ fn has_subquery(expr: &Expr) -> bool {
 fn plain_conditions_first(filter: Filter) -> Result<LogicalPlan> {
     let (mut plain, mut hard) = (Vec::new(), Vec::new());
     for condition in split_conjunction_owned(filter.predicate) {
-        if simple::is_simple_condition(&condition)? { &mut plain } else { &mut hard }.push(condition);
+        if simple::is_simple_condition(&condition)? {
+            &mut plain
+        } else {
+            &mut hard
+        }
+        .push(condition);
     }
     let mut conditions = [plain, hard].into_iter().filter_map(conjunction);
-    conditions.try_fold(LogicalPlanBuilder::from(filter.input), LogicalPlanBuilder::filter)?.build()
+    conditions
+        .try_fold(
+            LogicalPlanBuilder::from(filter.input),
+            LogicalPlanBuilder::filter,
+        )?
+        .build()
 }
 
 /// DataFusion wraps the right side of a join in a `Subquery` if it uses the left side's columns.
@@ -196,11 +265,16 @@ fn is_lateral(right: &LogicalPlan) -> bool {
 fn wrap_lateral(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if let LogicalPlan::Join(join) = &mut node
         && join.right.all_out_ref_exprs().is_empty()
-        && outer_columns(&join.right)?.iter().any(|column| join.left.schema().has_column(column))
+        && outer_columns(&join.right)?
+            .iter()
+            .any(|column| join.left.schema().has_column(column))
         && !is_lateral(&join.right)
     {
-        let wrapper =
-            Subquery { subquery: Arc::clone(&join.right), outer_ref_columns: Vec::new(), spans: Spans::new() };
+        let wrapper = Subquery {
+            subquery: Arc::clone(&join.right),
+            outer_ref_columns: Vec::new(),
+            spans: Spans::new(),
+        };
         join.right = Arc::new(LogicalPlan::Subquery(wrapper));
         return Ok(Transformed::yes(node));
     }
@@ -210,14 +284,22 @@ fn wrap_lateral(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
 fn without_wrapper(right: LogicalPlan) -> Result<LogicalPlan> {
     match right {
         LogicalPlan::Subquery(wrapper) => Ok(Arc::unwrap_or_clone(wrapper.subquery)),
-        alias => Ok(alias.map_children(|input| without_wrapper(input).map(Transformed::yes))?.data),
+        alias => Ok(alias
+            .map_children(|input| without_wrapper(input).map(Transformed::yes))?
+            .data),
     }
 }
 
 /// A join's keys and its filter as one condition.
 fn whole_condition(join: &Join) -> Option<Expr> {
-    let equal =
-        if join.null_equality == NullEquality::NullEqualsNull { Operator::IsNotDistinctFrom } else { Operator::Eq };
-    let keys = join.on.iter().map(|(left, right)| binary_expr(left.clone(), equal, right.clone()));
+    let equal = if join.null_equality == NullEquality::NullEqualsNull {
+        Operator::IsNotDistinctFrom
+    } else {
+        Operator::Eq
+    };
+    let keys = join
+        .on
+        .iter()
+        .map(|(left, right)| binary_expr(left.clone(), equal, right.clone()));
     conjunction(keys.chain(join.filter.clone()))
 }

@@ -7,8 +7,8 @@ use datafusion::common::{DFSchemaRef, JoinType, Result, not_impl_err};
 use datafusion::functions::core::expr_fn::coalesce;
 use datafusion::functions_window::expr_fn::row_number;
 use datafusion::logical_expr::{
-    Aggregate, Distinct, Expr, ExprFunctionExt, FetchType, Join, Limit, LogicalPlan, LogicalPlanBuilder, SkipType,
-    Union, Window, ident, lit,
+    Aggregate, Distinct, Expr, ExprFunctionExt, FetchType, Join, Limit, LogicalPlan,
+    LogicalPlanBuilder, SkipType, Union, Window, ident, lit,
 };
 
 use super::domain::{Domain, join_on_values, new_name};
@@ -19,17 +19,31 @@ impl Domain {
     /// The result has the plan's columns, and then the domain's.
     pub(super) fn push(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         if !self.is_used_in(&plan)? {
-            return join_on_values([plan, self.values.clone()], Vec::new(), JoinType::Inner, None);
+            return join_on_values(
+                [plan, self.values.clone()],
+                Vec::new(),
+                JoinType::Inner,
+                None,
+            );
         }
         let schema = Arc::clone(plan.schema());
-        let input = |input: Arc<LogicalPlan>| self.push(Arc::unwrap_or_clone(input)).map(LogicalPlanBuilder::from);
+        let input = |input: Arc<LogicalPlan>| {
+            self.push(Arc::unwrap_or_clone(input))
+                .map(LogicalPlanBuilder::from)
+        };
         let pushed = match self.bind(plan)? {
             LogicalPlan::Projection(projection) => {
-                return input(projection.input)?.project(projection.expr.into_iter().chain(self.columns()))?.build();
+                return input(projection.input)?
+                    .project(projection.expr.into_iter().chain(self.columns()))?
+                    .build();
             }
             LogicalPlan::SubqueryAlias(alias) => {
                 let outputs = columns(&alias.input);
-                return self.named_as(self.push(Arc::unwrap_or_clone(alias.input))?, outputs, &schema);
+                return self.named_as(
+                    self.push(Arc::unwrap_or_clone(alias.input))?,
+                    outputs,
+                    &schema,
+                );
             }
             LogicalPlan::Filter(filter) => input(filter.input)?.filter(filter.predicate)?.build(),
             LogicalPlan::Distinct(Distinct::All(rows)) => input(rows)?.distinct()?.build(),
@@ -40,72 +54,138 @@ impl Domain {
             LogicalPlan::Union(union) => {
                 let named = |rows: Arc<LogicalPlan>| {
                     let outputs = columns(&rows);
-                    self.named_as(self.push(Arc::unwrap_or_clone(rows))?, outputs, &schema).map(Arc::new)
+                    self.named_as(self.push(Arc::unwrap_or_clone(rows))?, outputs, &schema)
+                        .map(Arc::new)
                 };
-                Union::try_new_with_loose_types(union.inputs.into_iter().map(named).collect::<Result<_>>()?)
-                    .map(LogicalPlan::Union)
+                Union::try_new_with_loose_types(
+                    union.inputs.into_iter().map(named).collect::<Result<_>>()?,
+                )
+                .map(LogicalPlan::Union)
             }
-            node @ (LogicalPlan::Sort(_) | LogicalPlan::Unnest(_)) => {
-                node.map_children(|input| self.push(input).map(Transformed::yes))?.data.recompute_schema()
+            node @ (LogicalPlan::Sort(_) | LogicalPlan::Unnest(_)) => node
+                .map_children(|input| self.push(input).map(Transformed::yes))?
+                .data
+                .recompute_schema(),
+            _ => {
+                not_impl_err!("an outer table's column in VALUES, DISTINCT ON or a recursive query")
             }
-            _ => not_impl_err!("an outer table's column in VALUES, DISTINCT ON or a recursive query"),
         }?;
-        self.named_as(pushed, schema.columns().into_iter().map(Expr::Column).collect(), &schema)
+        self.named_as(
+            pushed,
+            schema.columns().into_iter().map(Expr::Column).collect(),
+            &schema,
+        )
     }
 
-    fn named_as(&self, plan: LogicalPlan, values: Vec<Expr>, schema: &DFSchemaRef) -> Result<LogicalPlan> {
-        let named = values.into_iter().zip(schema.columns()).map(|(value, name)| match value {
-            Expr::Column(ref same) if *same == name => value,
-            _ => value.alias_qualified(name.relation, name.name),
-        });
-        LogicalPlanBuilder::from(plan).project(named.chain(self.columns()))?.build()
+    fn named_as(
+        &self,
+        plan: LogicalPlan,
+        values: Vec<Expr>,
+        schema: &DFSchemaRef,
+    ) -> Result<LogicalPlan> {
+        let named = values
+            .into_iter()
+            .zip(schema.columns())
+            .map(|(value, name)| match value {
+                Expr::Column(ref same) if *same == name => value,
+                _ => value.alias_qualified(name.relation, name.name),
+            });
+        LogicalPlanBuilder::from(plan)
+            .project(named.chain(self.columns()))?
+            .build()
     }
 
     fn aggregate(&self, aggregate: Aggregate) -> Result<LogicalPlan> {
-        if aggregate.group_expr.iter().any(|key| matches!(key, Expr::GroupingSet(_))) {
+        if aggregate
+            .group_expr
+            .iter()
+            .any(|key| matches!(key, Expr::GroupingSet(_)))
+        {
             return not_impl_err!("ROLLUP, CUBE or GROUPING SETS in a correlated subquery");
         }
         let input = Arc::new(self.push(Arc::unwrap_or_clone(aggregate.input))?);
         let keys = [aggregate.group_expr.clone(), self.columns()].concat();
-        let groups = LogicalPlan::Aggregate(Aggregate::try_new(input, keys, aggregate.aggr_expr.clone())?);
+        let groups = LogicalPlan::Aggregate(Aggregate::try_new(
+            input,
+            keys,
+            aggregate.aggr_expr.clone(),
+        )?);
         if !aggregate.group_expr.is_empty() {
             return Ok(groups);
         }
         // Without GROUP BY, a value that has no rows still gets one, in which a count is zero.
         let of_nothing = |(measure, (qualifier, field)): (Expr, (_, &Arc<_>))| {
             let value = Expr::from((qualifier, field));
-            let Expr::AggregateFunction(call) = measure.unalias_nested().data else { return Ok(value) };
+            let Expr::AggregateFunction(call) = measure.unalias_nested().data else {
+                return Ok(value);
+            };
             let nothing = call.func.default_value(field.data_type())?;
-            Ok(if nothing.is_null() { value } else { coalesce(vec![value, lit(nothing)]) })
+            Ok(if nothing.is_null() {
+                value
+            } else {
+                coalesce(vec![value, lit(nothing)])
+            })
         };
-        let values = aggregate.aggr_expr.into_iter().zip(aggregate.schema.iter()).map(of_nothing);
+        let values = aggregate
+            .aggr_expr
+            .into_iter()
+            .zip(aggregate.schema.iter())
+            .map(of_nothing);
         let values = values.collect::<Result<_>>()?;
-        self.named_as(self.join_pushed([self.values.clone(), groups], JoinType::Left, None)?, values, &aggregate.schema)
+        self.named_as(
+            self.join_pushed([self.values.clone(), groups], JoinType::Left, None)?,
+            values,
+            &aggregate.schema,
+        )
     }
 
     fn window(&self, window: Window) -> Result<LogicalPlan> {
-        let names = window.schema.fields().iter().skip(window.input.schema().fields().len());
-        let partitioned = window.window_expr.into_iter().zip(names).map(|(call, field)| {
-            let mut call = call.unalias_nested().data;
-            if let Expr::WindowFunction(call) = &mut call {
-                call.params.partition_by.extend(self.columns());
-            }
-            call.alias(field.name())
-        });
+        let names = window
+            .schema
+            .fields()
+            .iter()
+            .skip(window.input.schema().fields().len());
+        let partitioned = window
+            .window_expr
+            .into_iter()
+            .zip(names)
+            .map(|(call, field)| {
+                let mut call = call.unalias_nested().data;
+                if let Expr::WindowFunction(call) = &mut call {
+                    call.params.partition_by.extend(self.columns());
+                }
+                call.alias(field.name())
+            });
         let calls = partitioned.collect();
-        Window::try_new(calls, Arc::new(self.push(Arc::unwrap_or_clone(window.input))?)).map(LogicalPlan::Window)
+        Window::try_new(
+            calls,
+            Arc::new(self.push(Arc::unwrap_or_clone(window.input))?),
+        )
+        .map(LogicalPlan::Window)
     }
 
     /// Numbers each value's rows, in the order of the sort below.
     fn page(&self, limit: Limit) -> Result<LogicalPlan> {
-        let (SkipType::Literal(skip), FetchType::Literal(fetch)) = (limit.get_skip_type()?, limit.get_fetch_type()?)
+        let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
+            (limit.get_skip_type()?, limit.get_fetch_type()?)
         else {
-            return not_impl_err!("a LIMIT or OFFSET that is not a plain number in a correlated subquery");
+            return not_impl_err!(
+                "a LIMIT or OFFSET that is not a plain number in a correlated subquery"
+            );
         };
         let (rows, order) = match limit.input.as_ref().clone() {
             above @ (LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_)) => {
-                let page = |input| LogicalPlan::Limit(Limit { input: Arc::new(input), ..limit.clone() });
-                return self.push(above.map_children(|input| Ok(Transformed::yes(page(input))))?.data);
+                let page = |input| {
+                    LogicalPlan::Limit(Limit {
+                        input: Arc::new(input),
+                        ..limit.clone()
+                    })
+                };
+                return self.push(
+                    above
+                        .map_children(|input| Ok(Transformed::yes(page(input))))?
+                        .data,
+                );
             }
             rows => match self.bind(rows.clone())? {
                 LogicalPlan::Sort(sort) => (Arc::unwrap_or_clone(sort.input), sort.expr),
@@ -113,10 +193,22 @@ impl Domain {
             },
         };
         let (name, numbering) = (new_name("place"), row_number().partition_by(self.columns()));
-        let numbering = if order.is_empty() { numbering } else { numbering.order_by(order) }.build()?;
-        let numbered = LogicalPlanBuilder::from(self.push(rows)?).window([numbering.alias(&name)])?;
+        let numbering = if order.is_empty() {
+            numbering
+        } else {
+            numbering.order_by(order)
+        }
+        .build()?;
+        let numbered =
+            LogicalPlanBuilder::from(self.push(rows)?).window([numbering.alias(&name)])?;
         let last = fetch.map_or(u64::MAX, |fetch| skip.saturating_add(fetch) as u64);
-        numbered.filter(ident(&name).gt(lit(skip as u64)).and(ident(&name).lt_eq(lit(last))))?.build()
+        numbered
+            .filter(
+                ident(&name)
+                    .gt(lit(skip as u64))
+                    .and(ident(&name).lt_eq(lit(last))),
+            )?
+            .build()
     }
 
     fn join(&self, mut join: Join) -> Result<LogicalPlan> {
@@ -126,9 +218,19 @@ impl Domain {
         match join.join_type {
             // A lateral side then finds the domain among the left side's columns.
             _ if is_lateral(&join.right) => join.left = Arc::new(pushed(&join.left)?),
-            Inner | Left | LeftSemi | LeftAnti if !in_right => join.left = Arc::new(pushed(&join.left)?),
-            Inner | Right | RightSemi | RightAnti if !in_left => join.right = Arc::new(pushed(&join.right)?),
-            kind => return self.join_pushed([pushed(&join.left)?, pushed(&join.right)?], kind, whole_condition(&join)),
+            Inner | Left | LeftSemi | LeftAnti if !in_right => {
+                join.left = Arc::new(pushed(&join.left)?)
+            }
+            Inner | Right | RightSemi | RightAnti if !in_left => {
+                join.right = Arc::new(pushed(&join.right)?)
+            }
+            kind => {
+                return self.join_pushed(
+                    [pushed(&join.left)?, pushed(&join.right)?],
+                    kind,
+                    whole_condition(&join),
+                );
+            }
         }
         LogicalPlan::Join(join).recompute_schema()
     }
@@ -142,19 +244,29 @@ impl Domain {
     ) -> Result<LogicalPlan> {
         let keys = self.columns();
         let twins: Vec<_> = keys.iter().map(|_| new_name("outer")).collect();
-        let renamed = columns(&right).into_iter().map(|output| match keys.iter().position(|key| *key == output) {
-            Some(key) => output.alias(&twins[key]),
-            None => output,
+        let renamed = columns(&right).into_iter().map(|output| {
+            match keys.iter().position(|key| *key == output) {
+                Some(key) => output.alias(&twins[key]),
+                None => output,
+            }
         });
-        let right = LogicalPlanBuilder::from(right.clone()).project(renamed)?.build()?;
+        let right = LogicalPlanBuilder::from(right.clone())
+            .project(renamed)?
+            .build()?;
         let pairs: Vec<_> = keys.iter().cloned().zip(twins.iter().map(ident)).collect();
         let joined = join_on_values([left, right], pairs.clone(), kind, filter)?;
         let merged = |(key, twin): (Expr, Expr)| match kind {
-            JoinType::Full => coalesce(vec![key.clone(), twin]).alias(key.schema_name().to_string()),
-            JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => twin.alias(key.schema_name().to_string()),
+            JoinType::Full => {
+                coalesce(vec![key.clone(), twin]).alias(key.schema_name().to_string())
+            }
+            JoinType::Right | JoinType::RightSemi | JoinType::RightAnti => {
+                twin.alias(key.schema_name().to_string())
+            }
             _ => key,
         };
-        let own = columns(&joined).into_iter().filter(|output| !keys.contains(output));
+        let own = columns(&joined)
+            .into_iter()
+            .filter(|output| !keys.contains(output));
         let outputs: Vec<_> = own.chain(pairs.into_iter().map(merged)).collect();
         LogicalPlanBuilder::from(joined).project(outputs)?.build()
     }

@@ -15,56 +15,80 @@ use super::has_subquery;
 
 pub(super) fn suits_datafusion(node: &LogicalPlan) -> Result<bool> {
     let all = |exprs: &[&Expr], test: fn(&Expr) -> Result<bool>| {
-        exprs.iter().try_fold(true, |all, expr| Ok(all && test(expr)?))
+        exprs
+            .iter()
+            .try_fold(true, |all, expr| Ok(all && test(expr)?))
     };
     if let LogicalPlan::Filter(filter) = node {
         return all(&split_conjunction(&filter.predicate), is_simple_condition);
     }
     let is_projection = matches!(node, LogicalPlan::Projection(_));
     let is_hard = |part: &Expr| match part {
-        Expr::ScalarSubquery(value) if !is_projection && is_correlated(&value.subquery)? => Ok(true),
+        Expr::ScalarSubquery(value) if !is_projection && is_correlated(&value.subquery)? => {
+            Ok(true)
+        }
         Expr::ScalarSubquery(value) => Ok(!is_simple_value(&value.subquery)?),
         other => Ok(matches!(other, Expr::Exists(_))),
     };
-    let stop_if_hard =
-        |expr: &Expr| Ok(if expr.exists(is_hard)? { TreeNodeRecursion::Stop } else { TreeNodeRecursion::Continue });
+    let stop_if_hard = |expr: &Expr| {
+        Ok(if expr.exists(is_hard)? {
+            TreeNodeRecursion::Stop
+        } else {
+            TreeNodeRecursion::Continue
+        })
+    };
     Ok(node.apply_expressions(stop_if_hard)? != TreeNodeRecursion::Stop)
 }
 
 /// For one of the conditions that a filter requires.
 pub(super) fn is_simple_condition(condition: &Expr) -> Result<bool> {
-    let test = if let Expr::Not(test) = condition { test } else { condition };
+    let test = if let Expr::Not(test) = condition {
+        test
+    } else {
+        condition
+    };
     if let Expr::Exists(Exists { subquery, .. }) = test {
         return Ok(lifted_conditions(&subquery.subquery)?.is_some());
     }
     let is_hard = |part: &Expr| match part {
         Expr::ScalarSubquery(value) => Ok(!is_simple_value(&value.subquery)?),
         // Among other conditions it becomes a mark join, which works only with a key to hash.
-        Expr::Exists(Exists { subquery, .. }) => {
-            Ok(!lifted_conditions(&subquery.subquery)?.is_some_and(|lifted| lifted.into_iter().any(is_key)))
-        }
+        Expr::Exists(Exists { subquery, .. }) => Ok(!lifted_conditions(&subquery.subquery)?
+            .is_some_and(|lifted| lifted.into_iter().any(is_key))),
         _ => Ok(false),
     };
     Ok(!condition.exists(is_hard)?)
 }
 
 pub(in crate::rules) fn is_simple_in(test: &InSubquery) -> Result<bool> {
-    Ok(test.expr.any_column_refs() && !has_subquery(&test.expr) && !is_correlated(&test.subquery.subquery)?)
+    Ok(test.expr.any_column_refs()
+        && !has_subquery(&test.expr)
+        && !is_correlated(&test.subquery.subquery)?)
 }
 
 /// An aggregate of the rows that have the outer row's keys, or a value that is the same for all.
 fn is_simple_value(subquery: &LogicalPlan) -> Result<bool> {
     if !is_correlated(subquery)? {
         // DataFusion forgets that a subquery with no rows is NULL, unless its column can be NULL anyway.
-        return Ok(subquery.schema().fields().iter().all(|field| field.is_nullable()) || is_one_row(subquery));
+        return Ok(subquery
+            .schema()
+            .fields()
+            .iter()
+            .all(|field| field.is_nullable())
+            || is_one_row(subquery));
     }
-    let LogicalPlan::Projection(projection) = subquery else { return Ok(false) };
-    let LogicalPlan::Aggregate(aggregate) = projection.input.as_ref() else { return Ok(false) };
+    let LogicalPlan::Projection(projection) = subquery else {
+        return Ok(false);
+    };
+    let LogicalPlan::Aggregate(aggregate) = projection.input.as_ref() else {
+        return Ok(false);
+    };
     Ok(aggregate.group_expr.is_empty()
         && !is_entangled(subquery)
         && !is_entangled(&projection.input)
         && matches!(aggregate.input.as_ref(), LogicalPlan::Filter(filter) if !is_correlated(&filter.input)?)
-        && lifted_conditions(&aggregate.input)?.is_some_and(|lifted| lifted.into_iter().all(is_key)))
+        && lifted_conditions(&aggregate.input)?
+            .is_some_and(|lifted| lifted.into_iter().all(is_key)))
 }
 
 fn is_one_row(plan: &LogicalPlan) -> bool {
@@ -91,21 +115,39 @@ fn lifted_conditions(subquery: &LogicalPlan) -> Result<Option<Vec<&Expr>>> {
                 &projection.input
             }
             LogicalPlan::Filter(filter) if !has_subquery(&filter.predicate) => {
-                lifted.extend(split_conjunction(&filter.predicate).into_iter().filter(|test| test.contains_outer()));
+                lifted.extend(
+                    split_conjunction(&filter.predicate)
+                        .into_iter()
+                        .filter(|test| test.contains_outer()),
+                );
                 &filter.input
             }
             _ => return Ok(None),
         };
     }
     let mut named = HashMap::new();
-    let mut columns = lifted.iter().flat_map(|test| test.column_refs()).chain(&carried);
+    let mut columns = lifted
+        .iter()
+        .flat_map(|test| test.column_refs())
+        .chain(&carried);
     let are_distinct = columns.all(|column| *named.entry(&column.name).or_insert(column) == column);
     Ok(are_distinct.then_some(lifted))
 }
 
 /// Whether a condition equates something of the subquery's rows with something of the outer row.
 fn is_key(condition: &Expr) -> bool {
-    let Expr::BinaryExpr(BinaryExpr { left, op: Operator::Eq, right }) = condition else { return false };
-    let (inner, outer) = if left.contains_outer() { (right, left) } else { (left, right) };
+    let Expr::BinaryExpr(BinaryExpr {
+        left,
+        op: Operator::Eq,
+        right,
+    }) = condition
+    else {
+        return false;
+    };
+    let (inner, outer) = if left.contains_outer() {
+        (right, left)
+    } else {
+        (left, right)
+    };
     inner.any_column_refs() && !inner.contains_outer() && !outer.any_column_refs()
 }

@@ -26,7 +26,14 @@ impl Disk {
         let disk = disk.clone();
         let watcher = Arc::new(move |step, path: &Path| disk.lock().unwrap().step(step, path));
         super::elsewhere(
-            &Store::open(root, &StoreOptions { watcher: Some(watcher), ..StoreOptions::default() }).unwrap(),
+            &Store::open(
+                root,
+                &StoreOptions {
+                    watcher: Some(watcher),
+                    ..StoreOptions::default()
+                },
+            )
+            .unwrap(),
         )
     }
 
@@ -38,16 +45,29 @@ impl Disk {
         self.steps_left = self.steps_left.map(|steps| steps - 1);
         let (path, exists) = (path.components().collect::<PathBuf>(), path.exists());
         if step == Step::Create {
-            _ = if exists { self.drafts.insert(path.clone()) } else { self.drafts.remove(&path) };
+            _ = if exists {
+                self.drafts.insert(path.clone())
+            } else {
+                self.drafts.remove(&path)
+            };
         }
-        let contents =
-            if self.drafts.contains(&path) { &mut self.unsynced_drafts } else { &mut self.unsynced_contents };
+        let contents = if self.drafts.contains(&path) {
+            &mut self.unsynced_drafts
+        } else {
+            &mut self.unsynced_contents
+        };
         match step {
-            Step::CreateFolder | Step::Create | Step::Publish if !exists => self.unsynced_names.push(path),
+            Step::CreateFolder | Step::Create | Step::Publish if !exists => {
+                self.unsynced_names.push(path)
+            }
             Step::Write => _ = contents.insert(path),
             Step::Sync => _ = contents.remove(&path),
-            Step::Publish => self.unsynced_contents.extend(self.unsynced_drafts.take(&path)),
-            Step::SyncFolder => self.unsynced_names.retain(|name| name.parent() != Some(&path)),
+            Step::Publish => self
+                .unsynced_contents
+                .extend(self.unsynced_drafts.take(&path)),
+            Step::SyncFolder => self
+                .unsynced_names
+                .retain(|name| name.parent() != Some(&path)),
             _ => {}
         }
         Ok(())
@@ -55,13 +75,22 @@ impl Disk {
 
     /// Takes the newest of the unsynced names, and the ends of the unsynced files.
     pub fn cut_power(&mut self, random: &mut impl Rng) {
-        let kept = if random.random_bool(0.7) { 0 } else { random.random_range(0..=self.unsynced_names.len()) };
+        let kept = if random.random_bool(0.7) {
+            0
+        } else {
+            random.random_range(0..=self.unsynced_names.len())
+        };
         for path in &self.unsynced_names[kept..] {
             let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
         }
         let share: f64 = random.random();
-        for file in self.unsynced_contents.iter().filter_map(|path| fs::File::options().write(true).open(path).ok()) {
-            file.set_len((file.metadata().unwrap().len() as f64 * share) as u64).unwrap();
+        for file in self
+            .unsynced_contents
+            .iter()
+            .filter_map(|path| fs::File::options().write(true).open(path).ok())
+        {
+            file.set_len((file.metadata().unwrap().len() as f64 * share) as u64)
+                .unwrap();
         }
         *self = Self::default();
     }

@@ -23,13 +23,32 @@ fn fails_whole(change: impl Fn(&Store) -> Result<()>, expect: impl Fn(&mut Map))
             disk.lock().unwrap().steps_left = Some(steps);
             let outcome = change(&Disk::store(&disk, store.root()));
             let has_failed = disk.lock().unwrap().has_failed;
-            disk.lock().unwrap().cut_power(&mut StdRng::seed_from_u64(steps.into()));
+            disk.lock()
+                .unwrap()
+                .cut_power(&mut StdRng::seed_from_u64(steps.into()));
 
             let store = elsewhere(&store);
-            let (found, case) = (read(&store), format!("after {steps} steps, tier: {has_tier}, {outcome:?}"));
-            assert!(found == after || found == before && outcome.is_err(), "{case}: {found:?}");
-            assert!(outcome.err().is_none_or(|error| error.to_string().contains("the process has died")), "{case}");
-            assert!(check(&Snapshot::latest(&store).unwrap(), &job()).unwrap().problems.is_empty(), "{case}");
+            let (found, case) = (
+                read(&store),
+                format!("after {steps} steps, tier: {has_tier}, {outcome:?}"),
+            );
+            assert!(
+                found == after || found == before && outcome.is_err(),
+                "{case}: {found:?}"
+            );
+            assert!(
+                outcome
+                    .err()
+                    .is_none_or(|error| error.to_string().contains("the process has died")),
+                "{case}"
+            );
+            assert!(
+                check(&Snapshot::latest(&store).unwrap(), &job())
+                    .unwrap()
+                    .problems
+                    .is_empty(),
+                "{case}"
+            );
             if found != after {
                 change(&store).expect(&case);
                 assert_eq!(read(&store), after, "{case}");
@@ -44,8 +63,13 @@ fn fails_whole(change: impl Fn(&Store) -> Result<()>, expect: impl Fn(&mut Map))
 
 #[test]
 fn an_append() {
-    let options = ImportOptions::default().mode(Mode::Append).rows_per_fragment(2);
-    fails_whole(|store| import(store, feed(all(6..9, 1)), &options, &job()).map(drop), |map| map.extend(all(6..9, 1)));
+    let options = ImportOptions::default()
+        .mode(Mode::Append)
+        .rows_per_fragment(2);
+    fails_whole(
+        |store| import(store, feed(all(6..9, 1)), &options, &job()).map(drop),
+        |map| map.extend(all(6..9, 1)),
+    );
 }
 
 #[test]
@@ -57,7 +81,15 @@ fn an_overwrite() {
 
 #[test]
 fn a_merge() {
-    let upsert = |store: &Store| merge(store, feed(all([1, 4, 9], 1)), &MergeOptions::default(), &job()).map(drop);
+    let upsert = |store: &Store| {
+        merge(
+            store,
+            feed(all([1, 4, 9], 1)),
+            &MergeOptions::default(),
+            &job(),
+        )
+        .map(drop)
+    };
     fails_whole(upsert, |map| map.extend(all([1, 4, 9], 1)));
 }
 
@@ -71,8 +103,10 @@ fn a_delete() {
                 filter: Predicate::within(0, Order::Signed(8), three, false),
                 ..transaction.snapshot.scan(vec![2])
             };
-            transaction
-                .delete(Box::new(Worker::new(&Queue::new(Arc::new(Plan::new(scan, 1, &job.meter)?), &job.meter))))
+            transaction.delete(Box::new(Worker::new(&Queue::new(
+                Arc::new(Plan::new(scan, 1, &job.meter)?),
+                &job.meter,
+            ))))
         });
         change.map(drop)
     };
@@ -81,5 +115,12 @@ fn a_delete() {
 
 #[test]
 fn a_compaction_and_a_vacuum() {
-    fails_whole(|store| compact(store, &job()).and_then(|_| vacuum_all(store)).map(drop), |_| {});
+    fails_whole(
+        |store| {
+            compact(store, &job())
+                .and_then(|_| vacuum_all(store))
+                .map(drop)
+        },
+        |_| {},
+    );
 }

@@ -13,7 +13,9 @@ use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
 use pennon_format::{Result, Store, StoreOptions};
 use pennon_scan::{Meter, Plan, Queue, Scan, Window, Worker};
-use pennon_table::{Feed, ImportOptions, Job, Snapshot, VacuumOptions, Write, Writer, import, vacuum};
+use pennon_table::{
+    Feed, ImportOptions, Job, Snapshot, VacuumOptions, Write, Writer, import, vacuum,
+};
 use tempfile::TempDir;
 
 type Row = (i64, Option<i64>);
@@ -25,8 +27,10 @@ fn job() -> Job {
 
 fn feed(rows: impl IntoIterator<Item = Row>) -> Feed<'static> {
     let (ids, values): (Vec<_>, Vec<_>) = rows.into_iter().unzip();
-    let columns =
-        [("id", Arc::new(Int64Array::from(ids)) as _, true), ("v", Arc::new(Int64Array::from(values)) as _, true)];
+    let columns = [
+        ("id", Arc::new(Int64Array::from(ids)) as _, true),
+        ("v", Arc::new(Int64Array::from(values)) as _, true),
+    ];
     let batch = RecordBatch::try_from_iter_with_nullable(columns).unwrap();
     Feed::new(batch.schema(), [Ok(batch)].into_iter())
 }
@@ -38,9 +42,14 @@ fn all(ids: impl IntoIterator<Item = i64>, value: i64) -> Vec<Row> {
 /// A table whose keys count from 0, each with the value 0.
 fn create(rows: i64, rows_per_fragment: usize) -> (TempDir, Store) {
     let folder = TempDir::new().unwrap();
-    let options = StoreOptions { sync: false, ..StoreOptions::default() };
+    let options = StoreOptions {
+        sync: false,
+        ..StoreOptions::default()
+    };
     let store = Store::open(folder.path().join("t.lance").to_str().unwrap(), &options).unwrap();
-    let options = ImportOptions::default().key(["id"]).rows_per_fragment(rows_per_fragment);
+    let options = ImportOptions::default()
+        .key(["id"])
+        .rows_per_fragment(rows_per_fragment);
     import(&store, feed(all(0..rows, 0)), &options, &job()).unwrap();
     (folder, store)
 }
@@ -48,7 +57,9 @@ fn create(rows: i64, rows_per_fragment: usize) -> (TempDir, Store) {
 /// The same table with none of its snapshots or masks in memory, as another process has it.
 fn elsewhere(store: &Store) -> Store {
     let mut options = store.options().clone();
-    options.remote.insert("process".into(), pennon_format::unique_id().to_string());
+    options
+        .remote
+        .insert("process".into(), pennon_format::unique_id().to_string());
     Store::open(store.root(), &options).unwrap()
 }
 
@@ -69,7 +80,12 @@ fn delete(store: &Store, ids: impl IntoIterator<Item = i64>) {
 }
 
 fn vacuum_all(store: &Store) -> Result<Vec<String>> {
-    vacuum(store, &VacuumOptions::default().older_than(Default::default()), &job()).map(|done| done.files)
+    vacuum(
+        store,
+        &VacuumOptions::default().older_than(Default::default()),
+        &job(),
+    )
+    .map(|done| done.files)
 }
 
 /// The writers that come after this count as another machine's.
@@ -88,7 +104,13 @@ fn run(scan: Scan, meter: &Arc<Meter>) -> Result<Vec<Row>> {
 }
 
 fn page(snapshot: &Snapshot, skip: usize, fetch: usize) -> Scan {
-    Scan { window: Window { skip, fetch: Some(fetch) }, ..snapshot.scan(vec![0, 1]) }
+    Scan {
+        window: Window {
+            skip,
+            fetch: Some(fetch),
+        },
+        ..snapshot.scan(vec![0, 1])
+    }
 }
 
 /// In stored order.
@@ -109,8 +131,13 @@ fn read(store: &Store) -> Map {
 
 /// The paths of the tier's files that have some text in them.
 fn files(store: &Store, part: &str) -> Vec<String> {
-    let mut paths: Vec<_> =
-        store.walk("_mem_wal").unwrap().into_iter().map(|(path, _)| path).filter(|path| path.contains(part)).collect();
+    let mut paths: Vec<_> = store
+        .walk("_mem_wal")
+        .unwrap()
+        .into_iter()
+        .map(|(path, _)| path)
+        .filter(|path| path.contains(part))
+        .collect();
     // The digits of a number in a name are reversed.
     paths.sort_by_key(|path| path.chars().rev().collect::<String>());
     paths

@@ -9,8 +9,16 @@ use super::*;
 const ZONE: i64 = ZONE_ROWS as i64;
 
 fn lookup(snapshot: &Snapshot, column: usize, value: i64) -> Scan {
-    let filter = Predicate::within(column, Order::Signed(8), Set::points(vec![Key::Number(value.into())]), false);
-    Scan { filter, ..snapshot.scan(vec![0, 1]) }
+    let filter = Predicate::within(
+        column,
+        Order::Signed(8),
+        Set::points(vec![Key::Number(value.into())]),
+        false,
+    );
+    Scan {
+        filter,
+        ..snapshot.scan(vec![0, 1])
+    }
 }
 
 fn measured(scan: Scan) -> (Vec<Row>, Counters) {
@@ -21,14 +29,24 @@ fn measured(scan: Scan) -> (Vec<Row>, Counters) {
 /// The number of live rows, and the rows that were scanned to find the masks.
 fn count(store: &Store) -> (u32, u64) {
     let (snapshot, meter) = (Snapshot::latest(store).unwrap(), Arc::default());
-    (snapshot.sources.iter().map(|source| source.live_rows(&meter).unwrap()).sum(), meter.counters().rows_scanned)
+    (
+        snapshot
+            .sources
+            .iter()
+            .map(|source| source.live_rows(&meter).unwrap())
+            .sum(),
+        meter.counters().rows_scanned,
+    )
 }
 
 /// Ten zones in two fragments, under three generations that each touch every zone.
 fn with_generations() -> (TempDir, Store) {
     let (folder, store) = create(10 * ZONE, 5 * ZONE_ROWS);
     for generation in 1..=3 {
-        upsert(&store, all((0..10 * ZONE).step_by(10 * generation as usize), generation));
+        upsert(
+            &store,
+            all((0..10 * ZONE).step_by(10 * generation as usize), generation),
+        );
         flush(&store, &job()).unwrap();
     }
     (folder, store)
@@ -41,16 +59,27 @@ fn stored_order_is_newest_first() {
     flush(&store, &job()).unwrap();
     upsert(&store, all([9, 8], 2));
     upsert(&store, [(7, Some(3)), (5, Some(3)), (7, None)]);
-    let expected = [vec![(5, Some(3)), (7, None)], all([9, 8], 2), all([1, 6], 1), all([0, 2], 0)].concat();
+    let expected = [
+        vec![(5, Some(3)), (7, None)],
+        all([9, 8], 2),
+        all([1, 6], 1),
+        all([0, 2], 0),
+    ]
+    .concat();
     assert_eq!(rows(&Snapshot::latest(&store).unwrap()), expected);
 }
 
 #[test]
 fn a_page_opens_only_the_sources_that_fill_it() {
     let (_folder, store) = with_generations();
-    files(&store, "_pennon").iter().for_each(|path| store.delete(path).unwrap());
+    files(&store, "_pennon")
+        .iter()
+        .for_each(|path| store.delete(path).unwrap());
     let (found, counters) = measured(page(&Snapshot::latest(&elsewhere(&store)).unwrap(), 10, 3));
-    assert_eq!((found, counters.sources_opened), (all([300, 330, 360], 3), 1));
+    assert_eq!(
+        (found, counters.sources_opened),
+        (all([300, 330, 360], 3), 1)
+    );
 }
 
 #[test]
@@ -58,7 +87,10 @@ fn a_page_is_full_however_many_rows_are_hidden() {
     let (_folder, store) = create(3 * ZONE, ZONE_ROWS * 2);
     delete(&store, 0..3 * ZONE - 3);
     let snapshot = Snapshot::latest(&store).unwrap();
-    assert_eq!(measured(page(&snapshot, 0, 3)).0, all(3 * ZONE - 3..3 * ZONE, 0));
+    assert_eq!(
+        measured(page(&snapshot, 0, 3)).0,
+        all(3 * ZONE - 3..3 * ZONE, 0)
+    );
     assert_eq!(measured(page(&snapshot, 2, 3)).0, all([3 * ZONE - 1], 0));
 }
 
@@ -90,7 +122,11 @@ fn masks_that_are_missing_or_damaged_are_found_again() {
     store.delete(&masks[2]).unwrap();
     assert_eq!(read(&elsewhere(&store)), expected);
     assert!(count(&elsewhere(&store)).1 > 10 * ZONE as u64);
-    assert_eq!(files(&store, "masks").len(), 2, "a read wrote to the dataset");
+    assert_eq!(
+        files(&store, "masks").len(),
+        2,
+        "a read wrote to the dataset"
+    );
 
     analyze(&Snapshot::latest(&elsewhere(&store)).unwrap(), &job()).unwrap();
     assert_eq!(count(&elsewhere(&store)), (10 * ZONE as u32, 0));
@@ -99,10 +135,16 @@ fn masks_that_are_missing_or_damaged_are_found_again() {
 #[test]
 fn a_source_in_which_no_row_passes_needs_no_mask() {
     let (_folder, store) = with_generations();
-    files(&store, "masks").iter().for_each(|path| store.delete(path).unwrap());
+    files(&store, "masks")
+        .iter()
+        .for_each(|path| store.delete(path).unwrap());
     let snapshot = Snapshot::latest(&elsewhere(&store)).unwrap();
     assert_eq!(measured(lookup(&snapshot, 0, 7)).0, all([7], 0));
-    let is_masked: Vec<_> = snapshot.sources.iter().map(|source| source.known_live_rows().is_some()).collect();
+    let is_masked: Vec<_> = snapshot
+        .sources
+        .iter()
+        .map(|source| source.known_live_rows().is_some())
+        .collect();
     assert_eq!(is_masked, [false, false, false, true, false]);
 }
 
@@ -112,22 +154,37 @@ fn a_filter_never_enters_a_mask() {
     upsert(&store, all([7, ZONE + 7], 1));
     let snapshot = Snapshot::latest(&store).unwrap();
     assert_eq!(measured(lookup(&snapshot, 0, 7)).0, all([7], 1));
-    assert_eq!(measured(lookup(&snapshot, 0, ZONE + 7)).0, all([ZONE + 7], 1));
-    assert_eq!(measured(lookup(&snapshot, 1, 0)).0.len() as i64, 2 * ZONE - 2);
+    assert_eq!(
+        measured(lookup(&snapshot, 0, ZONE + 7)).0,
+        all([ZONE + 7], 1)
+    );
+    assert_eq!(
+        measured(lookup(&snapshot, 1, 0)).0.len() as i64,
+        2 * ZONE - 2
+    );
 }
 
 #[test]
 fn a_snapshot_and_its_pin_outlast_writes_but_not_their_files() {
     let (_folder, store) = with_generations();
     upsert(&store, all([1], 4));
-    let [before, untouched] = [&store, &elsewhere(&store)].map(|store| Snapshot::latest(store).unwrap());
+    let [before, untouched] =
+        [&store, &elsewhere(&store)].map(|store| Snapshot::latest(store).unwrap());
     let expected = rows(&before);
     delete(&store, 0..100);
     compact(&store, &job()).unwrap();
-    assert_eq!(rows(&Snapshot::from_pin(&elsewhere(&store), &before.pin()).unwrap()), expected);
+    assert_eq!(
+        rows(&Snapshot::from_pin(&elsewhere(&store), &before.pin()).unwrap()),
+        expected
+    );
 
     vacuum_all(&store).unwrap();
-    assert_eq!(run(untouched.scan(vec![0, 1]), &Arc::default()).unwrap_err().kind(), ErrorKind::NotFound);
+    assert_eq!(
+        run(untouched.scan(vec![0, 1]), &Arc::default())
+            .unwrap_err()
+            .kind(),
+        ErrorKind::NotFound
+    );
     assert!(Snapshot::from_pin(&elsewhere(&store), &before.pin()).is_err());
     assert!(Snapshot::from_pin(&store, &before.pin()[..20]).is_err());
 }
@@ -139,9 +196,19 @@ fn a_version_that_was_asked_for_is_the_base_alone() {
     delete(&store, [0]);
     let latest = Snapshot::latest(&store).unwrap();
     let described = info(&latest).unwrap();
-    assert_eq!((described.rows, described.fresh_rows, described.stale_rows), (3, 2, 2));
+    assert_eq!(
+        (described.rows, described.fresh_rows, described.stale_rows),
+        (3, 2, 2)
+    );
     let base = Snapshot::at(&store, &Version::Number(described.version)).unwrap();
-    assert_eq!((rows(&base), base.omits_fresh_rows(), latest.omits_fresh_rows()), (all(0..3, 0), true, false));
+    assert_eq!(
+        (
+            rows(&base),
+            base.omits_fresh_rows(),
+            latest.omits_fresh_rows()
+        ),
+        (all(0..3, 0), true, false)
+    );
     compact(&store, &job()).unwrap();
     assert!(!base.omits_fresh_rows());
 }
@@ -153,8 +220,13 @@ fn any_damage_to_an_entry_is_an_error() {
     let path = files(&store, "/wal/").swap_remove(2);
     let (place, bytes) = (store.locate(&path), store.read(&path).unwrap());
     let is_refused = |what: &str| {
-        let error = Snapshot::latest(&elsewhere(&store)).err().unwrap_or_else(|| panic!("{what} went unnoticed"));
-        assert!(error.kind() == ErrorKind::Damaged && error.to_string().contains(&place), "{what}: {error}");
+        let error = Snapshot::latest(&elsewhere(&store))
+            .err()
+            .unwrap_or_else(|| panic!("{what} went unnoticed"));
+        assert!(
+            error.kind() == ErrorKind::Damaged && error.to_string().contains(&place),
+            "{what}: {error}"
+        );
     };
     const TRAILER_BYTES: usize = 16;
     for at in 0..bytes.len() {
@@ -169,15 +241,30 @@ fn any_damage_to_an_entry_is_an_error() {
     }
     fs::remove_file(&place).unwrap();
     is_refused("a gap");
-    assert_eq!(flush(&store, &job()).unwrap_err().kind(), ErrorKind::Damaged);
-    assert_eq!(write(&writer(&store), Write::Upsert, all([9], 9)).unwrap_err().kind(), ErrorKind::Damaged);
+    assert_eq!(
+        flush(&store, &job()).unwrap_err().kind(),
+        ErrorKind::Damaged
+    );
+    assert_eq!(
+        write(&writer(&store), Write::Upsert, all([9], 9))
+            .unwrap_err()
+            .kind(),
+        ErrorKind::Damaged
+    );
 }
 
 #[test]
 fn check_finds_a_gap_of_any_length() {
     let (_folder, store) = create(3, 10);
     (0..12).for_each(|id| upsert(&store, all([id], 1)));
-    files(&store, "/wal/")[2..12].iter().for_each(|path| store.delete(path).unwrap());
-    let problems = check(&Snapshot::latest(&elsewhere(&store)).unwrap(), &job()).unwrap().problems;
-    assert!(matches!(&problems[..], [problem] if problem.contains("gap")), "{problems:?}");
+    files(&store, "/wal/")[2..12]
+        .iter()
+        .for_each(|path| store.delete(path).unwrap());
+    let problems = check(&Snapshot::latest(&elsewhere(&store)).unwrap(), &job())
+        .unwrap()
+        .problems;
+    assert!(
+        matches!(&problems[..], [problem] if problem.contains("gap")),
+        "{problems:?}"
+    );
 }

@@ -3,7 +3,9 @@
 use std::sync::Mutex;
 
 use pennon_format::{ErrorKind, Version};
-use pennon_table::{MergeOptions, Mode, WhenMatched, WhenNotMatched, analyze, check, compact, flush, merge};
+use pennon_table::{
+    MergeOptions, Mode, WhenMatched, WhenNotMatched, analyze, check, compact, flush, merge,
+};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -27,12 +29,24 @@ enum Action {
 
 impl Action {
     fn random(random: &mut StdRng) -> Self {
-        let count = if random.random_bool(0.1) { 50 } else { random.random_range(1..6) };
-        let mut row =
-            || (random.random_range(0..KEYS), Some(random.random_range(0..1000)).filter(|value| value % 9 != 0));
+        let count = if random.random_bool(0.1) {
+            50
+        } else {
+            random.random_range(1..6)
+        };
+        let mut row = || {
+            (
+                random.random_range(0..KEYS),
+                Some(random.random_range(0..1000)).filter(|value| value % 9 != 0),
+            )
+        };
         let rows: Vec<Row> = (0..count).map(|_| row()).collect();
         let distinct = rows.iter().copied().collect::<Map>().into_iter().collect();
-        let kind = if random.random_bool(0.7) { Write::Upsert } else { Write::Delete };
+        let kind = if random.random_bool(0.7) {
+            Write::Upsert
+        } else {
+            Write::Delete
+        };
         match random.random_range(0..100) {
             ..56 => Self::Write(random.random_range(0..2), kind, rows),
             56..62 => Self::Merge(kind, distinct),
@@ -47,7 +61,9 @@ impl Action {
 
     fn apply(&self, mut map: Map) -> Map {
         match self {
-            Self::Write(_, Write::Upsert, rows) | Self::Merge(Write::Upsert, rows) => map.extend(rows.iter().copied()),
+            Self::Write(_, Write::Upsert, rows) | Self::Merge(Write::Upsert, rows) => {
+                map.extend(rows.iter().copied())
+            }
             Self::Write(_, Write::Delete, rows) | Self::Merge(Write::Delete, rows) => {
                 map.retain(|id, _| rows.iter().all(|row| row.0 != *id))
             }
@@ -72,18 +88,27 @@ impl World {
     fn perform(&mut self, action: &Action) -> Result<()> {
         let (store, job) = (&self.store, &Job::new(1));
         match action.clone() {
-            Action::Write(index, kind, rows) => {
-                write(self.writers[index].get_or_insert_with(|| writer(store)), kind, rows)
+            Action::Write(index, kind, rows) => write(
+                self.writers[index].get_or_insert_with(|| writer(store)),
+                kind,
+                rows,
+            ),
+            Action::Merge(Write::Upsert, rows) => {
+                merge(store, feed(rows), &MergeOptions::default(), job).map(drop)
             }
-            Action::Merge(Write::Upsert, rows) => merge(store, feed(rows), &MergeOptions::default(), job).map(drop),
             Action::Merge(Write::Delete, rows) => {
-                let options =
-                    MergeOptions::default().when_matched(WhenMatched::Delete).when_not_matched(WhenNotMatched::Ignore);
+                let options = MergeOptions::default()
+                    .when_matched(WhenMatched::Delete)
+                    .when_not_matched(WhenNotMatched::Ignore);
                 merge(store, feed(rows), &options, job).map(drop)
             }
-            Action::Overwrite(rows) => {
-                import(store, feed(rows), &ImportOptions::default().key(["id"]).mode(Mode::Overwrite), job).map(drop)
-            }
+            Action::Overwrite(rows) => import(
+                store,
+                feed(rows),
+                &ImportOptions::default().key(["id"]).mode(Mode::Overwrite),
+                job,
+            )
+            .map(drop),
             Action::Flush => flush(store, job).map(drop),
             Action::Compact => compact(store, job).map(|done| {
                 assert_eq!(done.fresh_rows_left, 0);
@@ -101,8 +126,14 @@ impl World {
 
     fn step(&mut self, random: &mut StdRng) {
         let action = Action::random(random);
-        let most_steps = if matches!(action, Action::Write(..)) { 12 } else { 70 };
-        let steps_left = random.random_bool(0.25).then(|| random.random_range(0..most_steps));
+        let most_steps = if matches!(action, Action::Write(..)) {
+            12
+        } else {
+            70
+        };
+        let steps_left = random
+            .random_bool(0.25)
+            .then(|| random.random_range(0..most_steps));
         self.disk.lock().unwrap().steps_left = steps_left;
         let outcome = self.perform(&action);
         println!("{action:?} with {steps_left:?} steps: {outcome:?}");
@@ -111,7 +142,11 @@ impl World {
             disk.steps_left = None;
             std::mem::take(&mut disk.has_failed)
         };
-        let after: Vec<_> = self.possible.iter().map(|map| action.apply(map.clone())).collect();
+        let after: Vec<_> = self
+            .possible
+            .iter()
+            .map(|map| action.apply(map.clone()))
+            .collect();
         match (&outcome, &action) {
             (Ok(()), _) => self.possible = after,
             (Err(_), _) if has_died => self.possible.extend(after),
@@ -142,16 +177,31 @@ impl World {
     fn verify(&self, random: &mut StdRng) -> Map {
         let snapshot = Snapshot::latest(&self.reader).unwrap();
         let stored = rows(&snapshot);
-        assert!(self.possible.contains(&as_map(&stored)), "{:?} is none of {:?}", as_map(&stored), self.possible);
+        assert!(
+            self.possible.contains(&as_map(&stored)),
+            "{:?} is none of {:?}",
+            as_map(&stored),
+            self.possible
+        );
 
-        let (skip, fetch) = (random.random_range(0..KEYS as usize), random.random_range(1..12));
+        let (skip, fetch) = (
+            random.random_range(0..KEYS as usize),
+            random.random_range(1..12),
+        );
         let expected: Vec<_> = stored.iter().copied().skip(skip).take(fetch).collect();
         let anew = Snapshot::latest(&elsewhere(&self.reader)).unwrap();
-        assert_eq!(run(page(&anew, skip, fetch), &Arc::default()).unwrap(), expected);
+        assert_eq!(
+            run(page(&anew, skip, fetch), &Arc::default()).unwrap(),
+            expected
+        );
 
         let pinned = Snapshot::from_pin(&self.store, &snapshot.pin()).unwrap();
         assert!(
-            pinned.sources.iter().map(|source| source.rows()).eq(snapshot.sources.iter().map(|source| source.rows()))
+            pinned
+                .sources
+                .iter()
+                .map(|source| source.rows())
+                .eq(snapshot.sources.iter().map(|source| source.rows()))
         );
         assert_eq!(rows(&pinned), stored);
         as_map(&stored)
@@ -167,8 +217,19 @@ fn every_acknowledged_write_is_read_whatever_happens() {
         let (_folder, reader) = create(KEYS / 2, 12);
         let disk = Arc::default();
         let (store, possible) = (Disk::store(&disk, reader.root()), vec![read(&reader)]);
-        let mut world = World { disk, store, writers: [None, None], reader, possible };
+        let mut world = World {
+            disk,
+            store,
+            writers: [None, None],
+            reader,
+            possible,
+        };
         (0..STEPS).for_each(|_| world.step(&mut random));
-        assert_eq!(check(&Snapshot::latest(&world.reader).unwrap(), &job()).unwrap().problems, [""; 0]);
+        assert_eq!(
+            check(&Snapshot::latest(&world.reader).unwrap(), &job())
+                .unwrap()
+                .problems,
+            [""; 0]
+        );
     }
 }

@@ -12,23 +12,40 @@ use super::*;
 /// The same table, with a call before each step on a log entry.
 fn watching_entries(store: &Store, watch: impl Fn(Step) + Send + Sync + 'static) -> Store {
     let watcher = Arc::new(move |step, path: &Path| {
-        path.extension().filter(|&extension| extension == "arrow").inspect(|_| watch(step));
+        path.extension()
+            .filter(|&extension| extension == "arrow")
+            .inspect(|_| watch(step));
         Ok(())
     });
-    Store::open(store.root(), &StoreOptions { watcher: Some(watcher), ..StoreOptions::default() }).unwrap()
+    Store::open(
+        store.root(),
+        &StoreOptions {
+            watcher: Some(watcher),
+            ..StoreOptions::default()
+        },
+    )
+    .unwrap()
 }
 
 fn assert_fenced(outcome: Result<()>) {
     let error = outcome.unwrap_err();
-    assert!(error.kind() == ErrorKind::Conflict && error.to_string().contains("fenced"), "{error}");
+    assert!(
+        error.kind() == ErrorKind::Conflict && error.to_string().contains("fenced"),
+        "{error}"
+    );
 }
 
 #[test]
 fn writes_that_wait_together_share_a_sync() {
     const THREADS: usize = 16;
     let (_folder, store) = create(0, 10);
-    let slow =
-        watching_entries(&store, |step| thread::sleep(Duration::from_millis(if step == Step::Sync { 200 } else { 0 })));
+    let slow = watching_entries(&store, |step| {
+        thread::sleep(Duration::from_millis(if step == Step::Sync {
+            200
+        } else {
+            0
+        }))
+    });
     let (writer, start) = (&writer(&slow), &Barrier::new(THREADS));
     thread::scope(|scope| {
         for id in 0..THREADS as i64 {
@@ -49,11 +66,21 @@ fn the_writers_of_one_machine_share_an_epoch() {
     for id in (0..30).step_by(3) {
         write(&streaming, Write::Upsert, all([id], 1)).unwrap();
         upsert(&store, all([id + 1], 1));
-        merge(&store, feed(all([id + 2], 1)), &MergeOptions::default(), &job()).unwrap();
+        merge(
+            &store,
+            feed(all([id + 2], 1)),
+            &MergeOptions::default(),
+            &job(),
+        )
+        .unwrap();
         vacuum_all(&store).unwrap();
     }
     assert_eq!(read(&store), as_map(&all(0..30, 1)));
-    assert_eq!(files(&store, "/wal/").len(), 2, "only the epoch's first entry and the last one stay");
+    assert_eq!(
+        files(&store, "/wal/").len(),
+        2,
+        "only the epoch's first entry and the last one stay"
+    );
 }
 
 #[test]
@@ -94,8 +121,13 @@ fn a_write_is_not_acknowledged_if_the_table_was_overwritten_under_it() {
     let overwrite = move |step| {
         if let Some(store) = pending.lock().unwrap().take_if(|_| step == Step::Publish) {
             change_machine(&store);
-            import(&store, feed(all([9], 9)), &ImportOptions::default().key(["id"]).mode(Mode::Overwrite), &job())
-                .unwrap();
+            import(
+                &store,
+                feed(all([9], 9)),
+                &ImportOptions::default().key(["id"]).mode(Mode::Overwrite),
+                &job(),
+            )
+            .unwrap();
         }
     };
     let streaming = writer(&watching_entries(&store, overwrite));
@@ -114,16 +146,23 @@ fn vacuum_counts_from_the_fold() {
     let age_tier = || {
         for path in files(&store, "") {
             let file = std::fs::File::open(store.locate(&path)).unwrap();
-            file.set_modified(std::time::SystemTime::now() - Duration::from_secs(30 * 24 * 3600)).unwrap();
+            file.set_modified(std::time::SystemTime::now() - Duration::from_secs(30 * 24 * 3600))
+                .unwrap();
         }
     };
     age_tier();
     compact(&store, &job()).unwrap();
     vacuum(&store, &VacuumOptions::default(), &job()).unwrap();
-    assert_eq!((files(&store, "/data/").len(), files(&store, "/wal/").len()), (1, 2));
+    assert_eq!(
+        (files(&store, "/data/").len(), files(&store, "/wal/").len()),
+        (1, 2)
+    );
     age_tier();
     vacuum(&store, &VacuumOptions::default(), &job()).unwrap();
-    assert_eq!((files(&store, "_gen_").len(), files(&store, ".binpb").len()), (0, 1));
+    assert_eq!(
+        (files(&store, "_gen_").len(), files(&store, ".binpb").len()),
+        (0, 1)
+    );
     upsert(&store, all([3], 1));
     assert_eq!(read(&store), as_map(&all(0..4, 1)));
 }
@@ -136,8 +175,11 @@ fn a_writer_keeps_the_tier_small() {
         (0..260).for_each(|id| write(&writer, Write::Upsert, all([id], round)).unwrap());
         writer.finish().unwrap();
         let snapshot = Snapshot::latest(&elsewhere(&store)).unwrap();
-        let unflushed =
-            snapshot.sources.iter().filter(|source| source.fragment().is_none()).map(|source| source.rows());
+        let unflushed = snapshot
+            .sources
+            .iter()
+            .filter(|source| source.fragment().is_none())
+            .map(|source| source.rows());
         assert!(snapshot.sources.len() <= 9 && unflushed.sum::<u32>() <= 256);
     }
     assert_eq!(read(&store), as_map(&all(0..260, 20)));
@@ -150,9 +192,12 @@ fn readers_see_whole_writes_beside_compactors_and_vacuum() {
     let (store, acknowledged, is_done) = (&store, &AtomicI64::new(0), &AtomicBool::new(false));
     // Vacuum removes files from under the others, which is an error for them, and never a wrong answer.
     let may_lose_files = |outcome: Result<()>| {
-        outcome
-            .err()
-            .inspect(|error| assert!(matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Conflict), "{error}"))
+        outcome.err().inspect(|error| {
+            assert!(
+                matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Conflict),
+                "{error}"
+            )
+        })
     };
     let look = |store: &Store| {
         let at_least = acknowledged.load(Ordering::SeqCst);
@@ -181,7 +226,8 @@ fn readers_see_whole_writes_beside_compactors_and_vacuum() {
         let writer = writer(store);
         let written = (1..=400).try_for_each(|value| {
             thread::sleep(Duration::from_millis(3));
-            write(&writer, Write::Upsert, all(0..50, value)).map(|()| acknowledged.store(value, Ordering::SeqCst))
+            write(&writer, Write::Upsert, all(0..50, value))
+                .map(|()| acknowledged.store(value, Ordering::SeqCst))
         });
         is_done.store(true, Ordering::SeqCst);
         written.unwrap();
