@@ -1,4 +1,5 @@
-//! Stands in for the `protobuf-src` crate, so that a build needs neither cmake nor an installed protoc.
+//! Stands in for the `protobuf-src` crate, so that a build needs neither cmake nor an installed
+//! protoc.
 
 /// The path of a protoc that runs on this machine.
 pub fn protoc() -> std::path::PathBuf {

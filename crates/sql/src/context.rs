@@ -26,6 +26,7 @@ use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, TableFactor, VisitorMut};
 
 use crate::message::{closest, unknown};
+use crate::relations::Relations;
 use crate::syntax::{Flow, flow, visit_statement};
 use crate::{limits, planners};
 
@@ -36,10 +37,12 @@ pub struct OwnTables(pub Arc<dyn SchemaProvider>);
 
 pub(crate) struct Context<'a> {
     state: &'a SessionState,
-    /// A failure waits here until the table is used, because the name may turn out to be a CTE or a new table.
+    /// The result of each lookup. An error is raised only when the table is used, because the name
+    /// may turn out to be a CTE or a new table.
     tables: HashMap<TableReference, Result<Source, Arc<DataFusionError>>>,
     /// The table functions called so far, by name and arguments.
     calls: RefCell<Vec<(String, Vec<Expr>, Source)>>,
+    relation_planners: [Arc<dyn RelationPlanner>; 1],
 }
 
 impl<'a> Context<'a> {
@@ -62,6 +65,7 @@ impl<'a> Context<'a> {
             state,
             tables,
             calls: RefCell::default(),
+            relation_planners: [Arc::new(Relations::default())],
         })
     }
 
@@ -79,17 +83,13 @@ impl<'a> Context<'a> {
 
 /// Whether DataFusion answers the statement from `information_schema`.
 fn is_show(statement: &Statement) -> bool {
-    use ast::Statement::{ShowColumns, ShowCreate, ShowFunctions, ShowTables, ShowVariable};
+    use ast::Statement::{ShowColumns, ShowCreate, ShowTables, ShowVariable};
     let Statement::Statement(statement) = statement else {
         return false;
     };
     matches!(
         **statement,
-        ShowColumns { .. }
-            | ShowCreate { .. }
-            | ShowFunctions { .. }
-            | ShowTables { .. }
-            | ShowVariable { .. }
+        ShowColumns { .. } | ShowCreate { .. } | ShowTables { .. } | ShowVariable { .. }
     )
 }
 
@@ -230,7 +230,7 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
-        self.state.relation_planners()
+        &self.relation_planners
     }
 
     fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {

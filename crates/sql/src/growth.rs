@@ -1,7 +1,7 @@
 //! Refuses a plan whose expressions the optimizer would blow up.
 //!
-//! It copies a CTE to each use, writes an alias's definition into each filter that it pushes past it, and repeats
-//! the operands of BETWEEN and `coalesce`. Nested, each of these is exponential.
+//! DataFusion copies a CTE to each use, inlines an alias into each filter pushed past it, and
+//! repeats the operands of BETWEEN and `coalesce`. Nested, each of these is exponential.
 
 use std::collections::HashMap;
 
@@ -11,7 +11,8 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 
 use crate::limits;
 
-/// For each computed column, by name, the number of terms in its definition when that is written out in full.
+/// For each computed column, by name, the number of terms in its definition when that is written
+/// out in full.
 type Definitions = HashMap<String, usize>;
 
 pub(crate) fn check(plan: &LogicalPlan) -> Result<()> {
@@ -42,7 +43,7 @@ impl Growth {
         plan.apply_expressions(|expr| {
             let (written, expanded) = terms(expr, if is_pushed_down { &below } else { &none })?;
             self.written += written;
-            // One BETWEEN or `coalesce` around everything is ordinary.
+            // Doubling is free, since one BETWEEN or `coalesce` around everything is ordinary.
             self.added = self
                 .added
                 .saturating_add(expanded.saturating_sub(2 * written));
@@ -78,7 +79,8 @@ fn terms(expr: &Expr, definitions: &Definitions) -> Result<(usize, usize)> {
         Expr::ScalarFunction(call) if call.func.short_circuits() => 2,
         _ => 1,
     };
-    let (mut written, mut expanded) = (1, 1_usize);
+    let mut written = 1;
+    let mut expanded = 1_usize;
     let mut position = 0;
     expr.apply_children(|child| {
         position += 1;

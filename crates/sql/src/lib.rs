@@ -1,6 +1,8 @@
-//! Pennon's SQL dialect: everything that makes stock DataFusion give right answers. `docs/dialect.md` describes it.
+//! Pennon's SQL dialect: everything that makes stock DataFusion give right answers.
+//! `docs/dialect.md` describes it.
 //!
-//! A statement goes through [`parse`], then [`plan`], then the rules that [`session_state`] installs.
+//! A statement goes through [`parse`], then [`plan`], then the rules that [`session_state`]
+//! installs.
 //!
 //! This crate is internal to Pennon. Its API may change in any release.
 
@@ -12,6 +14,7 @@ mod growth;
 mod limits;
 mod message;
 mod planners;
+mod relations;
 mod rules;
 mod session;
 mod syntax;
@@ -19,7 +22,9 @@ mod syntax;
 pub use context::OwnTables;
 pub use functions::{CANONICAL, extremes, is_framed};
 pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
-pub use message::message;
-pub use rules::{ForgetExec, checked, checked_plan, physical_rules};
+pub use message::{is_internal, message};
+pub use rules::{
+    ForgetExec, PruneColumns, checked, checked_plan, physical_rules, rules_for_lookups,
+};
 pub use session::{plan, session_state};
 pub use syntax::{Parameters, is_complete, parse, parse_with, split};

@@ -1,11 +1,13 @@
-//! The limits that keep any statement from overflowing the stack, hanging the planner or exhausting memory.
+//! The limits that keep any statement from overflowing the stack, hanging the planner or exhausting
+//! memory.
 
 use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
 
 /// The longest statement, in bytes.
 pub const MAX_SQL_BYTES: usize = 16 << 20;
 
-/// The stack that a thread needs in order to parse, plan, run and drop any statement within the limits.
+/// The stack that a thread needs in order to parse, plan, run and drop any statement within the
+/// limits.
 pub const STACK_BYTES: usize = 256 << 20;
 
 /// A stated maximum, with the words that name it in an error.
@@ -25,6 +27,10 @@ pub(crate) const TOKENS: Limit = Limit {
 pub(crate) const NESTING: Limit = Limit {
     max: 64,
     what: "levels of nesting",
+};
+pub(crate) const TYPE_PARTS: Limit = Limit {
+    max: 256,
+    what: "pairs of parentheses in a type of arrow_cast",
 };
 pub(crate) const RUN: Limit = Limit {
     max: 100_000,
@@ -58,6 +64,18 @@ pub(crate) const CUBE_COLUMNS: Limit = Limit {
     max: 12,
     what: "columns in a CUBE",
 };
+pub(crate) const ROLLUP_COLUMNS: Limit = Limit {
+    max: 64,
+    what: "columns in a ROLLUP",
+};
+pub(crate) const GROUPING_SETS: Limit = Limit {
+    max: 4_096,
+    what: "grouping sets",
+};
+pub(crate) const WINDOWS: Limit = Limit {
+    max: 64,
+    what: "different partitions and orders of windows in one SELECT",
+};
 pub(crate) const JOINS: Limit = Limit {
     max: 64,
     what: "tables in one FROM clause",
@@ -68,7 +86,7 @@ pub(crate) const PLAN_DEPTH: Limit = Limit {
 };
 pub(crate) const PLAN_SIZE: Limit = Limit {
     max: 5_000,
-    what: "tables and SELECTs, counting a CTE at each use",
+    what: "tables and SELECTs, counting a CTE or a view at each use",
 };
 pub(crate) const UNNESTED: Limit = Limit {
     max: 20_000,

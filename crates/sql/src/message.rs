@@ -4,7 +4,7 @@ use arrow::error::ArrowError;
 use datafusion::common::{Column, DataFusionError, SchemaError};
 use datafusion::sql::sqlparser::parser::ParserError;
 
-/// DataFusion quotes whole expressions and plans, which can be megabytes long.
+/// The longest message. DataFusion quotes whole expressions and plans, which can be megabytes long.
 const MAX_CHARS: usize = 2_000;
 
 /// Where the advice meant for DataFusion's developers starts.
@@ -23,7 +23,31 @@ const LABELS: [&str; 4] = [
     "Arrow error: ",
 ];
 
-/// The cause of an error, without DataFusion's wrappers, backtraces and requests for bug reports.
+/// The steps in which DataFusion checks a plan that it has made itself.
+const CHECKS: [&str; 2] = ["SanityCheckPlan", "Check optimizer-specific invariants"];
+
+/// Phrases in Arrow's errors for a batch that does not match its plan's schema.
+const MISFITS: [&str; 3] = [
+    "must match schema types",
+    "must match number of fields",
+    "must have the same length",
+];
+
+/// Fragments that appear only in a debug dump of a syntax tree, an expression or a plan.
+const DUMPS: [&str; 9] = [
+    "Ident {",
+    "Span(",
+    "Column {",
+    "Field {",
+    "ScalarUDF {",
+    "Exec: ",
+    "Exec {",
+    "TableScan: ",
+    "Projection: ",
+];
+
+/// The cause of an error, without DataFusion's wrappers, dumps, backtraces and requests for bug
+/// reports.
 pub fn message(error: &DataFusionError) -> String {
     let mut text = cause(error);
     if let Some(start) = NOISE
@@ -34,6 +58,15 @@ pub fn message(error: &DataFusionError) -> String {
     {
         text.truncate(start);
     }
+    // An error from running a query may quote the user's own text, whatever that looks like.
+    if is_internal(error)
+        || matches!(
+            error.find_root(),
+            DataFusionError::Plan(_) | DataFusionError::NotImplemented(_)
+        )
+    {
+        text = without_dump(&text).to_owned();
+    }
     if let Some((end, _)) = text.char_indices().nth(MAX_CHARS) {
         text.replace_range(end.., "...");
     }
@@ -42,6 +75,44 @@ pub fn message(error: &DataFusionError) -> String {
         .fold(text, |text, label| text.replace(label, ""))
         .trim()
         .to_owned()
+}
+
+/// Whether the fault is the engine's, and not the statement's.
+pub fn is_internal(error: &DataFusionError) -> bool {
+    match error {
+        DataFusionError::Context(step, inner) => {
+            CHECKS.iter().any(|check| step.contains(check)) || is_internal(inner)
+        }
+        DataFusionError::Diagnostic(_, inner) => is_internal(inner),
+        DataFusionError::Shared(inner) => is_internal(inner),
+        DataFusionError::Collection(errors) => errors.first().is_some_and(is_internal),
+        DataFusionError::External(inner) => inner.downcast_ref().is_some_and(is_internal),
+        DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => true,
+        DataFusionError::Plan(text) => text.starts_with("Cannot project plan"),
+        // Planning has already reported the statement's own unknown names, so this is our fault.
+        DataFusionError::SchemaError(inner, _) => {
+            matches!(**inner, SchemaError::FieldNotFound { .. })
+        }
+        DataFusionError::ArrowError(inner, _) => match inner.as_ref() {
+            ArrowError::ExternalError(inner) => inner.downcast_ref().is_some_and(is_internal),
+            ArrowError::InvalidArgumentError(text) => {
+                MISFITS.iter().any(|misfit| text.contains(misfit))
+            }
+            other => matches!(other, ArrowError::SchemaError(_)),
+        },
+        _ => false,
+    }
+}
+
+/// The text up to the clause in which a dump starts.
+fn without_dump(text: &str) -> &str {
+    let Some(start) = DUMPS.iter().filter_map(|dump| text.find(dump)).min() else {
+        return text;
+    };
+    let before = &text[..start];
+    let end = before.find(['{', '[', '(', '\n']).unwrap_or(start);
+    let words = before[..end].trim_end_matches(char::is_alphanumeric);
+    words.trim_end_matches([' ', ':', '"', '\n'])
 }
 
 fn cause(error: &DataFusionError) -> String {
@@ -80,7 +151,15 @@ fn feature(text: &str) -> String {
         (Some("OuterReferenceColumn"), _) => {
             "this use of an outer table's column; write it as a join".to_owned()
         }
-        (_, Some(kind)) => format!("{kind} expressions"),
+        (Some("AggregateFunction"), _) => "an aggregate in this clause".to_owned(),
+        (Some("WindowFunction"), _) => {
+            "a window function in this clause; use QUALIFY or a subquery".to_owned()
+        }
+        (Some("Unnest"), _) => {
+            "unnest in this clause; use it in a select list or in FROM".to_owned()
+        }
+        (Some("GroupingSet"), _) => "ROLLUP, CUBE or GROUPING SETS inside an expression".to_owned(),
+        (Some(kind), _) | (_, Some(kind)) => format!("{kind} expressions"),
         _ => text.to_owned(),
     }
 }

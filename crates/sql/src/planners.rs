@@ -3,19 +3,18 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference, plan_err};
-use datafusion::functions::core::expr_fn::get_field;
-use datafusion::functions_nested::expr_fn::make_array;
+use datafusion::common::{
+    Column, DFSchema, Result, ScalarValue, TableReference, not_impl_err, plan_err,
+};
+use datafusion::functions_nested::expr_fn::{array_element, make_array};
 use datafusion::logical_expr::planner::{
-    ExprPlanner, PlannedRelation, PlannerResult, RawBinaryExpr, RawFieldAccessExpr,
-    RelationPlanner, RelationPlannerContext, RelationPlanning, TypePlanner,
+    ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, TypePlanner,
 };
-use datafusion::logical_expr::{
-    Expr, ExprSchemable, GetFieldAccess, LogicalPlan, LogicalPlanBuilder, cast,
-};
-use datafusion::sql::sqlparser::ast::{self, BinaryOperator, SetExpr, TableAlias, TableFactor};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast};
+use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo};
 
-use crate::bind::{alias_of, bare_values, spelling};
+use crate::bind::spelling;
+use crate::functions::field;
 use crate::message::{closest, unknown};
 use crate::rules::{Operands, decimal_literal_as_float};
 
@@ -28,19 +27,33 @@ impl ExprPlanner for Expressions {
         mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
-        // A column of a USING join has no type yet. The analyzer sees to those.
+        // On vectors, `<=>` means pgvector's cosine distance rather than MySQL's equality.
+        if expr.op == BinaryOperator::Spaceship
+            && [&expr.left, &expr.right]
+                .iter()
+                .any(|side| is_list(side, schema))
+        {
+            return not_impl_err!(
+                "<=> on lists; use cosine_distance(a, b), or IS NOT DISTINCT FROM"
+            );
+        }
+        // An alias that ORDER BY uses may have no type yet. The analyzer handles that case later.
         if expr.op == BinaryOperator::Divide
             && let Ok(operands) = Operands::new([&mut expr.left, &mut expr.right], schema)
         {
             operands.in_floating_point();
         }
-        // The right side is the short one in a long sum, and rules out most.
+        // Test the right operand first: it is the short one in a long sum, and rules out most
+        // cases.
         if matches!(expr.op, BinaryOperator::Plus | BinaryOperator::Minus)
             && expr
                 .right
                 .get_type(schema)
                 .is_ok_and(|data_type| data_type.is_temporal())
         {
+            if let Some(moved) = move_time(&expr, schema) {
+                return Ok(PlannerResult::Planned(moved));
+            }
             keep_time_of_day(&mut expr.left, &expr.right, schema);
             keep_time_of_day(&mut expr.right, &expr.left, schema);
         }
@@ -62,18 +75,28 @@ impl ExprPlanner for Expressions {
 
     fn plan_field_access(
         &self,
-        mut access: RawFieldAccessExpr,
+        access: RawFieldAccessExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawFieldAccessExpr>> {
-        if let GetFieldAccess::NamedStructField {
-            name: ScalarValue::Utf8(Some(name)),
-        } = &mut access.field_access
-            && let Ok(parent) = access.expr.get_type(schema)
-            && let Some(field) = struct_field(&parent, name)?
+        // DataFusion would turn `array_agg(DISTINCT x)[2]` into an `nth_value` that ignores the
+        // DISTINCT.
+        if let (Expr::AggregateFunction(_), GetFieldAccess::ListIndex { key }) =
+            (&access.expr, &access.field_access)
         {
-            name.clone_from(field.name());
+            return Ok(PlannerResult::Planned(array_element(
+                access.expr,
+                key.as_ref().clone(),
+            )));
         }
-        Ok(PlannerResult::Original(access))
+        let GetFieldAccess::NamedStructField {
+            name: ScalarValue::Utf8(Some(name)),
+        } = &access.field_access
+        else {
+            return Ok(PlannerResult::Original(access));
+        };
+        let parent = access.expr.get_type(schema).unwrap_or(DataType::Null);
+        let name = struct_field(&parent, name)?.map_or(name, Field::name);
+        Ok(PlannerResult::Planned(field(access.expr, name)))
     }
 
     fn plan_compound_identifier(
@@ -85,12 +108,38 @@ impl ExprPlanner for Expressions {
         let mut expr = Expr::Column(Column::new(qualifier.cloned(), column.name()));
         let mut data_type = column.data_type();
         for name in path {
-            let field = struct_field(data_type, name)?;
-            expr = get_field(expr, field.map_or(name, Field::name).as_str());
-            data_type = field.map_or(&DataType::Null, Field::data_type);
+            let child = struct_field(data_type, name)?;
+            expr = field(expr, child.map_or(name, Field::name).as_str());
+            data_type = child.map_or(&DataType::Null, Field::data_type);
         }
         Ok(PlannerResult::Planned(expr))
     }
+}
+
+fn is_list(expr: &Expr, schema: &DFSchema) -> bool {
+    expr.get_type(schema)
+        .is_ok_and(|data_type| data_type.is_list())
+}
+
+/// A time of day that moves by an interval wraps around midnight. DataFusion would give an
+/// interval.
+fn move_time(RawBinaryExpr { op, left, right }: &RawBinaryExpr, schema: &DFSchema) -> Option<Expr> {
+    use DataType::{Int64, Interval, Time32, Time64, Timestamp};
+    let (time, step) = match (left.get_type(schema).ok()?, right.get_type(schema).ok()?) {
+        (Time32(_) | Time64(_), Interval(_)) => (left.clone(), right.clone()),
+        (Interval(_), Time32(_) | Time64(_)) if *op == BinaryOperator::Plus => {
+            (right.clone(), left.clone())
+        }
+        _ => return None,
+    };
+    let nanoseconds = cast(cast(time, Time64(TimeUnit::Nanosecond)), Int64);
+    let on_first_day = cast(nanoseconds, Timestamp(TimeUnit::Nanosecond, None));
+    let moved = if *op == BinaryOperator::Plus {
+        on_first_day + step
+    } else {
+        on_first_day - step
+    };
+    Some(cast(moved, Time64(TimeUnit::Nanosecond)))
 }
 
 /// A date that moves by what may not be whole days becomes a timestamp. Arrow would drop the hours.
@@ -125,86 +174,6 @@ fn struct_field<'a>(parent: &'a DataType, name: &str) -> Result<Option<&'a Field
     }
 }
 
-#[derive(Debug)]
-pub(crate) struct Relations;
-
-impl RelationPlanner for Relations {
-    fn plan_relation(
-        &self,
-        mut factor: TableFactor,
-        context: &mut dyn RelationPlannerContext,
-    ) -> Result<RelationPlanning> {
-        let (plan, alias) = if let Some(alias) =
-            alias_of(&mut factor).and_then(|a| a.take_if(|a| !a.columns.is_empty()))
-        {
-            let plan = rename_columns(context.plan(factor)?, &alias)?;
-            (
-                plan,
-                Some(TableAlias {
-                    columns: Vec::new(),
-                    ..alias
-                }),
-            )
-        } else if let TableFactor::Derived {
-            subquery, alias, ..
-        } = &mut factor
-            && bare_values(subquery)
-            && let SetExpr::Values(values) = subquery.body.as_mut()
-        {
-            (plan_values(values, context)?, alias.take())
-        } else {
-            return Ok(RelationPlanning::Original(Box::new(factor)));
-        };
-        Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(
-            plan, alias,
-        ))))
-    }
-}
-
-/// DataFusion's own renaming folds the old names to lower case, and then fails to find them.
-fn rename_columns(plan: LogicalPlan, alias: &TableAlias) -> Result<LogicalPlan> {
-    let columns = plan.schema().columns();
-    if alias.columns.len() > columns.len() {
-        let (name, names) = (&alias.name.value, alias.columns.len());
-        return plan_err!(
-            "\"{name}\" has {} columns, but {names} names were given for them",
-            columns.len()
-        );
-    }
-    let renamed = columns.into_iter().enumerate().map(|(position, column)| {
-        match alias.columns.get(position) {
-            Some(new) => Expr::Column(column).alias(&new.name.value),
-            None => Expr::Column(column),
-        }
-    });
-    LogicalPlanBuilder::from(plan).project(renamed)?.build()
-}
-
-/// DataFusion would turn a column's floats into decimals if one row held a decimal.
-fn plan_values(
-    values: &mut ast::Values,
-    context: &mut dyn RelationPlannerContext,
-) -> Result<LogicalPlan> {
-    let schema = DFSchema::empty();
-    let mut rows = Vec::with_capacity(values.rows.len());
-    for row in values.rows.drain(..) {
-        rows.push(
-            row.content
-                .into_iter()
-                .map(|cell| context.sql_to_expr(cell, &schema))
-                .collect::<Result<Vec<_>>>()?,
-        );
-    }
-    for column in 0..rows.first().map_or(0, Vec::len) {
-        Operands::new(
-            rows.iter_mut().filter_map(|row| row.get_mut(column)),
-            &schema,
-        )?
-        .unify(context.context_provider().options());
-    }
-    LogicalPlanBuilder::values(rows)?.build()
-}
-
 /// DuckDB's names for types that DataFusion spells otherwise.
 #[derive(Debug)]
 pub(crate) struct Types;
@@ -218,6 +187,8 @@ impl TypePlanner for Types {
                 DataType::UInt32
             }
             ast::DataType::UBigInt => DataType::UInt64,
+            // The precision is in bits, and a 32-bit float has 24.
+            ast::DataType::Float(ExactNumberInfo::Precision(25..)) => DataType::Float64,
             ast::DataType::Blob(None) => DataType::Binary,
             _ => return Ok(None),
         };

@@ -18,8 +18,9 @@ use crate::{bind, functions, growth, message, planners, rules};
 
 /// DataFusion's default features with the dialect's options, rules and functions.
 ///
-/// The caller adds its catalog, table functions and physical rules of its own. A query planner of its own must call
-/// [`checked_plan`](crate::checked_plan), which is what makes integer overflow an error.
+/// The caller adds its catalog, table functions and physical rules of its own. A query planner of
+/// its own must call [`checked_plan`](crate::checked_plan), which is what makes integer overflow an
+/// error.
 pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> SessionStateBuilder {
     let options = config.options_mut();
     options.catalog.information_schema = true;
@@ -28,8 +29,6 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
         .time_zone
         .get_or_insert_with(|| "UTC".to_owned());
     options.explain.format = ExplainFormat::Indent;
-    // It loses the groups whose `min` or `max` is NULL.
-    options.optimizer.enable_topk_aggregation = false;
     options.sql_parser.default_null_ordering = "nulls_last".to_owned();
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.enable_subquery_sort_elimination = false;
@@ -40,11 +39,10 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
         .with_config(config)
         .with_runtime_env(runtime)
         .with_expr_planners(vec![Arc::new(planners::Expressions)])
-        .with_relation_planners(vec![Arc::new(planners::Relations)])
         .with_default_features()
         .with_analyzer_rules(rules::analyzer())
         .with_optimizer_rules(rules::optimizer())
-        .with_physical_optimizer_rules(rules::physical_rules())
+        .with_physical_optimizer_rules(rules::physical_rules([]))
         .with_query_planner(Arc::new(rules::CheckedPlanner));
     builder
         .scalar_functions()
@@ -55,18 +53,22 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
         .get_or_insert_default()
         .extend(functions::aggregates());
     builder
+        .window_functions()
+        .get_or_insert_default()
+        .extend(functions::windows());
+    builder
 }
 
-/// Plans a statement from [`parse`](crate::parse) against the state's catalog, asking it once for each table.
+/// Plans a statement from [`parse`](crate::parse) against the state's catalog, asking it once for
+/// each table.
 ///
 /// The plan is not yet analyzed, so take a result's types from the physical plan.
 pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
+    bind::restate(&mut statement)?;
     let context = Context::load(state, &mut statement).await?;
     bind::bind(&context, &mut statement)?;
-    let (planner, condition) = (
-        SqlToRel::new(&context),
-        AliasedCondition::take(&mut statement),
-    );
+    let planner = SqlToRel::new(&context);
+    let condition = AliasedCondition::take(&mut statement);
     let mut plan = planner
         .statement_to_plan(statement)
         .map_err(|error| shorten(error, &context))?;
@@ -79,7 +81,8 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
     Ok(plan)
 }
 
-/// A schema error displays every column in scope, and that of an unknown field suggests nothing.
+/// Rewrites errors about names. DataFusion's schema errors list every column in scope, and its
+/// error for an unknown struct field suggests nothing.
 fn shorten(error: DataFusionError, context: &Context) -> DataFusionError {
     match error.find_root() {
         DataFusionError::Plan(text)

@@ -1,17 +1,19 @@
-//! FROM clauses: tables, subqueries and joins.
+//! The tables, functions and subqueries of a FROM clause.
 
-use datafusion::common::{DFSchema, Result, not_impl_err};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DFSchema, Result, TableReference, internal_err, not_impl_err};
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::planner::{PlannerContext, SqlToRel, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{
-    CaseWhen, Expr, FunctionArg, FunctionArgExpr, Ident, Join, JoinConstraint, JoinOperator,
-    ObjectName, Query, SetExpr, TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins,
-    helpers::attached_token::AttachedToken,
+    FunctionArg, FunctionArgExpr, ObjectName, Query, SetExpr, TableAlias, TableFactor,
+    TableWithJoins,
 };
 
 use super::query::bare_values;
-use super::scope::{Relation, respell, same_name, spelling};
-use super::{Binder, last_ident};
+use super::scope::{Relation, numbered_repeats};
+use super::values::{column_name, select_if_computed};
+use super::{Binder, build};
 use crate::limits;
 
 /// The alias of a table factor of a kind that DataFusion plans.
@@ -29,76 +31,52 @@ pub(crate) fn alias_of(factor: &mut TableFactor) -> Option<&mut Option<TableAlia
 impl Binder<'_> {
     /// Adds the relations of a FROM clause to the current scope.
     pub(super) fn tables(&mut self, tables: &mut [TableWithJoins]) -> Result<()> {
-        let has_joins = tables.iter().any(|table| !table.joins.is_empty());
+        // An unnamed subquery's columns keep their inner qualifiers, which could clash with other
+        // tables, so it needs a name.
+        let has_neighbours = tables.len() > 1 || tables.iter().any(|table| !table.joins.is_empty());
+        self.scope.names_subqueries |=
+            has_neighbours || self.outer.iter().any(|scope| !scope.relations.is_empty());
         for table in tables {
             let first = self.scope.relations.len();
-            if has_joins {
-                self.name_subquery(&mut table.relation);
-            }
             self.factor(&mut table.relation)?;
             for join in &mut table.joins {
-                self.name_subquery(&mut join.relation);
                 self.join(join, first)?;
             }
         }
         Ok(())
     }
 
-    /// Without a name, its columns could not be told from those that they are joined to.
-    fn name_subquery(&self, factor: &mut TableFactor) {
-        if let TableFactor::Derived {
-            alias: alias @ None,
-            ..
-        } = factor
-        {
-            let name = Ident::new(format!(
-                "unnamed_subquery_{}",
-                self.scope.relations.len() + 1
-            ));
-            *alias = Some(TableAlias {
-                explicit: true,
-                name,
-                columns: Vec::new(),
-                at: None,
-            });
-        }
-    }
-
-    pub(super) fn table(&self, name: &mut ObjectName) -> Result<Relation> {
-        if name.0.len() == 1
-            && let Some(ident) = last_ident(name)
-            && respell(ident, self.ctes.iter().flat_map(|cte| &cte.name))?
-            && let Some(cte) = self
-                .ctes
-                .iter()
-                .rfind(|cte| cte.name.as_ref() == Some(&ident.value))
-        {
-            return Ok(cte.clone());
-        }
+    pub(super) fn stored_table(&self, name: &ObjectName) -> Result<Relation> {
         let name = object_name_to_table_reference(name.clone(), false)?;
-        Ok(Relation::table(
-            name.table(),
-            &self.context.get_table_source(name.clone())?.schema(),
-        ))
+        let table = self.context.get_table_source(name.clone())?;
+        let schema = table.schema();
+        let defaults = &self.context.options().catalog;
+        let full = name
+            .clone()
+            .resolve(&defaults.default_catalog, &defaults.default_schema);
+        Ok(Relation {
+            namespace: vec![full.catalog.to_string(), full.schema.to_string()],
+            is_qualified: !matches!(name, TableReference::Bare { .. }),
+            size: table
+                .get_logical_plan()
+                .map_or(Ok(1), |view| size_of_view(&view))?,
+            ..Relation::table(name.table(), &schema)
+        })
     }
 
-    fn factor(&mut self, factor: &mut TableFactor) -> Result<()> {
+    pub(super) fn factor(&mut self, factor: &mut TableFactor) -> Result<()> {
+        name_nested_join(factor)?;
+        respell_lateral_unnest(factor);
         let mut relation = match factor {
             TableFactor::Table {
-                sample: Some(_), ..
-            }
-            | TableFactor::Derived {
-                sample: Some(_), ..
-            } => {
-                return not_impl_err!("TABLESAMPLE");
-            }
-            TableFactor::Table {
-                with_ordinality: true,
+                name,
+                args: None,
+                alias,
                 ..
-            } => return not_impl_err!("WITH ORDINALITY"),
-            TableFactor::Table {
-                name, args: None, ..
-            } => self.table(name)?,
+            } => match self.use_cte(name, alias)? {
+                Some(cte) => cte,
+                None => self.stored_table(name)?,
+            },
             TableFactor::Table {
                 name,
                 args: Some(call),
@@ -106,79 +84,90 @@ impl Binder<'_> {
             } => self.table_function(name, &mut call.args)?,
             TableFactor::Function { name, args, .. } => self.table_function(name, args)?,
             TableFactor::Derived {
-                lateral: true,
+                lateral,
                 subquery,
+                alias,
                 ..
-            } => self.derived(subquery)?,
-            TableFactor::Derived { subquery, .. } => {
-                let siblings = std::mem::take(&mut self.scope.relations);
-                let relation = self.derived(subquery)?;
-                self.scope.relations = siblings;
+            } => {
+                let relation = if *lateral {
+                    self.derived(subquery)?
+                } else {
+                    self.derived_alone(subquery)?
+                };
+                if alias.is_none() && self.scope.names_subqueries {
+                    *alias = Some(self.alias_for(&relation));
+                }
                 relation
             }
             TableFactor::UNNEST { array_exprs, .. } => {
-                self.expressions(array_exprs)?;
+                // DataFusion treats the tables beside UNNEST as outer ones.
+                self.nested(|binder| binder.expressions(array_exprs))?;
                 Relation::leaf(Vec::new())
             }
             TableFactor::NestedJoin {
-                table_with_joins,
-                alias,
+                table_with_joins, ..
             } => {
-                let first = self.scope.relations.len();
-                self.tables(std::slice::from_mut(table_with_joins))?;
-                if alias.is_none() {
-                    return Ok(());
-                }
-                self.scope
-                    .relations
-                    .drain(first..)
-                    .fold(Relation::default(), |mut joined, part| {
-                        joined.columns.extend(part.columns);
-                        Relation {
-                            size: joined.size + part.size,
-                            depth: joined.depth.max(part.depth) + 1,
-                            ..joined
-                        }
-                    })
+                return self.tables(std::slice::from_mut(table_with_joins));
             }
-            _ => return not_impl_err!("this kind of table in FROM"),
+            _ => return internal_err!("a table in FROM was not checked"),
         };
         if let Some(Some(alias)) = alias_of(factor) {
-            relation.name = Some(alias.name.value.clone());
             let renamed = alias.columns.len().min(relation.columns.len());
             relation.columns.splice(
                 ..renamed,
                 alias.columns.iter().map(|column| column.name.value.clone()),
             );
+            relation = relation.named(&alias.name.value);
         }
         self.scope.relations.push(relation);
         limits::JOINS.check(self.scope.relations.len())
     }
 
+    /// A name for a subquery that was given none. Repeated column names get numbers, as they do in
+    /// a result.
+    fn alias_for(&mut self, subquery: &Relation) -> TableAlias {
+        let unique = numbered_repeats(subquery.columns.clone(), '_');
+        let renamed = if unique == subquery.columns {
+            &[][..]
+        } else {
+            &unique
+        };
+        build::table_alias(&self.make_up("unnamed_subquery"), renamed)
+    }
+
+    /// Binds a subquery that is not LATERAL, and so can't see the tables beside it.
+    fn derived_alone(&mut self, subquery: &mut Query) -> Result<Relation> {
+        let siblings = std::mem::take(&mut self.scope.relations);
+        let relation = self.derived(subquery);
+        self.scope.relations = siblings;
+        relation
+    }
+
     fn derived(&mut self, subquery: &mut Query) -> Result<Relation> {
+        select_if_computed(&mut subquery.body)?;
         let is_bare = bare_values(subquery);
         match subquery.body.as_mut() {
             SetExpr::Values(values) if is_bare => {
                 let width = values.rows.first().map_or(0, |row| row.content.len());
                 limits::COLUMNS.check(width)?;
                 self.expressions(values)?;
-                Ok(Relation::leaf(
-                    (1..=width)
-                        .map(|position| format!("column{position}"))
-                        .collect(),
-                ))
+                Ok(Relation::leaf((1..=width).map(column_name).collect()))
             }
             _ => self.query(subquery),
         }
     }
 
-    /// Calls the function to learn its columns. The context keeps the table for DataFusion's own call.
+    /// Calls the function to learn its columns. The context keeps the table for DataFusion's own
+    /// call.
     fn table_function(
         &mut self,
         name: &ObjectName,
         args: &mut Vec<FunctionArg>,
     ) -> Result<Relation> {
-        self.expressions(args)?;
+        let uses = self.expressions_and_uses(args)?;
+        if uses.any() {
+            return not_impl_err!("a column or a subquery among the arguments of {name} in FROM");
+        }
         let planner = SqlToRel::new(self.context);
         let values = args.iter().map(|arg| match arg {
             FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => planner.sql_to_expr(
@@ -193,136 +182,60 @@ impl Binder<'_> {
             .get_table_function_source(&name.to_string(), values.collect::<Result<_>>()?)?;
         Ok(Relation::table(&format!("{name}()"), &table.schema()))
     }
+}
 
-    /// Binds a join whose left side is the scope's relations from `first` on.
-    fn join(&mut self, join: &mut Join, first: usize) -> Result<()> {
-        use JoinOperator::*;
-        let right = self.scope.relations.len();
-        self.factor(&mut join.relation)?;
-        let keeps_right = matches!(join.join_operator, Right(_) | RightOuter(_) | FullOuter(_));
-        let only_right = matches!(join.join_operator, RightSemi(_) | RightAnti(_));
-        let end = self.scope.relations.len();
-        let tested = match join.join_operator {
-            LeftSemi(_) | LeftAnti(_) => right..end,
-            _ if only_right => first..right,
-            _ => 0..0,
-        };
-        for Relation { name, columns, .. } in &self.scope.relations[tested] {
-            self.scope.hidden.extend(
-                columns
-                    .iter()
-                    .filter_map(|column| Some((name.clone()?, column.clone()))),
-            );
-        }
-        let (Join(constraint)
-        | Inner(constraint)
-        | CrossJoin(constraint)
-        | Left(constraint)
-        | LeftOuter(constraint)
-        | Right(constraint)
-        | RightOuter(constraint)
-        | FullOuter(constraint)
-        | LeftSemi(constraint)
-        | RightSemi(constraint)
-        | LeftAnti(constraint)
-        | RightAnti(constraint)) = &mut join.join_operator
-        else {
-            return not_impl_err!("this kind of join");
-        };
-        let (before, after) = self.scope.relations.split_at(right);
-        let left_columns = before[first..]
-            .iter()
-            .flat_map(|relation| &relation.columns);
-        let mut keys = Vec::new();
-        match constraint {
-            JoinConstraint::On(condition) => return self.expressions(condition),
-            JoinConstraint::None => {}
-            JoinConstraint::Using(names) => {
-                for name in names.iter_mut().filter_map(last_ident) {
-                    respell(name, left_columns.clone())?;
-                    keys.push(name.value.clone());
-                }
-            }
-            JoinConstraint::Natural => {
-                for name in after.iter().flat_map(|relation| &relation.columns) {
-                    keys.extend(
-                        spelling(name, left_columns.clone().map(String::as_str))?
-                            .map(str::to_owned),
-                    );
-                }
-            }
-        }
-        for table in self.scope.relations[right..]
-            .iter()
-            .flat_map(|relation| &relation.name)
-            .filter(|_| !only_right)
-        {
-            self.scope
-                .hidden
-                .extend(keys.iter().map(|key| (table.clone(), key.clone())));
-        }
-        for key in keys {
-            self.adopt_spelling(&mut join.relation, &key);
-            if keeps_right {
-                self.merge(key, first, right);
-            } else if self.scope.merged(&key).is_none() && !only_right {
-                // DataFusion finds the bare name ambiguous in WHERE, and anywhere once it has been joined on twice.
-                let mut holders = self.scope.relations[first..]
-                    .iter()
-                    .filter(|relation| relation.columns.contains(&key));
-                let value = holders
-                    .next()
-                    .filter(|_| holders.count() > 0)
-                    .map(|leftmost| leftmost.column(&key));
-                self.scope.merged.extend(value.map(|value| (key, value)));
-            }
-        }
-        Ok(())
-    }
+/// Counts the tables and SELECTs that a view adds to a plan. Nested views are already inlined.
+fn size_of_view(view: &LogicalPlan) -> Result<usize> {
+    let mut size = 0;
+    view.apply_with_subqueries(|node| {
+        size += usize::from(node.inputs().is_empty() || matches!(node, LogicalPlan::Projection(_)));
+        limits::PLAN_SIZE
+            .check(size)
+            .map(|()| TreeNodeRecursion::Continue)
+    })?;
+    Ok(size)
+}
 
-    /// DataFusion joins only columns that are spelled alike, so the newest relation takes the left side's spelling.
-    fn adopt_spelling(&mut self, factor: &mut TableFactor, key: &str) {
-        if let Some(Relation {
-            name: Some(name),
-            columns,
-            ..
-        }) = self.scope.relations.last_mut()
-            && !columns.iter().any(|column| column == key)
-            && let Some(column) = columns.iter_mut().find(|column| same_name(column, key))
-            && let Some(alias) = alias_of(factor)
-        {
-            key.clone_into(column);
-            let columns = columns.iter().map(TableAliasColumnDef::from_name).collect();
-            *alias = Some(TableAlias {
-                explicit: true,
-                name: Ident::new(name.as_str()),
-                columns,
-                at: None,
-            });
-        }
-    }
+/// Turns `(a JOIN b USING (id)) AS x` into a subquery, whose `*` has one `id`.
+fn name_nested_join(factor: &mut TableFactor) -> Result<()> {
+    let TableFactor::NestedJoin {
+        table_with_joins,
+        alias: alias @ Some(_),
+    } = factor
+    else {
+        return Ok(());
+    };
+    let mut subquery = build::template()?;
+    std::mem::swap(
+        &mut build::select_of(&mut subquery.body)?.from[0],
+        table_with_joins,
+    );
+    *factor = build::derived(subquery, alias.take());
+    Ok(())
+}
 
-    /// DataFusion reads a USING column from one side only, which is NULL in the other side's unmatched rows.
-    fn merge(&mut self, key: String, first: usize, right: usize) {
-        let holders = self.scope.relations[first..=right]
-            .iter()
-            .filter(|relation| relation.columns.contains(&key));
-        let conditions = holders
-            .map(|relation| relation.column(&key))
-            .map(|value| CaseWhen {
-                condition: Expr::IsNotNull(Box::new(value.clone())),
-                result: value,
-            })
-            .collect();
-        let (case_token, end_token) = (AttachedToken::empty(), AttachedToken::empty());
-        let value = Expr::Case {
-            case_token,
-            end_token,
-            operand: None,
-            conditions,
-            else_result: None,
+/// Turns `LATERAL unnest(...)`, which the parser takes for a table function, into UNNEST.
+fn respell_lateral_unnest(factor: &mut TableFactor) {
+    let TableFactor::Function {
+        name, args, alias, ..
+    } = factor
+    else {
+        return;
+    };
+    let value = |argument: &FunctionArg| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value.clone()),
+        _ => None,
+    };
+    if name.to_string().eq_ignore_ascii_case("unnest")
+        && let Some(array_exprs) = args.iter().map(value).collect()
+    {
+        let alias = alias.take();
+        *factor = TableFactor::UNNEST {
+            alias,
+            array_exprs,
+            with_offset: false,
+            with_offset_alias: None,
+            with_ordinality: false,
         };
-        self.scope.merged.retain(|(name, _)| *name != key);
-        self.scope.merged.push((key, value));
     }
 }

@@ -1,35 +1,43 @@
-//! Makes names case-insensitive, by giving each identifier in the syntax tree the spelling of what it refers to.
+//! Settles what each name in a statement means, and rewrites the syntax that DataFusion would
+//! misread.
 //!
-//! DataFusion then plans with exact names. A name that matches nothing is left for it to report. Since this walk
-//! knows what each name means, it also measures the plan before DataFusion builds it.
+//! Each identifier gets the spelling of what it refers to, so names are case-insensitive and
+//! DataFusion plans with exact ones. A name that matches nothing is left for it to report. Since
+//! this walk knows what each name means, it also measures the plan before DataFusion builds it.
 
+mod build;
+mod call;
+mod change;
+mod cte;
 mod expr;
 mod from;
+mod group;
+mod join;
+mod operators;
+mod order;
 mod query;
 mod scope;
 mod select;
+mod session;
+mod shadow;
 mod star;
+mod values;
+mod window;
 
-use datafusion::common::{Result, not_impl_err};
+use datafusion::common::Result;
 use datafusion::sql::parser::{CopyToSource, Statement};
-use datafusion::sql::sqlparser::ast::{
-    self, AssignmentTarget, FromTable, Ident, ObjectName, ObjectNamePart, TableObject,
-    UpdateTableFromKind,
-};
+use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, ObjectNamePart};
 
 use crate::context::Context;
+use cte::NamedQuery;
 pub(crate) use from::alias_of;
 pub(crate) use query::bare_values;
+use scope::Scope;
 pub(crate) use scope::spelling;
-use scope::{Relation, Scope, respell};
+pub(crate) use session::restate;
 
 pub(crate) fn bind(context: &Context, statement: &mut Statement) -> Result<()> {
-    let mut binder = Binder {
-        context,
-        ctes: Vec::new(),
-        scope: Scope::default(),
-        outer: Vec::new(),
-    };
+    let mut binder = Binder::new(context);
     match statement {
         Statement::Statement(statement) => binder.statement(statement),
         Statement::Explain(explain) => bind(context, &mut explain.statement),
@@ -43,70 +51,48 @@ pub(crate) fn bind(context: &Context, statement: &mut Statement) -> Result<()> {
 
 struct Binder<'a> {
     context: &'a Context<'a>,
-    ctes: Vec<Relation>,
+    /// The CTEs that are visible, innermost last.
+    ctes: Vec<NamedQuery>,
     scope: Scope,
     /// The scopes of the enclosing queries, innermost last.
     outer: Vec<Scope>,
+    /// How many of the enclosing queries stand inside an expression.
+    subquery_level: usize,
+    /// How many names the binder has made up.
+    made_up: usize,
+    /// How many terms the binder has added by expanding windows and aliases.
+    copied: usize,
+    /// Whether the binder has met a volatile function, such as `random()`.
+    has_volatile_call: bool,
 }
 
-impl Binder<'_> {
+impl<'a> Binder<'a> {
+    fn new(context: &'a Context<'a>) -> Self {
+        Self {
+            context,
+            ctes: Vec::new(),
+            scope: Scope::default(),
+            outer: Vec::new(),
+            subquery_level: 0,
+            made_up: 0,
+            copied: 0,
+            has_volatile_call: false,
+        }
+    }
+
     fn statement(&mut self, statement: &mut ast::Statement) -> Result<()> {
         match statement {
             ast::Statement::Explain { statement, .. }
             | ast::Statement::Prepare { statement, .. } => self.statement(statement),
             ast::Statement::Insert(insert) => self.insert(insert),
             ast::Statement::Update(update) => self.update(update),
-            ast::Statement::Delete(delete) => {
-                if !delete.order_by.is_empty() {
-                    return not_impl_err!("DELETE with ORDER BY");
-                }
-                let (FromTable::WithFromKeyword(tables) | FromTable::WithoutKeyword(tables)) =
-                    &mut delete.from;
-                self.tables(tables)?;
-                self.expressions(&mut delete.selection)
-            }
+            ast::Statement::Delete(delete) => self.delete(delete),
             ast::Statement::Query(query) => self.query(query).map(drop),
-            ast::Statement::CreateTable(create) => create
-                .query
-                .iter_mut()
-                .try_for_each(|q| self.query(q).map(drop)),
+            ast::Statement::CreateTable(create) => self.create_table(create),
             ast::Statement::CreateView(create) => self.query(&mut create.query).map(drop),
+            ast::Statement::Set(set) => session::set(set),
             _ => Ok(()),
         }
-    }
-
-    fn insert(&mut self, insert: &mut ast::Insert) -> Result<()> {
-        if let TableObject::TableName(name) = &mut insert.table {
-            let table = self.table(name)?;
-            for column in insert.columns.iter_mut().filter_map(last_ident) {
-                respell(column, table.columns.iter())?;
-            }
-        }
-        match &mut insert.source {
-            // DataFusion gives these the types of the table's columns.
-            Some(source) if bare_values(source) => self.expressions(&mut source.body),
-            Some(source) => self.query(source).map(drop),
-            None => Ok(()),
-        }
-    }
-
-    fn update(&mut self, update: &mut ast::Update) -> Result<()> {
-        self.tables(std::slice::from_mut(&mut update.table))?;
-        for assignment in &mut update.assignments {
-            if let AssignmentTarget::ColumnName(name) = &mut assignment.target
-                && let Some(column) = last_ident(name)
-            {
-                respell(column, self.scope.columns())?;
-            }
-        }
-        if let Some(
-            UpdateTableFromKind::BeforeSet(tables) | UpdateTableFromKind::AfterSet(tables),
-        ) = &mut update.from
-        {
-            self.tables(tables)?;
-        }
-        self.expressions(&mut update.assignments)?;
-        self.expressions(&mut update.selection)
     }
 
     /// Runs `bind` in a new scope inside the current one, and returns that scope too.
@@ -115,6 +101,23 @@ impl Binder<'_> {
         let result = bind(self);
         let inner = std::mem::replace(&mut self.scope, self.outer.pop().unwrap_or_default());
         Ok((result?, inner))
+    }
+
+    /// Generates a name that differs from all others generated for the statement.
+    fn make_up(&mut self, stem: &str) -> String {
+        self.made_up += 1;
+        format!("{stem}_{}", self.made_up)
+    }
+
+    /// A copy of a definition for one of its uses, which counts against the limit on a statement's
+    /// growth.
+    fn copy<T: ast::Visit + Clone>(&mut self, definition: &T) -> Result<T> {
+        let _ = ast::visit_expressions(definition, |_| {
+            self.copied += 1;
+            std::ops::ControlFlow::<()>::Continue(())
+        });
+        crate::limits::GROWTH.check(self.copied)?;
+        Ok(definition.clone())
     }
 }
 

@@ -2,123 +2,125 @@
 
 use std::collections::HashMap;
 
-use datafusion::common::{Result, not_impl_err};
+use datafusion::common::{Result, internal_err};
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Expr, Ident, NamedWindowDefinition, NamedWindowExpr, ReplaceSelectElement,
-    ReplaceSelectItem, Select, SelectFlavor, SelectItem, SelectItemQualifiedWildcardKind, Value,
-    WildcardAdditionalOptions,
+    Expr, GroupByExpr, Select, SelectFlavor, SelectItem, WildcardAdditionalOptions,
 };
 
+use super::expr::Uses;
+use super::join::chain_before_lateral;
 use super::query::within_limits;
-use super::scope::{Relation, respell, same_name};
-use super::{Binder, last_ident};
+use super::scope::{Relation, respell};
+use super::{Binder, build};
 
 /// A column named after its expression keeps this many characters of it.
 const MAX_NAME_CHARS: usize = 128;
 
+struct SelectList {
+    columns: Vec<String>,
+    /// What each item uses, unless one is a `*`.
+    uses: Option<Vec<Uses>>,
+}
+
 impl Binder<'_> {
+    /// Binds all but DISTINCT ON, whose keys go with those of ORDER BY.
     pub(super) fn select(&mut self, select: &mut Select) -> Result<Relation> {
-        if select.prewhere.is_some() || !select.connect_by.is_empty() {
-            return not_impl_err!("PREWHERE and CONNECT BY");
-        }
         if select.flavor == SelectFlavor::FromFirstNoSelect {
             select.flavor = SelectFlavor::Standard;
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
         self.tables(&mut select.from)?;
+        chain_before_lateral(&mut select.from);
         self.expressions(&mut select.selection)?;
-        for NamedWindowDefinition(name, window) in &mut select.named_window {
-            name.value = name.value.to_lowercase();
-            if let NamedWindowExpr::NamedWindow(other) = window {
-                other.value = other.value.to_lowercase();
-            }
-        }
-        self.expressions(&mut select.named_window)?;
-        let columns = self.select_list(&mut select.projection)?;
+        self.define_windows(std::mem::take(&mut select.named_window))?;
+        self.scope.has_group_keys =
+            !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+        let SelectList { columns, uses } = self.select_list(&mut select.projection)?;
 
         self.scope.aliases.clone_from(&columns);
-        self.expressions(&mut select.group_by)?;
-        self.expressions(&mut select.distinct)?;
+        self.group_by(select, uses.as_deref())?;
         self.scope.exact_alias_wins = true;
-        self.expressions(&mut select.having)?;
+        self.having(select)?;
         self.expressions(&mut select.qualify)?;
 
         let inputs = &self.scope.relations;
         let size = 1 + inputs.iter().map(|input| input.size).sum::<usize>();
         let depth = inputs.len() + inputs.iter().map(|input| input.depth).max().unwrap_or(0);
         within_limits(Relation {
-            name: None,
             columns,
             size,
             depth,
+            ..Relation::default()
         })
     }
 
-    fn select_list(&mut self, items: &mut Vec<SelectItem>) -> Result<Vec<String>> {
+    fn select_list(&mut self, items: &mut Vec<SelectItem>) -> Result<SelectList> {
         let mut taken = Names::default();
-        let mut columns = vec![Vec::new(); items.len()];
-        // Wildcards go first, since their columns can't be renamed.
-        for (item, columns) in items.iter_mut().zip(&mut columns) {
-            *columns = match item {
-                SelectItem::Wildcard(options) => self.wildcard(None, options, &mut taken)?,
-                SelectItem::QualifiedWildcard(
-                    SelectItemQualifiedWildcardKind::ObjectName(name),
-                    options,
-                ) => self.wildcard(last_ident(name), options, &mut taken)?,
-                _ => continue,
-            };
-        }
-        for (item, columns) in items.iter_mut().zip(&mut columns) {
-            columns.extend(self.select_item(item, &mut taken)?);
-        }
-        if !self.scope.hidden.is_empty() {
-            let mut written_out = Vec::new();
-            for (item, columns) in items.drain(..).zip(&mut columns) {
-                let SelectItem::Wildcard(options) = &item else {
-                    written_out.push(item);
-                    continue;
-                };
-                let visible = self.scope.visible_columns(options)?;
-                *columns = visible.iter().map(|(name, _)| name.clone()).collect();
-                written_out.extend(visible.into_iter().map(|(_, item)| item));
+        // Stars go first, since their columns can't be renamed.
+        let stars = items
+            .iter_mut()
+            .map(|item| self.star(item, &mut taken))
+            .collect::<Result<Vec<_>>>()?;
+        let has_star = stars.iter().any(Option::is_some);
+
+        let mut columns = Vec::new();
+        let mut uses = Vec::new();
+        for (mut item, star) in std::mem::take(items).into_iter().zip(stars) {
+            match star {
+                Some(star) => {
+                    columns.extend(star.columns);
+                    items.extend(star.written_out.unwrap_or_else(|| vec![item]));
+                }
+                None => {
+                    let (name, item_uses) = self.select_item(&mut item, &mut taken)?;
+                    columns.push(name);
+                    uses.push(item_uses);
+                    items.push(item);
+                }
             }
-            *items = written_out;
         }
-        Ok(columns.concat())
+        Ok(SelectList {
+            columns,
+            uses: (!has_star).then_some(uses),
+        })
     }
 
-    fn select_item(&mut self, item: &mut SelectItem, taken: &mut Names) -> Result<Option<String>> {
-        let (expr, alias) = match item {
-            SelectItem::UnnamedExpr(expr) => (expr, None),
-            SelectItem::ExprWithAlias { expr, alias } => (expr, Some(alias.value.clone())),
-            _ => return Ok(None),
+    fn select_item(&mut self, item: &mut SelectItem, taken: &mut Names) -> Result<(String, Uses)> {
+        let has_alias = matches!(item, SelectItem::ExprWithAlias { .. });
+        let (expr, (name, table)) = match item {
+            SelectItem::UnnamedExpr(expr) => {
+                let name = self.default_name(expr)?;
+                (expr, name)
+            }
+            SelectItem::ExprWithAlias { expr, alias } => (expr, (alias.value.clone(), None)),
+            _ => return internal_err!("a select item was not checked"),
         };
-        let (name, table) = match alias {
-            Some(alias) => (alias, None),
-            None => self.default_name(expr)?,
-        };
-        self.expressions(expr)?;
+        let uses = self.expressions_and_uses(expr)?;
         let unique = taken.claim(&name, table.as_deref());
+        if has_alias && unique != name {
+            self.scope
+                .numbered_aliases
+                .insert(name.clone(), unique.clone());
+        }
         let is_column =
             table.is_some() && matches!(expr, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
         if !is_column || unique != name {
-            let expr = std::mem::replace(expr, Expr::value(Value::Null));
             *item = SelectItem::ExprWithAlias {
-                expr,
-                alias: Ident::with_quote('"', &unique),
+                expr: build::take(expr),
+                alias: build::quoted(&unique),
             };
         }
-        Ok(Some(unique))
+        Ok((unique, uses))
     }
 
     /// The name of an item without an alias and, if it is a plain column, the name of its table.
     fn default_name(&self, expr: &Expr) -> Result<(String, Option<String>)> {
-        let mut path = match expr {
+        let path = match expr {
             Expr::Nested(inner) if matches!(**inner, Expr::Identifier(_)) => {
                 return self.default_name(inner);
             }
-            Expr::Identifier(name) => vec![name.clone()],
-            Expr::CompoundIdentifier(path) => path.clone(),
+            Expr::Identifier(name) => std::slice::from_ref(name),
+            Expr::CompoundIdentifier(path) => path,
             _ => {
                 return Ok((
                     expr.to_string().chars().take(MAX_NAME_CHARS).collect(),
@@ -126,122 +128,41 @@ impl Binder<'_> {
                 ));
             }
         };
-        let position = self
+        if let Some(column) = self
             .scope
-            .respell_path(&mut path.iter_mut().collect::<Vec<_>>())?;
-        let Some(mut last) = path.pop() else {
+            .resolve(path)?
+            .filter(|found| found.parts == path.len())
+        {
+            return Ok((column.name, column.table));
+        }
+        let Some(mut last) = path.last().cloned() else {
             return Ok(Default::default());
         };
-        if position != Some(path.len()) {
-            let schemas = self.context.schemas();
-            let fields: Vec<_> = schemas
-                .iter()
-                .flat_map(|schema| schema.flattened_fields())
-                .collect();
-            // Fields of other structs may differ from it just in case. Then it stays as written.
-            respell(&mut last, fields.iter().map(|field| field.name())).ok();
-            return Ok((last.value, None));
-        }
-        let holder = || {
-            self.scope
-                .relations
-                .iter()
-                .find(|table| table.columns.contains(&last.value))?
-                .name
-                .clone()
-        };
-        let table = match path.pop() {
-            Some(table) => Some(table.value),
-            None => holder().filter(|_| self.scope.merged(&last.value).is_none()),
-        };
-        Ok((last.value, table))
-    }
-
-    fn wildcard(
-        &mut self,
-        qualifier: Option<&mut Ident>,
-        options: &mut WildcardAdditionalOptions,
-        taken: &mut Names,
-    ) -> Result<Vec<String>> {
-        self.expressions(&mut options.opt_replace)?;
-        let is_qualified = qualifier.is_some();
-        let relations: Vec<&Relation> = match qualifier {
-            Some(qualifier) => self
-                .scope
-                .respell_qualifier(qualifier)
-                .into_iter()
-                .collect(),
-            None => self.scope.relations.iter().collect(),
-        };
-        let known = relations.iter().flat_map(|relation| &relation.columns);
-
-        let mut dropped: Vec<&mut Ident> = match &mut options.opt_exclude {
-            Some(ExcludeSelectItem::Single(name)) => last_ident(name).into_iter().collect(),
-            Some(ExcludeSelectItem::Multiple(names)) => {
-                names.iter_mut().filter_map(last_ident).collect()
-            }
-            None => Vec::new(),
-        };
-        if let Some(except) = &mut options.opt_except {
-            dropped.extend(
-                std::iter::once(&mut except.first_element).chain(&mut except.additional_elements),
-            );
-        }
-        let replacements = options
-            .opt_replace
-            .iter_mut()
-            .flat_map(|replace| &mut replace.items);
-        for name in dropped
-            .iter_mut()
-            .map(|name| &mut **name)
-            .chain(replacements.map(|item| &mut item.column_name))
-        {
-            respell(name, known.clone())?;
-        }
-        for (name, value) in self.scope.merged.iter().filter(|_| !is_qualified) {
-            let items = &mut options
-                .opt_replace
-                .get_or_insert(ReplaceSelectItem { items: Vec::new() })
-                .items;
-            if !items
-                .iter()
-                .any(|item| same_name(&item.column_name.value, name))
-            {
-                let column_name = Ident::with_quote('"', name);
-                items.push(Box::new(ReplaceSelectElement {
-                    expr: value.clone(),
-                    column_name,
-                    as_keyword: true,
-                }));
-            }
-        }
-
-        let mut columns = Vec::new();
-        for relation in relations {
-            for column in relation
-                .columns
-                .iter()
-                .filter(|column| !dropped.iter().any(|name| name.value == **column))
-            {
-                taken
-                    .0
-                    .entry(column.clone())
-                    .or_default()
-                    .push(relation.name.clone());
-                columns.push(column.clone());
-            }
-        }
-        Ok(columns)
+        let schemas = self.context.schemas();
+        let fields: Vec<_> = schemas
+            .iter()
+            .flat_map(|schema| schema.flattened_fields())
+            .collect();
+        // If several struct fields match ignoring case, the name stays as written.
+        respell(&mut last, fields.iter().map(|field| field.name())).ok();
+        Ok((last.value, None))
     }
 }
 
 /// The names in a select list, each with the tables that it came from.
 #[derive(Default)]
-struct Names(HashMap<String, Vec<Option<String>>>);
+pub(super) struct Names(HashMap<String, Vec<Option<String>>>);
 
 impl Names {
-    /// DataFusion lets a name repeat only for columns of different tables. Any other repeat gets a number.
-    fn claim(&mut self, name: &str, table: Option<&str>) -> String {
+    /// Takes a name as it is, even if it repeats.
+    pub fn keep(&mut self, name: &str) -> String {
+        self.0.entry(name.to_owned()).or_default().push(None);
+        name.to_owned()
+    }
+
+    /// Takes a name, numbering it if it repeats. DataFusion allows a repeat only between columns of
+    /// different tables.
+    pub fn claim(&mut self, name: &str, table: Option<&str>) -> String {
         let holders = self.0.entry(name.to_owned()).or_default();
         let is_free = holders
             .iter()

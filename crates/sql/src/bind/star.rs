@@ -1,90 +1,193 @@
-//! Writes out the `*` of a join that hides columns.
+//! `*` and `table.*`, with their EXCLUDE and REPLACE.
 //!
-//! Of a USING pair DataFusion keeps the column whose table's name sorts first. If that is the right side's, the
-//! columns change places, and a left join's unmatched rows lose their key.
-
-use std::collections::HashMap;
+//! A plain one is left to DataFusion, which is quick at it. Any other is written out as the columns
+//! that it stands for.
 
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Ident, SelectItem, WildcardAdditionalOptions,
+    ExcludeSelectItem, Ident, ObjectName, SelectItem, SelectItemQualifiedWildcardKind,
+    WildcardAdditionalOptions,
 };
 
-use super::scope::Scope;
+use super::scope::{Column, spelling};
+use super::select::Names;
+use super::{Binder, build};
 use crate::message::{closest, unknown};
 
-impl Scope {
-    /// The name and the select item of each column that `*` stands for. Its options are bound already.
-    pub(super) fn visible_columns(
+pub(super) struct Star {
+    pub columns: Vec<String>,
+    /// The items to put in its place, if DataFusion can't take it as it is.
+    pub written_out: Option<Vec<SelectItem>>,
+}
+
+impl Binder<'_> {
+    /// `None` if the item is no star.
+    pub(super) fn star(
+        &mut self,
+        item: &mut SelectItem,
+        taken: &mut Names,
+    ) -> Result<Option<Star>> {
+        let (table, options) = match item {
+            SelectItem::Wildcard(options) => (None, options),
+            SelectItem::QualifiedWildcard(
+                SelectItemQualifiedWildcardKind::ObjectName(name),
+                options,
+            ) => (Some(self.starred_table(name)?), options),
+            _ => return Ok(None),
+        };
+        self.expressions(&mut options.opt_replace)?;
+        let scope = &self.scope;
+        let relations = table.map_or(0..scope.relations.len(), |table| table..table + 1);
+        let all: Vec<_> = match table {
+            Some(relation) => scope.relations[relation]
+                .columns
+                .iter()
+                .map(|name| Column { relation, name })
+                .collect(),
+            None => scope.visible(relations.clone()).collect(),
+        };
+        let excluded = self.excluded(options, &all)?;
+        let mut replacements = Vec::new();
+        for replacement in options
+            .opt_replace
+            .iter()
+            .flat_map(|replace| &replace.items)
+        {
+            let name = known_name(&replacement.column_name, &all)?;
+            if replacements.iter().any(|(other, _)| *other == name)
+                || excluded.iter().any(|other| other.name == name)
+            {
+                return plan_err!("EXCLUDE and REPLACE name \"{name}\" more than once");
+            }
+            replacements.push((name, &replacement.expr));
+        }
+
+        let mut columns = Vec::new();
+        let mut items = Vec::new();
+        let mut is_plain = excluded.is_empty()
+            && replacements.is_empty()
+            && (table.is_some() || scope.hidden.is_empty());
+        for column in all.iter().filter(|column| !excluded.contains(column)) {
+            let relation = &scope.relations[column.relation];
+            let replacement = replacements
+                .iter()
+                .find(|(name, _)| *name == column.name)
+                .map(|(_, value)| *value);
+            let merged = scope.merged.get(&column.key()).filter(|_| table.is_none());
+            let computed = replacement.or(merged);
+            // The columns of a subquery that has no name keep the tables that they had inside it.
+            let name = match &relation.name {
+                None if is_plain => taken.keep(column.name),
+                table => taken.claim(column.name, table.as_deref().filter(|_| computed.is_none())),
+            };
+            is_plain &= name == column.name;
+            items.push((*column, computed));
+            columns.push(name);
+        }
+        if is_plain {
+            return Ok(Some(Star {
+                columns,
+                written_out: None,
+            }));
+        }
+        if scope.relations[relations]
+            .iter()
+            .any(|relation| relation.columns.is_empty())
+        {
+            return not_impl_err!("this * beside UNNEST; give UNNEST an alias with column names");
+        }
+        let written_out = items
+            .into_iter()
+            .zip(&columns)
+            .map(|((column, computed), name)| {
+                let expr = computed
+                    .cloned()
+                    .unwrap_or_else(|| scope.relations[column.relation].column(column.name));
+                if computed.is_none() && name == column.name {
+                    SelectItem::UnnamedExpr(expr)
+                } else {
+                    SelectItem::ExprWithAlias {
+                        expr,
+                        alias: build::quoted(name),
+                    }
+                }
+            });
+        Ok(Some(Star {
+            written_out: Some(written_out.collect()),
+            columns,
+        }))
+    }
+
+    /// The position of the relation in `name.*`.
+    fn starred_table(&self, name: &mut ObjectName) -> Result<usize> {
+        let mut path: Vec<_> = name
+            .0
+            .iter()
+            .filter_map(|part| part.as_ident().cloned())
+            .collect();
+        if let Some(relation) = self.scope.respell_qualifier(&mut path) {
+            *name = ObjectName::from(path);
+            return Ok(relation);
+        }
+        if self.scope.resolve(&path)?.is_some() {
+            return not_impl_err!("{name}.* for a struct; use unnest({name})");
+        }
+        let tables = self
+            .scope
+            .relations
+            .iter()
+            .filter_map(|relation| relation.name.as_deref());
+        let name = name.to_string();
+        plan_err!("{}", unknown("table", &name, closest(&name, tables)))
+    }
+
+    fn excluded<'a>(
         &self,
         options: &WildcardAdditionalOptions,
-    ) -> Result<Vec<(String, SelectItem)>> {
-        let excluded = match &options.opt_exclude {
+        all: &[Column<'a>],
+    ) -> Result<Vec<Column<'a>>> {
+        let names = match &options.opt_exclude {
             Some(ExcludeSelectItem::Single(name)) => std::slice::from_ref(name),
             Some(ExcludeSelectItem::Multiple(names)) => names.as_slice(),
             None => &[],
         };
-        if let Some(name) = excluded.iter().find(|name| name.0.len() > 1) {
-            return not_impl_err!("EXCLUDE ({name}); name the column without its table");
-        }
-        let mut dropped: Vec<&Ident> = excluded
-            .iter()
-            .filter_map(|name| name.0.last()?.as_ident())
-            .collect();
-        if let Some(except) = &options.opt_except {
-            dropped
-                .extend(std::iter::once(&except.first_element).chain(&except.additional_elements));
-        }
-        let replacements = || {
-            options
-                .opt_replace
+        let path_of = |name: &ObjectName| {
+            name.0
                 .iter()
-                .flat_map(|replace| &replace.items)
+                .filter_map(|part| part.as_ident().cloned())
+                .collect()
         };
-        let mut named = dropped
-            .iter()
-            .copied()
-            .chain(replacements().map(|item| &item.column_name));
-        if let Some(name) = named.find(|name| !self.columns().any(|column| *column == name.value)) {
-            let suggestion = closest(&name.value, self.columns().map(String::as_str));
-            return plan_err!("{}", unknown("column", &name.value, suggestion));
+        let mut paths: Vec<Vec<Ident>> = names.iter().map(path_of).collect();
+        if let Some(except) = &options.opt_except {
+            let names = std::iter::once(&except.first_element).chain(&except.additional_elements);
+            paths.extend(names.map(|name| vec![name.clone()]));
         }
 
-        let mut visible = Vec::new();
-        for relation in &self.relations {
-            let Some(table) = relation
-                .name
-                .as_ref()
-                .filter(|_| !relation.columns.is_empty())
-            else {
-                return not_impl_err!("* in this join; give UNNEST an alias with column names");
-            };
-            let mut seen: HashMap<&String, usize> = HashMap::new();
-            for column in &relation.columns {
-                // This is how DataFusion tells a subquery's repeated names apart.
-                let column = match *seen
-                    .entry(column)
-                    .and_modify(|repeats| *repeats += 1)
-                    .or_default()
-                {
-                    0 => column.clone(),
-                    repeats => format!("{column}:{repeats}"),
-                };
-                if self.hidden.contains(&(table.clone(), column.clone()))
-                    || dropped.iter().any(|d| d.value == column)
-                {
-                    continue;
-                }
-                let item = match replacements().find(|item| item.column_name.value == column) {
-                    Some(item) => SelectItem::ExprWithAlias {
-                        expr: item.expr.clone(),
-                        alias: item.column_name.clone(),
-                    },
-                    None => SelectItem::UnnamedExpr(relation.column(&column)),
-                };
-                visible.push((column, item));
+        let mut excluded = Vec::new();
+        for mut path in paths {
+            let Some(column) = path.pop() else { continue };
+            let table = self.scope.respell_qualifier(&mut path);
+            if let (None, Some(table)) = (table, path.last()) {
+                return plan_err!("{}", unknown("table", &table.value, None));
             }
+            let candidates = all
+                .iter()
+                .filter(|column| table.is_none_or(|table| table == column.relation));
+            let candidates: Vec<_> = candidates.copied().collect();
+            let name = known_name(&column, &candidates)?;
+            excluded.extend(candidates.into_iter().filter(|column| column.name == name));
         }
-        Ok(visible)
+        Ok(excluded)
+    }
+}
+
+fn known_name<'a>(name: &Ident, columns: &[Column<'a>]) -> Result<&'a str> {
+    let names = columns.iter().map(|column| column.name);
+    match spelling(&name.value, names.clone())? {
+        Some(known) => Ok(known),
+        None => plan_err!(
+            "{}",
+            unknown("column", &name.value, closest(&name.value, names))
+        ),
     }
 }

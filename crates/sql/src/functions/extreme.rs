@@ -1,5 +1,7 @@
-//! `min` and `max`. DataFusion's mishandle NaN and the infinities in groups, and a sliding frame that has only NULLs.
+//! `min` and `max`. DataFusion's versions mishandle NaN and the infinities in groups, a sliding
+//! frame that has only NULLs, NULLs inside lists and structs, and the length of intervals.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ArrowNativeTypeOp};
@@ -13,13 +15,15 @@ use datafusion::logical_expr::{
 };
 
 use super::fold::Fold;
+use super::nested::{NestedExtreme, has_own_order};
 
 /// Wraps DataFusion's `min` or `max`.
 pub(crate) fn extreme(stock: Arc<AggregateUDF>) -> Arc<AggregateUDF> {
     Arc::new(Extreme(stock).into())
 }
 
-/// For a plan that was sent as a message, which has only the names of its functions.
+/// The corrected `min` and `max`, for a worker to register: a serialized plan has only the names of
+/// its functions.
 pub fn extremes() -> [Arc<AggregateUDF>; 2] {
     [min_udaf(), max_udaf()].map(extreme)
 }
@@ -57,14 +61,29 @@ impl AggregateUDFImpl for Extreme {
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        self.0.accumulator(args)
+        if !has_own_order(args.return_type()) {
+            return self.0.accumulator(args);
+        }
+        let wanted = if self.name() == "max" {
+            Ordering::Greater
+        } else {
+            Ordering::Less
+        };
+        Ok(Box::new(NestedExtreme {
+            best: ScalarValue::try_from(args.return_type())?,
+            wanted,
+        }))
     }
 
     fn groups_accumulator_supported(&self, args: AccumulatorArgs) -> bool {
-        args.return_type().is_floating() || self.0.groups_accumulator_supported(args)
+        args.return_type().is_floating()
+            || !has_own_order(args.return_type()) && self.0.groups_accumulator_supported(args)
     }
 
     fn create_sliding_accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
+        if has_own_order(args.return_type()) {
+            return self.accumulator(args);
+        }
         let nothing = ScalarValue::try_from(args.return_type())?;
         Ok(Box::new(Sliding {
             stock: self.0.create_sliding_accumulator(args)?,
@@ -94,11 +113,11 @@ impl AggregateUDFImpl for Extreme {
     }
 }
 
-/// The stock accumulator goes on giving its last extreme after every value has left the frame.
+/// Gives NULL for a frame with no values, where the stock accumulator repeats its last result.
 #[derive(Debug)]
 struct Sliding {
     stock: Box<dyn Accumulator>,
-    /// How many in the frame are not NULL.
+    /// The number of non-NULL values in the frame.
     values: usize,
     nothing: ScalarValue,
 }

@@ -1,8 +1,8 @@
-//! Functions from a float to a float of the same width.
+//! Functions from a float to a float of the same width, also inside lists and structs.
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, make_array};
 use arrow::datatypes::{
     ArrowPrimitiveType, DataType, FieldRef, Float16Type, Float32Type, Float64Type,
 };
@@ -15,9 +15,13 @@ use datafusion::logical_expr::{
     Volatility,
 };
 
+use super::nested::item_of;
+use super::patched::on_array;
+
 /// The name of the function that maps -0.0 to 0.0 and every NaN to the one positive NaN.
 ///
-/// Arrow compares, sorts and hashes floats by their bits. On canonical values that gives SQL's answers.
+/// Arrow compares, sorts and hashes floats by their bits. On canonical values that gives SQL's
+/// answers.
 pub const CANONICAL: &str = "canonical";
 
 type Half = <Float16Type as ArrowPrimitiveType>::Native;
@@ -54,8 +58,22 @@ pub(crate) fn round_half_even(expr: Expr) -> Expr {
     ))
 }
 
+pub(super) fn round_floats(array: &ArrayRef) -> Result<ArrayRef> {
+    map_floats(array, f64::round_ties_even, f32::round_ties_even)
+}
+
+/// Whether a type is a float, or holds one at any depth.
+pub(crate) fn has_floats(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().any(|field| has_floats(field.data_type())),
+        other => {
+            other.is_floating() || item_of(other).is_some_and(|item| has_floats(item.data_type()))
+        }
+    }
+}
+
 // Adding zero turns -0.0 into 0.0 and changes no other number.
-fn canonical_f64(value: f64) -> f64 {
+pub(super) fn canonical_f64(value: f64) -> f64 {
     if value.is_nan() {
         f64::NAN
     } else {
@@ -95,10 +113,10 @@ fn function(mapping: Mapping) -> Arc<ScalarUDF> {
 
 fn map_floats(
     array: &ArrayRef,
-    double: impl Fn(f64) -> f64,
-    single: impl Fn(f32) -> f32,
-) -> ArrayRef {
-    match array.data_type() {
+    double: impl Fn(f64) -> f64 + Copy,
+    single: impl Fn(f32) -> f32 + Copy,
+) -> Result<ArrayRef> {
+    Ok(match array.data_type() {
         DataType::Float64 => Arc::new(
             array
                 .as_primitive::<Float64Type>()
@@ -117,8 +135,18 @@ fn map_floats(
                     .unary::<_, Float16Type>(half),
             )
         }
+        nested if has_floats(nested) => {
+            let data = array.to_data();
+            let children = data
+                .child_data()
+                .iter()
+                .map(|child| make_array(child.clone()));
+            let children = children.map(|child| Ok(map_floats(&child, double, single)?.to_data()));
+            let children = children.collect::<Result<_>>()?;
+            make_array(data.into_builder().child_data(children).build()?)
+        }
         _ => Arc::clone(array),
-    }
+    })
 }
 
 impl ScalarUDFImpl for FloatFunction {
@@ -135,7 +163,7 @@ impl ScalarUDFImpl for FloatFunction {
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
         match types {
-            [float] if float.is_floating() => Ok(float.clone()),
+            [float] if has_floats(float) => Ok(float.clone()),
             _ => plan_err!("{} takes one FLOAT or DOUBLE", self.name()),
         }
     }
@@ -149,17 +177,13 @@ impl ScalarUDFImpl for FloatFunction {
     fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let map = |array: &ArrayRef| match self.mapping {
             Mapping::Canonical => map_floats(array, canonical_f64, canonical_f32),
-            Mapping::RoundHalfEven => map_floats(array, f64::round_ties_even, f32::round_ties_even),
+            Mapping::RoundHalfEven => round_floats(array),
         };
-        Ok(match take_function_args(self.name(), &args.args)? {
-            [ColumnarValue::Array(array)] => ColumnarValue::Array(map(array)),
-            [ColumnarValue::Scalar(value)] => {
-                ScalarValue::try_from_array(&map(&value.to_array()?), 0)?.into()
-            }
-        })
+        let [value] = take_function_args(self.name(), &args.args)?;
+        on_array(value, map)
     }
 
-    /// A filter that is pushed below a DISTINCT meets a second call.
+    /// Collapses a repeated call, as arises when a filter is pushed below a DISTINCT.
     fn simplify(&self, args: Vec<Expr>, _: &SimplifyContext) -> Result<ExprSimplifyResult> {
         Ok(match args.as_slice() {
             [inner @ Expr::ScalarFunction(call)] if call.name() == self.name() => {

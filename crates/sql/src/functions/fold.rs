@@ -61,7 +61,8 @@ where
         group_count: usize,
     ) -> Result<()> {
         self.values.resize(group_count, self.identity);
-        let (values, combine) = (self.values.as_mut_slice(), &self.combine);
+        let values = self.values.as_mut_slice();
+        let combine = &self.combine;
         let mut overflowed = false;
         self.seen.accumulate(
             groups,

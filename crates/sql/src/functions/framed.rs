@@ -1,4 +1,5 @@
-//! An aggregate over a sliding frame, for the frames and aggregates that DataFusion's own can't take.
+//! An aggregate over a sliding frame, for the frames and aggregates that DataFusion's own can't
+//! take.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,17 +16,18 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::{col, lit};
 
-/// As a window function it takes the aggregate's arguments, and then the condition of its FILTER.
+/// An aggregate as a window function. Its arguments are the aggregate's, then the FILTER condition.
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Framed {
     function: Arc<AggregateUDF>,
-    /// Each with its value if it is a constant, which some aggregates ask for.
+    /// Each argument's field, and its value if it is a constant, which some aggregates require.
     arguments: Vec<(Field, Option<ScalarValue>)>,
     is_distinct: bool,
     signature: Signature,
 }
 
-/// Whether a window function is one that its name alone does not tell, and so can't be sent to another process.
+/// Whether a window function is an aggregate in Pennon's frame wrapper. Its name alone does not
+/// identify it, so it can't be sent to another process.
 pub fn is_framed(function: &WindowUDF) -> bool {
     function.inner().downcast_ref::<Framed>().is_some()
 }
@@ -57,17 +59,26 @@ impl Framed {
         })
     }
 
-    /// Whether rows can be taken out of the aggregate again.
+    /// Whether the aggregate can retract rows that leave the frame.
     pub(crate) fn can_slide(&self) -> Result<bool> {
         Ok(self.aggregate()?.create_sliding_accumulator().is_ok())
     }
 
-    /// Whether taking rows out can leave a wrong NaN, a variance below zero, or a zero for no values at all.
+    /// Whether retracting rows can leave a wrong result: a stale NaN, rounding error from a large
+    /// value, or zero instead of NULL for an empty frame.
     pub(crate) fn drifts(&self) -> bool {
+        let name = self.name();
         matches!(
-            self.name(),
-            "stddev" | "stddev_pop" | "var" | "var_pop" | "bit_xor"
-        )
+            name,
+            "stddev"
+                | "stddev_pop"
+                | "var"
+                | "var_pop"
+                | "covar_samp"
+                | "covar_pop"
+                | "corr"
+                | "bit_xor"
+        ) || name.starts_with("regr_") && name != "regr_count"
     }
 
     fn aggregate(&self) -> Result<AggregateFunctionExpr> {
@@ -119,9 +130,15 @@ impl WindowUDFImpl for Framed {
             can_slide: self.can_slide()?,
             drifts: self.drifts(),
             last: None,
+            peak: 0.0,
         }))
     }
 }
+
+/// An aggregate that drifts is recomputed for frames up to this long, which is as quick as sliding.
+const SHORT_FRAME: usize = 32;
+/// A result this many times below the peak may be mostly leftover rounding error, so is recomputed.
+const MAX_FALL: f64 = 100.0;
 
 #[derive(Debug)]
 struct Evaluator {
@@ -130,6 +147,8 @@ struct Evaluator {
     drifts: bool,
     /// The last frame, and the aggregate of its rows.
     last: Option<(Range<usize>, Box<dyn Accumulator>)>,
+    /// The largest magnitude of a result since the aggregate was last computed from scratch.
+    peak: f64,
 }
 
 impl PartitionEvaluator for Evaluator {
@@ -147,11 +166,10 @@ impl PartitionEvaluator for Evaluator {
                 .map(|column| Ok(filter(&part(column), passes.as_boolean())?))
                 .collect::<Result<Vec<_>>>()
         };
+        let slides = self.can_slide && !(self.drifts && frame.len() <= SHORT_FRAME);
         let (held, mut accumulator) = match self.last.take() {
             Some((last, accumulator)) if frame.start == last.start => (last, accumulator),
-            Some((last, accumulator)) if self.can_slide && frame.start < last.end => {
-                (last, accumulator)
-            }
+            Some((last, accumulator)) if slides && frame.start < last.end => (last, accumulator),
             _ if self.can_slide => (
                 frame.start..frame.start,
                 self.aggregate.create_sliding_accumulator()?,
@@ -164,15 +182,28 @@ impl PartitionEvaluator for Evaluator {
         accumulator.update_batch(&rows(held.end..frame.end)?)?;
         if held.start < frame.start {
             accumulator.retract_batch(&rows(held.start..frame.start)?)?;
-            if self.drifts && !is_positive(&accumulator.evaluate()?) {
+        }
+        let result = accumulator.evaluate()?;
+        if self.drifts {
+            let size = magnitude(&result);
+            let is_trusted = size.is_finite() && size * MAX_FALL > self.peak;
+            if held.start < frame.start && !is_trusted {
                 return self.evaluate(columns, frame);
             }
+            self.peak = if held.is_empty() {
+                size
+            } else {
+                self.peak.max(size)
+            };
         }
-        self.last.insert((frame.clone(), accumulator)).1.evaluate()
+        self.last = Some((frame.clone(), accumulator));
+        Ok(result)
     }
 }
 
-/// Any other result of an aggregate that drifts is computed again from its frame alone.
-fn is_positive(value: &ScalarValue) -> bool {
-    matches!(value.cast_to(&DataType::Float64), Ok(ScalarValue::Float64(Some(number))) if number > 0.0)
+fn magnitude(value: &ScalarValue) -> f64 {
+    match value.cast_to(&DataType::Float64) {
+        Ok(ScalarValue::Float64(Some(number))) => number.abs(),
+        _ => 0.0,
+    }
 }

@@ -2,41 +2,94 @@
 
 mod arithmetic;
 mod average;
+mod bare;
+mod calendar;
+mod convert;
+mod distinct_list;
 mod extreme;
+mod field;
 mod floats;
 mod fold;
 mod framed;
 mod intervals;
+mod lists;
+mod maps;
+mod nested;
+mod nulls;
+mod numbered;
+mod numbers;
 mod one_row;
+mod patched;
+mod patches;
+mod percentile;
+mod regression;
+mod shift;
+mod sort_bytes;
+mod spelling;
+mod string_agg;
 mod sum;
+mod text;
+mod times;
 mod total;
-mod zoned;
+mod zones;
 
 use std::sync::Arc;
 
-use datafusion::logical_expr::{AggregateUDF, ScalarUDF};
+use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
 pub(crate) use arithmetic::checked_arithmetic;
+pub(crate) use bare::without_metadata;
+pub(crate) use convert::Conversion;
+pub(crate) use distinct_list::DISTINCT_LIST;
 pub(crate) use extreme::extreme;
 pub use extreme::extremes;
+pub(crate) use field::field;
 pub use floats::CANONICAL;
-pub(crate) use floats::{canonical, round_half_even};
+pub(crate) use floats::{canonical, has_floats, round_half_even};
 pub(crate) use framed::Framed;
 pub use framed::is_framed;
 pub(crate) use intervals::interval_length;
+pub(crate) use lists::EQUALS_ANY;
+pub(crate) use nested::{COMPARE_NESTED, compare_nested, has_own_order, item_of};
+pub(crate) use numbered::NUMBERED;
+pub(crate) use numbers::{negate, truncate_decimal};
 pub(crate) use one_row::at_most_one_row;
+pub(crate) use patches::patched;
+pub(crate) use sort_bytes::sortable;
+pub(crate) use spelling::Spelling;
+pub(crate) use zones::{AT_TIME_ZONE, is_utc, session_zone};
 
 pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
     floats::all()
         .into_iter()
         .chain(arithmetic::all())
-        .chain(zoned::all())
-        .chain([&*intervals::FUNCTION, &*one_row::FUNCTION].map(Arc::clone))
+        .chain(convert::all())
+        .chain(numbers::all())
+        .chain(patches::all())
+        .chain([zones::function(), lists::equals_any(), numbered::function()])
+        .chain(
+            [
+                &*field::FUNCTION,
+                &*intervals::FUNCTION,
+                &*nested::FUNCTION,
+                &*one_row::FUNCTION,
+                &*sort_bytes::FUNCTION,
+            ]
+            .map(Arc::clone),
+        )
 }
 
-pub(crate) fn aggregates() -> [Arc<AggregateUDF>; 2] {
-    [
+pub(crate) fn aggregates() -> Vec<Arc<AggregateUDF>> {
+    vec![
         Arc::new(sum::Sum::default().into()),
         Arc::new(average::Average::default().into()),
+        Arc::new(percentile::Percentile::default().into()),
+        Arc::new(string_agg::StringAgg::default().into()),
+        regression::r_squared(),
+        Arc::clone(&DISTINCT_LIST),
     ]
+}
+
+pub(crate) fn windows() -> impl Iterator<Item = Arc<WindowUDF>> {
+    shift::all().into_iter()
 }

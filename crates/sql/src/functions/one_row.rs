@@ -1,4 +1,4 @@
-//! The check that a subquery which stands for a value has no second row.
+//! The run-time check that a scalar subquery gave at most one row.
 
 use std::sync::{Arc, LazyLock};
 
@@ -20,7 +20,7 @@ pub(super) static FUNCTION: LazyLock<Arc<ScalarUDF>> = LazyLock::new(|| {
     ))
 });
 
-/// True, or an error.
+/// An expression that is true if the count `rows` is at most one, and otherwise fails.
 pub(crate) fn at_most_one_row(rows: Expr) -> Expr {
     FUNCTION.call(vec![rows])
 }

@@ -80,6 +80,9 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        if types == [DataType::Null] {
+            return Ok(DataType::Int64);
+        }
         types
             .first()
             .and_then(exact_sum_type)

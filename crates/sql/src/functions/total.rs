@@ -49,7 +49,7 @@ pub(super) enum Output {
     Mean,
 }
 
-/// The distinct values; or else the sum and, for a mean, the count.
+/// The partial state: the distinct values for DISTINCT, or else the sum and, for a mean, the count.
 pub(super) fn state_fields(
     args: &StateFieldsArgs,
     sum_type: DataType,
@@ -105,7 +105,8 @@ pub(super) struct Total<T: ArrowNumericType> {
 
 impl<T: ArrowNumericType<Native: Hash + Eq> + Debug> Total<T> {
     pub fn boxed(data_type: &DataType, distinct: bool, output: Output) -> Box<dyn Accumulator> {
-        let (sum, occurrences) = (T::Native::ZERO, distinct.then(HashMap::new));
+        let sum = T::Native::ZERO;
+        let occurrences = distinct.then(HashMap::new);
         Box::new(Self {
             sum,
             count: 0,
@@ -214,11 +215,12 @@ impl<T: ArrowNumericType<Native: Hash + Eq> + Debug> Accumulator for Total<T> {
 
 /// A total of the doubles in a moving window frame.
 ///
-/// Subtracting what leaves the frame would never get rid of a NaN, an infinity, or the rounding that a huge value
-/// caused. So the frame is a queue of two stacks, and values are only ever added.
+/// Subtracting what leaves the frame would never get rid of a NaN, an infinity, or the rounding
+/// that a huge value caused. So the frame is a queue of two stacks, and values are only ever added.
 #[derive(Debug)]
 pub(super) struct MovingTotal {
-    /// The older values, oldest last, each summed with all those before it here.
+    /// Running sums of the older values, newest first. The last entry is their total, and popping
+    /// it removes the oldest value.
     older: Vec<f64>,
     newer: Vec<f64>,
     newer_sum: f64,

@@ -1,12 +1,13 @@
-//! Amends the calls of aggregates, plain or over a window, that DataFusion would fail on or get wrong.
+//! Amends the calls of aggregates, plain or over a window, that DataFusion would fail on or get
+//! wrong.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
-use datafusion::common::{DFSchema, Result, not_impl_err};
-use datafusion::logical_expr::expr::{NullTreatment, WindowFunction};
+use datafusion::common::{DFSchema, Result};
+use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
     Distinct, Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
     WindowFunctionDefinition, lit,
@@ -14,7 +15,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 
 use super::rewrite_parts;
-use crate::functions::{Framed, extreme};
+use crate::functions::{DISTINCT_LIST, Framed, extreme};
 
 #[derive(Debug)]
 pub(super) struct AmendAggregates;
@@ -45,13 +46,17 @@ impl AnalyzerRule for AmendAggregates {
 
 fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match &mut call {
-        Expr::AggregateFunction(call) => drop_repeated_keys(&mut call.params.order_by),
-        // It would stop looking at the end of a batch.
-        Expr::WindowFunction(call) if looks_far_past_nulls(call) => {
-            return not_impl_err!("IGNORE NULLS in lead by more than one row; use nth_value");
+        Expr::AggregateFunction(call) => {
+            drop_repeated_keys(&mut call.params.order_by);
+            let is_sorted_set = call.params.distinct && !call.params.order_by.is_empty();
+            if is_sorted_set && call.func.name() == "array_agg" {
+                call.func = Arc::clone(&DISTINCT_LIST);
+            }
         }
         Expr::WindowFunction(call)
-            if !call.params.window_frame.start_bound.is_unbounded() || misses_zero(call) =>
+            if !call.params.window_frame.start_bound.is_unbounded()
+                || misses_zero(call)
+                || may_be_reversed(call) =>
         {
             slide(call, schema)?;
         }
@@ -60,19 +65,14 @@ fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     Ok(Transformed::yes(call))
 }
 
-/// They change no order, and make `first_value` panic.
+/// Drops repeated sort keys, which change no order and make `first_value` panic.
 fn drop_repeated_keys(keys: &mut Vec<SortExpr>) {
     let mut seen = HashSet::new();
     keys.retain(|key| seen.insert(key.expr.clone()));
 }
 
-fn looks_far_past_nulls(WindowFunction { fun, params }: &WindowFunction) -> bool {
-    fun.name() == "lead"
-        && params.null_treatment == Some(NullTreatment::IgnoreNulls)
-        && params.args.get(1).is_some_and(|rows| *rows != lit(1_i64))
-}
-
-/// Whether the call counts, and its frame can be empty. Only for `count` itself would that give 0 and not NULL.
+/// Whether the call is a count over a frame that can be empty. DataFusion would give NULL there,
+/// since it gives 0 only for `count` itself.
 fn misses_zero(WindowFunction { fun, params }: &WindowFunction) -> bool {
     matches!(fun.name(), "regr_count" | "approx_distinct") && may_be_empty(&params.window_frame)
 }
@@ -98,15 +98,22 @@ fn slide(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
                 .take()
                 .map_or_else(|| lit(true), |filter| *filter),
         );
-        (*fun, params.distinct) = (
-            WindowFunctionDefinition::WindowUDF(Arc::new(framed.into())),
-            false,
-        );
+        *fun = WindowFunctionDefinition::WindowUDF(Arc::new(framed.into()));
+        params.distinct = false;
     }
     Ok(())
 }
 
-/// Whether an empty frame can come between two others. DataFusion would then count the first one's rows in the last.
+/// Whether DataFusion may run a growing frame backwards, to share another window's sort. The frame
+/// then shrinks, which these functions can't do.
+fn may_be_reversed(call: &WindowFunction) -> bool {
+    let name = call.fun.name();
+    let only_grows = call.params.distinct || name.starts_with("bool_") || name.starts_with("bit_");
+    only_grows && !call.params.order_by.is_empty()
+}
+
+/// Whether an empty frame can come between two others. DataFusion would then count the first one's
+/// rows in the last.
 fn may_have_gaps(frame: &WindowFrame) -> bool {
     frame.units == WindowFrameUnits::Range && may_be_empty(frame)
 }

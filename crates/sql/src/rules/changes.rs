@@ -1,7 +1,7 @@
 //! Guards UPDATE and DELETE of a table in memory.
 //!
-//! DataFusion gives such a table only the filters that it finds in the optimized plan. When the condition has become
-//! a join or an empty relation it finds none, and changes every row.
+//! DataFusion gives such a table only the filters that it finds in the optimized plan. When the
+//! condition has become a join or an empty relation it finds none, and changes every row.
 
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, not_impl_err};

@@ -5,21 +5,23 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRewriter};
-use datafusion::common::{DFSchema, ExprSchema, Result, ScalarValue, plan_err};
-use datafusion::functions::math::expr_fn::round;
-use datafusion::functions_nested::expr_fn::array_length;
+use datafusion::common::{DFSchema, ExprSchema, Result, ScalarValue};
 use datafusion::logical_expr::binary::comparison_coercion;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, Union, cast, lit,
+    BinaryExpr, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, Projection, Union, cast, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 
+use super::calls::{prepare_aggregate, prepare_call, prepare_window, sort_by_argument};
+use super::case::keep_lazy;
+use super::casts::amend_casts;
+use super::nested_order::{amend_comparison, amend_distinct_keys, amend_keys, amend_window_keys};
 use super::{
     Operands, columns, compared_operands, decimal_literal_as_float, in_list, input_schema,
-    map_named, replace_columns, replace_compared, rewrite_parts, subquery_comparison, update,
+    map_named, replace_columns, replace_compared, rewrite_parts, subquery_comparison,
 };
-use crate::functions::round_half_even;
+use crate::functions::{negate, session_zone};
 
 #[derive(Debug)]
 pub(super) struct Coercion;
@@ -30,11 +32,11 @@ impl AnalyzerRule for Coercion {
     }
 
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-        coerce_plan(plan, options)
+        amend_casts(coerce_plan(plan, options)?, session_zone(options))
     }
 }
 
-/// A node's inputs come before its subqueries, which must know the types that their outer columns end up with.
+/// Coerces a node's inputs before its subqueries, which need the final types of outer columns.
 fn coerce_plan(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
     let plan = plan
         .map_children(|input| coerce_plan(input, options).map(Transformed::yes))?
@@ -80,10 +82,9 @@ fn coerce_node(
             }
         }
         LogicalPlan::Sort(sort) => {
-            for key in &mut sort.expr {
-                Operands::new([&mut key.expr], schema)?.by_length();
-            }
+            amend_keys(&mut sort.expr, schema)?;
         }
+        LogicalPlan::Distinct(Distinct::On(distinct)) => amend_distinct_keys(distinct, schema)?,
         LogicalPlan::Union(union) => unify_inputs(union, options)?,
         _ => {}
     }
@@ -93,7 +94,7 @@ fn coerce_node(
 /// Casts the operands of an expression whose own operands have been coerced.
 fn prepare(expr: &mut Expr, schema: &DFSchema, options: &ConfigOptions) -> Result<()> {
     Operands::new(compared_operands(expr), schema)?.unify(options);
-    // A function returns one of its operands, so they must stay as they are.
+    // `nullif`, `greatest` and `least` return an operand, so keep their intervals as they are.
     if !matches!(expr, Expr::ScalarFunction(_)) {
         Operands::new(compared_operands(expr), schema)?.by_length();
     }
@@ -119,7 +120,13 @@ fn prepare(expr: &mut Expr, schema: &DFSchema, options: &ConfigOptions) -> Resul
             Operands::new([left.as_mut(), right.as_mut()], schema)?.in_floating_point();
         }
         Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.is_numerical_operators() => {
-            Operands::new([left.as_mut(), right.as_mut()], schema)?.unify(options);
+            let operands = Operands::new([left.as_mut(), right.as_mut()], schema)?;
+            // The length of a day or a month depends on the zone.
+            if operands.has_interval() {
+                operands.in_session_zone(options)
+            } else {
+                operands.unify(options)
+            }
         }
         Expr::Case(case) => {
             let results = case
@@ -129,60 +136,18 @@ fn prepare(expr: &mut Expr, schema: &DFSchema, options: &ConfigOptions) -> Resul
                 .chain(&mut case.else_expr);
             Operands::new(results.map(Box::as_mut), schema)?.unify(options);
         }
-        Expr::ScalarFunction(call) => match call.func.name() {
-            "power" | "log" => Operands::new(&mut call.args, schema)?.in_floating_point(),
-            "array_sort" => {
-                let defaults = ["ASC", "NULLS LAST"]
-                    .into_iter()
-                    .skip(call.args.len().saturating_sub(1));
-                call.args.extend(defaults.map(lit));
+        Expr::ScalarFunction(_) => prepare_call(expr, schema, options)?,
+        Expr::AggregateFunction(call) => {
+            prepare_aggregate(call.func.name(), &mut call.params.args, schema)?;
+            // Under WITHIN GROUP or DISTINCT, the keys must keep matching the arguments.
+            if !call.func.supports_within_group_clause() && !call.params.distinct {
+                amend_keys(&mut call.params.order_by, schema)?;
             }
-            // DataFusion would count the characters of the list as text.
-            "character_length"
-                if call.args.len() == 1 && call.args[0].get_type(schema)?.is_list() =>
-            {
-                *expr = cast(array_length(call.args.remove(0)), DataType::Int32);
-            }
-            "to_char" => {
-                if let [_, Expr::Literal(format, _)] = &call.args[..]
-                    && format
-                        .try_as_str()
-                        .flatten()
-                        .is_some_and(|format| !format.contains('%'))
-                {
-                    return plan_err!(
-                        "to_char takes a strftime pattern such as '%Y-%m-%d', not '{format}'"
-                    );
-                }
-            }
-            "nvl2" => Operands::new(call.args.iter_mut().skip(1), schema)?.unify(options),
-            name if matches!(name, "coalesce" | "nvl" | "make_array")
-                || name.starts_with("array_") =>
-            {
-                Operands::new(&mut call.args, schema)?.unify(options);
-            }
-            _ => {}
-        },
-        Expr::Cast(Cast { expr: value, field }) | Expr::TryCast(TryCast { expr: value, field }) => {
-            round_before_cast(value, field.data_type(), schema)?;
         }
-        _ => {}
-    }
-    Ok(())
-}
-
-/// Arrow truncates where SQL rounds. The simplifier would also drop such a cast from a comparison as if it were exact.
-fn round_before_cast(value: &mut Expr, target: &DataType, schema: &DFSchema) -> Result<()> {
-    let places = match target {
-        DataType::Decimal128(_, scale) if !matches!(value, Expr::Literal(..)) => *scale,
-        _ if target.is_integer() => 0,
-        _ => return Ok(()),
-    };
-    match value.get_type(schema)? {
-        DataType::Decimal128(_, scale) if scale > places => {
-            update(value, |v| round(vec![v, lit(i32::from(places))]))
+        Expr::WindowFunction(call) => {
+            amend_window_keys(&mut call.params, schema)?;
+            prepare_window(call, schema)?;
         }
-        float if float.is_floating() && target.is_integer() => update(value, round_half_even),
         _ => {}
     }
     Ok(())
@@ -191,14 +156,21 @@ fn round_before_cast(value: &mut Expr, target: &DataType, schema: &DFSchema) -> 
 /// Amends an expression that DataFusion has coerced.
 fn finish(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
     fold_cast_to_float(&mut expr);
-    if let Expr::ScalarFunction(call) = &mut expr {
-        call.args.iter_mut().for_each(fold_cast_to_float);
+    match &mut expr {
+        Expr::ScalarFunction(call) => call.args.iter_mut().for_each(fold_cast_to_float),
+        Expr::Case(case) => keep_lazy(case, schema)?,
+        Expr::AggregateFunction(call) if call.params.distinct => {
+            sort_by_argument(&mut call.params, schema)?
+        }
+        Expr::WindowFunction(call) => call.params.args.iter_mut().for_each(fold_cast_to_float),
+        _ => {}
     }
     Ok(match expr {
         Expr::InList(test) => in_list::split(test),
         // Subtraction can be checked for overflow, which DataFusion's negation can't.
         Expr::Negative(value) => match value.get_type(schema)? {
             integer if integer.is_integer() => lit(ScalarValue::new_zero(&integer)?) - *value,
+            exact if exact.is_decimal() || exact.is_temporal() => negate(*value),
             _ => Expr::Negative(value),
         },
         Expr::ScalarFunction(ref call)
@@ -207,7 +179,7 @@ fn finish(mut expr: Expr, schema: &DFSchema) -> Result<Expr> {
             let data_type = expr.get_type(schema)?;
             widen_decimal(expr, &data_type)
         }
-        _ => expr,
+        _ => amend_comparison(expr, schema)?,
     })
 }
 
@@ -252,8 +224,30 @@ fn unify_inputs(union: &mut Union, options: &ConfigOptions) -> Result<()> {
     }
     for (input, columns) in union.inputs.iter_mut().zip(outputs) {
         replace_columns(input, columns)?;
+        rename_columns(input, &union.schema)?;
     }
     // DataFusion starts from the union's old types, which our choices may have overturned.
     *union = Union::try_new_with_loose_types(std::mem::take(&mut union.inputs))?;
+    Ok(())
+}
+
+/// DataFusion flattens nested unions by moving a projection onto each input, under the same names.
+fn rename_columns(input: &mut Arc<LogicalPlan>, union: &DFSchema) -> Result<()> {
+    let names = || union.fields().iter().map(|field| field.name());
+    if input
+        .schema()
+        .fields()
+        .iter()
+        .map(|field| field.name())
+        .eq(names())
+    {
+        return Ok(());
+    }
+    let renamed = columns(input)
+        .into_iter()
+        .zip(names())
+        .map(|(column, name)| column.alias(name));
+    let projection = Projection::try_new(renamed.collect(), Arc::clone(input))?;
+    *input = Arc::new(LogicalPlan::Projection(projection));
     Ok(())
 }

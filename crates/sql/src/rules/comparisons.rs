@@ -1,7 +1,9 @@
-//! Turns `CAST(column) op constant` into `column op literal` without losing precision, so that statistics can prune.
+//! Turns `CAST(column) op constant` into `column op literal` without losing precision, so that
+//! statistics can prune.
 //!
-//! Integers, decimals, dates and timestamps all count ticks of some size. A constant that falls between two ticks of
-//! the column, or outside its range, changes the operator instead of being rounded.
+//! Integers, decimals, dates and timestamps all count ticks of some size. A constant that falls
+//! between two ticks of the column, or outside its range, changes the operator instead of being
+//! rounded.
 
 use std::cmp::Ordering;
 
@@ -142,7 +144,7 @@ impl Rewriter<'_> {
         Some(expr)
     }
 
-    /// What is being tested, without the casts around it.
+    /// The expression being compared, without the casts around it, and its type's ticks.
     fn subject<'e>(&self, operand: &'e Expr) -> Option<(&'e Expr, Ticks)> {
         let subject = match operand {
             Expr::Cast(cast)
@@ -183,7 +185,8 @@ impl Rewriter<'_> {
     }
 }
 
-/// Reads a timestamp literal without the limit to the years 1677 to 2262 that 64 bits of nanoseconds have.
+/// Reads a timestamp literal without the limit to the years 1677 to 2262 that 64 bits of
+/// nanoseconds have.
 fn timestamp_text(expr: &Expr) -> Option<i256> {
     let Expr::Cast(cast) = expr else { return None };
     let DataType::Timestamp(TimeUnit::Nanosecond, zone) = cast.field.data_type() else {

@@ -1,11 +1,12 @@
-//! Lets a subquery's aggregate be correlated on an expression. DataFusion can turn only a bare column into a join key.
+//! Lets a subquery's aggregate be correlated on an expression. DataFusion can turn only a bare
+//! column into a join key.
 
 use std::sync::Arc;
 
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
-use datafusion::logical_expr::utils::split_conjunction_owned;
+use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
 use datafusion::logical_expr::{
     BinaryExpr, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator,
 };
@@ -36,7 +37,9 @@ impl AnalyzerRule for CorrelatedKeys {
 }
 
 fn compute_keys(filter: Filter) -> Result<Transformed<LogicalPlan>> {
-    let (mut outputs, mut correlated, mut own) = (columns(&filter.input), Vec::new(), Vec::new());
+    let mut outputs = columns(&filter.input);
+    let mut correlated = Vec::new();
+    let mut own = Vec::new();
     let stored = outputs.len();
     for mut condition in split_conjunction_owned(filter.predicate.clone()) {
         if let Some(key) = computed_key(&mut condition) {
@@ -57,9 +60,11 @@ fn compute_keys(filter: Filter) -> Result<Transformed<LogicalPlan>> {
     }
     // The subquery's own conditions go first, since they may keep a key from failing.
     let filtered = |plan: LogicalPlanBuilder, conditions: Vec<Expr>| {
-        conditions
-            .into_iter()
-            .try_fold(plan, |plan, condition| plan.filter(condition))
+        // DataFusion would pull up the keys of only one of several correlated filters.
+        match conjunction(conditions) {
+            Some(condition) => plan.filter(condition),
+            None => Ok(plan),
+        }
     };
     let keyed =
         filtered(LogicalPlanBuilder::from(Arc::clone(&filter.input)), own)?.project(outputs)?;

@@ -1,4 +1,5 @@
-//! Makes the zeros equal, and every NaN equal and above all numbers, wherever floats are compared, sorted or hashed.
+//! Makes the zeros equal, and every NaN equal and above all numbers, wherever floats are compared,
+//! sorted or hashed.
 
 use std::sync::Arc;
 
@@ -6,14 +7,16 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, JoinConstraint, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::{Distinct, Expr, ExprSchemable, LogicalPlan, SortExpr};
+use datafusion::logical_expr::{
+    Distinct, Expr, ExprSchemable, LogicalPlan, SortExpr, WindowFunctionDefinition,
+};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::{
     columns, compared_operands, input_schema, map_named, replace_columns, replace_compared,
     subquery_comparison, update,
 };
-use crate::functions::{canonical, extreme};
+use crate::functions::{COMPARE_NESTED, EQUALS_ANY, canonical, extreme, has_floats, has_own_order};
 
 #[derive(Debug)]
 pub(super) struct CanonicalFloats;
@@ -79,7 +82,9 @@ fn rewrite_expr(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
         Expr::AggregateFunction(call) => {
             if is_extreme(call.func.name())
                 && let [value] = call.params.args.as_mut_slice()
-                && value.get_type(schema)?.is_floating()
+                && value
+                    .get_type(schema)
+                    .is_ok_and(|data_type| data_type.is_floating() || has_own_order(&data_type))
             {
                 wrap(value, schema)?;
                 call.func = extreme(Arc::clone(&call.func));
@@ -89,6 +94,12 @@ fn rewrite_expr(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
             wrap_all(sort_keys(&mut call.params.order_by), schema)
         }
         Expr::WindowFunction(call) => {
+            if let WindowFunctionDefinition::AggregateUDF(function) = &mut call.fun
+                && is_extreme(function.name())
+                && has_own_order(&call.params.args[0].get_type(schema)?)
+            {
+                *function = extreme(Arc::clone(function));
+            }
             if call.params.distinct || is_extreme(call.fun.name()) {
                 wrap_all(&mut call.params.args, schema)?;
             }
@@ -100,8 +111,29 @@ fn rewrite_expr(expr: &mut Expr, schema: &DFSchema) -> Result<()> {
                 schema,
             )
         }
+        Expr::ScalarFunction(call) if compares_items(call.name()) => {
+            wrap_all(&mut call.args, schema)
+        }
         _ => Ok(()),
     }
+}
+
+fn compares_items(function: &str) -> bool {
+    const FAMILIES: [&str; 4] = ["has", "position", "remove", "replace"];
+    const OTHERS: [&str; 7] = [
+        "distinct",
+        "except",
+        "intersect",
+        "max",
+        "min",
+        "sort",
+        "union",
+    ];
+    let is_listed = |name: &str| {
+        OTHERS.contains(&name) || FAMILIES.iter().any(|family| name.starts_with(family))
+    };
+    matches!(function, COMPARE_NESTED | EQUALS_ANY)
+        || function.strip_prefix("array_").is_some_and(is_listed)
 }
 
 fn is_extreme(function: &str) -> bool {
@@ -116,7 +148,7 @@ fn group_key(key: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     if matches!(key, Expr::GroupingSet(_)) {
         return key.map_children(|key| group_key(key, schema));
     }
-    if !key.get_type(schema)?.is_floating() {
+    if !has_floats(&key.get_type(schema)?) {
         return Ok(Transformed::no(key));
     }
     let name = NamePreserver::new_for_projection().save(&key);
@@ -125,7 +157,7 @@ fn group_key(key: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 
 /// Makes an expression canonical if it is a float that may not be, and says whether it was one.
 fn wrap(expr: &mut Expr, schema: &DFSchema) -> Result<bool> {
-    let is_needed = expr.get_type(schema)?.is_floating()
+    let is_needed = has_floats(&expr.get_type(schema)?)
         && !matches!(expr, Expr::Cast(cast) if cast.expr.get_type(schema)?.is_integer());
     if is_needed {
         update(expr, |expr| canonical(expr.unalias()));

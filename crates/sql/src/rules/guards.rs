@@ -1,28 +1,63 @@
-//! Keeps DataFusion's optimizer rules away from the plans that they would give another answer.
+//! Keeps DataFusion's optimizer rules away from the plans whose answers they would change.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{NullEquality, Result};
-use datafusion::logical_expr::{Expr, Join, LogicalPlan};
+use datafusion::logical_expr::{DmlStatement, Expr, Join, LogicalPlan, WriteOp};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
-use super::simplifier::Simplifier;
+use super::optimizer::Rule;
 
-type Rule = Arc<dyn OptimizerRule + Send + Sync>;
-
-pub(super) fn guarded(rule: Rule) -> Rule {
-    let is_unsafe = match rule.name() {
-        "extract_equijoin_predicate" | "eliminate_cross_join" => matches_nulls,
-        "push_down_filter" => must_stay_above,
-        "simplify_expressions" => return Arc::new(Simplifier(rule)),
-        _ => return rule,
-    };
-    Arc::new(Guarded { rule, is_unsafe })
+/// Wraps a rule so that it is skipped where `is_unsafe` holds.
+pub(super) fn unless(
+    is_unsafe: fn(&LogicalPlan) -> bool,
+    rule: impl OptimizerRule + Send + Sync + 'static,
+) -> Rule {
+    Arc::new(Guarded {
+        rule: Arc::new(rule),
+        is_unsafe,
+    })
 }
 
-/// A join treats NULLs alike in all its keys, and so can't take the `=` of another.
-fn matches_nulls(node: &LogicalPlan) -> bool {
+/// Whether the node is an UPDATE or a DELETE. A table in memory evaluates their expressions itself,
+/// and so would lack any column that a rule adds.
+pub(super) fn changes_rows(node: &LogicalPlan) -> bool {
+    matches!(
+        node,
+        LogicalPlan::Dml(DmlStatement {
+            op: WriteOp::Update | WriteOp::Delete,
+            ..
+        })
+    )
+}
+
+/// Whether an aggregate has grouping sets and two equal calls. `CommonSubexprEliminate` would
+/// lose its grouping id.
+pub(super) fn repeats_call_in_sets(node: &LogicalPlan) -> bool {
+    matches!(node, LogicalPlan::Aggregate(aggregate)
+        if matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]) && has_repeated_call(&aggregate.aggr_expr))
+}
+
+fn has_repeated_call(calls: &[Expr]) -> bool {
+    let different: HashSet<_> = calls
+        .iter()
+        .map(|call| call.clone().unalias_nested().data)
+        .collect();
+    different.len() < calls.len()
+}
+
+/// Whether an aggregate has a DISTINCT call of several arguments. `SingleDistinctToGroupBy` takes
+/// `f(DISTINCT x, x)` for a call with one, and then fails.
+pub(super) fn has_two_distinct_arguments(node: &LogicalPlan) -> bool {
+    let has_two = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct && call.params.args.len() > 1);
+    matches!(node, LogicalPlan::Aggregate(aggregate) if aggregate.aggr_expr.iter().any(has_two))
+}
+
+/// Whether a join's keys match NULL to NULL. That applies to all its keys, so a plain `=` must not
+/// become one of them.
+pub(super) fn matches_nulls(node: &LogicalPlan) -> bool {
     matches!(
         node,
         LogicalPlan::Join(Join {
@@ -32,15 +67,15 @@ fn matches_nulls(node: &LogicalPlan) -> bool {
     )
 }
 
-/// A condition that names no column would be moved below anything, where it would drop other rows than it is meant to.
-fn must_stay_above(mut node: &LogicalPlan) -> bool {
-    let (mut is_filter, mut is_volatile) = (false, false);
+/// Whether a filter must not be pushed down. DataFusion moves a condition that names no column
+/// below any node, where it may drop the wrong rows.
+pub(super) fn must_stay_above(mut node: &LogicalPlan) -> bool {
+    let mut is_filter = false;
+    let mut is_volatile = false;
     while let LogicalPlan::Filter(filter) = node {
-        (is_filter, is_volatile, node) = (
-            true,
-            is_volatile || filter.predicate.is_volatile(),
-            &filter.input,
-        );
+        is_filter = true;
+        is_volatile = is_volatile || filter.predicate.is_volatile();
+        node = &filter.input;
     }
     match node {
         // These give a row even when none reaches them.

@@ -1,6 +1,7 @@
 //! Leaves only constants other than NULL in an IN list.
 //!
-//! DataFusion combines two lists on one value as if they were sets, and takes some CASE items for constants.
+//! DataFusion combines two lists on one value as if they were sets, and takes some CASE items for
+//! constants.
 
 use datafusion::common::ScalarValue;
 use datafusion::common::tree_node::TreeNode;
@@ -9,7 +10,8 @@ use datafusion::logical_expr::{Expr, lit};
 
 use super::{is_constant, is_subquery};
 
-/// Gives the other items a comparison each. That repeats the value, so it must be a small one.
+/// Splits each NULL or non-constant item into a comparison of its own. That repeats the tested
+/// value, so it is done only if the value is cheap.
 pub(super) fn split(test: InList) -> Expr {
     if test.list.iter().all(is_plain) || !is_cheap(&test.expr) {
         return Expr::InList(test);
@@ -55,7 +57,7 @@ fn is_cheap(value: &Expr) -> bool {
     matches!(is_costly, Ok(false))
 }
 
-/// As a tree of logarithmic depth.
+/// ORs the terms together, as a tree of logarithmic depth.
 fn any_of(mut terms: Vec<Expr>) -> Expr {
     if terms.len() < 2 {
         return terms.pop().unwrap_or_else(|| lit(false));

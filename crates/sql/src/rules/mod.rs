@@ -1,20 +1,33 @@
 //! Rewrites of the logical plan that correct DataFusion's answers.
 
 mod aggregates;
+mod calls;
+mod case;
+mod casts;
 mod changes;
 mod coercion;
 mod comparisons;
 mod correlation;
 mod floats;
+mod frames;
 mod guards;
 mod in_list;
+mod limits;
+mod nested_order;
+mod numbers;
 mod operands;
+mod optimizer;
 mod overflow;
 mod physical;
+mod prune;
 mod quantified;
+mod recursion;
+mod shared;
 mod simplifier;
 mod sort_keys;
+mod struct_unnest;
 mod ticks;
+mod uniqueness;
 mod unnest;
 
 use std::sync::Arc;
@@ -24,17 +37,26 @@ use datafusion::common::{Column, DFSchema, Result};
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
+use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
-use datafusion::optimizer::{AnalyzerRule, Optimizer, OptimizerRule};
 
 pub(crate) use operands::{Operands, decimal_literal_as_float};
+pub(crate) use optimizer::optimizer;
+pub use optimizer::rules_for_lookups;
 pub(crate) use overflow::CheckedPlanner;
 pub use overflow::{checked, checked_plan};
 pub use physical::{ForgetExec, physical_rules};
+pub use prune::PruneColumns;
+pub(crate) use shared::SHARED;
+pub(crate) use uniqueness::without_dependencies;
 
 pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     vec![
+        Arc::new(shared::ShareVolatileCtes),
         Arc::new(ResolveGroupingFunction::new()),
+        Arc::new(numbers::DropNumbers),
+        Arc::new(frames::PeerFrames),
+        Arc::new(struct_unnest::StructUnnest),
         Arc::new(quantified::Quantified),
         Arc::new(unnest::Unnest),
         Arc::new(coercion::Coercion),
@@ -42,21 +64,6 @@ pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(aggregates::AmendAggregates),
         Arc::new(correlation::CorrelatedKeys),
     ]
-}
-
-/// Ours go first in each pass, to get ahead of the simplifier's wrapping arithmetic and inexact removal of casts.
-pub(crate) fn optimizer() -> Vec<Arc<dyn OptimizerRule + Send + Sync>> {
-    let mut rules: Vec<Arc<dyn OptimizerRule + Send + Sync>> = vec![
-        Arc::new(overflow::CheckConstants),
-        Arc::new(comparisons::ExactComparisons),
-    ];
-    // Without its constant keys, an aggregate of no rows would give one.
-    let stock = Optimizer::new()
-        .rules
-        .into_iter()
-        .filter(|rule| rule.name() != "eliminate_group_by_constant");
-    rules.extend(stock.map(guards::guarded));
-    rules
 }
 
 /// The columns that a node's expressions can refer to.
@@ -92,7 +99,8 @@ fn map_named(
     })
 }
 
-/// Applies `rewrite` bottom-up within each expression of one node, if any part of them `is_candidate`.
+/// Applies `rewrite` bottom-up within each expression of one node, if any part of them
+/// `is_candidate`.
 fn rewrite_parts(
     plan: LogicalPlan,
     is_candidate: impl Fn(&Expr) -> bool,
@@ -153,7 +161,8 @@ fn replace_columns(plan: &mut Arc<LogicalPlan>, values: Vec<Expr>) -> Result<()>
     Ok(())
 }
 
-/// The same for the subquery of an IN. Its item gets a new name, since a correlation may need the old column too.
+/// `replace_columns` for the subquery of an IN. Its item gets a new name, since a correlation may
+/// need the old column too.
 fn replace_compared(plan: &mut Arc<LogicalPlan>, values: Vec<Expr>) -> Result<()> {
     match &values[..] {
         [item] if item.try_as_col().is_none() => {
@@ -195,7 +204,8 @@ fn is_constant(expr: &Expr) -> bool {
     matches!(expr.exists(varies), Ok(false))
 }
 
-/// The operands that an expression compares with one another, if it is a comparison of any kind but a subquery's.
+/// The operands that an expression compares with one another, if it is a comparison of any kind but
+/// a subquery's.
 fn compared_operands(expr: &mut Expr) -> Vec<&mut Expr> {
     match expr {
         Expr::BinaryExpr(binary) if is_comparison(binary.op) => {

@@ -1,4 +1,4 @@
-//! Choosing one type for values that meet, where DataFusion's own choice would lose information.
+//! Chooses a common type for operands, where DataFusion's own choice would lose information.
 
 use arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::config::ConfigOptions;
@@ -6,7 +6,7 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
 
 use super::update;
-use crate::functions::interval_length;
+use crate::functions::{interval_length, is_utc, item_of, session_zone};
 
 /// Expressions that are compared or combined, with their types.
 #[derive(Default)]
@@ -82,6 +82,27 @@ impl<'a> Operands<'a> {
         }
     }
 
+    pub fn has_interval(&self) -> bool {
+        self.types()
+            .any(|data_type| matches!(data_type, DataType::Interval(_)))
+    }
+
+    /// Casts zoned timestamps to the session's zone, for operations on calendar fields. Arrow would
+    /// use each column's own zone.
+    pub fn in_session_zone(self, options: &ConfigOptions) {
+        let zone = session_zone(options);
+        for (expr, data_type) in self.0 {
+            if let DataType::Timestamp(unit, Some(own)) = data_type
+                && *own != *zone
+                && !(is_utc(&own) && is_utc(zone))
+            {
+                update(expr, |expr| {
+                    cast(expr, DataType::Timestamp(unit, Some(zone.into())))
+                });
+            }
+        }
+    }
+
     /// Replaces intervals, and the durations that they meet, by their lengths.
     pub fn by_length(self) {
         let is_interval = |data_type: &DataType| matches!(data_type, DataType::Interval(_));
@@ -113,8 +134,9 @@ impl<'a> Operands<'a> {
         } else {
             finest
         };
-        // A time without an offset is read in the session's zone, not in that of the column it meets.
-        let zone = options.execution.time_zone.as_deref().unwrap_or("UTC");
+        // A time without an offset is read in the session's zone, not in that of the column it
+        // meets.
+        let zone = session_zone(options);
         Some(DataType::Timestamp(
             unit,
             timestamps
@@ -133,12 +155,7 @@ fn is_timestamp_like(data_type: &DataType) -> bool {
 }
 
 fn item_type(data_type: &DataType) -> &DataType {
-    match data_type {
-        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            item.data_type()
-        }
-        other => other,
-    }
+    item_of(data_type).map_or(data_type, |item| item.data_type())
 }
 
 /// The float nearest to a decimal literal. Arrow's cast rounds twice, and so can miss it.

@@ -1,7 +1,9 @@
-//! Spells out IN, ANY and ALL over a subquery as EXISTS, with their NULL result where that differs from false.
+//! Spells out IN, ANY and ALL over a subquery as EXISTS, with their NULL result where that differs
+//! from false.
 //!
-//! DataFusion turns IN into a join that is only ever true or false, which is right for a plain condition and wrong
-//! under NOT, IS NULL or CASE. Its NULL-aware join is no help: filters are copied to the subquery, and drop its NULLs.
+//! DataFusion turns IN into a join that is only ever true or false, which is right for a plain
+//! condition and wrong under NOT, IS NULL or CASE. Its NULL-aware join is no help: filters are
+//! copied to the subquery, and drop its NULLs.
 
 use std::sync::Arc;
 
@@ -43,7 +45,8 @@ fn is_quantified(expr: &Expr) -> bool {
     matches!(expr, Expr::InSubquery(_) | Expr::SetComparison(_))
 }
 
-/// Rewrites a condition in which NULL counts as false. It is `required` if the filter passes no row without it.
+/// Rewrites a condition in which NULL counts as false. It is `required` if the filter passes no row
+/// without it.
 fn rewrite_condition(
     condition: Expr,
     schema: &DFSchema,
@@ -81,7 +84,8 @@ fn rewrite_condition(
     }
 }
 
-/// True if an item matches the value. Otherwise NULL if an item is NULL, or if the value is and there are items.
+/// Rewrites a test with SQL's three values: true if an item matches, else NULL if an item is NULL
+/// or if the value is NULL and there are items, else false.
 fn spell_out(test: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     if !is_quantified(&test) {
         return Ok(Transformed::no(test));
@@ -138,7 +142,8 @@ impl Cases {
             );
         };
         limits::PLAN_SIZE.check(3 * size(&subquery)?)?;
-        let (value_type, item_type) = (value.get_type(schema)?, only.get_type(subquery.schema())?);
+        let value_type = value.get_type(schema)?;
+        let item_type = only.get_type(subquery.schema())?;
         let sort_alike =
             value_type == item_type || value_type.is_numeric() && item_type.is_numeric();
 

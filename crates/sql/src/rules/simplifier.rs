@@ -1,6 +1,7 @@
 //! Hides from DataFusion's simplifier the terms that it would give another meaning.
 //!
-//! It matches expressions by their shape, so each of those terms is given another shape that means the same.
+//! It matches expressions by their shape, so each of those terms is given another shape that means
+//! the same.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,16 +11,21 @@ use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, binary_expr, lit,
+    try_cast,
 };
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
 use super::{is_constant, rewrite_parts, update};
 
-/// The simplifier doesn't look through an alias, though it does simplify what is inside.
+/// The alias that hides a term. The simplifier doesn't match through an alias, though it does
+/// simplify what is inside.
 const HIDDEN: &str = "__hidden";
-/// Changes no match, but keeps a pattern from becoming LIKE. The flag is there so that a leading `*` stays an error.
+/// The alias of a TRY_CAST that is there only to make an operand look nullable.
+const NULLABLE: &str = "__nullable";
+/// A regex prefix that changes no match, but keeps the pattern from becoming LIKE. The flag is
+/// there so that a leading `*` stays an error.
 const EMPTY_GROUP: &str = "()(?u)";
-/// What a list counts for. A comparison with a constant counts for 1, since two of them can become a list.
+/// The weight of an IN list. A comparison with a constant weighs 1, since two can become a list.
 const LIST: usize = 2;
 
 #[derive(Debug)]
@@ -39,27 +45,55 @@ impl OptimizerRule for Simplifier {
         plan: LogicalPlan,
         config: &dyn OptimizerConfig,
     ) -> Result<Transformed<LogicalPlan>> {
-        rewrite_parts(plan, has_fragile_pattern, hide_pattern)?.transform_data(|plan| {
-            if !may_combine_lists(&plan)? {
-                return self.0.rewrite(plan, config);
+        let patterns = rewrite_parts(plan, has_fragile_pattern, hide_pattern)?;
+        patterns.transform_data(|plan| {
+            let mut hidden = rewrite_parts(plan, may_fold_to_zero, hide_decimal_operand)?;
+            if may_combine_lists(&hidden.data)? {
+                let is_test = |part: &Expr| Test::of(part).is_some();
+                let hide = |test: Expr, _: &DFSchema| Ok(Transformed::yes(test.alias(HIDDEN)));
+                hidden = hidden.transform_data(|plan| rewrite_parts(plan, is_test, hide))?;
             }
-            let is_test = |part: &Expr| Test::of(part).is_some();
-            let hidden = rewrite_parts(plan, is_test, |test, _| {
-                Ok(Transformed::yes(test.alias(HIDDEN)))
-            })?;
+            let simplified = self.0.rewrite(hidden.data, config)?;
+            if !hidden.transformed {
+                return Ok(simplified);
+            }
             // The simplifier may have made two nodes of an aggregate.
-            self.0
-                .rewrite(hidden.data, config)?
-                .transform_data(|plan| plan.transform_up(reveal))
+            simplified.transform_data(|plan| plan.transform_up(reveal))
         })
     }
 }
 
 fn reveal(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
-    let is_hidden = |part: &Expr| matches!(part, Expr::Alias(alias) if alias.name == HIDDEN);
+    let is_hidden = |part: &Expr| matches!(part, Expr::Alias(alias) if [HIDDEN, NULLABLE].contains(&&*alias.name));
     rewrite_parts(node, is_hidden, |hidden, _| {
-        Ok(Transformed::yes(hidden.unalias()))
+        let is_cast = matches!(&hidden, Expr::Alias(alias) if alias.name == NULLABLE);
+        Ok(Transformed::yes(match hidden.unalias() {
+            Expr::TryCast(cast) if is_cast => *cast.expr,
+            other => other,
+        }))
     })
+}
+
+fn may_fold_to_zero(expr: &Expr) -> bool {
+    matches!(expr, Expr::BinaryExpr(BinaryExpr { left, op: Operator::Multiply | Operator::Modulo, right })
+        if is_constant(left) != is_constant(right))
+}
+
+/// On decimals, `x * 0` would become a zero of another type, and `x % 1` would become 0. That is
+/// not done to an `x` that may be NULL, so it is made to look like one.
+fn hide_decimal_operand(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    let is_decimal = expr.get_type(schema)?.is_decimal();
+    if let Expr::BinaryExpr(BinaryExpr { left, right, .. }) = &mut expr {
+        let operand = if is_constant(left) { right } else { left };
+        if is_decimal && !operand.nullable(schema)? {
+            let own_type = operand.get_type(schema)?;
+            update(operand, |operand| {
+                try_cast(operand, own_type).alias(NULLABLE)
+            });
+            return Ok(Transformed::yes(expr));
+        }
+    }
+    Ok(Transformed::no(expr))
 }
 
 /// The text and the pattern of a match with a regular expression.
@@ -78,7 +112,8 @@ fn regex_operands(expr: &Expr) -> Option<(&Expr, &Expr)> {
     }
 }
 
-/// `.*` would be false for NULL, and a matched backslash would become LIKE's escape.
+/// Whether simplifying a pattern would change its meaning: `.*` would be false for NULL, and a
+/// matched backslash would become LIKE's escape.
 fn is_fragile(pattern: &str) -> bool {
     let may_match_backslash = [r"\\", r"\x", r"\u", r"\U"]
         .iter()
@@ -148,7 +183,8 @@ impl<'a> Test<'a> {
     }
 }
 
-/// Two lists on one value are combined as sets, and if nothing is left they become a constant, even for a NULL value.
+/// Whether a node may have two IN lists on one value. The simplifier combines them as sets, and
+/// turns an empty result into a constant, even for a NULL value.
 fn may_combine_lists(node: &LogicalPlan) -> Result<bool> {
     use TreeNodeRecursion::{Continue, Stop};
     Ok(

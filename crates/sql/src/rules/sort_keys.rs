@@ -1,12 +1,14 @@
 //! Computes sort keys in a projection below the operator that sorts.
 //!
-//! DataFusion fails to see that rows sorted by a key such as `abs(length(s))` are sorted by it, and rejects its own
-//! plan. A key that is a column is also computed once, rather than again in each merge.
+//! DataFusion fails to see that rows sorted by a key such as `abs(length(s))` are sorted by it, and
+//! rejects its own plan. A key that is a column is also computed once, rather than again in each
+//! merge.
 
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
+use datafusion::logical_expr::utils::generate_sort_key;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, Window};
 
 use super::{columns, map_named};
@@ -25,12 +27,18 @@ fn is_simple(key: &Expr) -> bool {
 fn own_keys(call: &mut Expr) -> Vec<&mut Expr> {
     match call {
         Expr::Alias(alias) => own_keys(&mut alias.expr),
-        Expr::AggregateFunction(call) => call
-            .params
-            .order_by
-            .iter_mut()
-            .map(|key| &mut key.expr)
-            .collect(),
+        Expr::AggregateFunction(call) => {
+            let params = &mut call.params;
+            // With DISTINCT, the key must remain the same expression as the first argument.
+            let arguments = usize::from(params.distinct && !params.order_by.is_empty());
+            let order = params.order_by.iter_mut().map(|key| &mut key.expr);
+            params
+                .args
+                .iter_mut()
+                .take(arguments)
+                .chain(order)
+                .collect()
+        }
         Expr::WindowFunction(call) => {
             let order = call.params.order_by.iter_mut().map(|key| &mut key.expr);
             call.params.partition_by.iter_mut().chain(order).collect()
@@ -46,21 +54,17 @@ pub(super) fn compute_first(node: LogicalPlan) -> Result<Transformed<LogicalPlan
     ) {
         return Ok(Transformed::no(node));
     }
-    let (is_sort, outputs, mut keys) = (
-        matches!(node, LogicalPlan::Sort(_)),
-        columns(&node),
-        Vec::<Expr>::new(),
-    );
+    let is_sort = matches!(node, LogicalPlan::Sort(_));
+    let outputs = columns(&node);
+    let mut keys = Vec::<Expr>::new();
     let name = |index: usize| format!("__pennon_key_{index}");
     let rewritten = map_named(node.clone(), |mut expr| {
-        for key in if is_sort {
+        let own = if is_sort {
             vec![&mut expr]
         } else {
             own_keys(&mut expr)
-        }
-        .into_iter()
-        .filter(|key| !is_simple(key))
-        {
+        };
+        for key in own.into_iter().filter(|key| !is_simple(key)) {
             let known = keys
                 .iter()
                 .position(|known| known == key && !key.is_volatile());
@@ -83,12 +87,25 @@ pub(super) fn compute_first(node: LogicalPlan) -> Result<Transformed<LogicalPlan
     )?));
     let wider = match rewritten.data {
         LogicalPlan::Sort(sort) => LogicalPlan::Sort(Sort { input, ..sort }),
-        LogicalPlan::Window(window) => {
-            LogicalPlan::Window(Window::try_new(window.window_expr, input)?)
-        }
+        LogicalPlan::Window(window) => windows_by_order(window.window_expr, input)?,
         aggregate => return aggregate.map_children(|_| Ok(Transformed::yes((*input).clone()))),
     };
     let restored =
         Projection::try_new_with_schema(outputs, Arc::new(wider), node.schema().clone())?;
     Ok(Transformed::yes(LogicalPlan::Projection(restored)))
+}
+
+/// Makes a window node for each run of calls with the same keys. A node sorts only once, and keys
+/// that were written alike may have been rewritten differently.
+fn windows_by_order(calls: Vec<Expr>, mut input: Arc<LogicalPlan>) -> Result<LogicalPlan> {
+    let order_of = |call: &Expr| match call.clone().unalias_nested().data {
+        Expr::WindowFunction(call) => {
+            generate_sort_key(&call.params.partition_by, &call.params.order_by).ok()
+        }
+        _ => None,
+    };
+    for run in calls.chunk_by(|a, b| order_of(a) == order_of(b)) {
+        input = Arc::new(LogicalPlan::Window(Window::try_new(run.to_vec(), input)?));
+    }
+    Ok(Arc::unwrap_or_clone(input))
 }

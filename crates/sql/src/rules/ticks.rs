@@ -1,4 +1,5 @@
-//! Exact types as counts of a tick: numbers on a common scale of 10^-38, and times on one of nanoseconds.
+//! Exact types as counts of a tick: numbers on a common scale of 10^-38, and times on one of
+//! nanoseconds.
 
 use std::cmp::Ordering;
 
@@ -6,11 +7,14 @@ use arrow::datatypes::{DECIMAL128_MAX_SCALE, DataType, TimeUnit, i256};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
 
+use crate::functions::is_utc;
+
 /// Every integer below this is a double, so comparing as doubles and as integers agree.
 const EXACT_DOUBLES: f64 = (1_u64 << f64::MANTISSA_DIGITS) as f64;
 
 const NANOSECONDS_A_DAY: i128 = 86_400 * 1_000_000_000;
 
+/// An exact type, described by the size of its smallest step and the range of steps that it holds.
 pub(super) struct Ticks {
     pub data_type: DataType,
     size: i256,
@@ -65,7 +69,7 @@ impl Ticks {
         i256::from_i128(count).checked_mul(size)
     }
 
-    /// A place that every value of this integer type compares with as it does with the double.
+    /// A place on the scale that compares with every value of this integer type as the double does.
     pub fn measure_double(&self, double: f64) -> Option<i256> {
         let whole = i256::from_i128(double.floor() as i128).checked_mul(self.size)?;
         let fraction = if double.fract() == 0.0 {
@@ -123,7 +127,7 @@ pub(super) fn is_exact_cast(from: &DataType, to: &DataType) -> bool {
     };
     let keeps_instant = match (from, to) {
         (DataType::Timestamp(_, Some(_)), other) => matches!(other, DataType::Timestamp(..)),
-        (_, DataType::Timestamp(_, Some(zone))) => matches!(zone.as_ref(), "UTC" | "+00:00"),
+        (_, DataType::Timestamp(_, Some(zone))) => is_utc(zone),
         _ => true,
     };
     // A cast to a narrower integer or decimal was written by the user, who expects its error.

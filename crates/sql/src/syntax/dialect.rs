@@ -1,26 +1,39 @@
-//! The grammar: the part of sqlparser's generic dialect that DataFusion can plan, with a bound on backtracking.
+//! The grammar: the part of sqlparser's generic dialect that DataFusion can plan, with a bound on
+//! backtracking.
 
 use std::any::TypeId;
 use std::cell::Cell;
 
 use datafusion::sql::sqlparser::ast::Expr;
-use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect};
-use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, PostgreSqlDialect, Precedence};
+use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_IDENTIFIER};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::script::is_word_part;
+use super::tokens::is_word;
 
-/// After a syntax error the parser tries each enclosing `CAST(`, `CASE` or `NOT` again as a plain name, which takes
-/// time exponential in their depth. So it may start only so many expressions.
+/// The dialect. After a syntax error the parser retries each enclosing `CAST(`, `CASE` or `NOT` as
+/// a plain name, in time exponential in their depth, so attempts at expressions are limited.
 #[derive(Debug)]
 pub(super) struct Grammar {
     attempts_left: Cell<usize>,
+    /// Whether a keyword that starts an expression, such as CASE, can never be a name.
+    reserves_keywords: bool,
 }
 
 impl Grammar {
     pub fn for_tokens(count: usize) -> Self {
         Self {
             attempts_left: Cell::new(20_000 + 4 * count),
+            reserves_keywords: false,
+        }
+    }
+
+    pub fn with_reserved_keywords(self) -> Self {
+        Self {
+            reserves_keywords: true,
+            ..self
         }
     }
 
@@ -47,6 +60,32 @@ impl Dialect for Grammar {
         is_word_part(c)
     }
 
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        use Keyword::{CASE, CAST, CEIL, EXTRACT, FLOOR, NOT, OVERLAY, SUBSTRING, TRY_CAST};
+        let starts_expression = matches!(
+            keyword,
+            CASE | CAST | CEIL | EXTRACT | FLOOR | NOT | OVERLAY | SUBSTRING | TRY_CAST
+        );
+        self.reserves_keywords && starts_expression || RESERVED_FOR_IDENTIFIER.contains(&keyword)
+    }
+
+    /// Operators bind as in PostgreSQL and DuckDB, where `a || b + 1` adds first and `a | b & c`
+    /// goes from the left.
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        PostgreSqlDialect {}.prec_value(precedence)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        match &parser.peek_token_ref().token {
+            Token::Tilde
+            | Token::TildeAsterisk
+            | Token::ExclamationMarkTilde
+            | Token::ExclamationMarkTildeAsterisk => Some(Ok(self.prec_value(Precedence::Like))),
+            token if is_word(token, "ISNULL") => Some(Ok(self.prec_value(Precedence::Is))),
+            _ => PostgreSqlDialect {}.get_next_precedence(parser),
+        }
+    }
+
     fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.attempts_left
             .set(self.attempts_left.get().saturating_sub(1));
@@ -54,7 +93,8 @@ impl Dialect for Grammar {
             .then_some(Err(ParserError::RecursionLimitExceeded))
     }
 
-    /// The parser's own would take all that follows as the right operand, ANDs and ORs too.
+    /// Parses ISNULL and `IS [NOT] DISTINCT FROM`. For the latter, the stock parser would take all
+    /// that follows as the right operand, ANDs and ORs too.
     fn parse_infix(
         &self,
         parser: &mut Parser,
@@ -62,6 +102,11 @@ impl Dialect for Grammar {
         precedence: u8,
     ) -> Option<Result<Expr, ParserError>> {
         use Keyword::{DISTINCT, FROM, IS, NOT};
+        // The stock parser would take ISNULL for an alias.
+        if is_word(&parser.peek_token_ref().token, "ISNULL") {
+            parser.advance_token();
+            return Some(Ok(Expr::IsNull(Box::new(left.clone()))));
+        }
         let compare = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
             Expr::IsDistinctFrom
         } else {
@@ -91,6 +136,7 @@ impl Dialect for Grammar {
         supports_limit_comma,
         supports_named_fn_args_with_assignment_operator,
         supports_nested_comments,
+        supports_notnull_operator,
         supports_numeric_literal_underscores,
         supports_order_by_all,
         supports_parens_around_table_factor,

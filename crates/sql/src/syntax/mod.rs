@@ -1,6 +1,8 @@
 //! From text to a syntax tree of bounded size.
 
+mod clauses;
 mod dialect;
+mod mistake;
 mod parameters;
 mod script;
 mod shape;
@@ -19,14 +21,49 @@ use crate::limits;
 use dialect::Grammar;
 pub use parameters::Parameters;
 pub use script::{is_complete, split};
+pub(crate) use shape::balanced;
+
+/// A level of nesting takes the parser up to three calls: a table, its query and an expression.
+const PARSER_DEPTH: usize = 4 * limits::NESTING.max;
 
 /// Parses exactly one statement, and refuses one that is past a limit.
 pub fn parse(sql: &str) -> Result<Statement> {
     parse_with(sql, &Parameters::default())
 }
 
-/// The same, with constants in place of its parameters.
+/// Like [`parse`], with constants in place of the statement's parameters.
 pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
+    let tokens = tokenize(sql, parameters)?;
+    let grammar = Grammar::for_tokens(tokens.len());
+    let mut parser = DFParserBuilder::new(tokens)
+        .with_dialect(&grammar)
+        .with_recursion_limit(PARSER_DEPTH)
+        .build()?;
+    let parsed = parser.parse_statements();
+    if grammar.gave_up() {
+        return plan_err!("syntax error inside a deeply nested expression");
+    }
+    let mut statements = match parsed {
+        Ok(statements) => statements,
+        Err(error) => {
+            return Err(mistake::furthest(
+                name_nesting_limit(error),
+                tokenize(sql, parameters)?,
+            ));
+        }
+    };
+    match (statements.pop_front(), statements.len()) {
+        (Some(mut statement), 0) => {
+            shape::check(&mut statement)?;
+            clauses::check(&mut statement)?;
+            Ok(statement)
+        }
+        (Some(_), others) => plan_err!("expected one SQL statement, but found {}", others + 1),
+        (None, _) => plan_err!("expected a SQL statement, but found none"),
+    }
+}
+
+fn tokenize(sql: &str, parameters: &Parameters) -> Result<Vec<TokenWithSpan>> {
     limits::BYTES.check(sql.len())?;
     let sql = script::without_byte_order_mark(sql);
     let token_count = script::count_tokens(sql);
@@ -38,7 +75,6 @@ pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
         .tokenize_with_location()
         .map_err(ParserError::from)?;
     let mut tokens = parameters::substitute(tokens, parameters)?;
-    let grammar = Grammar::for_tokens(token_count.max(tokens.len()));
     tokens::check(&tokens)?;
     name_copy_options(&mut tokens);
     tokens::supply_select(&mut tokens);
@@ -47,25 +83,11 @@ pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
             digits.retain(|c| c != '_');
         }
     }
-
-    // A level of nesting takes the parser up to three calls: a table, its query and an expression.
-    let mut parser = DFParserBuilder::new(tokens)
-        .with_dialect(&grammar)
-        .with_recursion_limit(4 * limits::NESTING.max)
-        .build()?;
-    let parsed = parser.parse_statements();
-    if grammar.gave_up() {
-        return plan_err!("syntax error inside a deeply nested expression");
-    }
-    let mut statements = parsed.map_err(name_nesting_limit)?;
-    match (statements.pop_front(), statements.len()) {
-        (Some(mut statement), 0) => shape::check(&mut statement).map(|()| statement),
-        (Some(_), others) => plan_err!("expected one SQL statement, but found {}", others + 1),
-        (None, _) => plan_err!("expected a SQL statement, but found none"),
-    }
+    Ok(tokens)
 }
 
-/// PostgreSQL and DuckDB write `COPY ... TO 'path' (options)`, where DataFusion wants a word before the options.
+/// PostgreSQL and DuckDB write `COPY ... TO 'path' (options)`, where DataFusion wants a word before
+/// the options.
 fn name_copy_options(tokens: &mut Vec<TokenWithSpan>) {
     let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
     let words = tokens.iter().map(|token| &token.token).enumerate();

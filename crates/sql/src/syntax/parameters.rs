@@ -1,4 +1,5 @@
-//! Puts the tokens of a constant in place of each parameter, so that it is planned exactly as that constant would be.
+//! Puts the tokens of a constant in place of each parameter, so that it is planned exactly as that
+//! constant would be.
 //!
 //! A text value becomes one token, and is never read as SQL.
 
@@ -16,6 +17,7 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 use super::tokens::first_keyword;
 use crate::limits;
 
+/// The values of a statement's parameters.
 #[derive(Clone, Debug, Default)]
 pub struct Parameters {
     /// For `?` and `$1`.
@@ -31,8 +33,10 @@ pub(super) fn substitute(
     if first_keyword(&tokens) == Keyword::PREPARE {
         return Ok(tokens);
     }
-    let (mut constants, mut result) = (Constants::default(), Vec::with_capacity(tokens.len()));
-    let (mut highest, mut follows_in) = (0, false);
+    let mut constants = Constants::default();
+    let mut result = Vec::with_capacity(tokens.len());
+    let mut highest = 0;
+    let mut follows_in = false;
     for token in tokens {
         let is_in = match &token.token {
             Token::Whitespace(_) => follows_in,
@@ -89,7 +93,7 @@ fn items(value: &ScalarValue) -> Option<ArrayRef> {
 #[derive(Default)]
 struct Constants {
     tokens: Vec<Token>,
-    /// Of all so far, since a statement may repeat a large parameter.
+    /// The tokens emitted for all parameters so far, since a statement may repeat a large one.
     count: usize,
     bytes: usize,
 }

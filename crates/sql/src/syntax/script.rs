@@ -7,9 +7,11 @@ use datafusion::common::Result;
 
 use crate::limits;
 
-/// Splits a script at the semicolons outside strings and comments, dropping empty and comment-only statements.
+/// Splits a script at the semicolons outside strings and comments, dropping empty and comment-only
+/// statements.
 ///
-/// A string or comment that is never closed runs to the end, so that [`parse`](super::parse) reports it.
+/// A string or comment that is never closed runs to the end, so that [`parse`](super::parse)
+/// reports it.
 pub fn split(script: &str) -> Result<Vec<&str>> {
     let script = without_byte_order_mark(script);
     let mut statements = Vec::new();
@@ -41,7 +43,8 @@ pub(super) fn without_byte_order_mark(sql: &str) -> &str {
     sql.strip_prefix('\u{feff}').unwrap_or(sql)
 }
 
-/// Turns each lone CR outside strings into LF, the only line end at which the tokenizer ends a comment.
+/// Turns each lone CR outside strings into LF, the only line end at which the tokenizer ends a
+/// comment.
 pub(super) fn with_line_feeds(sql: &str) -> Cow<'_, str> {
     if !sql.contains('\r') {
         return sql.into();
@@ -106,7 +109,8 @@ pub(super) fn is_word_part(c: char) -> bool {
 }
 
 fn block_comment(text: &[u8]) -> Option<usize> {
-    let (mut depth, mut at) = (1_usize, 2);
+    let mut depth = 1_usize;
+    let mut at = 2;
     while depth > 0 {
         (depth, at) = match text.get(at..at + 2)? {
             b"/*" => (depth + 1, at + 2),

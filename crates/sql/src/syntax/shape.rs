@@ -1,5 +1,5 @@
-//! Limits on the shape of a parsed statement. Chains of AND, OR and UNION ALL are balanced first, since the
-//! planner's time grows with the square of a tree's depth, or faster.
+//! Limits on the shape of a parsed statement. Chains of AND, OR and UNION ALL are balanced first,
+//! since the planner's time grows with the square of a tree's depth, or faster.
 
 use std::mem::replace;
 
@@ -14,18 +14,18 @@ use super::{Flow, flow, visit_statement};
 use crate::limits;
 
 pub(super) fn check(statement: &mut Statement) -> Result<()> {
-    visit_statement(statement, &mut Shape::default())
+    visit_statement(statement, &mut Nesting::default())
 }
 
 #[derive(Default)]
-struct Shape {
+struct Nesting {
     /// For each enclosing expression, its operator if that is AND or OR.
     enclosing: Vec<Option<BinaryOperator>>,
     subquery_depth: usize,
     conditions: usize,
 }
 
-impl Shape {
+impl Nesting {
     fn enter(&mut self, expr: &mut Expr) -> Result<()> {
         let connective = match expr {
             Expr::BinaryOp {
@@ -43,9 +43,6 @@ impl Shape {
             Expr::Case { conditions, .. } => conditions.len(),
             _ => usize::from(connective.is_some()),
         };
-        if let Expr::Cube(columns) = expr {
-            limits::CUBE_COLUMNS.check(columns.len())?;
-        }
         self.enclosing.push(connective);
         self.subquery_depth += usize::from(is_subquery(expr));
         limits::CONDITIONS.check(self.conditions)?;
@@ -54,7 +51,7 @@ impl Shape {
     }
 }
 
-impl VisitorMut for Shape {
+impl VisitorMut for Nesting {
     type Break = DataFusionError;
 
     fn pre_visit_expr(&mut self, expr: &mut Expr) -> Flow {
@@ -82,19 +79,49 @@ impl VisitorMut for Shape {
 
     fn pre_visit_select(&mut self, select: &mut Select) -> Flow {
         let keys = if let GroupByExpr::Expressions(keys, _) = &select.group_by {
-            keys.len()
+            &keys[..]
         } else {
-            0
+            &[]
         };
         flow(
             limits::COLUMNS.check(
                 select
                     .projection
                     .len()
-                    .max(keys)
+                    .max(keys.len())
                     .max(select.named_window.len()),
             ),
+        )?;
+        let multiply = |sets: usize, key: &Expr| Ok(sets.saturating_mul(grouping_sets(key)?));
+        flow(
+            keys.iter()
+                .try_fold(1, multiply)
+                .and_then(|sets| limits::GROUPING_SETS.check(sets)),
         )
+    }
+}
+
+/// How many sets one item of a GROUP BY stands for.
+fn grouping_sets(key: &Expr) -> Result<usize> {
+    match key {
+        Expr::Cube(columns) => limits::CUBE_COLUMNS
+            .check(columns.len())
+            .map(|()| 1 << columns.len()),
+        Expr::Rollup(columns) => limits::ROLLUP_COLUMNS
+            .check(columns.concat().len())
+            .map(|()| columns.len() + 1),
+        Expr::GroupingSets(sets) => {
+            let in_set = |set: &Vec<Expr>| {
+                limits::COLUMNS.check(set.len())?;
+                set.iter().try_fold(1, |sets: usize, key| {
+                    Ok(sets.saturating_mul(grouping_sets(key)?))
+                })
+            };
+            sets.iter().try_fold(0, |sum: usize, set| {
+                in_set(set).map(|sets| sum.saturating_add(sets))
+            })
+        }
+        _ => Ok(1),
     }
 }
 
@@ -174,7 +201,10 @@ fn balance_unions(chain: &mut SetExpr) {
 }
 
 /// Joins operands, given from last to first, into a tree of logarithmic depth.
-fn balanced<T>(mut operands: Vec<Box<T>>, join: &impl Fn(Box<T>, Box<T>) -> T) -> Option<Box<T>> {
+pub(crate) fn balanced<T>(
+    mut operands: Vec<Box<T>>,
+    join: &impl Fn(Box<T>, Box<T>) -> T,
+) -> Option<Box<T>> {
     if operands.len() <= SHORT_CHAIN {
         return operands
             .into_iter()

@@ -1,25 +1,30 @@
-//! Limits that must hold before parsing: even dropping a tree that is too deep would overflow the stack.
+//! Limits that must hold before parsing: even dropping a tree that is too deep would overflow the
+//! stack.
 
-use datafusion::common::Result;
+use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use crate::limits;
 
+/// Kinds of join that the parser would misread as a table's alias.
+const UNKNOWN_JOINS: [&str; 4] = ["POSITIONAL", "PASTE", "ANY", "ALL"];
+
 /// What has been seen between a pair of brackets.
 #[derive(Default)]
 struct Group {
-    /// Tokens since the last comma, and the longest run of the groups among them. No tree is deeper than their sum.
+    /// The tokens since the last comma. `inner_run` is the longest run of the groups among them,
+    /// and the sum of the two bounds the tree's depth.
     run: usize,
     inner_run: usize,
     longest_run: usize,
-    /// How many more times than once the parser may read this group.
+    /// How many extra times the parser may read this group when it backtracks.
     rereads: usize,
     /// Whether the opening parenthesis may start either a subquery or a join.
     ambiguous: bool,
     /// Suffixes such as `[]` in a row, which nest types without nesting brackets.
     suffixes: usize,
-    /// Uses of IS DISTINCT FROM in one chain.
+    /// Uses of IS DISTINCT FROM and ISNULL in one chain.
     distinctions: usize,
 }
 
@@ -27,7 +32,12 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
     let mut enclosing: Vec<Group> = Vec::new();
     let mut group = Group::default();
     let mut previous = &Token::EOF;
-    let (mut set_operations, mut explains, mut open_types, mut prefixes) = (0, 0, 0_usize, 0);
+    let mut set_operations = 0;
+    let mut explains = 0;
+    let mut open_types = 0_usize;
+    let mut prefixes = 0;
+
+    let mut selects = 0;
 
     for token in tokens
         .iter()
@@ -75,12 +85,23 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
                 group.distinctions += 1;
                 limits::EXPRESSION_DEPTH.check(group.distinctions)?;
             }
+            _ if is_word(token, "ISNULL") => {
+                group.distinctions += 1;
+                limits::EXPRESSION_DEPTH.check(group.distinctions)?;
+            }
+            // The parser would take the kind of join for the alias of the table before it.
+            Keyword::JOIN
+                if let Some(kind) = UNKNOWN_JOINS.iter().find(|kind| is_word(previous, kind)) =>
+            {
+                return not_impl_err!("{kind} JOIN");
+            }
             Keyword::AND | Keyword::OR | Keyword::WHEN => group.distinctions = 0,
             Keyword::EXPLAIN if enclosing.is_empty() => explains += 1,
             Keyword::SELECT | Keyword::WITH | Keyword::FROM
                 if *previous == Token::LParen && group.ambiguous =>
             {
-                // In `FROM ((SELECT`, each parenthesis is tried as a subquery first and as a join second.
+                // In `FROM ((SELECT`, each parenthesis is tried as a subquery first and as a join
+                // second.
                 let doubled = enclosing
                     .iter()
                     .rev()
@@ -96,6 +117,8 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
         } else {
             0
         };
+        selects += usize::from(keyword(token) == Keyword::SELECT);
+        limits::PLAN_SIZE.check(selects)?;
         group.longest_run = group.longest_run.max(group.run + group.inner_run);
         limits::RUN.check(group.longest_run)?;
         limits::SET_OPERATIONS.check(set_operations)?;
@@ -121,11 +144,13 @@ pub(super) fn first_keyword(tokens: &[TokenWithSpan]) -> Keyword {
     first.map_or(Keyword::NoKeyword, |first| keyword(&first.token))
 }
 
-/// Starts a query such as `FROM t WHERE x` with `SELECT *`. The parser takes no clause after a bare FROM.
+/// Starts a query such as `FROM t WHERE x` with `SELECT *`. The parser takes no clause after a bare
+/// FROM.
 pub(super) fn supply_select(tokens: &mut Vec<TokenWithSpan>) {
     // For each open parenthesis, the place of the FROM that it starts with, until a SELECT follows.
-    let (mut open, mut places, mut before) =
-        (vec![None], Vec::new(), [&Token::EOF, &Token::LParen]);
+    let mut open = vec![None];
+    let mut places = Vec::new();
+    let mut before = [&Token::EOF, &Token::LParen];
     for (place, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
         let starts_query = *before[1] == Token::LParen && keyword(before[0]) != Keyword::TRIM;
         match (token, keyword(token), open.last_mut()) {
@@ -148,9 +173,14 @@ pub(super) fn supply_select(tokens: &mut Vec<TokenWithSpan>) {
     }
 }
 
-fn keyword(token: &Token) -> Keyword {
+pub(super) fn keyword(token: &Token) -> Keyword {
     match token {
         Token::Word(word) => word.keyword,
         _ => Keyword::NoKeyword,
     }
+}
+
+/// Whether a token is this unquoted word, for words that sqlparser has no keyword for.
+pub(super) fn is_word(token: &Token, text: &str) -> bool {
+    matches!(token, Token::Word(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case(text))
 }

@@ -113,7 +113,7 @@ fn frames_and_orders() {
         SELECT bit_xor(x) OVER (ORDER BY day ROWS CURRENT ROW) FROM s ORDER BY day => 1 | 2 | 4 | NULL
         SELECT regr_count(x, day) OVER (ORDER BY day ROWS BETWEEN 1 FOLLOWING AND 1 FOLLOWING) FROM s ORDER BY day => 1 | 1 | 0 | 0
         SELECT regr_count(x, day) OVER w, approx_distinct(x) OVER w FROM s WINDOW w AS (ORDER BY day ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) ORDER BY day => 0 0 | 1 1 | 2 2 | 3 3
-        SELECT lead(x, 2) IGNORE NULLS OVER (ORDER BY day) FROM s => error: use nth_value
+        SELECT lead(x, 2) IGNORE NULLS OVER (ORDER BY day) FROM s ORDER BY day => 4 | NULL | NULL | NULL
         SELECT lead(x, 1) IGNORE NULLS OVER (ORDER BY day) FROM s ORDER BY day => 2 | 4 | NULL | NULL
         SELECT first_value(x ORDER BY day % 2, day % 2 DESC, day) FROM s => 2
         SELECT DISTINCT ON (day % 2) x FROM s ORDER BY day % 2, day % 2, day => 2 | 1

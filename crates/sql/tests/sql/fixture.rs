@@ -6,6 +6,7 @@ use arrow::array::RecordBatch;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use datafusion::common::{Result, TableReference};
 use datafusion::datasource::MemTable;
+use datafusion::execution::SessionState;
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use pennon_sql::{STACK_BYTES, message, parse, plan, session_state, split};
@@ -17,7 +18,8 @@ pub struct Database {
 }
 
 impl Database {
-    /// Batches of two rows and several partitions make even tiny tables go through partial aggregates.
+    /// Batches of two rows and several partitions make even tiny tables go through partial
+    /// aggregates.
     pub fn new(setup: &str) -> Self {
         Self::with(
             SessionConfig::new()
@@ -28,9 +30,21 @@ impl Database {
         )
     }
 
+    /// Without a repartition, more of DataFusion's beliefs about order reach the top of a plan.
+    pub fn on_one_thread(setup: &str) -> Self {
+        Self::with(
+            SessionConfig::new().with_target_partitions(1),
+            RuntimeEnv::default(),
+            setup,
+        )
+    }
+
     pub fn with(config: SessionConfig, environment: RuntimeEnv, setup: &str) -> Self {
-        let context =
-            SessionContext::new_with_state(session_state(config, Arc::new(environment)).build());
+        Self::with_state(session_state(config, Arc::new(environment)).build(), setup)
+    }
+
+    pub fn with_state(state: SessionState, setup: &str) -> Self {
+        let context = SessionContext::new_with_state(state);
         let runtime = Builder::new_multi_thread()
             .worker_threads(1)
             .thread_stack_size(STACK_BYTES)
@@ -53,7 +67,8 @@ impl Database {
     }
 
     pub fn run(&self, sql: &str) -> Result<Vec<RecordBatch>> {
-        let (context, sql) = (self.context.clone(), sql.to_owned());
+        let context = self.context.clone();
+        let sql = sql.to_owned();
         let task = self.runtime.spawn(async move {
             let plan = plan(&context.state(), parse(&sql)?).await?;
             context.execute_logical_plan(plan).await?.collect().await
@@ -62,26 +77,31 @@ impl Database {
     }
 
     /// The result, with a space between values and ` | ` between rows; or else the error.
-    pub fn answer(&self, sql: &str) -> Result<String, String> {
-        let options = FormatOptions::new().with_null("NULL");
-        let mut rows = Vec::new();
-        for batch in self.run(sql).map_err(|error| message(&error))? {
-            let columns: Vec<_> = batch
-                .columns()
-                .iter()
-                .map(|c| ArrayFormatter::try_new(c, &options).unwrap())
-                .collect();
-            for row in 0..batch.num_rows() {
-                rows.push(
-                    columns
-                        .iter()
-                        .map(|column| column.value(row).to_string())
-                        .collect::<Vec<_>>()
-                        .join(" "),
-                );
-            }
+    /// The query may follow a `SET` on its line.
+    pub fn answer(&self, mut sql: &str) -> Result<String, String> {
+        if let Some((setting, query)) = sql.split_once("; ").filter(|_| sql.starts_with("SET ")) {
+            self.run(setting).unwrap();
+            sql = query;
         }
-        Ok(rows.join(" | "))
+        self.run(sql)
+            .map(|batches| spell(&batches))
+            .map_err(|error| message(&error))
+    }
+
+    /// The answer of another context, without the dialect. A panic counts as an error.
+    pub fn stock_answer(&self, context: &SessionContext, sql: &str) -> Result<String, String> {
+        let context = context.clone();
+        let sql = sql.to_owned();
+        let task = self
+            .runtime
+            .spawn(async move { context.sql(&sql).await?.collect().await });
+        let result = self
+            .runtime
+            .block_on(task)
+            .map_err(|panic| panic.to_string())?;
+        result
+            .map(|batches| spell(&batches))
+            .map_err(|error| error.to_string())
     }
 
     #[track_caller]
@@ -102,6 +122,11 @@ impl Database {
     /// Checks each line of the form `query => rows`, or `query => error: part of the message`.
     #[track_caller]
     pub fn check(&self, cases: &str) {
+        let failures = self.failures(cases);
+        assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    }
+
+    pub fn failures(&self, cases: &str) -> Vec<String> {
         let mut failures = Vec::new();
         for case in cases.lines().map(str::trim).filter(|line| !line.is_empty()) {
             let (sql, expected) = case.rsplit_once(" =>").unwrap();
@@ -115,7 +140,7 @@ impl Database {
                 failures.push(format!("{case}\n    but got {answer:?}"));
             }
         }
-        assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+        failures
     }
 
     /// Checks that the optimizer puts exactly this filter right above the scan of `t`.
@@ -134,4 +159,26 @@ impl Database {
             "{plan}"
         );
     }
+}
+
+fn spell(batches: &[RecordBatch]) -> String {
+    let options = FormatOptions::new().with_null("NULL");
+    let mut rows = Vec::new();
+    for batch in batches {
+        let columns: Vec<_> = batch
+            .columns()
+            .iter()
+            .map(|c| ArrayFormatter::try_new(c, &options).unwrap())
+            .collect();
+        for row in 0..batch.num_rows() {
+            rows.push(
+                columns
+                    .iter()
+                    .map(|column| column.value(row).to_string())
+                    .collect::<Vec<_>>()
+                    .join(" "),
+            );
+        }
+    }
+    rows.join(" | ")
 }

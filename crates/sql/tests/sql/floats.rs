@@ -2,7 +2,8 @@
 
 use crate::fixture::Database;
 
-/// Runs a test on a column `x` of each float type that holds -0.0, 0.0, NaN, -NaN, 1, NULL and -infinity.
+/// Runs a test on a column `x` of each float type that holds -0.0, 0.0, NaN, -NaN, 1, NULL and
+/// -infinity.
 fn for_each_width(test: impl Fn(&Database)) {
     for float in ["DOUBLE", "FLOAT"] {
         test(&Database::new(&format!(

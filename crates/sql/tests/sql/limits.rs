@@ -163,6 +163,32 @@ fn past_a_limit_is_refused() {
             "12 columns",
         ),
         (
+            format!(
+                "SELECT 1 FROM t GROUP BY ROLLUP (a{})",
+                ", a".repeat(100_000)
+            ),
+            "64 columns",
+        ),
+        (
+            format!("SELECT 1 FROM t GROUP BY a{}", ", ROLLUP (a)".repeat(13)),
+            "4096 grouping sets",
+        ),
+        (
+            format!(
+                "SELECT {} FROM t",
+                list(1_000, ", ", |i| format!("sum(a) OVER (ORDER BY a + {i})"))
+            ),
+            "64 different",
+        ),
+        (
+            format!(
+                "SELECT arrow_cast(NULL, '{}')",
+                nest(100_000, "List(", "Int64", ")")
+            ),
+            "256 pairs",
+        ),
+        (ctes(100_000, "SELECT a FROM t"), "tables and SELECTs"),
+        (
             format!("SELECT {}", nest(30, "(SELECT ", "1", ")")),
             "8 levels of subqueries",
         ),
@@ -202,4 +228,18 @@ fn a_deep_syntax_error_does_not_hang_the_parser() {
         .answer(&format!("SELECT {}", nest(60, "CAST(", "1 +", " AS INT)")))
         .unwrap_err();
     assert!(error.starts_with("syntax error"), "{error}");
+}
+
+#[test]
+fn views_that_double_are_refused() {
+    let db = database();
+    db.answer("CREATE VIEW v0 AS SELECT a FROM t").unwrap();
+    let double = |i: usize| {
+        db.answer(&format!(
+            "CREATE VIEW v{} AS SELECT a FROM v{i} UNION ALL SELECT a FROM v{i}",
+            i + 1
+        ))
+    };
+    let error = (0..16).find_map(|i| double(i).err()).unwrap();
+    assert!(error.contains("counting a CTE or a view"), "{error}");
 }

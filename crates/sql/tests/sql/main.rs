@@ -1,6 +1,8 @@
 //! The dialect on in-memory tables.
 
 mod aggregates;
+mod clauses;
+mod combinations;
 mod conditions;
 mod everyday;
 mod fixture;
@@ -8,7 +10,10 @@ mod floats;
 mod limits;
 mod names;
 mod numbers;
+mod patches;
 mod scripts;
+mod stock_functions;
 mod subqueries;
 mod times;
 mod tpch;
+mod uniqueness;

@@ -119,3 +119,97 @@ fn the_catalog_can_be_listed() {
         SELECT count(*) FROM INFORMATION_SCHEMA.COLUMNS WHERE TABLE_NAME = 't' => 4",
     );
 }
+
+#[test]
+fn a_dotted_name_is_a_table_before_it_is_a_struct() {
+    database().check(
+        "SELECT r.s.v FROM (VALUES (1)) s(v), (VALUES ({'v': 2})) r(s) => 2
+        SELECT s.v FROM (VALUES (1)) s(v), (VALUES ({'v': 2})) r(s) => 1
+        SELECT (SELECT s.v FROM (VALUES ({'v': 2})) r(s)) FROM (VALUES (1)) s(v) => 2
+        SELECT (SELECT t.info.inner.leaf + x FROM u) FROM t => 7
+        SELECT [info][1].inner.leaf, (info).inner['leaf'] FROM t => 5 5
+        SELECT other.t.kind FROM t => error: unknown column \"other.t.kind\"
+        SELECT (SELECT v.x FROM (SELECT x FROM (VALUES (2)) v(x))) FROM (VALUES (1)) v(x) => 1
+        SELECT (SELECT userid FROM t a, t b) FROM t => error: ambiguous",
+    );
+}
+
+#[test]
+fn a_column_beats_an_alias_wherever_it_can_stand() {
+    Database::new("CREATE TABLE t (g TEXT, x INT); INSERT INTO t VALUES ('b', 1), ('a', 2), ('c', 3), ('c', 4)").check(
+        "SELECT -x AS x FROM t ORDER BY x => -4 | -3 | -2 | -1
+        SELECT -x AS x FROM t ORDER BY x + 0 => -1 | -2 | -3 | -4
+        SELECT -x AS x FROM (FROM t) ORDER BY x + 0 LIMIT 1 => -1
+        SELECT -x AS y FROM t ORDER BY y + 0, (1) LIMIT 1 => -4
+        SELECT -sum(x) AS x FROM t GROUP BY g ORDER BY x + 0 => -7 | -2 | -1
+        SELECT -sum(x) AS x FROM t GROUP BY g ORDER BY max(x) => -1 | -2 | -7
+        SELECT sum(x) AS x FROM t GROUP BY g HAVING x > 4 AND min(x) = 3 => 7
+        SELECT x + 1 AS x FROM t GROUP BY x + 1 HAVING x + 1 > 4 => 5
+        SELECT -x AS x FROM t GROUP BY x HAVING x > 3 => -4",
+    );
+}
+
+#[test]
+fn using_joins_any_number_of_tables() {
+    let tables = ["a", "b", "c", "d"].into_iter().zip(1..);
+    let create = |(name, own)| {
+        format!("CREATE TABLE {name} AS FROM (VALUES (0, {own}), ({own}, 0)) v(id, {name});")
+    };
+    Database::new(&tables.map(create).collect::<String>()).check(
+        "SELECT * FROM a JOIN b USING (id) JOIN c USING (id) JOIN d USING (id) => 0 1 2 3 4
+        SELECT id FROM a FULL JOIN b USING (id) FULL JOIN c USING (id) NATURAL FULL JOIN d ORDER BY id => 0 | 1 | 2 | 3 | 4
+        SELECT id, a.id FROM a RIGHT JOIN b USING (id) JOIN b e USING (id) ORDER BY id => 0 0 | 2 NULL
+        SELECT * FROM (a FULL JOIN b USING (id)) j WHERE j.id = 2 => 2 NULL 0
+        SELECT * FROM a JOIN (b FULL JOIN c USING (id)) USING (id) => 0 1 2 3
+        SELECT (SELECT max(d) FROM (SELECT d FROM d) WHERE id = 2) FROM a FULL JOIN b USING (id) ORDER BY id => NULL | NULL | 4
+        SELECT * EXCLUDE (a.id) FROM a JOIN b ON a.id = b.id => 1 0 2
+        SELECT id FROM a JOIN b USING (id), c => error: ambiguous
+        SELECT 1 FROM a JOIN b ON true JOIN c USING (id) => error: ambiguous
+        SELECT 1 FROM a JOIN b USING (a) => error: on the right side of USING",
+    );
+}
+
+#[test]
+fn update_sets_the_field_that_it_names() {
+    let db = Database::new(
+        "CREATE TABLE t AS SELECT 'top' AS source, {'source': 'old', 'deep': {'n': 1, 'm': 2}} AS meta;
+         CREATE TABLE u (source TEXT)",
+    );
+    db.check(
+        "UPDATE t SET meta.source = 'X', T.META.deep.n = meta.deep.m + 1 => 1
+        FROM t => top {source: X, deep: {n: 3, m: 2}}
+        UPDATE t AS v SET v.source = 'new' => 1
+        UPDATE t SET u.source = 'X' => error: unknown column \"u.source\"
+        UPDATE t SET meta.sorce = 'X' => error: did you mean \"source\"
+        UPDATE t SET source.x = 'X' => error: not a struct
+        UPDATE t SET meta = NULL, meta.source = 'X' => error: more than once
+        SELECT source FROM t => new",
+    );
+}
+
+#[test]
+fn a_null_struct_has_null_fields() {
+    // `nullif` leaves the fields of what it hides as they were.
+    Database::new("CREATE TABLE t AS SELECT id, nullif({'a': id, 'b': {'c': id}}, {'a': 2, 'b': {'c': 2}}) AS s FROM range(1, 4) r(id)")
+        .check(
+            "SELECT s['a'], s.b.c, get_field(s, 'b', 'c') FROM t ORDER BY id => 1 1 1 | NULL NULL NULL | 3 3 3
+            SELECT unnest(s) FROM t ORDER BY id => 1 {c: 1} | NULL NULL | 3 {c: 3}
+            SELECT count(s.a) FROM t => 2",
+        );
+}
+
+#[test]
+fn order_by_finds_the_column_that_is_meant() {
+    let database = Database::new(
+        "CREATE TABLE t (g TEXT, x INT); INSERT INTO t VALUES ('b', 1), ('a', 2), ('a', 3)",
+    );
+    database.check(
+        "SELECT *, -x AS x FROM t ORDER BY x => a 3 -3 | a 2 -2 | b 1 -1
+        SELECT x, x % 2 AS x FROM t ORDER BY x, 1 DESC => 2 0 | 3 1 | 1 1
+        SELECT unnest({'g': g, 'y': -x}), x FROM t ORDER BY 2 => a -3 3 | a -2 2 | b -1 1
+        SELECT unnest({'g': g, 'y': -x}) FROM t ORDER BY 1, x => a -2 | a -3 | b -1
+        SELECT unnest({'g': g, 'y': -x}) FROM t ORDER BY ALL => a -3 | a -2 | b -1
+        SELECT unnest([x, NULL]), g FROM t WHERE x < 3 ORDER BY ALL DESC => 2 a | 1 b | NULL b | NULL a
+        SELECT x FROM t UNION SELECT 9 ORDER BY t.x => error: without its table",
+    );
+}

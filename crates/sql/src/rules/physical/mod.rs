@@ -1,118 +1,78 @@
-//! DataFusion's physical optimizer, with guards around the rules that would change an answer.
+//! The physical optimizer: every rule that Pennon uses, in order. `tests/sql/patches.txt` says why
+//! each patch is needed.
+//!
+//! Rules are named by their types, so one that DataFusion renames or removes fails the build.
 
-mod constants;
+mod forget;
+mod operators;
+mod projections;
+mod sorts;
+mod statistics;
 
 use std::sync::Arc;
 
-use datafusion::common::config::ConfigOptions;
-use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode};
-use datafusion::common::{JoinType, Result};
+use datafusion::common::JoinType;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
-use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
+use datafusion::physical_optimizer::combine_partial_final_agg::CombinePartialFinalAggregate;
+use datafusion::physical_optimizer::enforce_distribution::EnforceDistribution;
+use datafusion::physical_optimizer::enforce_sorting::EnforceSorting;
+use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
+use datafusion::physical_optimizer::join_selection::JoinSelection;
+use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
+use datafusion::physical_optimizer::limit_pushdown_past_window::LimitPushPastWindows;
+use datafusion::physical_optimizer::limited_distinct_aggregation::LimitedDistinctAggregation;
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
-use datafusion::physical_optimizer::projection_pushdown::ProjectionPushdown;
+use datafusion::physical_optimizer::pushdown_sort::PushdownSort;
+use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
+use datafusion::physical_optimizer::topk_repartition::TopKRepartition;
+use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::filter::FilterExec;
-use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
-use datafusion::physical_plan::projection::{ProjectionExec, remove_unnecessary_projections};
-use datafusion::physical_plan::scalar_subquery::ScalarSubqueryExec;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
 
-pub use self::constants::ForgetExec;
+pub use self::forget::ForgetExec;
+use self::forget::ForgetFalseFacts;
+use self::operators::{AmendOperators, HashUnmergeableKeys};
+use self::projections::PushProjections;
+use self::sorts::KeepSorts;
+use self::statistics::AnswerFromStatistics;
 
 type Node = Arc<dyn ExecutionPlan>;
+type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-/// What [`session_state`](crate::session_state) installs, for a caller that adds rules of its own.
-pub fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
-    let mut rules = PhysicalOptimizer::new().rules;
-    if let Some(first) = rules
-        .iter_mut()
-        .find(|rule| rule.name() == "OutputRequirements")
-    {
-        *first = Arc::new(RequireResultOrder);
-    }
-    for rule in rules
-        .iter_mut()
-        .filter(|rule| rule.name() == "ProjectionPushdown")
-    {
-        *rule = Arc::new(PushProjections);
-    }
-    if let Some(first) = rules
-        .iter()
-        .position(|rule| rule.name() == "EnforceDistribution")
-    {
-        rules.insert(first, Arc::new(constants::ForgetConstants));
-    }
+/// What [`session_state`](crate::session_state) installs. A caller's `own` rules run on the
+/// finished plan.
+pub fn physical_rules(own: impl IntoIterator<Item = Rule>) -> Vec<Rule> {
+    let mut rules: Vec<Rule> = vec![
+        Arc::new(KeepSorts),
+        Arc::new(AnswerFromStatistics),
+        Arc::new(HashUnmergeableKeys),
+        Arc::new(JoinSelection::new()),
+        Arc::new(LimitedDistinctAggregation::new()),
+        Arc::new(ForgetFalseFacts),
+        Arc::new(EnforceDistribution::new()),
+        Arc::new(CombinePartialFinalAggregate::new()),
+        Arc::new(EnforceSorting::new()),
+        Arc::new(OptimizeAggregateOrder::new()),
+        Arc::new(PushProjections),
+        Arc::new(OutputRequirements::new_remove_mode()),
+        Arc::new(LimitPushPastWindows::new()),
+        Arc::new(LimitPushdown::new()),
+        Arc::new(TopKRepartition::new()),
+        Arc::new(PushProjections),
+        Arc::new(PushdownSort::new()),
+        Arc::new(AmendOperators),
+        Arc::new(EnsureCooperative::new()),
+    ];
+    rules.extend(own);
+    rules.push(Arc::new(SanityCheckPlan::new()));
     rules
 }
 
-/// The stock rule stops looking for the result's sort at a node that runs subqueries, and the sort is then dropped.
-#[derive(Debug)]
-struct RequireResultOrder;
-
-impl PhysicalOptimizerRule for RequireResultOrder {
-    fn name(&self) -> &str {
-        "RequireResultOrder"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Node, options: &ConfigOptions) -> Result<Node> {
-        if !plan.is::<ScalarSubqueryExec>() {
-            return OutputRequirements::new_add_mode().optimize(plan, options);
-        }
-        let mut children: Vec<_> = plan.children().into_iter().cloned().collect();
-        children[0] = self.optimize(Arc::clone(&children[0]), options)?;
-        plan.with_new_children(children)
-    }
-}
-
-/// Pushes projections down, but not through a node where the stock rule could pick the wrong columns.
-#[derive(Debug)]
-struct PushProjections;
-
-impl PhysicalOptimizerRule for PushProjections {
-    fn name(&self) -> &str {
-        "PushProjections"
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Node, options: &ConfigOptions) -> Result<Node> {
-        if !plan.exists(|node| Ok(is_misread(node)))? {
-            return ProjectionPushdown::new().optimize(plan, options);
-        }
-        // This is the stock rule's last step. The one before it makes the same mistake.
-        let push = |node: Node| {
-            let mut below = &node;
-            while let Some(projection) = below.downcast_ref::<ProjectionExec>() {
-                below = projection.input();
-            }
-            if is_misread(below) {
-                Ok(Transformed::no(node))
-            } else {
-                remove_unnecessary_projections(node)
-            }
-        };
-        plan.transform_down(push).data()
-    }
-}
-
-/// Whether a node's columns are not where the stock rule looks for them: at their places in its inputs, end to end.
-fn is_misread(node: &Node) -> bool {
-    use JoinType::{LeftMark, RightAnti, RightMark, RightSemi};
-    matches!(
-        join_type(node),
-        Some(RightSemi | RightAnti | LeftMark | RightMark)
-    ) || node
-        .downcast_ref::<FilterExec>()
-        .is_some_and(|filter| filter.projection().is_some())
-}
-
-fn join_type(node: &Node) -> Option<&JoinType> {
-    let hash = node.downcast_ref().map(HashJoinExec::join_type);
-    hash.or_else(|| node.downcast_ref().map(NestedLoopJoinExec::join_type))
+fn join_type(node: &Node) -> Option<JoinType> {
+    let hashed = node.downcast_ref().map(HashJoinExec::join_type);
+    let looped = node.downcast_ref().map(NestedLoopJoinExec::join_type);
+    hashed
+        .or(looped)
+        .copied()
+        .or_else(|| node.downcast_ref().map(SortMergeJoinExec::join_type))
 }

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{Expr, Join, LogicalPlan, LogicalPlanBuilder};
 use super::is_lateral;
 use crate::rules::{input_schema, map_named};
 
-/// One that no other column has, in this plan or in one that it embeds.
+/// A column name that is unique in the process, and so in this plan and any that it embeds.
 pub(in crate::rules) fn new_name(kind: &str) -> String {
     static NEXT: AtomicU64 = AtomicU64::new(0);
     format!("__{kind}_{}", NEXT.fetch_add(1, Ordering::Relaxed))
@@ -23,20 +23,20 @@ pub(super) struct Domain {
 }
 
 impl Domain {
-    /// Also gives the subquery back, with its outer references under the domain's names, which nothing in it hides.
+    /// Finds a subquery's domain. Also returns the subquery with its outer references renamed to
+    /// the domain's columns, which nothing in it can shadow.
     pub(super) fn of(subquery: LogicalPlan, outer: &LogicalPlan) -> Result<(LogicalPlan, Self)> {
         let mut keys = Vec::new();
         let subquery = rename(subquery, &[], &mut keys)?;
-        let values = match keys.is_empty() {
-            true => LogicalPlanBuilder::empty(true),
-            false => {
-                let named = keys
-                    .iter()
-                    .map(|(outer, own)| Expr::Column(outer.clone()).alias(&own.name));
-                LogicalPlanBuilder::from(outer.clone())
-                    .project(named)?
-                    .distinct()?
-            }
+        let values = if keys.is_empty() {
+            LogicalPlanBuilder::empty(true)
+        } else {
+            let named = keys
+                .iter()
+                .map(|(outer, own)| Expr::Column(outer.clone()).alias(&own.name));
+            LogicalPlanBuilder::from(outer.clone())
+                .project(named)?
+                .distinct()?
         };
         Ok((
             subquery,
@@ -93,7 +93,7 @@ impl Domain {
     }
 }
 
-/// NULL is a value of a domain like any other.
+/// Joins on keys, matching NULL to NULL, since NULL is a value of a domain like any other.
 pub(super) fn join_on_values(
     sides: [LogicalPlan; 2],
     keys: Vec<(Expr, Expr)>,
@@ -119,7 +119,8 @@ pub(super) fn join_on_values(
     .map(LogicalPlan::Join)
 }
 
-/// `inner` has the columns of the queries between the plan and the outer one, which hide the outer one's.
+/// Renames a plan's outer references and records them in `keys`. `inner` holds the schemas of the
+/// queries in between, whose columns shadow the outer query's.
 fn rename(
     plan: LogicalPlan,
     inner: &[DFSchemaRef],

@@ -1,4 +1,4 @@
-//! Outer rows are read again for each domain. Those that might come out otherwise are computed once, and kept.
+//! Materializes outer rows that could differ between two reads, since each domain reads them again.
 
 use std::sync::{Arc, OnceLock};
 
@@ -25,7 +25,8 @@ use crate::rules::{analyzer, columns};
 
 /// A node's input, made [`repeatable`] if its subqueries have domains.
 pub(super) fn input_of(node: &LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
-    let (mut input, mut used) = (node.inputs()[0].clone(), Vec::new());
+    let mut input = node.inputs()[0].clone();
+    let mut used = Vec::new();
     node.apply_subqueries(|subquery| {
         used.extend(outer_columns(subquery)?);
         Ok(TreeNodeRecursion::Continue)
@@ -33,7 +34,7 @@ pub(super) fn input_of(node: &LogicalPlan, options: &ConfigOptions) -> Result<Lo
     if used.is_empty() {
         return Ok(input);
     }
-    // The optimizer can't drop columns from rows that are kept.
+    // Drop unused columns now, since the optimizer can't prune materialized rows.
     if let LogicalPlan::Projection(_) | LogicalPlan::Aggregate(_) = node {
         used.extend(
             node.expressions()
@@ -56,7 +57,10 @@ pub(super) fn input_of(node: &LogicalPlan, options: &ConfigOptions) -> Result<Lo
 }
 
 /// A plan with the same columns, which gives the same rows wherever it is used.
-pub(super) fn repeatable(plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
+pub(in crate::rules) fn repeatable(
+    plan: LogicalPlan,
+    options: &ConfigOptions,
+) -> Result<LogicalPlan> {
     if !may_vary(&plan)? {
         return Ok(plan);
     }
@@ -91,7 +95,7 @@ pub(super) fn repeatable(plan: LogicalPlan, options: &ConfigOptions) -> Result<L
     scan.project(outputs)?.build()
 }
 
-/// Ties, the order in which threads add up floats, and `random()` can each change the rows.
+/// Whether two runs could give different rows, through ties, float summation order or `random()`.
 fn may_vary(plan: &LogicalPlan) -> Result<bool> {
     use LogicalPlan::*;
     let found = plan.apply_with_subqueries(|node| {
@@ -116,6 +120,7 @@ type Rows = Shared<
     BoxFuture<'static, Result<Arc<(Vec<RecordBatch>, MemoryReservation)>, Arc<DataFusionError>>>,
 >;
 
+/// A table whose rows are a plan's result, computed once and held in memory.
 #[derive(Debug)]
 struct Kept {
     plan: LogicalPlan,
@@ -165,7 +170,7 @@ impl TableProvider for Kept {
     }
 }
 
-/// The first of its scans to start runs the plan for all of them.
+/// Runs the plan when the first scan starts, and shares its rows among all scans.
 #[derive(Debug)]
 struct Reader {
     plan: Arc<dyn ExecutionPlan>,
@@ -179,11 +184,13 @@ impl PartitionStream for Reader {
     }
 
     fn execute(&self, context: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let (plan, schema) = (Arc::clone(&self.plan), Arc::clone(&self.schema));
+        let plan = Arc::clone(&self.plan);
+        let schema = Arc::clone(&self.schema);
         let collect = async move {
             let memory =
                 MemoryConsumer::new("the outer rows of a subquery").register(context.memory_pool());
-            let (mut batches, mut kept) = (execute_stream(plan, context)?, Vec::new());
+            let mut batches = execute_stream(plan, context)?;
+            let mut kept = Vec::new();
             while let Some(batch) = batches.try_next().await? {
                 memory.try_grow(batch.get_array_memory_size())?;
                 kept.push(RecordBatch::try_new(

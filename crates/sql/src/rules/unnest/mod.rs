@@ -1,7 +1,9 @@
-//! Turns a correlated subquery of any shape into joins, where DataFusion would refuse it or get it wrong.
+//! Turns a correlated subquery of any shape into joins, where DataFusion would refuse it or get it
+//! wrong.
 //!
-//! The subquery is computed once for each distinct value of the outer columns that it uses, which are its domain, and
-//! joined back on those. The method is from Neumann and Kemper, "Unnesting Arbitrary Queries" (2015).
+//! The subquery is computed once for each distinct value of the outer columns that it uses, which
+//! are its domain, and joined back on those. The method is from Neumann and Kemper, "Unnesting
+//! Arbitrary Queries" (2015).
 
 mod domain;
 mod kept;
@@ -24,6 +26,7 @@ use datafusion::optimizer::AnalyzerRule;
 
 use self::domain::{Domain, outer_columns};
 pub(super) use self::domain::{is_correlated, new_name};
+pub(super) use self::kept::repeatable;
 pub(super) use self::simple::is_simple_in;
 use super::{columns, is_subquery, map_named, size};
 use crate::functions::at_most_one_row;
@@ -46,10 +49,12 @@ impl AnalyzerRule for Unnest {
     }
 }
 
-/// Works from the top down, so the rows that it joins a subquery to depend on no outer query themselves.
+/// The rule's state. It works from the top down, so the rows that a subquery is joined to never
+/// depend on an outer query themselves.
 struct Unnesting<'a> {
     options: &'a ConfigOptions,
-    /// How many nodes the subqueries have grown to. Each holds a copy of its outer rows, subqueries and all.
+    /// The total plan nodes of the rewritten subqueries. Each holds a copy of its outer plan,
+    /// including that plan's subqueries.
     added: usize,
 }
 
@@ -68,7 +73,8 @@ impl Unnesting<'_> {
         if !is_ours {
             return Ok(Transformed::no(node));
         }
-        let (outputs, width) = (columns(&node), node.schema().fields().len());
+        let outputs = columns(&node);
+        let width = node.schema().fields().len();
         let rewritten = match node {
             Join(mut join) if join.join_type == JoinType::Inner => {
                 let predicate = join.filter.take().unwrap_or_else(|| lit(true));
@@ -84,16 +90,17 @@ impl Unnesting<'_> {
             node => self.joined(node)?,
         };
         Ok(Transformed::yes(
-            match rewritten.schema().fields().len() == width {
-                true => rewritten,
-                false => LogicalPlanBuilder::from(rewritten)
+            if rewritten.schema().fields().len() == width {
+                rewritten
+            } else {
+                LogicalPlanBuilder::from(rewritten)
                     .project(outputs)?
-                    .build()?,
+                    .build()?
             },
         ))
     }
 
-    /// The node over an input that has the results of its subqueries as more columns.
+    /// Joins each of a node's subqueries to its input, and makes the node read their results there.
     fn joined(&mut self, node: LogicalPlan) -> Result<LogicalPlan> {
         let outer = kept::input_of(&node, self.options)?;
         let mut input = outer.clone();
@@ -106,7 +113,7 @@ impl Unnesting<'_> {
             .recompute_schema()
     }
 
-    /// The same for the condition of a join that is not an inner one. Each subquery goes to the side that it uses.
+    /// Like `joined`, for the condition of a non-inner join. Each subquery joins the side it uses.
     fn joined_by_side(&mut self, mut join: Join) -> Result<LogicalPlan> {
         let side = |side: &Arc<LogicalPlan>| kept::repeatable(side.as_ref().clone(), self.options);
         let outers = [side(&join.left)?, side(&join.right)?];
@@ -134,7 +141,8 @@ impl Unnesting<'_> {
         LogicalPlan::Join(join).recompute_schema()
     }
 
-    /// Joins a subquery's result to `input`, which has the rows of `outer`, and gives what stands for it there.
+    /// Joins a subquery's result to `input`, which has the rows of `outer`. Returns the expression
+    /// that replaces the subquery.
     fn subquery(
         &mut self,
         expr: Expr,
@@ -190,7 +198,8 @@ impl Unnesting<'_> {
     }
 }
 
-/// A subquery's rows as one: aggregates of them, and its result from those. They are NULL for a value with no rows.
+/// Aggregates that reduce a subquery to one row, and its result in terms of them. The aggregates
+/// are NULL for a domain value with no rows.
 struct Reduced {
     measures: Vec<Expr>,
     result: Expr,
@@ -233,9 +242,11 @@ fn has_subquery(expr: &Expr) -> bool {
     expr.exists(|part| Ok(is_subquery(part))).unwrap_or(true)
 }
 
-/// Puts the conditions that DataFusion can take below the others, where they join the tables and shrink the domain.
+/// Puts the conditions that DataFusion can take below the others, where they join the tables and
+/// shrink the domain.
 fn plain_conditions_first(filter: Filter) -> Result<LogicalPlan> {
-    let (mut plain, mut hard) = (Vec::new(), Vec::new());
+    let mut plain = Vec::new();
+    let mut hard = Vec::new();
     for condition in split_conjunction_owned(filter.predicate) {
         if simple::is_simple_condition(&condition)? {
             &mut plain
@@ -261,7 +272,8 @@ fn is_lateral(right: &LogicalPlan) -> bool {
     }
 }
 
-/// DataFusion leaves the wrapper out if only a subquery of the right side uses the left one.
+/// Marks a join's right side as lateral. DataFusion omits the `Subquery` wrapper if only a subquery
+/// of the right side uses the left one.
 fn wrap_lateral(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if let LogicalPlan::Join(join) = &mut node
         && join.right.all_out_ref_exprs().is_empty()

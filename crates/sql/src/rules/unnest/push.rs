@@ -16,7 +16,7 @@ use super::{is_lateral, whole_condition};
 use crate::rules::columns;
 
 impl Domain {
-    /// The result has the plan's columns, and then the domain's.
+    /// Computes `plan` for every domain value. The result has its columns, and then the domain's.
     pub(super) fn push(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         if !self.is_used_in(&plan)? {
             return join_on_values(
@@ -45,6 +45,7 @@ impl Domain {
                     &schema,
                 );
             }
+            LogicalPlan::Subquery(lateral) => input(lateral.subquery)?.build(),
             LogicalPlan::Filter(filter) => input(filter.input)?.filter(filter.predicate)?.build(),
             LogicalPlan::Distinct(Distinct::All(rows)) => input(rows)?.distinct()?.build(),
             LogicalPlan::Aggregate(aggregate) => self.aggregate(aggregate),
@@ -66,9 +67,7 @@ impl Domain {
                 .map_children(|input| self.push(input).map(Transformed::yes))?
                 .data
                 .recompute_schema(),
-            _ => {
-                not_impl_err!("an outer table's column in VALUES, DISTINCT ON or a recursive query")
-            }
+            _ => not_impl_err!("an outer table's column in DISTINCT ON or a recursive query"),
         }?;
         self.named_as(
             pushed,
@@ -113,7 +112,8 @@ impl Domain {
         if !aggregate.group_expr.is_empty() {
             return Ok(groups);
         }
-        // Without GROUP BY, a value that has no rows still gets one, in which a count is zero.
+        // Without GROUP BY, a domain value with no input rows still gets a row, with counts of
+        // zero.
         let of_nothing = |(measure, (qualifier, field)): (Expr, (_, &Arc<_>))| {
             let value = Expr::from((qualifier, field));
             let Expr::AggregateFunction(call) = measure.unalias_nested().data else {
@@ -164,7 +164,7 @@ impl Domain {
         .map(LogicalPlan::Window)
     }
 
-    /// Numbers each value's rows, in the order of the sort below.
+    /// Applies LIMIT and OFFSET for each domain value, by numbering its rows in the sort's order.
     fn page(&self, limit: Limit) -> Result<LogicalPlan> {
         let (SkipType::Literal(skip), FetchType::Literal(fetch)) =
             (limit.get_skip_type()?, limit.get_fetch_type()?)
@@ -192,7 +192,8 @@ impl Domain {
                 _ => (rows, Vec::new()),
             },
         };
-        let (name, numbering) = (new_name("place"), row_number().partition_by(self.columns()));
+        let name = new_name("place");
+        let numbering = row_number().partition_by(self.columns());
         let numbering = if order.is_empty() {
             numbering
         } else {

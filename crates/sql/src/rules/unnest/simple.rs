@@ -1,6 +1,7 @@
-//! The subqueries that DataFusion turns into the right joins by itself, with no domain to compute.
+//! Recognizes the subqueries that DataFusion decorrelates correctly by itself, with no domain.
 //!
-//! It lifts their correlated conditions to the top, whatever lies between, and finds their columns by name alone.
+//! DataFusion lifts their correlated conditions to the top, whatever lies between, and finds their
+//! columns by name alone.
 
 use std::collections::HashMap;
 
@@ -40,7 +41,7 @@ pub(super) fn suits_datafusion(node: &LogicalPlan) -> Result<bool> {
     Ok(node.apply_expressions(stop_if_hard)? != TreeNodeRecursion::Stop)
 }
 
-/// For one of the conditions that a filter requires.
+/// Whether DataFusion can handle the subqueries in one conjunct of a filter.
 pub(super) fn is_simple_condition(condition: &Expr) -> Result<bool> {
     let test = if let Expr::Not(test) = condition {
         test
@@ -66,10 +67,12 @@ pub(in crate::rules) fn is_simple_in(test: &InSubquery) -> Result<bool> {
         && !is_correlated(&test.subquery.subquery)?)
 }
 
-/// An aggregate of the rows that have the outer row's keys, or a value that is the same for all.
+/// Whether DataFusion can handle a scalar subquery: one that is uncorrelated, or an ungrouped
+/// aggregate correlated only by equalities.
 fn is_simple_value(subquery: &LogicalPlan) -> Result<bool> {
     if !is_correlated(subquery)? {
-        // DataFusion forgets that a subquery with no rows is NULL, unless its column can be NULL anyway.
+        // DataFusion forgets that a subquery with no rows is NULL, unless its column can be NULL
+        // anyway.
         return Ok(subquery
             .schema()
             .fields()
@@ -107,7 +110,9 @@ fn is_entangled(node: &LogicalPlan) -> bool {
 
 /// The correlated conditions, if only projections and filters lie above them.
 fn lifted_conditions(subquery: &LogicalPlan) -> Result<Option<Vec<&Expr>>> {
-    let (mut node, mut lifted, mut carried) = (subquery, Vec::new(), Vec::new());
+    let mut node = subquery;
+    let mut lifted = Vec::new();
+    let mut carried = Vec::new();
     while is_correlated(node)? {
         node = match node {
             LogicalPlan::Projection(projection) if !is_entangled(node) => {

@@ -1,0 +1,240 @@
+//! One of DataFusion's scalar functions, with a correction around its kernel or its simplification.
+
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{Result, ScalarValue};
+use datafusion::logical_expr::preimage::PreimageResult;
+use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
+use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
+use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
+use datafusion::logical_expr::{
+    ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
+    ScalarUDFImpl, Signature, TypeSignature,
+};
+
+/// Computes a function, and may call on the stock one to do so.
+pub(super) type Kernel = fn(&ScalarUDF, ScalarFunctionArgs) -> Result<ColumnarValue>;
+
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Patch {
+    pub kernel: Kernel,
+    /// Whether the stock simplification is right for these arguments.
+    pub may_simplify: fn(&[Expr], &SimplifyContext) -> bool,
+    /// Whether the function gives NULL where the stock one declares that it can't.
+    pub adds_nulls: bool,
+    /// Whether it takes a list and an item, and so must let a decimal such as `1.5` meet a list of
+    /// other numbers.
+    pub takes_item: bool,
+}
+
+impl Patch {
+    pub const NONE: Self = Self::kernel(ScalarUDF::invoke_with_args);
+
+    pub const fn kernel(kernel: Kernel) -> Self {
+        Self {
+            kernel,
+            may_simplify: |_, _| true,
+            adds_nulls: false,
+            takes_item: false,
+        }
+    }
+
+    pub const fn simplified_if(self, may_simplify: fn(&[Expr], &SimplifyContext) -> bool) -> Self {
+        Self {
+            may_simplify,
+            ..self
+        }
+    }
+
+    pub const fn of_item(self) -> Self {
+        Self {
+            takes_item: true,
+            ..self
+        }
+    }
+
+    pub const fn unsimplified(self) -> Self {
+        self.simplified_if(|_, _| false)
+    }
+
+    pub fn apply(self, stock: &ScalarUDF) -> Arc<ScalarUDF> {
+        self.apply_as(stock.name(), stock)
+    }
+
+    /// Applies the patch under `name`. With a new name, the stock function's aliases are not taken.
+    pub fn apply_as(self, name: &str, stock: &ScalarUDF) -> Arc<ScalarUDF> {
+        let mut signature = stock.signature().clone();
+        if self.takes_item {
+            signature.type_signature = TypeSignature::UserDefined;
+        }
+        Arc::new(
+            Patched {
+                name: name.to_owned(),
+                signature,
+                stock: stock.clone(),
+                patch: self,
+            }
+            .into(),
+        )
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Patched {
+    name: String,
+    signature: Signature,
+    stock: ScalarUDF,
+    patch: Patch,
+}
+
+// The name determines the patch.
+impl PartialEq for Patched {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name && self.stock == other.stock
+    }
+}
+
+impl Eq for Patched {}
+
+impl Hash for Patched {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.name.hash(state);
+    }
+}
+
+impl ScalarUDFImpl for Patched {
+    fn name(&self) -> &str {
+        &self.name
+    }
+
+    fn aliases(&self) -> &[String] {
+        if self.name == self.stock.name() {
+            self.stock.aliases()
+        } else {
+            &[]
+        }
+    }
+
+    fn schema_name(&self, args: &[Expr]) -> Result<String> {
+        Ok(self
+            .stock
+            .schema_name(args)?
+            .replacen(self.stock.name(), &self.name, 1))
+    }
+
+    fn signature(&self) -> &Signature {
+        &self.signature
+    }
+
+    fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
+        if !self.patch.takes_item {
+            return self.stock.coerce_types(types);
+        }
+        let coerce = |applies: fn(&DataType) -> bool, substitute: DataType| {
+            let field = |given: &DataType| {
+                let data_type = if applies(given) { &substitute } else { given };
+                Arc::new(Field::new("", data_type.clone(), true))
+            };
+            fields_with_udf(&types.iter().map(field).collect::<Vec<_>>(), &self.stock)
+        };
+        // Only a decimal holds both signed and unsigned integers of 64 bits.
+        let fields = coerce(|_| false, DataType::Null)
+            .or_else(|_| coerce(DataType::is_decimal, DataType::Float64))
+            .or_else(|_| coerce(DataType::is_integer, DataType::Decimal128(20, 0)))?;
+        Ok(fields
+            .iter()
+            .map(|field| field.data_type().clone())
+            .collect())
+    }
+
+    fn return_type(&self, types: &[DataType]) -> Result<DataType> {
+        self.stock.return_type(types)
+    }
+
+    fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        let field = self.stock.return_field_from_args(args)?;
+        Ok(if self.patch.adds_nulls {
+            Arc::new(field.as_ref().clone().with_nullable(true))
+        } else {
+            field
+        })
+    }
+
+    fn with_updated_config(&self, options: &ConfigOptions) -> Option<ScalarUDF> {
+        let stock = self.stock.inner().with_updated_config(options)?;
+        Some(Arc::unwrap_or_clone(
+            self.patch.apply_as(&self.name, &stock),
+        ))
+    }
+
+    fn invoke_with_args(&self, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+        (self.patch.kernel)(&self.stock, args)
+    }
+
+    fn simplify(&self, args: Vec<Expr>, context: &SimplifyContext) -> Result<ExprSimplifyResult> {
+        if (self.patch.may_simplify)(&args, context) {
+            self.stock.simplify(args, context)
+        } else {
+            Ok(ExprSimplifyResult::Original(args))
+        }
+    }
+
+    /// Drops a preimage with a bound that its type can't hold. Such a bound comes back as NULL, and
+    /// would make the whole comparison NULL.
+    fn preimage(
+        &self,
+        args: &[Expr],
+        value: &Expr,
+        context: &SimplifyContext,
+    ) -> Result<PreimageResult> {
+        Ok(match self.stock.preimage(args, value, context)? {
+            PreimageResult::Range { interval, .. } if interval.is_unbounded() => {
+                PreimageResult::None
+            }
+            other => other,
+        })
+    }
+
+    fn output_ordering(&self, inputs: &[ExprProperties]) -> Result<SortProperties> {
+        self.stock.output_ordering(inputs)
+    }
+
+    fn documentation(&self) -> Option<&Documentation> {
+        self.stock.documentation()
+    }
+}
+
+/// Runs a kernel on the arguments as arrays of one length. Constants alone give a constant.
+pub(super) fn on_arrays(
+    args: &[ColumnarValue],
+    kernel: impl FnOnce(&[ArrayRef]) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    let result = kernel(&ColumnarValue::values_to_arrays(args)?)?;
+    if args
+        .iter()
+        .all(|arg| matches!(arg, ColumnarValue::Scalar(_)))
+    {
+        return Ok(ScalarValue::try_from_array(&result, 0)?.into());
+    }
+    Ok(result.into())
+}
+
+/// Runs a kernel on one value, which stays a constant if it is one.
+pub(super) fn on_array(
+    value: &ColumnarValue,
+    kernel: impl FnOnce(&ArrayRef) -> Result<ArrayRef>,
+) -> Result<ColumnarValue> {
+    on_arrays(std::slice::from_ref(value), |arrays| kernel(&arrays[0]))
+}
+
+/// The text of an argument that is a constant.
+pub(super) fn constant_text(value: &ColumnarValue) -> Option<&str> {
+    match value {
+        ColumnarValue::Scalar(text) => text.try_as_str().flatten(),
+        ColumnarValue::Array(_) => None,
+    }
+}

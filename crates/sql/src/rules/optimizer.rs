@@ -1,0 +1,83 @@
+//! The logical optimizer: every rule that Pennon uses, in order. `tests/sql/patches.txt` says why
+//! each patch is needed.
+//!
+//! Rules are named by their types, so one that DataFusion renames or removes fails the build.
+
+use std::sync::Arc;
+
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::common_subexpr_eliminate::CommonSubexprEliminate;
+use datafusion::optimizer::decorrelate_predicate_subquery::DecorrelatePredicateSubquery;
+use datafusion::optimizer::eliminate_cross_join::EliminateCrossJoin;
+use datafusion::optimizer::eliminate_filter::EliminateFilter;
+use datafusion::optimizer::eliminate_join::EliminateJoin;
+use datafusion::optimizer::eliminate_limit::EliminateLimit;
+use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
+use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
+use datafusion::optimizer::optimize_unions::OptimizeUnions;
+use datafusion::optimizer::propagate_empty_relation::PropagateEmptyRelation;
+use datafusion::optimizer::push_down_filter::PushDownFilter;
+use datafusion::optimizer::push_down_limit::PushDownLimit;
+use datafusion::optimizer::scalar_subquery_to_join::ScalarSubqueryToJoin;
+use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
+
+use super::comparisons::ExactComparisons;
+use super::guards::{
+    changes_rows, has_two_distinct_arguments, matches_nulls, must_stay_above, repeats_call_in_sets,
+    unless,
+};
+use super::limits::ClampLimits;
+use super::overflow::CheckConstants;
+use super::prune::PruneColumns;
+use super::simplifier::Simplifier;
+use super::uniqueness::{DistinctAsAggregate, DropRepeatedKeys};
+
+pub(super) type Rule = Arc<dyn OptimizerRule + Send + Sync>;
+
+/// The rules in order. Pennon's own come first in each pass, before the simplifier can fold with
+/// wrapping arithmetic or remove an inexact cast.
+pub(crate) fn optimizer() -> Vec<Rule> {
+    vec![
+        Arc::new(CheckConstants),
+        Arc::new(ExactComparisons),
+        Arc::new(OptimizeUnions::new()),
+        Arc::new(Simplifier(Arc::new(SimplifyExpressions::new()))),
+        Arc::new(DistinctAsAggregate),
+        Arc::new(EliminateJoin::new()),
+        Arc::new(DecorrelatePredicateSubquery::new()),
+        Arc::new(ScalarSubqueryToJoin::new()),
+        unless(matches_nulls, ExtractEquijoinPredicate::new()),
+        Arc::new(DropRepeatedKeys),
+        Arc::new(EliminateFilter::new()),
+        unless(matches_nulls, EliminateCrossJoin::new()),
+        Arc::new(ClampLimits),
+        Arc::new(EliminateLimit::new()),
+        Arc::new(PropagateEmptyRelation::new()),
+        Arc::new(EliminateOuterJoin::new()),
+        Arc::new(PushDownLimit::new()),
+        unless(must_stay_above, PushDownFilter::new()),
+        unless(has_two_distinct_arguments, SingleDistinctToGroupBy::new()),
+        unless(
+            |node| changes_rows(node) || repeats_call_in_sets(node),
+            CommonSubexprEliminate::new(),
+        ),
+        Arc::new(PruneColumns),
+    ]
+}
+
+/// Those of the rules that can change a plan which only picks rows and columns of one table.
+pub fn rules_for_lookups() -> Vec<Rule> {
+    vec![
+        Arc::new(CheckConstants),
+        Arc::new(ExactComparisons),
+        Arc::new(Simplifier(Arc::new(SimplifyExpressions::new()))),
+        Arc::new(EliminateFilter::new()),
+        Arc::new(ClampLimits),
+        Arc::new(EliminateLimit::new()),
+        Arc::new(PropagateEmptyRelation::new()),
+        Arc::new(PushDownLimit::new()),
+        unless(must_stay_above, PushDownFilter::new()),
+        Arc::new(PruneColumns),
+    ]
+}

@@ -1,0 +1,206 @@
+//! Hides the false facts that DataFusion derives about a node's rows, which would make it skip a
+//! sort or a sort key.
+//!
+//! - An outer join pads a side's constants with NULLs, and grouping sets do that to any key.
+//! - What is constant or equal in one input of a union need not be in another. A sort pushed to
+//!   each input would get different keys in each, and a top-k would share one threshold among them.
+//! - A projection records a unique group key by its position, and so passes that on to whatever
+//!   column is there afterwards.
+//!
+//! It also hides some true facts from windows and merge joins. These rely on the order of their
+//! input, and a later rule or the trip to a worker can lose the fact that proved it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, Result, Statistics};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
+use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::union::UnionExec;
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{
+    DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
+    with_new_children_if_necessary,
+};
+
+use super::{Node, join_type};
+
+#[derive(Debug)]
+pub(super) struct ForgetFalseFacts;
+
+impl PhysicalOptimizerRule for ForgetFalseFacts {
+    fn name(&self) -> &str {
+        "ForgetFalseFacts"
+    }
+
+    fn schema_check(&self) -> bool {
+        true
+    }
+
+    fn optimize(&self, plan: Node, _: &ConfigOptions) -> Result<Node> {
+        // A unique key matters only where it lets one order pass for another.
+        let has_several_orders = count_orders(&plan)? > 1;
+        let forget = |node: Node| {
+            if has_grouping_sets(&node) {
+                let rows = ForgetExec::over(Arc::clone(node.children()[0]));
+                return Ok(Transformed::yes(ForgetExec::over(
+                    node.with_new_children(vec![rows])?,
+                )));
+            }
+            let is_wrong = pads_constants(&node)
+                || unites_equal_columns(&node)
+                || has_several_orders && has_unique_key(&node);
+            Ok(if is_wrong {
+                Transformed::yes(ForgetExec::over(node))
+            } else {
+                Transformed::no(node)
+            })
+        };
+        plan.transform_up(|node| with_literal_order(node)?.transform_data(forget))
+            .data()
+    }
+}
+
+/// Counts the nodes that produce or require an order, but not a root that only restates one.
+fn count_orders(plan: &Node) -> Result<usize> {
+    let mut count = 0;
+    plan.apply(|node| {
+        let inputs = node.children();
+        let makes =
+            node.output_ordering().is_some() && !node.maintains_input_order().contains(&true);
+        let needs = node.required_input_ordering().iter().any(Option::is_some);
+        let repeats = needs
+            && inputs.iter().all(|input| input.output_ordering().is_some())
+            && Arc::ptr_eq(node, plan);
+        count += usize::from((makes || needs) && !repeats);
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(count)
+}
+
+/// Makes a window or a merge join sort by its very keys, and not by columns that equal them.
+fn with_literal_order(node: Node) -> Result<Transformed<Node>> {
+    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    let calls = bounded.or_else(|| node.downcast_ref().map(WindowAggExec::window_expr));
+    let has_partitions =
+        calls.is_some_and(|calls| calls.iter().any(|call| !call.partition_by().is_empty()));
+    if !has_partitions && !node.is::<SortMergeJoinExec>() {
+        return Ok(Transformed::no(node));
+    }
+    let plain = |input: &Node| {
+        let facts = input.equivalence_properties();
+        // Equal keys are what lets one merge join use the order of another.
+        let is_plain = if has_partitions {
+            facts.eq_group().is_empty()
+        } else {
+            facts.constants().is_empty()
+        };
+        if is_plain {
+            Arc::clone(input)
+        } else {
+            ForgetExec::over(Arc::clone(input))
+        }
+    };
+    let inputs = node.children().into_iter().map(plain).collect();
+    with_new_children_if_necessary(node, inputs).map(Transformed::yes)
+}
+
+fn has_grouping_sets(node: &Node) -> bool {
+    node.downcast_ref::<AggregateExec>()
+        .is_some_and(|aggregate| aggregate.group_expr().has_grouping_set())
+}
+
+fn has_unique_key(node: &Node) -> bool {
+    let is_last_step =
+        |aggregate: &AggregateExec| aggregate.mode().output_mode() == AggregateOutputMode::Final;
+    node.downcast_ref()
+        .is_some_and(|aggregate| is_last_step(aggregate) && !aggregate.group_expr().is_empty())
+}
+
+fn pads_constants(node: &Node) -> bool {
+    let sides = node.children();
+    let padded = match join_type(node) {
+        Some(JoinType::Right) => &sides[..1],
+        Some(JoinType::Left) => &sides[1..],
+        Some(JoinType::Full) => &sides[..],
+        _ => &[],
+    };
+    padded
+        .iter()
+        .any(|side| !side.equivalence_properties().constants().is_empty())
+}
+
+fn unites_equal_columns(node: &Node) -> bool {
+    node.is::<UnionExec>()
+        && node
+            .children()
+            .iter()
+            .any(|input| !input.equivalence_properties().eq_group().is_empty())
+}
+
+/// Passes rows through, and hides what was known of their order, constants and equalities.
+#[derive(Debug)]
+pub struct ForgetExec {
+    input: Node,
+    properties: Arc<PlanProperties>,
+}
+
+impl ForgetExec {
+    pub fn over(input: Node) -> Node {
+        let properties = PlanProperties::clone(input.properties());
+        let properties =
+            Arc::new(properties.with_eq_properties(EquivalenceProperties::new(input.schema())));
+        Arc::new(Self { input, properties })
+    }
+}
+
+impl DisplayAs for ForgetExec {
+    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
+
+impl ExecutionPlan for ForgetExec {
+    fn name(&self) -> &str {
+        "ForgetExec"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Node> {
+        vec![&self.input]
+    }
+
+    fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> Result<Node> {
+        Ok(Self::over(children.swap_remove(0)))
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false]
+    }
+
+    fn supports_limit_pushdown(&self) -> bool {
+        true
+    }
+
+    fn partition_statistics(&self, partition: Option<usize>) -> Result<Arc<Statistics>> {
+        Ok(Arc::new(
+            Arc::unwrap_or_clone(self.input.partition_statistics(partition)?).to_inexact(),
+        ))
+    }
+
+    fn execute(
+        &self,
+        partition: usize,
+        context: Arc<TaskContext>,
+    ) -> Result<SendableRecordBatchStream> {
+        self.input.execute(partition, context)
+    }
+}

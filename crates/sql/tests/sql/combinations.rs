@@ -1,0 +1,119 @@
+//! Features that work alone, and that DataFusion gets wrong together.
+
+use crate::fixture::Database;
+
+const SETUP: &str =
+    "CREATE TABLE t (g TEXT, x INT); INSERT INTO t VALUES ('b', 1), ('a', 2), ('c', 3), ('c', 4);
+    CREATE TABLE u (x INT, d DECIMAL(4, 1) NOT NULL); INSERT INTO u VALUES (1, 2.5), (3, 4.0)";
+
+fn check(cases: &str) {
+    Database::new(SETUP).check(cases);
+    Database::on_one_thread(SETUP).check(cases);
+}
+
+#[test]
+fn calls_and_keys_may_differ_only_in_their_subqueries() {
+    check(
+        "SELECT sum(x + (SELECT max(x) FROM t)), sum(x + (SELECT max(x) FROM u)) FROM t => 26 22
+        SELECT count(*) FILTER (WHERE x > (SELECT min(x) FROM u)), count(*) FILTER (WHERE x > (SELECT max(x) FROM u)) FROM t => 3 1
+        SELECT count(*) FILTER (WHERE x > ANY (SELECT x FROM u)), count(*) FILTER (WHERE x > ANY (SELECT x + 1 FROM u)) FROM t => 3 2
+        SELECT lag(x + (SELECT min(x) FROM u)) OVER w, lag(x + (SELECT max(x) FROM u)) OVER w FROM t WINDOW w AS (ORDER BY x) ORDER BY x DESC LIMIT 1 => 4 6
+        SELECT x IN (SELECT x FROM u), x IN (SELECT x + 1 FROM u), count(*) FROM t GROUP BY 1, 2 ORDER BY 1 => false true 2 | true false 2
+        SELECT sum((SELECT count(*) FROM u WHERE u.x = t.x)), sum((SELECT count(*) FROM u WHERE u.x < t.x)) FROM t => 2 4",
+    );
+}
+
+#[test]
+fn a_subquery_may_be_correlated_on_several_computed_keys() {
+    check(
+        "SELECT (SELECT count(*) FROM u WHERE u.x + 1 = t.x AND u.x * 2 = t.x) FROM t ORDER BY x => 0 | 1 | 0 | 0",
+    );
+}
+
+#[test]
+fn decimals_keep_their_type_beside_zero_and_one() {
+    check(
+        "SELECT count(*) FROM u WHERE 0 >= d * 0.0 => 2
+        SELECT d % 1, d * 0, 1.0 * d FROM u ORDER BY x => 0.5 0.0 2.50 | 0.0 0.0 4.00",
+    );
+}
+
+#[test]
+fn ranks_meet_signed_numbers() {
+    check(
+        "SELECT list_has(array_agg(n), 2), list_has(array_agg(n), -1) FROM (SELECT rank() OVER (ORDER BY x) AS n FROM t) => true false
+        SELECT count(*) FROM (SELECT DISTINCT x AS y FROM t UNION ALL SELECT DISTINCT x FROM u UNION SELECT rank() OVER () FROM u) => 4",
+    );
+}
+
+#[test]
+fn a_distinct_aggregate_may_sort_by_a_using_column() {
+    check(
+        "SELECT array_agg(DISTINCT x ORDER BY x DESC) FROM u RIGHT JOIN t USING (x) => [4, 3, 2, 1]
+        SELECT array_agg(DISTINCT x ORDER BY x DESC) FROM u FULL JOIN t USING (x) => [4, 3, 2, 1]",
+    );
+}
+
+#[test]
+fn a_window_may_be_partitioned_by_a_column_that_has_a_twin() {
+    check(
+        "SELECT DISTINCT ON (f, g) f, x FROM (SELECT g, x, (x % 2)::DOUBLE AS f FROM t) ORDER BY x => 1.0 1 | 0.0 2 | 1.0 3 | 0.0 4",
+    );
+}
+
+#[test]
+fn a_limited_distinct_may_have_an_ordered_input() {
+    check(
+        "SET datafusion.optimizer.prefer_hash_join = false; SELECT count(*) FROM (SELECT DISTINCT t.x FROM t JOIN u USING (x) LIMIT 9) => 2",
+    );
+}
+
+#[test]
+fn calls_and_keys_may_differ_only_in_their_casts() {
+    check(
+        "SELECT max(x * 3), max((x * 3)::TEXT), max(TRY_CAST(x * 3 AS DOUBLE)) FROM t => 12 9 12.0
+        SELECT max(x * 3) OVER (), max((x * 3)::TEXT) OVER () FROM t LIMIT 1 => 12 9
+        SELECT d::INT, d::TEXT, count(*) FROM u GROUP BY d::INT, d::TEXT HAVING d::INT > 3 ORDER BY d::TEXT => 4 4.0 1
+        SELECT count(DISTINCT x) FROM t GROUP BY g::BYTEA, g ORDER BY 1 => 1 | 1 | 2
+        SELECT grouping(d::INT), d::INT AS n FROM u GROUP BY ROLLUP (d::INT) ORDER BY n => 0 3 | 0 4 | 1 NULL",
+    );
+}
+
+#[test]
+fn a_null_inside_a_key_is_above_every_value_everywhere() {
+    check(
+        "SELECT DISTINCT ON (g) x FROM t WHERE g = 'c' ORDER BY g, [nullif(x, 3)] NULLS FIRST => 4
+        SELECT DISTINCT ON ([nullif(x, 3)]) x FROM t ORDER BY [nullif(x, 3)] DESC, g => 3 | 4 | 2 | 1
+        SELECT count(*) OVER (ORDER BY g, {'a': 1, 'b': nullif(x, 3)}) FROM t ORDER BY x => 2 | 1 | 4 | 3
+        SELECT value FROM range(9) ORDER BY [1, nullif(value, 0)] LIMIT 2 => 1 | 2
+        SELECT first_value(value ORDER BY {'a': nullif(value, 0)}) FROM range(9) => 1",
+    );
+}
+
+#[test]
+fn grouping_sets_may_have_equal_calls() {
+    check(
+        "SELECT array_agg(x ORDER BY x DESC, x), array_agg(x ORDER BY x DESC) FROM u GROUP BY CUBE (d) ORDER BY d => [1] [1] | [3] [3] | [3, 1] [3, 1]",
+    );
+}
+
+#[test]
+fn windows_may_have_opposite_orders() {
+    check(
+        "SELECT bool_or(x = 2) OVER (ORDER BY x), rank() OVER (ORDER BY x DESC NULLS FIRST), bit_or(x) OVER (ORDER BY x) FROM t ORDER BY x => false 4 1 | true 3 3 | true 2 3 | true 1 7",
+    );
+}
+
+#[test]
+fn a_distinct_list_keeps_its_order_on_rows_sorted_the_other_way() {
+    check(
+        "SELECT array_agg(DISTINCT x ORDER BY x DESC NULLS FIRST), array_agg(x) FROM (FROM u ORDER BY x) => [3, 1] [1, 3]",
+    );
+}
+
+#[test]
+fn dictionaries_with_any_keys_meet_in_a_call() {
+    check(
+        "SELECT coalesce(arrow_cast(nullif(g, 'b'), 'Dictionary(UInt64, Utf8)'), arrow_cast(upper(g), 'Dictionary(Int32, Utf8)')) FROM t ORDER BY x LIMIT 2 => B | a",
+    );
+}
