@@ -1,3 +1,5 @@
+//! Reads numbers and lengths from untrusted bytes, within their bounds.
+
 use crate::{Error, Result};
 
 /// Reads little-endian fields from stored bytes, checking every length.
@@ -30,7 +32,7 @@ impl<'a> Cursor<'a> {
         Ok(taken)
     }
 
-    /// An unsigned integer of at most 8 bytes.
+    /// Reads an unsigned integer of `width` bytes, which must be at most 8.
     #[inline]
     pub fn uint(&mut self, width: usize) -> Result<usize> {
         Ok(self
@@ -40,7 +42,7 @@ impl<'a> Cursor<'a> {
             .fold(0, |value, &byte| value << 8 | usize::from(byte)))
     }
 
-    /// A field that follows its own length.
+    /// Reads a length of `width` bytes, and then that many bytes.
     pub fn prefixed(&mut self, width: usize) -> Result<&'a [u8]> {
         let len = self.uint(width)?;
         self.take(len)

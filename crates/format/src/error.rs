@@ -1,3 +1,6 @@
+//! The one error type of every crate, and the guard around other libraries' parsers.
+
+use std::any::Any;
 use std::fmt::Display;
 use std::io;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -73,6 +76,10 @@ impl Error {
         Self::new(ErrorKind::Internal, format!("internal error: {message}"))
     }
 
+    pub fn from_panic(payload: Box<dyn Any + Send>) -> Self {
+        Self::internal(crate::diagnostics::describe_panic(&*payload))
+    }
+
     pub fn io(action: &str, path: impl Display, source: &io::Error) -> Self {
         let kind = if source.kind() == io::ErrorKind::NotFound {
             ErrorKind::NotFound
@@ -106,7 +113,7 @@ impl From<ArrowError> for Error {
     }
 }
 
-/// Lance's message without the place in its source that raised it.
+/// The message of a Lance error, without the source location that Lance appends.
 pub(crate) fn lance_message(error: impl Display) -> String {
     let text = error.to_string();
     let end = [", /", ", location:"]
@@ -116,7 +123,8 @@ pub(crate) fn lance_message(error: impl Display) -> String {
     text[..end.unwrap_or(text.len())].to_owned()
 }
 
-/// Runs another library's parser, which may panic on bytes that it did not expect.
+/// Runs another library's parser, which may panic on unexpected bytes. Reports both its errors and
+/// its panics as damage.
 pub(crate) fn parse<T, E: Display>(
     parser: impl FnOnce() -> std::result::Result<T, E>,
 ) -> Result<T> {

@@ -6,7 +6,7 @@ const READ_WRITE: (bool, bool) = (true, true);
 const READ_ONLY: (bool, bool) = (true, false);
 const NEITHER: (bool, bool) = (false, false);
 
-/// By bit, lowest first.
+/// Each feature's name and whether Pennon can (read, write) it, indexed by flag bit.
 const FEATURES: [(&str, (bool, bool)); 19] = [
     ("deletion files", READ_WRITE),
     ("stable row ids", READ_WRITE),
@@ -29,8 +29,9 @@ const FEATURES: [(&str, (bool, bool)); 19] = [
     ("indices of row positions beside stable row ids", READ_WRITE),
 ];
 
-/// Lance 15 sets this for writers, so that none takes such an index to follow its rows to a new fragment. Our Lance
-/// release does not know it. Pennon keeps it set, and never moves an index that way.
+/// A writer flag, set by Lance 15 and unknown to our Lance release: some index holds row positions
+/// despite stable row ids, so it does not follow rows to a new fragment. Pennon keeps the flag set,
+/// and never moves an index that way.
 pub(crate) const POSITIONAL_INDICES: u64 = 1 << 18;
 
 pub(crate) fn check_readable(flags: u64, dataset: &str) -> Result<()> {

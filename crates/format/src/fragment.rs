@@ -8,6 +8,7 @@ use lance_table::format::{self as lance, BasePath};
 use roaring::RoaringBitmap;
 
 use crate::column::Pages;
+use crate::error::parse;
 use crate::file::{DataFile, Reference};
 use crate::{Column, ColumnReader, Error, Result, Store, deletions};
 
@@ -25,8 +26,12 @@ impl Bases {
         }
     }
 
+    pub(crate) fn paths(&self) -> impl Iterator<Item = &str> {
+        self.others.values().map(|base| base.path.as_str())
+    }
+
     /// The store of a base, and whether it is laid out as a dataset.
-    fn store(&self, id: Option<u32>) -> Result<(Store, bool)> {
+    pub(crate) fn store(&self, id: Option<u32>) -> Result<(Store, bool)> {
         let Some(id) = id else {
             return Ok((self.root.clone(), true));
         };
@@ -52,7 +57,7 @@ pub struct Fragment {
 pub struct FileEntry<'a>(&'a lance::DataFile);
 
 impl<'a> FileEntry<'a> {
-    /// Unique, and never used for other contents.
+    /// The file's name, which is unique and never reused for other contents.
     pub fn name(self) -> &'a str {
         &self.0.path
     }
@@ -67,7 +72,11 @@ impl<'a> FileEntry<'a> {
     }
 
     fn physical_column(self, id: i32) -> Option<u32> {
-        let position = self.0.fields.iter().position(|&field| field == id)?;
+        // Fields mostly lie in the order of their ids, which spares a wide table the search.
+        let usual = usize::try_from(id)
+            .ok()
+            .filter(|&at| self.0.fields.get(at) == Some(&id));
+        let position = usual.or_else(|| self.0.fields.iter().position(|&field| field == id))?;
         u32::try_from(*self.0.column_indices.get(position)?).ok()
     }
 
@@ -91,7 +100,7 @@ impl Fragment {
             .as_ref()
             .and_then(|file| file.num_deleted_rows)
             .unwrap_or(0);
-        // Zones are numbered past the last row without overflow.
+        // Leave headroom, so that rounding a row number up to a whole zone can't overflow a `u32`.
         if rows > (u32::MAX / 2) as usize || deleted > rows {
             return Err(Error::damaged(format!(
                 "fragment {} claims {rows} rows, {deleted} of them deleted",
@@ -113,7 +122,7 @@ impl Fragment {
             fragment.lance.physical_rows,
             fragment.lance.files.first().map(FileEntry),
         ) {
-            // Protobuf can't tell no rows from no count.
+            // Protobuf can't tell a count of zero from a missing count, so ask the data file.
             fragment.rows =
                 u32::try_from(fragment.open_any_size(file)?.rows()).map_err(Error::damaged)?;
         }
@@ -207,19 +216,60 @@ impl Fragment {
         self.lance.files.iter().map(FileEntry)
     }
 
-    /// The file and the physical column of a flat field. `None` if the field was added later, and is all NULL.
+    /// The file and the physical column of a flat field. `None` if the field was added later, and
+    /// is all NULL.
     pub fn locate(&self, column: &Column) -> Option<(FileEntry<'_>, u32)> {
         self.files()
             .find_map(|file| Some((file, file.position(column)?)))
     }
 
-    fn open_any_size(&self, file: FileEntry) -> Result<Arc<DataFile>> {
+    fn place_of(&self, file: FileEntry) -> Result<(Store, String)> {
         let (store, is_dataset) = self.bases.store(file.0.base_id)?;
-        DataFile::open(
-            &store,
-            &[if is_dataset { "data/" } else { "" }, file.name()].concat(),
-            file.size(),
-        )
+        Ok((
+            store,
+            [if is_dataset { "data/" } else { "" }, file.name()].concat(),
+        ))
+    }
+
+    /// The file's size as the manifest records it, or else as the store reports it.
+    pub fn size_of(&self, file: FileEntry) -> Result<u64> {
+        if let Some(size) = file.size() {
+            return Ok(size);
+        }
+        let (store, path) = self.place_of(file)?;
+        Ok(store.stamp(&path, None)?.size)
+    }
+
+    /// Reads the deletion file, bypassing the cache, and the stable row ids. Fails if either
+    /// disagrees with the fragment.
+    pub fn check_row_lists(&self) -> Result<()> {
+        if let Some(file) = &self.lance.deletion_file {
+            deletions::check(
+                &self.bases.store(file.base_id)?.0,
+                self.id(),
+                file,
+                self.rows,
+            )?;
+        }
+        let Some(lance::RowIdMeta::Inline(ids)) = &self.lance.row_id_meta else {
+            return Ok(());
+        };
+        if !parse(|| lance_table::rowids::read_row_ids(ids))
+            .is_ok_and(|ids| ids.len() == u64::from(self.rows))
+        {
+            let root = self.store().root();
+            return Err(Error::damaged(format!(
+                "{root} has lost the row ids of fragment {}",
+                self.id()
+            )));
+        }
+        Ok(())
+    }
+
+    /// Opens a data file without checking its row count against the fragment's.
+    fn open_any_size(&self, file: FileEntry) -> Result<Arc<DataFile>> {
+        let (store, path) = self.place_of(file)?;
+        DataFile::open(&store, &path, file.size())
     }
 
     fn open(&self, file: FileEntry) -> Result<Arc<DataFile>> {
@@ -240,7 +290,9 @@ impl Fragment {
     }
 
     pub fn reader(&self, column: &Arc<Column>) -> Result<ColumnReader> {
-        let (mut files, mut pages, mut bytes) = (Vec::new(), None, 0);
+        let mut files = Vec::new();
+        let mut pages = None;
+        let mut bytes = 0;
         for entry in self.files() {
             let mut physical = BTreeMap::new();
             entry.add_physical_columns(&column.lance, &mut physical);
@@ -264,7 +316,8 @@ impl Fragment {
             files.push((file, physical));
         }
         if files.is_empty() && !column.field.is_nullable() && self.rows > 0 {
-            let (root, name) = (self.store().root(), column.field.name());
+            let root = self.store().root();
+            let name = column.field.name();
             return Err(Error::damaged(format!(
                 "{root} is damaged: fragment {} has no file for column {name}",
                 self.id()

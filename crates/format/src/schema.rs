@@ -1,33 +1,40 @@
 //! A table's columns, as Lance stores them and as Arrow shows them.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Schema as ArrowSchema, SchemaRef};
 use lance_core::datatypes::{Field, Schema};
 
 use crate::error::{lance_message, parse};
+use crate::nested::with_wide_keys;
 use crate::{Error, Result, Shape};
 
 const KEY: &str = "lance-schema:unenforced-primary-key";
 const KEY_POSITION: &str = "lance-schema:unenforced-primary-key:position";
 pub(crate) const FIELD_ID: &str = "lance:field_id";
 
-/// A top-level field. Its id, not its name, finds it in a file.
+/// A top-level field. Data files identify it by id, not by name.
 #[derive(Debug, PartialEq)]
 pub struct Column {
-    /// As readers see it: a blob is its bytes, and JSON is text.
+    /// The field as readers see it: a blob is its bytes, JSON is text, and a dictionary's keys have
+    /// at least 32 bits.
     pub field: FieldRef,
-    /// `None` unless the column is flat, and is stored as readers see it.
-    pub shape: Option<Shape>,
-    pub(crate) stored_field: ArrowField,
+    /// `field`, but with dictionary keys of their stored width.
+    declared: FieldRef,
+    /// `None` for a column that is left to Lance's decoder.
+    pub(crate) shape: Option<Shape>,
+    /// The type that decoded arrays are converted to: `field`, but with JSON in its stored form.
+    pub(crate) stored_field: FieldRef,
     pub(crate) lance: Field,
 }
 
 impl Column {
     pub(crate) fn new(lance: &Field) -> Arc<Self> {
-        let stored_field = match lance.is_blob() {
-            true => ArrowField::new(&lance.name, DataType::LargeBinary, lance.nullable),
-            false => ArrowField::from(lance),
+        let stored_field = if lance.is_blob() {
+            ArrowField::new(&lance.name, DataType::LargeBinary, lance.nullable)
+        } else {
+            ArrowField::from(lance)
         };
         let is_json = lance_arrow::json::has_json_fields(&stored_field);
         let field = if is_json {
@@ -36,9 +43,12 @@ impl Column {
             stored_field.clone()
         };
         let shape = Shape::of(field.data_type()).filter(|_| !is_json && !lance.is_blob());
+        let declared = Arc::new(field);
+        let stored_field = with_wide_keys(&Arc::new(stored_field));
         Arc::new(Self {
-            field: Arc::new(field),
+            field: with_wide_keys(&declared),
             shape,
+            declared,
             stored_field,
             lance: lance.clone(),
         })
@@ -46,6 +56,12 @@ impl Column {
 
     pub fn id(&self) -> i32 {
         self.lance.id
+    }
+
+    /// Whether each row is a single value, stored as readers see it. Filters, zone maps and
+    /// grouping require that.
+    pub fn is_flat(&self) -> bool {
+        self.shape.is_some()
     }
 
     pub(crate) fn has_nested_blobs(&self) -> bool {
@@ -67,9 +83,14 @@ fn json_as_text(stored: &ArrowField) -> ArrowField {
 pub struct TableSchema {
     pub columns: Vec<Arc<Column>>,
     pub arrow: SchemaRef,
-    /// The columns of the key, in its order. Empty if there is none, or if it lies inside a struct.
+    /// The columns as the user declared them. This differs from `arrow` only for dictionaries with
+    /// keys of 8 or 16 bits.
+    pub declared: SchemaRef,
+    /// The positions of the primary key's columns, in key order. Empty if there is no key, or if it
+    /// lies inside a struct.
     pub key: Vec<usize>,
     pub(crate) lance: Schema,
+    positions: HashMap<String, usize>,
 }
 
 impl TableSchema {
@@ -81,6 +102,14 @@ impl TableSchema {
             fields,
             lance.metadata.clone(),
         ));
+        let declared: Vec<_> = columns
+            .iter()
+            .map(|column| column.declared.clone())
+            .collect();
+        let declared = Arc::new(ArrowSchema::new_with_metadata(
+            declared,
+            lance.metadata.clone(),
+        ));
         let position = |field: &&Field| columns.iter().position(|column| column.id() == field.id);
         let key = lance
             .unenforced_primary_key()
@@ -88,31 +117,40 @@ impl TableSchema {
             .map(position)
             .collect::<Option<_>>()
             .unwrap_or_default();
+        let positions = lance
+            .fields
+            .iter()
+            .enumerate()
+            .rev()
+            .map(|(at, field)| (field.name.clone(), at))
+            .collect();
         Ok(Arc::new(Self {
             columns,
             arrow,
+            declared,
             key,
             lance: lance.clone(),
+            positions,
         }))
     }
 
-    /// The schema of a new table that holds such rows. `key` replaces any key that they declare.
+    /// Derives a new table's schema from that of its `rows`. `key`, if given, replaces any primary
+    /// key that they declare.
     pub fn design(rows: &ArrowSchema, key: Option<&[usize]>) -> Result<Arc<Self>> {
         if rows.fields().is_empty() {
             return Err(Error::invalid("a table needs at least one column"));
         }
         let mut fields = Vec::new();
+        let mut names = HashSet::new();
         for (index, field) in rows.fields().iter().enumerate() {
-            if rows.fields()[..index]
-                .iter()
-                .any(|earlier| earlier.name() == field.name())
-            {
+            if !names.insert(field.name()) {
                 return Err(Error::invalid(format!(
                     "two columns are named {}",
                     field.name()
                 )));
             }
             let mut field = storable(field);
+            crate::names::check_column(&field)?;
             if let Some(key) = key {
                 field
                     .metadata_mut()
@@ -155,9 +193,22 @@ impl TableSchema {
         self.columns == other.columns
     }
 
+    pub fn key_names(&self) -> Vec<String> {
+        self.key
+            .iter()
+            .map(|&column| self.arrow.field(column).name().clone())
+            .collect()
+    }
+
+    /// The column of exactly that name.
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
     /// Finds a column by name: exactly, or else in any letter case.
     pub fn find(&self, name: &str) -> Option<usize> {
-        find_column(&self.arrow, name)
+        self.position(name)
+            .or_else(|| find_column(&self.arrow, name))
     }
 }
 

@@ -1,3 +1,5 @@
+//! Sets of rows: as a bitmap of one zone, and as runs.
+
 use std::ops::Range;
 
 use arrow::buffer::BooleanBuffer;
@@ -12,10 +14,11 @@ const WORDS: usize = ZONE_ROWS / 64;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Selection {
     zone: u32,
-    /// One spare word lets a window start at any position.
+    /// One bit per position. A spare word at the end lets a 64-bit window start at any position.
     words: [u64; WORDS + 1],
 }
 
+/// A mask of the lowest `count` bits.
 #[inline(always)]
 pub fn low_bits(count: usize) -> u64 {
     if count >= 64 {
@@ -55,7 +58,8 @@ impl Selection {
     pub fn of_rows(rows: impl IntoIterator<Item = u32>) -> Vec<Self> {
         let mut selections: Vec<Self> = Vec::new();
         for row in rows {
-            let (zone, position) = (row / ZONE_ROWS as u32, row as usize % ZONE_ROWS);
+            let zone = row / ZONE_ROWS as u32;
+            let position = row as usize % ZONE_ROWS;
             if selections.last().is_none_or(|last| last.zone != zone) {
                 selections.push(Self::none(zone));
             }
@@ -95,14 +99,16 @@ impl Selection {
     /// The bits of `len` positions, at most 64, starting at `at`.
     #[inline(always)]
     pub fn window(&self, at: usize, len: usize) -> u64 {
-        let (word, shift) = (at / 64 % WORDS, at % 64);
+        let word = at / 64 % WORDS;
+        let shift = at % 64;
         (self.words[word] >> shift | self.words[word + 1] << 1 << (63 - shift)) & low_bits(len)
     }
 
     /// Drops the positions whose bits are set in a window that starts at `at`.
     #[inline(always)]
     pub fn clear_window(&mut self, at: usize, bits: u64) {
-        let (word, shift) = (at / 64 % WORDS, at % 64);
+        let word = at / 64 % WORDS;
+        let shift = at % 64;
         self.words[word] &= !(bits << shift);
         self.words[word + 1] &= !(bits >> 1 >> (63 - shift));
     }
@@ -199,7 +205,7 @@ impl Selection {
         }
     }
 
-    /// Moves the first `count` selected rows into a selection of their own.
+    /// Removes the first `count` selected rows, and returns them as a new selection.
     pub fn split_front(&mut self, mut count: usize) -> Self {
         let mut front = Self::none(self.zone);
         for (word, moved) in self.words.iter_mut().zip(&mut front.words) {
@@ -209,11 +215,45 @@ impl Selection {
             } else {
                 (0..count).fold(*word, |bits, _| bits & (bits - 1))
             };
-            (*moved, *word) = (*word ^ rest, rest);
+            *moved = *word ^ rest;
+            *word = rest;
             count = count.saturating_sub(ones);
         }
         front
     }
+
+    /// Keeps the first `count` selected rows across `selections`, and returns the rest.
+    pub fn truncate_all(selections: &mut Vec<Self>, mut count: usize) -> Vec<Self> {
+        let mut whole = 0;
+        while let Some(rest) = selections
+            .get(whole)
+            .and_then(|selection| count.checked_sub(selection.count()))
+        {
+            count = rest;
+            whole += 1;
+        }
+        let mut others = selections.split_off(whole);
+        if let Some(divided) = others.first_mut().filter(|_| count > 0) {
+            selections.push(divided.split_front(count));
+        }
+        others
+    }
+}
+
+/// Removes the first `count` rows from `runs`, and returns them.
+pub(crate) fn split_front(runs: &mut Vec<Range<u32>>, mut count: usize) -> Vec<Range<u32>> {
+    let mut front = Vec::new();
+    for run in runs.iter_mut() {
+        if count == 0 {
+            break;
+        }
+        let moved = run.len().min(count);
+        front.push(run.start..run.start + moved as u32);
+        run.start += moved as u32;
+        count -= moved;
+    }
+    runs.retain(|run| !run.is_empty());
+    front
 }
 
 #[multiversion::multiversion(targets("x86_64+popcnt"))]

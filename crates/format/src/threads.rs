@@ -1,4 +1,5 @@
-//! A runtime that can be dropped anywhere: on one of its own threads, or in the caller's runtime, where waiting panics.
+//! A Tokio runtime that can be dropped anywhere, even on one of its own threads or inside another
+//! runtime, where a plain drop would panic.
 
 use std::sync::mpsc::{self, SendError};
 use std::thread;
@@ -24,11 +25,26 @@ impl Threads {
     }
 }
 
+/// The name of the threads that run queries.
+pub const WORKER_THREAD: &str = "pennon-worker";
+
+/// Runs `wait`, which blocks on an object store. If this thread is a query worker, another thread
+/// takes over its other tasks meanwhile.
+pub(crate) fn waiting<T>(wait: impl FnOnce() -> T) -> T {
+    // A host's runtime may be of a kind on which `block_in_place` panics.
+    if thread::current().name() == Some(WORKER_THREAD) {
+        tokio::task::block_in_place(wait)
+    } else {
+        wait()
+    }
+}
+
 impl Drop for Threads {
-    /// Another thread joins them. To detach a thread as it ends can crash in glibc, which may just have unmapped its stack.
+    /// Hands the runtime to a helper thread, which joins its threads. Detaching a thread just as it
+    /// exits can crash in glibc, which may have unmapped its stack.
     fn drop(&mut self) {
         let (sender, receiver) = mpsc::channel::<Runtime>();
-        // That one can't end before it has been detached, since it waits for the runtime.
+        // The helper is safe to detach: it can't exit yet, since it waits to receive the runtime.
         drop(
             thread::Builder::new()
                 .name("pennon-stop".into())

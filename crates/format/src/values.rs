@@ -3,41 +3,10 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
 use bytemuck::Pod;
 
+use crate::Shape;
 use crate::cache::unique_id;
-
-/// How the values of a flat column lie in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Shape {
-    /// One bit a value when stored, one byte in a [`Piece`].
-    Boolean,
-    Fixed(usize),
-    Strings,
-}
-
-impl Shape {
-    /// `None` for a nested type.
-    pub fn of(data_type: &DataType) -> Option<Self> {
-        match data_type {
-            DataType::Boolean => Some(Self::Boolean),
-            DataType::Utf8 | DataType::LargeUtf8 | DataType::Binary | DataType::LargeBinary => {
-                Some(Self::Strings)
-            }
-            DataType::FixedSizeBinary(width) if *width > 0 => Some(Self::Fixed(*width as usize)),
-            other => other.primitive_width().map(Self::Fixed),
-        }
-    }
-
-    pub fn width(self) -> Option<usize> {
-        match self {
-            Self::Boolean => Some(1),
-            Self::Fixed(width) => Some(width),
-            Self::Strings => None,
-        }
-    }
-}
 
 /// An integer that is read in place from bytes of any alignment.
 pub trait Word: Pod + Ord {
@@ -81,7 +50,7 @@ impl<'a> Strings<'a> {
         self.joined(index..index + 1)
     }
 
-    /// The bytes of several strings in a row.
+    /// The bytes of several consecutive strings.
     #[inline(always)]
     pub fn joined(&self, range: Range<usize>) -> &'a [u8] {
         &self.bytes[self.offsets[range.start] as usize..self.offsets[range.end] as usize]
@@ -95,7 +64,7 @@ impl<'a> Strings<'a> {
     }
 }
 
-/// Values that are spelled out.
+/// Values held directly, not as dictionary codes.
 #[derive(Clone, Copy)]
 pub enum Plain<'a> {
     Fixed { width: usize, bytes: &'a [u8] },
@@ -164,12 +133,12 @@ impl Dictionary {
         }
     }
 
-    /// Stands under the codes of rows that are all NULL.
+    /// A dictionary of one dummy value, for the codes of an all-NULL page to refer to.
     pub(crate) fn placeholder(shape: Shape) -> Arc<Self> {
         Self::of_one(shape, &vec![0; shape.width().unwrap_or(0)])
     }
 
-    /// Tells dictionaries apart, so that work on one is done once.
+    /// A process-wide unique id, so that work on a dictionary can be done once and reused.
     pub fn id(&self) -> u64 {
         self.id
     }
@@ -203,13 +172,14 @@ pub enum Values<'a> {
     },
 }
 
-/// Consecutive rows of one zone of a flat column. Rows that are NULL or were not asked for hold any value.
+/// Consecutive rows of one zone of a flat column. The values of NULL and unselected rows are
+/// arbitrary.
 #[derive(Clone, Copy)]
 pub struct Piece<'a> {
     /// The position of the first row in its zone.
     pub at: usize,
     pub len: usize,
-    /// Not zero where the row is NULL.
+    /// One entry per row, nonzero for NULL. `None` means that no row is NULL.
     pub nulls: Option<&'a [u16]>,
     pub values: Values<'a>,
 }

@@ -3,8 +3,10 @@
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use crate::error::parse;
-use crate::{Error, Manifest, Result, Store, if_found};
+use lance_table::format::is_detached_version;
+
+use crate::latest::latest_file;
+use crate::{Error, Manifest, References, Result, Store, if_found};
 
 /// Picks one version of a dataset.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -18,10 +20,12 @@ pub enum Version {
     Time(SystemTime),
 }
 
+/// Names one version's manifest file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct VersionFile {
     pub version: u64,
-    /// Whether the name counts down, so that a listing starts with the newest. Older datasets count up.
+    /// Whether the file is named by `u64::MAX - version`, so that a listing starts with the newest.
+    /// Older datasets use the version itself.
     pub(crate) inverted: bool,
 }
 
@@ -31,17 +35,26 @@ impl VersionFile {
         inverted: true,
     };
 
-    fn parse(name: &str) -> Option<Self> {
+    pub(crate) fn parse(name: &str) -> Option<Self> {
         let digits = name.strip_suffix(".manifest")?;
-        let (number, inverted) = (digits.parse::<u64>().ok()?, digits.len() == 20);
+        let number = digits.parse::<u64>().ok()?;
+        let inverted = digits.len() == 20;
         Some(Self {
             version: if inverted { u64::MAX - number } else { number },
             inverted,
         })
     }
 
+    /// The version whose manifest has that path in its dataset.
+    pub fn at(path: &str) -> Option<Self> {
+        Self::parse(path.strip_prefix("_versions/")?)
+    }
+
     pub fn path(self) -> String {
         match self.inverted {
+            _ if is_detached_version(self.version) => {
+                format!("_versions/d{}.manifest", self.version)
+            }
             true => format!("_versions/{:020}.manifest", u64::MAX - self.version),
             false => format!("_versions/{}.manifest", self.version),
         }
@@ -52,7 +65,7 @@ impl VersionFile {
     }
 }
 
-/// Oldest first. Empty if there is no dataset.
+/// The dataset's versions, oldest first. Empty if there is no dataset.
 pub fn list_versions(store: &Store) -> Result<Vec<VersionFile>> {
     let mut files: Vec<_> = store
         .list("_versions")?
@@ -63,51 +76,24 @@ pub fn list_versions(store: &Store) -> Result<Vec<VersionFile>> {
     Ok(files)
 }
 
-/// A tag or a branch, and the version that it holds on to.
-pub struct Reference {
-    pub name: String,
-    pub version: u64,
-    /// The branch that the version belongs to, if not the main one.
-    pub branch: Option<String>,
-}
-
-pub fn list_tags(store: &Store) -> Result<Vec<Reference>> {
-    list_references(store, "_refs/tags", "version", "branch")
-}
-
-/// Each with the version that it started from.
-pub fn list_branches(store: &Store) -> Result<Vec<Reference>> {
-    list_references(store, "_refs/branches", "parentVersion", "parentBranch")
-}
-
-fn list_references(
-    store: &Store,
-    folder: &str,
-    version_key: &str,
-    branch_key: &str,
-) -> Result<Vec<Reference>> {
-    let mut names: Vec<_> = store
-        .list(folder)?
+/// The versions that lie outside the numbered history. Lance commits one when it is asked for a
+/// detached version.
+pub fn list_detached_versions(store: &Store) -> Result<Vec<VersionFile>> {
+    let number = |name: &String| {
+        name.strip_prefix('d')?
+            .strip_suffix(".manifest")?
+            .parse()
+            .ok()
+    };
+    let versions = store.list("_versions")?;
+    Ok(versions
         .iter()
-        .filter_map(|file| file.strip_suffix(".json").map(str::to_owned))
-        .collect();
-    names.sort_unstable();
-    store.map_requests(&names, |name| {
-        let path = format!("{folder}/{name}.json");
-        let bytes = store.read(&path)?;
-        let reference =
-            parse(|| serde_json::from_slice::<serde_json::Value>(&bytes)).and_then(|json| {
-                let version = json[version_key]
-                    .as_u64()
-                    .ok_or_else(|| Error::damaged("it names no version"))?;
-                Ok(Reference {
-                    name: name.clone(),
-                    version,
-                    branch: json[branch_key].as_str().map(str::to_owned),
-                })
-            });
-        reference.map_err(|error| error.in_file(&store.locate(&path)))
-    })
+        .filter_map(number)
+        .map(|version| VersionFile {
+            version,
+            inverted: true,
+        })
+        .collect())
 }
 
 fn no_dataset(store: &Store) -> Error {
@@ -129,14 +115,7 @@ impl Manifest {
     pub fn try_latest(store: &Store) -> Result<Option<Arc<Self>>> {
         let mut missed = None;
         loop {
-            let names = store.list_least("_versions", |name| {
-                VersionFile::parse(name).is_some_and(|file| file.inverted)
-            })?;
-            let Some(newest) = names
-                .iter()
-                .filter_map(|name| VersionFile::parse(name))
-                .max()
-            else {
+            let Some(newest) = latest_file(store)? else {
                 return Ok(None);
             };
             match newest.load(store) {
@@ -156,32 +135,45 @@ impl Manifest {
     }
 
     pub fn at(store: &Store, version: &Version) -> Result<Arc<Self>> {
-        let (files, root) = (list_versions(store)?, store.root());
+        let files = list_versions(store)?;
+        let root = store.root();
         let newest = files.last().ok_or_else(|| no_dataset(store))?.version;
         match version {
+            &Version::Number(version) if is_detached_version(version) => if_found(
+                VersionFile {
+                    version,
+                    inverted: true,
+                }
+                .load(store),
+            )?
+            .ok_or_else(|| {
+                Error::not_found(format!(
+                    "{root} has no version {version}; its latest is {newest}"
+                ))
+            }),
             Version::Number(number) => match files.iter().find(|file| file.version == *number) {
                 Some(file) => file.load(store),
                 None => Err(Error::not_found(format!(
                     "{root} has no version {number}; its latest is {newest}"
                 ))),
             },
-            Version::Tag(name) => match list_tags(store)?.into_iter().find(|tag| tag.name == *name)
-            {
-                Some(Reference {
-                    version,
-                    branch: None,
-                    ..
-                }) => Self::at(store, &Version::Number(version)),
-                Some(Reference {
-                    version,
-                    branch: Some(branch),
-                    ..
-                }) => Self::at(
-                    &store.child(&format!("tree/{branch}")),
-                    &Version::Number(version),
-                ),
-                None => Err(Error::not_found(format!("{root} has no tag {name}"))),
-            },
+            Version::Tag(name) => {
+                let references = match Self::latest(store) {
+                    Ok(latest) => References::of(&latest),
+                    // Tags must still work when the latest version can't be read.
+                    Err(_) => References::of_trunk(store),
+                };
+                let tag = references
+                    .all_tags()?
+                    .into_iter()
+                    .find(|tag| tag.name == *name);
+                let tag =
+                    tag.ok_or_else(|| Error::not_found(format!("{root} has no tag {name}")))?;
+                Self::at(
+                    &references.store_of(tag.branch.as_deref()),
+                    &Version::Number(tag.version),
+                )
+            }
             Version::Time(time) => {
                 // Newest first, rather than by bisection, since writers' clocks may disagree.
                 for file in files.iter().rev() {

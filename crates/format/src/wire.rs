@@ -1,4 +1,4 @@
-//! Protobuf messages as lists of fields, to carry those that our Lance release would drop.
+//! Protobuf messages as lists of raw fields, to preserve fields that our Lance release would drop.
 
 use prost::encoding::{WireType, decode_key, decode_varint, encode_key, encode_varint, skip_field};
 
@@ -8,15 +8,16 @@ use crate::error::parse;
 #[derive(Clone, Copy)]
 pub(crate) struct WireField<'a> {
     pub(crate) tag: u32,
-    /// With its key.
+    /// The whole encoded field, including its key.
     whole: &'a [u8],
-    /// Without its key and its length.
+    /// The field's value, without its key or length prefix.
     pub(crate) payload: &'a [u8],
 }
 
 pub(crate) fn fields(message: &[u8]) -> Result<Vec<WireField<'_>>> {
     parse(|| {
-        let (mut rest, mut fields) = (message, Vec::new());
+        let mut rest = message;
+        let mut fields = Vec::new();
         while !rest.is_empty() {
             let start = rest;
             let (tag, wire_type) = decode_key(&mut rest)?;

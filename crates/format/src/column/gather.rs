@@ -16,12 +16,13 @@ use crate::{
     Error, Piece, Plain, Result, Selection, Shape, Strings, Values, Word, for_each_bit, low_bits,
 };
 
+/// Builds one Arrow array from the selected rows of successive pieces.
 pub(super) struct Gather {
-    rows: usize,
     nulls: NullBufferBuilder,
     out: Out,
 }
 
+/// The values gathered so far. `Wn` holds values of n bytes, and `Wide` any other fixed width.
 enum Out {
     W1(Vec<u8>),
     W2(Vec<u16>),
@@ -33,7 +34,9 @@ enum Out {
 }
 
 impl Gather {
-    pub(super) fn new(shape: Shape, rows: usize) -> Self {
+    /// `rows` is the capacity to reserve. A string column stops growing once it passes
+    /// `most_bytes`.
+    pub(super) fn new(shape: Shape, rows: usize, most_bytes: usize) -> Self {
         let out = match shape.width() {
             Some(1) => Out::W1(Vec::with_capacity(rows)),
             Some(2) => Out::W2(Vec::with_capacity(rows)),
@@ -41,16 +44,18 @@ impl Gather {
             Some(8) => Out::W8(Vec::with_capacity(rows)),
             Some(16) => Out::W16(Vec::with_capacity(rows)),
             Some(width) => Out::Wide(width, MutableBuffer::with_capacity(rows * width)),
-            None => Out::Strings(StringsOut::new(rows)),
+            None => Out::Strings(StringsOut::new(rows, most_bytes)),
         };
         Self {
-            rows,
             nulls: NullBufferBuilder::new(rows),
             out,
         }
     }
 
     pub(super) fn append(&mut self, piece: &Piece, selection: &Selection) {
+        if self.is_full() {
+            return;
+        }
         let (plain, codes) = match piece.values {
             Values::Plain(plain) => (plain, None),
             Values::Coded { dictionary, codes } => (dictionary.values(), Some(codes)),
@@ -81,6 +86,10 @@ impl Gather {
         }
     }
 
+    pub(super) fn is_full(&self) -> bool {
+        matches!(&self.out, Out::Strings(strings) if strings.is_full())
+    }
+
     /// The rows appended so far.
     fn len(&self) -> usize {
         match &self.out {
@@ -95,7 +104,9 @@ impl Gather {
     }
 
     pub(super) fn finish(mut self, data_type: &DataType) -> Result<ArrayRef> {
-        self.nulls.append_n_non_nulls(self.rows - self.nulls.len());
+        let rows = self.len();
+        self.nulls.truncate(rows);
+        self.nulls.append_n_non_nulls(rows - self.nulls.len());
         let nulls = self.nulls.finish().filter(|nulls| nulls.null_count() > 0);
         let values = match self.out {
             Out::W1(bytes) if *data_type == DataType::Boolean => {
@@ -113,7 +124,7 @@ impl Gather {
             Out::Wide(_, out) => out.into(),
         };
         let data = ArrayData::builder(data_type.clone())
-            .len(self.rows)
+            .len(rows)
             .add_buffer(values)
             .nulls(nulls)
             .build();
@@ -128,8 +139,9 @@ pub fn to_array<'a>(
 ) -> Result<ArrayRef> {
     let shape =
         Shape::of(data_type).ok_or_else(|| Error::internal("a nested array has no flat values"))?;
-    let mut gather = Gather::new(shape, values.len());
-    let (only_row, blank) = (Selection::whole(0, 1), vec![0; shape.width().unwrap_or(0)]);
+    let mut gather = Gather::new(shape, values.len(), usize::MAX);
+    let only_row = Selection::whole(0, 1);
+    let blank = vec![0; shape.width().unwrap_or(0)];
     for value in values {
         let bytes = value.unwrap_or(&blank);
         let offsets = [0, bytes.len() as u32];
@@ -200,23 +212,32 @@ fn copy_words<T: Word>(bytes: &[u8], rows: Rows, out: &mut Vec<T>) {
 }
 
 struct StringsOut {
+    /// Arrow-style offsets into `bytes`: a leading 0, then the end of each string.
     ends: Vec<usize>,
     bytes: Vec<u8>,
+    most_bytes: usize,
 }
 
 impl StringsOut {
-    fn new(rows: usize) -> Self {
+    fn new(rows: usize, most_bytes: usize) -> Self {
         let mut ends = Vec::with_capacity(rows + 1);
         ends.push(0);
         Self {
             ends,
             bytes: Vec::with_capacity(rows * 8),
+            most_bytes,
         }
+    }
+
+    #[inline(always)]
+    fn is_full(&self) -> bool {
+        self.bytes.len() > self.most_bytes
     }
 
     fn append(&mut self, strings: Strings, rows: Rows) {
         if rows.codes.is_none() && rows.selection.all_in(rows.at, rows.len) {
-            let (base, first) = (self.bytes.len(), strings.offsets[0]);
+            let base = self.bytes.len();
+            let first = strings.offsets[0];
             self.bytes.extend_from_slice(strings.joined(0..rows.len));
             self.ends.extend(
                 strings.offsets[1..]
@@ -226,9 +247,13 @@ impl StringsOut {
             return;
         }
         rows.for_each(|index| {
-            let (start, len) = (strings.offsets[index] as usize, strings.get(index).len());
+            if self.is_full() {
+                return;
+            }
+            let start = strings.offsets[index] as usize;
+            let len = strings.get(index).len();
             let end = self.bytes.len() + len;
-            // A copy of fixed size, cut back afterwards, spares short strings a call.
+            // Copying a fixed 32 bytes and then truncating spares short strings a call to `memcpy`.
             match strings.bytes[start..].first_chunk::<32>() {
                 Some(padded) if len <= padded.len() => self.bytes.extend_from_slice(padded),
                 _ => self.bytes.extend_from_slice(strings.get(index)),

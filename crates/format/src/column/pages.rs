@@ -11,23 +11,30 @@ use crate::{Dictionary, Fetch, Piece, Reach, Result, Selection, Shape, Usage, Va
 
 /// A page this small costs less than separate requests for its index, its dictionary and a chunk.
 const SMALL_PAGE_BYTES: u64 = 512 << 10;
+/// A page counts as small only if its file is at least this many times its size.
 const SMALL_PAGES_PER_FILE: u64 = 128;
 
+/// The codes of a constant page: every row refers to the dictionary's only value.
 static FIRST_CODE: [u32; ZONE_ROWS] = [0; ZONE_ROWS];
 static ALL_NULL: [u16; ZONE_ROWS] = [1; ZONE_ROWS];
 
+/// Reads the pages of one flat column with the fast decoders.
 pub(crate) struct Pages {
     file: Arc<DataFile>,
     column: Arc<StoredColumn>,
     shape: Shape,
+    /// The number of the page used last, and its index if the fast decoders can read it.
     current: Option<(usize, Option<Arc<PageIndex>>)>,
-    /// Bytes at hand and where they start: all of a mapped file, or one fetched range of a remote one.
+    /// The file offset and bytes of the part at hand: all of a mapped file, or one fetched range of
+    /// a remote one.
     window: (u64, Bytes),
     chunk: Chunk,
 }
 
+/// The source's rows from the first selected one to the last.
 fn rows_of(selection: &Selection) -> Range<usize> {
-    let (first, span) = (selection.first_row() as usize, selection.span());
+    let first = selection.first_row() as usize;
+    let span = selection.span();
     first + span.start..first + span.end
 }
 
@@ -104,7 +111,8 @@ impl Pages {
             .sum()
     }
 
-    /// Announces pages whole, or else their indexes. Says whether all were whole.
+    /// Announces each page that the runs touch: whole if `reach` or the runs call for that, or else
+    /// only its index. Returns whether every page was announced whole.
     pub(super) fn announce(&self, runs: &[Range<u32>], reach: Reach, fetch: &mut Fetch) -> bool {
         let mut are_whole = true;
         for index in self.column.pages_of_runs(runs) {
@@ -157,7 +165,7 @@ impl Pages {
         Ok(())
     }
 
-    /// The caller has asked [`Self::decodes`].
+    /// Visits the pieces that hold selected rows. [`Self::decodes`] must be true of the selection.
     pub(super) fn visit(
         &mut self,
         selection: &Selection,
@@ -168,15 +176,17 @@ impl Pages {
         if wanted.is_empty() {
             return Ok(());
         }
-        // Pieces start on whole words of the selection where they can.
+        // Where possible, start pieces on a 64-bit word boundary of the selection's bitmap.
         let wanted = wanted.start / 64 * 64..wanted.end;
         for page in self.column.pages_holding(&rows_of(selection)) {
             let page_rows = self.column.pages[page].rows.clone();
             let rows = overlap(&wanted, &page_rows);
-            let (at, len) = (rows.start - selection.first_row() as usize, rows.len());
+            let at = rows.start - selection.first_row() as usize;
+            let len = rows.len();
             let rows = relative(&rows, page_rows.start);
             self.index(page, usage)?;
-            // Moved out rather than cloned: other threads share its count.
+            // Move the `Arc` out instead of cloning it: other threads contend for its reference
+            // count.
             let current = self.current.take();
             let mut constant = |dictionary, nulls| {
                 visit(Piece {

@@ -1,11 +1,12 @@
-//! Shows an Arrow array as pieces, so that one set of kernels serves decoded and encoded rows alike.
+//! Presents an Arrow array as pieces, so that one set of kernels serves decoded and encoded rows
+//! alike.
 
 use arrow::array::{Array, AsArray, OffsetSizeTrait};
 use arrow::datatypes::DataType;
 
 use crate::{Error, Piece, Plain, Result, Shape, Strings, Values};
 
-/// Shows `visit` a flat array as one piece at position 0.
+/// Calls `visit` with a flat array as one piece at position 0.
 pub fn visit_array(array: &dyn Array, visit: &mut dyn FnMut(Piece) -> Result<()>) -> Result<()> {
     let shape = Shape::of(array.data_type())
         .ok_or_else(|| Error::internal("a nested array has no pieces"))?;
@@ -18,7 +19,8 @@ pub(super) fn visit_rows(
     at: usize,
     visit: &mut dyn FnMut(Piece) -> Result<()>,
 ) -> Result<()> {
-    let (data, len) = (array.to_data(), array.len());
+    let data = array.to_data();
+    let len = array.len();
     let nulls = array.nulls().filter(|nulls| nulls.null_count() > 0);
     let nulls: Option<Vec<u16>> =
         nulls.map(|nulls| nulls.iter().map(|valid| u16::from(!valid)).collect());
@@ -55,6 +57,7 @@ pub(super) fn visit_rows(
     })
 }
 
+/// Returns the first offset, and all the offsets relative to it as `u32`.
 fn rebase<O: OffsetSizeTrait>(offsets: &[O]) -> Result<(usize, Vec<u32>)> {
     let start = offsets[0].as_usize();
     if offsets[offsets.len() - 1].as_usize() - start > u32::MAX as usize {

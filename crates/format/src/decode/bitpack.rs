@@ -9,7 +9,8 @@ use crate::{Cursor, Error, Result, Word};
 
 pub(super) const BLOCK: usize = 1024;
 
-/// Where each group of eight rows starts within every 128 values, in sixteens.
+/// FastLanes' transposed order: where each group of eight rows starts within every 128 values, in
+/// units of 16 values.
 const GROUP_ORDER: [usize; 8] = [0, 4, 2, 6, 1, 5, 3, 7];
 
 trait Lane:
@@ -26,7 +27,7 @@ impl Lane for u16 {}
 impl Lane for u32 {}
 impl Lane for u64 {}
 
-/// A block whose first word says how many bits each value has.
+/// Unpacks one block whose first word holds the number of bits per value.
 pub(super) fn unpack_inline(
     width: usize,
     data: &[u8],
@@ -49,7 +50,8 @@ pub(super) fn unpack_inline(
     Ok(())
 }
 
-/// Blocks that share one bit count. A short last block is padded, or left unpacked if that is smaller.
+/// Unpacks blocks that all have `bits` bits per value. A short last block is stored padded, or
+/// unpacked if that is smaller.
 pub(super) fn unpack_blocks(
     width: usize,
     bits: usize,
@@ -58,7 +60,8 @@ pub(super) fn unpack_blocks(
     out: &mut Scratch,
 ) -> Result<()> {
     let packed_bytes = bits * BLOCK / 8;
-    let (whole, tail_bytes) = (count / BLOCK, count % BLOCK * width);
+    let whole = count / BLOCK;
+    let tail_bytes = count % BLOCK * width;
     let tail_is_plain = data.len() == whole * packed_bytes + tail_bytes;
     let mut cursor = Cursor::new(data);
     for (index, block) in out
@@ -91,7 +94,8 @@ fn unpack<T: Lane, const LANES: usize>(bits: usize, packed: &[u8], out: &mut [T]
     let mask = !T::zeroed() >> (word_bits - bits);
     let (words, _) = T::view(packed).as_chunks::<LANES>();
     for row in 0..word_bits {
-        let (word, shift) = (row * bits / word_bits, row * bits % word_bits);
+        let word = row * bits / word_bits;
+        let shift = row * bits % word_bits;
         let out = &mut out[GROUP_ORDER[row / 8] * 16 + row % 8 * 128..][..LANES];
         let low = &words[word];
         if shift + bits <= word_bits {

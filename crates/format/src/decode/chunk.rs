@@ -1,4 +1,5 @@
-//! Decodes one chunk of a mini-block page: a few thousand values, which stay in the processor's cache.
+//! Decodes one chunk of a mini-block page: a few thousand values, which stay in the processor's
+//! cache.
 
 use std::ops::Range;
 
@@ -10,13 +11,16 @@ use super::layout::Encoding;
 use super::{Chunks, Scratch};
 use crate::{Cursor, Error, Piece, Plain, Result, Selection, Strings, Values};
 
-/// The buffers of the chunk decoded last, kept since a chunk may span two zones.
+/// The decoded buffers of the most recent chunk, kept because a chunk may span two zones.
 #[derive(Default)]
 pub(crate) struct Chunk {
-    /// The chunk's place in its file.
+    /// The file offset of the chunk that the buffers hold.
     loaded: Option<u64>,
+    /// Definition levels, as `u16`: nonzero means NULL.
     levels: Scratch,
+    /// Fixed-width values, or dictionary codes as `u32`.
     fixed: Scratch,
+    /// Dictionary codes of 1 or 2 bytes, before they are widened into `fixed`.
     narrow_codes: Scratch,
     offsets: Vec<u32>,
     /// Where the strings are in the stored chunk, unless they are `inflated`.
@@ -26,7 +30,8 @@ pub(crate) struct Chunk {
 }
 
 impl Chunk {
-    /// Gives `rows` of the chunk stored as `data`, as the piece at position `at` of the selection's zone.
+    /// Decodes `rows` of the chunk whose stored bytes are `data`. Returns them as the piece at
+    /// position `at` of the selection's zone.
     #[inline]
     pub(crate) fn piece<'a>(
         &'a mut self,
@@ -35,14 +40,17 @@ impl Chunk {
         rows: Range<usize>,
         (selection, at): (&Selection, usize),
     ) -> Result<Piece<'a>> {
-        let (layout, count, len) = (&page.layout, page.rows(chunk).len(), rows.len());
+        let layout = &page.layout;
+        let count = page.rows(chunk).len();
+        let len = rows.len();
         if let (None, Encoding::Fixed(Codec::Flat { width }), None, 1) = (
             &layout.levels,
             &layout.values,
             &page.dictionary,
             layout.buffers,
         ) {
-            // The header holds nothing new, and reading it would cost a sparse selection one more cache miss.
+            // Plain values are used in place. Skip the 8-byte header: it holds nothing new, and
+            // reading it would cost a sparse selection one more cache miss.
             let values = Plain::Fixed {
                 width: *width,
                 bytes: Cursor::at(data, 8).take(count * width)?,
@@ -103,6 +111,8 @@ impl Chunk {
         })
     }
 
+    /// Decodes a stored chunk: a header of sizes, the definition levels if any, and one or two
+    /// value buffers, each aligned to 8 bytes.
     fn load(&mut self, page: &Chunks, data: &[u8], count: usize) -> Result<()> {
         let layout = &page.layout;
         let mut cursor = Cursor::new(data);
@@ -189,6 +199,7 @@ impl Chunk {
     }
 }
 
+/// Sets the codes of NULL rows to 0, and checks that every code is below `items`.
 #[multiversion(targets = "simd")]
 fn check_codes(codes: &mut [u32], nulls: Option<&[u16]>, items: usize) -> Result<()> {
     if let Some(nulls) = nulls {

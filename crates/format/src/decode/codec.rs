@@ -14,17 +14,22 @@ pub(super) enum Codec {
     Flat {
         width: usize,
     },
+    /// One bit per value, decoded to one byte each.
     Bits,
+    /// Inline bit-packing: each block starts with its own number of bits per value.
     Packed {
         width: usize,
     },
+    /// Out-of-line bit-packing: every block has `bits` bits per value.
     PackedAlike {
         width: usize,
         bits: usize,
     },
+    /// Byte-stream split.
     Split {
         width: usize,
     },
+    /// Run-length encoding.
     Runs {
         values: Box<Codec>,
         lengths: Box<Codec>,
@@ -47,6 +52,7 @@ pub(super) fn unwrap_compression(
     Some((Some(scheme), general.values.as_ref()?.compression.as_ref()?))
 }
 
+/// The bits per value of a flat, uncompressed encoding. `None` for any other encoding.
 pub(super) fn flat_bits(encoding: Option<&CompressiveEncoding>) -> Option<usize> {
     match encoding?.compression.as_ref()? {
         Compression::Flat(flat) if flat.data.is_none() => usize::try_from(flat.bits_per_value).ok(),
@@ -85,10 +91,8 @@ impl Codec {
                     / 8,
             },
             Compression::Rle(rle) => {
-                let (values, lengths) = (
-                    Self::of(rle.values.as_ref()?)?,
-                    Self::of(rle.run_lengths.as_ref()?)?,
-                );
+                let values = Self::of(rle.values.as_ref()?)?;
+                let lengths = Self::of(rle.run_lengths.as_ref()?)?;
                 let widths_known = matches!(
                     (values.width(), lengths.width()),
                     (1 | 2 | 4 | 8 | 16, 1 | 2 | 4)
@@ -130,7 +134,8 @@ impl Codec {
             || matches!(self, Self::Compressed(_, inner) if inner.is_flat())
     }
 
-    /// Leaves `count` values at the start of `out`. Only run-length encoding has a `second` buffer.
+    /// Decodes `count` values into the start of `out`. Only run-length encoding has a `second`
+    /// buffer.
     pub(super) fn decode(
         &self,
         data: &[u8],
@@ -174,8 +179,8 @@ impl Codec {
                 };
                 // The number of runs is stored nowhere: it follows from whichever buffer is flat.
                 let mut unpacked = Scratch::default();
-                let (flat_values, flat_lengths) =
-                    (values.flat(value_data)?, lengths.flat(length_data)?);
+                let flat_values = values.flat(value_data)?;
+                let flat_lengths = lengths.flat(length_data)?;
                 let (value_bytes, length_bytes) = match (&flat_values, &flat_lengths) {
                     (Some(values), Some(lengths)) => (&values[..], &lengths[..]),
                     (Some(flat), None) => (
@@ -209,6 +214,7 @@ impl Codec {
         Ok(out.get(count * self.width()))
     }
 
+    /// The values of a flat buffer, decompressed if need be. `None` for any other codec.
     fn flat<'a>(&self, data: &'a [u8]) -> Result<Option<std::borrow::Cow<'a, [u8]>>> {
         Ok(match self {
             Self::Flat { .. } => Some(data.into()),
@@ -231,7 +237,7 @@ fn join_streams<const WIDTH: usize>(data: &[u8], out: &mut [u8]) {
     }
 }
 
-/// Reads the `count + 1` offsets of strings that lie in `bytes` bytes.
+/// Reads and validates the `count + 1` offsets of strings in a buffer of length `bytes`.
 pub(super) fn read_offsets(
     width: usize,
     data: &[u8],

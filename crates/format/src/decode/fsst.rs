@@ -3,7 +3,7 @@
 use super::Scratch;
 use crate::{Cursor, Error, Result, Selection, Strings, Word};
 
-/// The code that says "the next byte is itself".
+/// The escape code: the byte after it is a literal.
 const ESCAPE: u8 = 255;
 const MAGIC: &[u8] = b"TSSF";
 
@@ -15,11 +15,12 @@ pub(super) struct Symbols {
 }
 
 impl Symbols {
-    /// `None` if the writer found nothing to gain, and stored the strings as they are.
+    /// Parses a symbol table. `None` if the writer stored the strings uncompressed.
     pub(super) fn parse(table: &[u8]) -> Result<Option<Box<Self>>> {
         let mut cursor = Cursor::new(table);
         let header = cursor.take(4)?;
-        let (count, enabled) = (usize::from(header[0]), header[3] & 1 == 1);
+        let count = usize::from(header[0]);
+        let enabled = header[3] & 1 == 1;
         if cursor.take(4)? != MAGIC {
             return Err(Error::damaged("an FSST table has no magic number"));
         }
@@ -38,7 +39,8 @@ impl Symbols {
         Ok(Some(symbols))
     }
 
-    /// Decodes `codes` to `out[end..]`, telling `mark` where each code's text starts. Returns the new end.
+    /// Decodes `codes` into `out[end..]` and returns the new end. Calls `mark` with each code's
+    /// index and the position in `out` where its text starts.
     #[inline(always)]
     fn decode(
         &self,
@@ -60,7 +62,8 @@ impl Symbols {
                     room[filled % 64..][..8].copy_from_slice(&self.words[usize::from(code)]);
                     filled += usize::from(self.lengths[usize::from(code)]);
                 }
-                (index, end) = (index + 8, end + filled);
+                index += 8;
+                end += filled;
                 continue;
             }
             for _ in 0..8 {
@@ -68,20 +71,20 @@ impl Symbols {
                 mark(index, end);
                 if code == ESCAPE {
                     out[end] = codes.get(index + 1).copied().unwrap_or_default();
-                    (index, end) = (index + 2, end + 1);
+                    index += 2;
+                    end += 1;
                     break;
                 }
                 out[end..end + 8].copy_from_slice(&self.words[usize::from(code)]);
-                (index, end) = (
-                    index + 1,
-                    end + usize::from(self.lengths[usize::from(code)]),
-                );
+                index += 1;
+                end += usize::from(self.lengths[usize::from(code)]);
             }
         }
         end
     }
 }
 
+/// Whether any of the eight bytes is [`ESCAPE`].
 fn has_escape(codes: u64) -> bool {
     (!codes).wrapping_sub(0x0101_0101_0101_0101) & codes & 0x8080_8080_8080_8080 != 0
 }
@@ -91,6 +94,7 @@ fn has_escape(codes: u64) -> bool {
 pub(super) struct Expanded {
     bytes: Scratch,
     offsets: Vec<u32>,
+    /// For each code, the `u32` position in `bytes` where its text starts.
     starts: Scratch,
 }
 
@@ -112,7 +116,8 @@ impl Expanded {
         self.offsets.clear();
         let mut end = 0;
         if selection.count_in(at, count) * 3 > count {
-            // One pass over all the codes: a loop for each string would mispredict at every string's end.
+            // One pass over all the codes: a loop for each string would mispredict at every
+            // string's end.
             let starts: &mut [u32] =
                 bytemuck::cast_slice_mut(self.starts.room((codes.len() + 1) * 4));
             end = symbols.decode(codes, out, 0, |index, start| starts[index] = start as u32);

@@ -13,22 +13,28 @@ use crate::Shape;
 const MAX_DICTIONARY_ITEMS: u64 = 1 << 24;
 
 #[derive(Debug)]
-pub(crate) enum Layout {
+pub(crate) enum PageEncoding {
     MiniBlock(MiniBlock),
     Constant(Constant),
 }
 
+/// Lance's mini-block layout, which stores a page as small chunks that decode independently.
 #[derive(Debug)]
 pub(crate) struct MiniBlock {
+    /// The codec of the definition levels, which mark NULLs, if the page has any.
     pub(super) levels: Option<Codec>,
-    /// Holds codes if there is a dictionary.
+    /// The encoding of the values, or of their codes if there is a dictionary.
     pub(super) values: Encoding,
+    /// The encoding and the number of the dictionary's items.
     pub(super) dictionary: Option<(Encoding, usize)>,
+    /// Value buffers per chunk: 1 or 2.
     pub(super) buffers: usize,
-    /// The width of a chunk word, and of a buffer's size in a chunk's header.
+    /// The width in bytes of an entry in the page's chunk table, and of a buffer's size in a
+    /// chunk's header.
     pub(super) size_width: usize,
 }
 
+/// The layout of a page whose rows all have one value, or are NULL.
 #[derive(Debug)]
 pub(crate) struct Constant {
     pub(super) shape: Shape,
@@ -47,7 +53,7 @@ pub(super) enum Encoding {
     },
 }
 
-impl Layout {
+impl PageEncoding {
     /// `None` for a page that is left to the reference decoder.
     pub(crate) fn of(layout: &pb21::PageLayout, shape: Shape, rows: usize) -> Option<Self> {
         match layout.layout.as_ref()? {
@@ -68,7 +74,7 @@ impl Layout {
     }
 }
 
-/// `None` if the page has list or struct layers.
+/// Whether a flat page is nullable. `None` if the page has list or struct layers.
 fn is_nullable(layers: &[i32]) -> Option<bool> {
     let &[layer] = layers else { return None };
     match RepDefLayer::try_from(layer).ok()? {

@@ -10,7 +10,7 @@ mod page;
 mod runs;
 
 pub(crate) use chunk::Chunk;
-pub(crate) use layout::Layout;
+pub(crate) use layout::PageEncoding;
 pub(crate) use page::{Chunks, PageIndex};
 
 use arrow::buffer::MutableBuffer;
@@ -20,6 +20,7 @@ use arrow::buffer::MutableBuffer;
 struct Scratch(MutableBuffer);
 
 impl Scratch {
+    /// The first `len` bytes, to write to. They may hold stale data.
     #[inline]
     fn room(&mut self, len: usize) -> &mut [u8] {
         if self.0.len() < len {

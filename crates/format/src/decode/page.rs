@@ -1,4 +1,5 @@
-//! What must be read once for a page before any of its rows: where its chunks are, and its dictionary.
+//! What must be read once for a page before any of its rows: where its chunks are, and its
+//! dictionary.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,10 +8,11 @@ use bytes::Bytes;
 
 use super::Scratch;
 use super::codec::read_offsets;
-use super::layout::{Constant, Encoding, Layout, MiniBlock};
+use super::layout::{Constant, Encoding, MiniBlock, PageEncoding};
 use crate::{Cursor, Dictionary, Error, Plain, Result, Shape, Strings};
 
-/// Twice what a chunk word can express, for the last chunk, whose count is implied.
+/// Twice the most that an entry in the chunk table can express, to allow for the last chunk, whose
+/// count is implied.
 const MAX_CHUNK_VALUES: usize = 1 << 16;
 
 pub(crate) enum PageIndex {
@@ -22,6 +24,7 @@ pub(crate) enum PageIndex {
     AllNull,
 }
 
+/// The index of a mini-block page.
 pub(crate) struct Chunks {
     pub(super) layout: MiniBlock,
     pub(crate) dictionary: Option<Arc<Dictionary>>,
@@ -31,11 +34,12 @@ pub(crate) struct Chunks {
 }
 
 impl PageIndex {
-    /// Those of a page's buffers that [`Self::load`] reads.
-    pub(crate) fn ranges(layout: &Layout, buffers: &[Range<u64>]) -> Vec<Range<u64>> {
+    /// The byte ranges that [`Self::load`] reads. A mini-block page's buffers are its chunk table,
+    /// its chunks and its dictionary, and the chunks are skipped.
+    pub(crate) fn ranges(layout: &PageEncoding, buffers: &[Range<u64>]) -> Vec<Range<u64>> {
         match layout {
-            Layout::Constant(_) => buffers.to_vec(),
-            Layout::MiniBlock(layout) => buffers
+            PageEncoding::Constant(_) => buffers.to_vec(),
+            PageEncoding::MiniBlock(layout) => buffers
                 .iter()
                 .step_by(2)
                 .take(1 + usize::from(layout.dictionary.is_some()))
@@ -44,17 +48,17 @@ impl PageIndex {
         }
     }
 
-    /// `buffers` are the page's places in the file, and `read` fetches some of them.
+    /// `buffers` are the byte ranges of the page's buffers, and `read` fetches ranges of the file.
     pub(crate) fn load(
-        layout: Layout,
+        layout: PageEncoding,
         rows: usize,
         buffers: &[Range<u64>],
         read: impl FnOnce(&[Range<u64>]) -> Result<Vec<Bytes>>,
     ) -> Result<Self> {
         let ranges = Self::ranges(&layout, buffers);
         match (layout, buffers) {
-            (Layout::Constant(layout), _) => constant(layout, rows, &read(&ranges)?),
-            (Layout::MiniBlock(layout), [_, chunks, rest @ ..])
+            (PageEncoding::Constant(layout), _) => constant(layout, rows, &read(&ranges)?),
+            (PageEncoding::MiniBlock(layout), [_, chunks, rest @ ..])
                 if layout.dictionary.is_none() || !rest.is_empty() =>
             {
                 let head = read(&ranges)?;
@@ -86,6 +90,8 @@ impl PageIndex {
 }
 
 impl Chunks {
+    /// Parses the chunk table, `words`. An entry's low 4 bits are log2 of the chunk's value count.
+    /// The other bits are its size in 8-byte units, less one.
     fn parse(
         layout: MiniBlock,
         dictionary: Option<Arc<Dictionary>>,
@@ -94,8 +100,10 @@ impl Chunks {
         data: &Range<u64>,
     ) -> Result<Self> {
         let count = words.len() / layout.size_width;
-        let (mut rows, mut bytes) = (Vec::with_capacity(count + 1), Vec::with_capacity(count + 1));
-        let (mut row, mut byte) = (0, data.start);
+        let mut rows = Vec::with_capacity(count + 1);
+        let mut bytes = Vec::with_capacity(count + 1);
+        let mut row = 0;
+        let mut byte = data.start;
         let mut cursor = Cursor::new(words);
         for index in 0..count {
             rows.push(row as u32);
@@ -106,7 +114,8 @@ impl Chunks {
             } else {
                 1 << (word & 15)
             };
-            (row, byte) = (row + values, byte + ((word as u64 >> 4) + 1) * 8);
+            row += values;
+            byte += ((word as u64 >> 4) + 1) * 8;
             if row > page_rows || values > MAX_CHUNK_VALUES || byte > data.end {
                 break;
             }
@@ -126,7 +135,7 @@ impl Chunks {
         ))
     }
 
-    /// The chunks that hold some rows of the page.
+    /// The chunks that overlap `rows`, which count from the start of the page.
     pub(crate) fn holding(&self, rows: Range<usize>) -> Range<usize> {
         self.rows
             .partition_point(|&start| start as usize <= rows.start)
@@ -164,7 +173,8 @@ fn dictionary(encoding: &Encoding, count: usize, data: &[u8]) -> Result<Arc<Dict
     };
     let inflated = scheme.map(|scheme| scheme.inflate(data)).transpose()?;
     let data = inflated.as_deref().unwrap_or(data);
-    // The header is the offsets' width and where the bytes start. Early writers put a count between the two.
+    // The header is the offsets' width and where the bytes start. Early writers put a count between
+    // the two.
     let is_early = Cursor::at(data, 1).uint(3)? != 0;
     let mut cursor = Cursor::at(data, if is_early { 1 + width } else { width });
     let bytes = data
@@ -204,15 +214,18 @@ fn constant(layout: Constant, rows: usize, buffers: &[Bytes]) -> Result<PageInde
     Ok(PageIndex::Constant { value, nulls })
 }
 
-/// The value of a one-row Arrow array that is stored as a count of buffers, their lengths, and their bytes.
+/// The value of a one-row Arrow array that is stored as a count of buffers, their lengths, and
+/// their bytes.
 fn stored_value(data: &[u8], shape: Shape) -> Result<&[u8]> {
     let mut cursor = Cursor::new(data);
-    let (count, first) = (cursor.uint(4)?, cursor.uint(4)?);
+    let count = cursor.uint(4)?;
+    let first = cursor.uint(4)?;
     match (shape, count, first) {
         (Shape::Boolean | Shape::Fixed(_), 1, _) => cursor.take(first),
         (Shape::Strings, 2, 8 | 16) => {
             let len = cursor.uint(4)?;
-            let (start, end) = (cursor.uint(first / 2)?, cursor.uint(first / 2)?);
+            let start = cursor.uint(first / 2)?;
+            let end = cursor.uint(first / 2)?;
             cursor
                 .take(len)?
                 .get(start..end)

@@ -8,6 +8,7 @@ use crate::{Error, Result, Word};
 /// A run is written this many values at a time, so that short runs cost no branch on their length.
 const STRIDE: usize = 8;
 
+/// Expands runs into `count` values. `values` and `lengths` are each a width in bytes and a buffer.
 pub(super) fn expand(
     values: (usize, &[u8]),
     lengths: (usize, &[u8]),

@@ -8,6 +8,7 @@ use arrow::datatypes::{UInt8Type, UInt32Type, UInt64Type};
 use super::DataFile;
 use crate::{Error, Result, Usage};
 
+// Values of a descriptor's `kind` field, which says where the blob's bytes are stored.
 const IN_DATA_FILE: u8 = 0;
 const IN_SHARED_FILE: u8 = 1;
 const IN_OWN_FILE: u8 = 2;

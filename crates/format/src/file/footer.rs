@@ -28,16 +28,18 @@ impl Footer {
             return Err(Error::damaged("it is truncated, or not a Lance file"));
         }
         let mut cursor = Cursor::at(&tail, tail.len() - FOOTER_BYTES as usize);
-        let (metadata, column_table, buffer_table) = (
-            cursor.uint(8)? as u64,
-            cursor.uint(8)? as u64,
-            cursor.uint(8)? as u64,
-        );
-        let (buffer_count, column_count) = (cursor.uint(4)? as u64, cursor.uint(4)? as u64);
-        let (major, minor) = (cursor.uint(2)? as u16, cursor.uint(2)? as u16);
+        let metadata = cursor.uint(8)? as u64;
+        let column_table = cursor.uint(8)? as u64;
+        let buffer_table = cursor.uint(8)? as u64;
+        let buffer_count = cursor.uint(4)? as u64;
+        let column_count = cursor.uint(4)? as u64;
+        let major = cursor.uint(2)? as u16;
+        let minor = cursor.uint(2)? as u16;
         let version = ConcreteFileVersion::from_footer_numbers(major, minor)
             .ok()
-            .filter(|version| *version != ConcreteFileVersion::V1)
+            .filter(|version| {
+                !matches!(version, ConcreteFileVersion::V1 | ConcreteFileVersion::V2_3)
+            })
             .ok_or_else(|| {
                 Error::damaged(format!(
                     "it claims Lance file version {major}.{minor}, which Pennon does not read"

@@ -6,7 +6,7 @@ mod reference;
 mod stitch;
 
 use std::ops::Range;
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
 use lance_encoding::format::pb21::PageLayout;
@@ -17,30 +17,51 @@ use prost::Message;
 pub(crate) use reference::{Reference, block_on};
 
 use self::footer::Footer;
-use crate::decode::{Layout, PageIndex};
+use crate::decode::{PageEncoding, PageIndex};
 use crate::error::parse;
 use crate::store::{Contents, Stamp};
-use crate::{Cache, Error, Fetch, Result, Shape, Store, unique_id};
+use crate::{CacheKey, Error, Fetch, Result, Shape, Store, unique_id};
 
-/// Charged to every open file, so that the cache also bounds the number of mappings.
-const MAPPING_WEIGHT: usize = 16 << 10;
+/// Each open file is charged at least the cache's size divided by this, since a process may have
+/// only so many memory mappings.
+const MOST_OPEN_FILES: usize = 8192;
 
-type FileKey = (String, Stamp, usize);
-type ColumnKey = (u64, usize);
-static FILES: LazyLock<Cache<FileKey, Arc<DataFile>>> = LazyLock::new(|| Cache::new(128));
-static PAGE_INDEXES: LazyLock<Cache<ColumnKey, Option<Arc<PageIndex>>>> =
-    LazyLock::new(|| Cache::new(96));
+#[derive(Hash, PartialEq, Eq)]
+struct FileKey {
+    name: String,
+    stamp: Stamp,
+    /// A fingerprint of the store's options. A file holds its store, so only users of the same
+    /// options may share it.
+    options: usize,
+}
+
+impl CacheKey for FileKey {
+    type Value = Arc<DataFile>;
+}
+
+#[derive(Hash, PartialEq, Eq)]
+struct PageKey {
+    column: u64,
+    page: usize,
+}
+
+impl CacheKey for PageKey {
+    /// `None` for a page that only the reference decoder reads.
+    type Value = Option<Arc<PageIndex>>;
+}
 
 pub(crate) struct DataFile {
     id: u64,
     store: Store,
-    /// Relative to the store.
+    /// The path relative to the store.
     path: String,
-    /// In full, for messages.
+    /// The full path or URL, for messages.
     pub(crate) name: String,
     pub(crate) contents: Contents,
     footer: Footer,
+    /// Each physical column's pages, parsed on first use.
     columns: Vec<OnceLock<Result<Arc<StoredColumn>>>>,
+    /// The file's metadata as the reference decoder wants it, read on first use.
     reference: OnceLock<Result<Arc<lance_file::reader::CachedFileMetadata>>>,
 }
 
@@ -69,7 +90,7 @@ impl Page {
 }
 
 impl DataFile {
-    /// `size` is what the manifest recorded, if it did.
+    /// Opens a file through the cache. `size` is its size according to the manifest, if recorded.
     pub(crate) fn open(store: &Store, path: &str, size: Option<u64>) -> Result<Arc<Self>> {
         let name = store.locate(path);
         let stamp = store.stamp(path, size)?;
@@ -80,27 +101,32 @@ impl DataFile {
             ))
             .in_file(&name));
         }
-        FILES.get_or_load(
-            &(name.clone(), stamp, store.options().fingerprint()),
-            || {
-                let contents = store.contents(path, stamp.size)?;
-                let footer = Footer::read(&contents).map_err(|error| error.in_file(&name))?;
-                let weight = MAPPING_WEIGHT + footer.heap_bytes() * 4;
-                let columns = footer.columns.iter().map(|_| OnceLock::new()).collect();
-                let (store, path, name) = (store.clone(), path.to_owned(), name.clone());
-                let file = Self {
-                    id: unique_id(),
-                    store,
-                    path,
-                    name,
-                    contents,
-                    footer,
-                    columns,
-                    reference: OnceLock::new(),
-                };
-                Ok((Arc::new(file), weight))
-            },
-        )
+        let key = FileKey {
+            name: name.clone(),
+            stamp,
+            options: store.options().fingerprint(),
+        };
+        store.cache().get_or_load(key, || {
+            let contents = store.contents(path, stamp.size)?;
+            let footer = Footer::read(&contents).map_err(|error| error.in_file(&name))?;
+            let weight = (store.resources().full_cache_bytes() / MOST_OPEN_FILES)
+                .max(footer.heap_bytes() * 4);
+            let columns = footer.columns.iter().map(|_| OnceLock::new()).collect();
+            let store = store.clone();
+            let path = path.to_owned();
+            let name = name.clone();
+            let file = Self {
+                id: unique_id(),
+                store,
+                path,
+                name,
+                contents,
+                footer,
+                columns,
+                reference: OnceLock::new(),
+            };
+            Ok((Arc::new(file), weight))
+        })
     }
 
     pub(crate) fn rows(&self) -> u64 {
@@ -185,15 +211,23 @@ impl DataFile {
         else {
             return;
         };
-        if PAGE_INDEXES.get(&(column.id, page)).is_none()
-            && let Some(layout) = Layout::of(layout, shape, rows.len())
+        if self
+            .store
+            .cache()
+            .get(PageKey {
+                column: column.id,
+                page,
+            })
+            .is_none()
+            && let Some(layout) = PageEncoding::of(layout, shape, rows.len())
         {
             self.contents
                 .announce(&PageIndex::ranges(&layout, buffers), fetch);
         }
     }
 
-    /// Announces a page for the reference decoder, if the runs hold enough of it to make that worth while.
+    /// Announces a whole page for the reference decoder, if the runs cover at least an eighth of
+    /// its rows.
     pub(crate) fn prefetch_page(&self, page: &Page, runs: &[Range<u32>], fetch: &mut Fetch) {
         const LEAST_SHARE: usize = 8;
         let inside = |run: &Range<u32>| {
@@ -205,7 +239,8 @@ impl DataFile {
         }
     }
 
-    /// `None` for a page that only the reference decoder reads. Adds the bytes that it reads to `bytes_read`.
+    /// Loads a page's index through the cache, and adds any bytes read to `bytes_read`. `None` for
+    /// a page that only the reference decoder reads.
     pub(crate) fn page_index(
         &self,
         column: &StoredColumn,
@@ -221,27 +256,32 @@ impl DataFile {
         else {
             return Ok(None);
         };
-        let key = (column.id, page);
-        let loaded = PAGE_INDEXES.get_or_load(&key, || {
-            let Some(layout) = Layout::of(layout, shape, rows.len()) else {
-                return Ok((None, 0));
-            };
-            let index = PageIndex::load(layout, rows.len(), buffers, |ranges| {
-                *bytes_read += ranges
-                    .iter()
-                    .map(|range| range.end - range.start)
-                    .sum::<u64>();
-                self.contents.read_all(ranges)
-            })?;
-            let weight = index.heap_bytes();
-            Ok((Some(Arc::new(index)), weight))
-        });
+        let loaded = self.store.cache().get_or_load(
+            PageKey {
+                column: column.id,
+                page,
+            },
+            || {
+                let Some(layout) = PageEncoding::of(layout, shape, rows.len()) else {
+                    return Ok((None, 0));
+                };
+                let index = PageIndex::load(layout, rows.len(), buffers, |ranges| {
+                    *bytes_read += ranges
+                        .iter()
+                        .map(|range| range.end - range.start)
+                        .sum::<u64>();
+                    self.contents.read_all(ranges)
+                })?;
+                let weight = index.heap_bytes();
+                Ok((Some(Arc::new(index)), weight))
+            },
+        );
         loaded.map_err(|error| error.in_file(&self.name))
     }
 }
 
 impl StoredColumn {
-    /// The pages that hold some of the runs, which ascend.
+    /// The pages that overlap any of the runs, which must be in ascending order.
     pub(crate) fn pages_of_runs(&self, runs: &[Range<u32>]) -> Vec<usize> {
         let mut pages: Vec<_> = runs
             .iter()
@@ -251,7 +291,7 @@ impl StoredColumn {
         pages
     }
 
-    /// The pages that hold some of the column's rows.
+    /// The pages that overlap `rows`.
     pub(crate) fn pages_holding(&self, rows: &Range<usize>) -> Range<usize> {
         self.pages
             .partition_point(|page| page.rows.end <= rows.start)

@@ -1,4 +1,4 @@
-//! Lance's own decoder, for every page that ours leave alone.
+//! The reference decoder: Lance's own, used for every page that the fast decoders don't support.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -10,11 +10,11 @@ use arrow::datatypes::{DataType, Field as ArrowField, Schema as ArrowSchema};
 use bytes::Bytes;
 use futures::future::{BoxFuture, ready};
 use futures::{FutureExt, StreamExt, TryStreamExt};
-use lance_core::cache::LanceCache;
 use lance_core::datatypes::{Field, Schema};
 use lance_encoding::EncodingsIo;
 use lance_encoding::decoder::FilterExpression;
 use lance_file::reader::{CachedFileMetadata, FileReader, FileReaderOptions, ReaderProjection};
+use lance_file::version::ConcreteFileVersion;
 use lance_io::ReadBatchParams;
 use lance_io::object_store::ObjectStore;
 use lance_io::scheduler::{ScanScheduler, SchedulerConfig};
@@ -23,15 +23,16 @@ use tokio::runtime::Builder;
 
 use super::{DataFile, blob, stitch};
 use crate::error::{lance_message, parse};
-use crate::process::PerProcess;
+use crate::nested::has_narrow_keys;
+use crate::selection::split_front;
 use crate::store::Contents;
-use crate::{Column, Error, Fetch, Result, Threads, Usage};
-
-static PAGE_CACHE: PerProcess<LanceCache> = PerProcess::new();
+use crate::threads::waiting;
+use crate::{Column, Error, ErrorKind, Fetch, Result, Threads, Usage, decoded_bytes, fixed_width};
 
 thread_local! {
-    /// Lance's decoders and encoders spawn tasks. Each of our threads has a companion that runs them while it
-    /// waits, so the host's thread budget holds and the caller may itself be inside a runtime.
+    /// Lance's decoders and encoders spawn tasks. Each calling thread blocks while a companion
+    /// thread runs them, so the host's thread budget holds, and the caller may itself be inside an
+    /// async runtime.
     static COMPANION: Result<Threads> =
         Threads::start(Builder::new_multi_thread().worker_threads(1).thread_name("pennon-lance").enable_time());
 }
@@ -57,7 +58,7 @@ struct Io {
     contents: Contents,
     path: Path,
     bytes_read: AtomicU64,
-    /// Keeps a failed request from being reported as damage.
+    /// The last read error, kept so that an I/O failure inside Lance is not reported as damage.
     failure: Mutex<Option<Error>>,
 }
 
@@ -91,7 +92,12 @@ impl Io {
         &self,
         work: impl Future<Output = lance_core::Result<T>> + Send + 'static,
     ) -> Result<T> {
-        let message = match block_on(work)? {
+        let outcome = if self.contents.is_remote() {
+            waiting(|| block_on(work))
+        } else {
+            block_on(work)
+        };
+        let message = match outcome? {
             Some(Ok(value)) => return Ok(value),
             Some(Err(error)) => lance_message(error),
             None => "a page is malformed".to_owned(),
@@ -183,6 +189,7 @@ fn metadata(file: &DataFile) -> Result<Arc<CachedFileMetadata>> {
 struct Part {
     file: Arc<DataFile>,
     field: Field,
+    /// Maps each field id to its physical column in the file.
     columns: BTreeMap<u32, u32>,
     opened: Option<(Arc<Io>, Arc<FileReader>, ReaderProjection)>,
 }
@@ -202,7 +209,10 @@ impl Part {
             )
         })?;
         let io = Io::new(&self.file);
-        let (scheduler, path, base) = (io.clone(), io.path.clone(), Some(projection.clone()));
+        let scheduler = io.clone();
+        let path = io.path.clone();
+        let base = Some(projection.clone());
+        let resources = self.file.store.resources().clone();
         let mut options = FileReaderOptions::default();
         options.decoder_config.validate_on_decode = true;
         let reader = io.run(async move {
@@ -212,7 +222,7 @@ impl Part {
                 base,
                 Arc::default(),
                 metadata,
-                PAGE_CACHE.get(|| LanceCache::with_capacity(64 << 20)),
+                resources.lance_cache(),
                 options,
             )
             .await
@@ -221,6 +231,24 @@ impl Part {
     }
 
     fn read(&mut self, runs: &[Range<u32>], rows: usize, usage: &mut Usage) -> Result<ArrayRef> {
+        match self.decode(runs, rows, usage) {
+            // Lance writes files with more dictionary values than the key type can index, and then
+            // calls them corrupt, so retry as plain values. It writes no such files in version 2.0,
+            // whose decoder could not look up the keys.
+            Err(error)
+                if error.kind() == ErrorKind::Damaged
+                    && has_narrow_keys(&self.field.data_type())
+                    && metadata(&self.file)?.version != ConcreteFileVersion::V2_0 =>
+            {
+                self.field = stitch::without_narrow_dictionaries(&self.field)?;
+                self.opened = None;
+                self.decode(runs, rows, usage).map_err(|_| error)
+            }
+            decoded => decoded,
+        }
+    }
+
+    fn decode(&mut self, runs: &[Range<u32>], rows: usize, usage: &mut Usage) -> Result<ArrayRef> {
         let (io, reader, projection) = match &self.opened {
             Some(opened) => opened.clone(),
             None => self.opened.insert(self.open()?).clone(),
@@ -270,10 +298,28 @@ impl Part {
 pub(crate) struct Reference {
     column: Arc<Column>,
     parts: Vec<Part>,
+    pace: Pace,
+}
+
+/// Limits how many variable-width rows are decoded in one step. A few compressed bytes may expand
+/// to a huge value, so each page starts with a small step, and steps grow while the rows fit.
+#[derive(Default)]
+struct Pace {
+    /// The rows of the page being read.
+    page: Range<u32>,
+    most_rows: usize,
+    /// The average decoded size of a row in the last step.
+    row_bytes: usize,
+}
+
+impl Pace {
+    /// The rows in a page's first step, and the factor by which steps grow.
+    const GROWTH: usize = 16;
 }
 
 impl Reference {
-    /// Each file comes with the physical columns of the fields that it holds.
+    /// Each file comes with a map from the ids of the fields that it holds to their physical
+    /// columns.
     pub(crate) fn new(
         column: &Arc<Column>,
         files: Vec<(Arc<DataFile>, BTreeMap<u32, u32>)>,
@@ -291,10 +337,12 @@ impl Reference {
         Self {
             column: column.clone(),
             parts: files.into_iter().filter_map(part).collect(),
+            pace: Pace::default(),
         }
     }
 
-    /// Starts fetching pages that hold the runs. Those that are not counted in rows are left until they are read.
+    /// Announces the remote pages that hold the runs. Skips physical columns whose length is not
+    /// the file's row count, since row numbers don't locate their pages.
     pub(crate) fn prefetch(&self, runs: &[Range<u32>], fetch: &mut Fetch) {
         for Part { file, columns, .. } in self
             .parts
@@ -313,7 +361,74 @@ impl Reference {
         }
     }
 
-    pub(crate) fn read(&mut self, runs: &[Range<u32>], usage: &mut Usage) -> Result<ArrayRef> {
+    /// The range of rows that share a page with `row` in every physical column that has one entry
+    /// per row.
+    fn page_around(&self, row: u32) -> Range<u32> {
+        let mut around = 0..u32::MAX;
+        for Part { file, columns, .. } in &self.parts {
+            let stored = columns
+                .values()
+                .filter_map(|&index| file.column(index).ok());
+            for column in stored.filter(|column| column.rows as u64 == file.rows()) {
+                for page in &column.pages[column.pages_holding(&(row as usize..row as usize + 1))] {
+                    around = around.start.max(page.rows.start as u32)
+                        ..around.end.min(page.rows.end as u32);
+                }
+            }
+        }
+        around
+    }
+
+    /// Reads a prefix of the runs: as many rows as take about `most_bytes`, and at least one.
+    pub(crate) fn read(
+        &mut self,
+        runs: &[Range<u32>],
+        most_bytes: usize,
+        usage: &mut Usage,
+    ) -> Result<ArrayRef> {
+        let mut rest = runs.to_vec();
+        if let Some(width) = fixed_width(self.column.field.data_type()) {
+            return self.decode(
+                &split_front(&mut rest, (most_bytes / width.max(1)).max(1)),
+                usage,
+            );
+        }
+        let mut steps = Vec::new();
+        let mut room = most_bytes;
+        while let Some(first) = rest
+            .first()
+            .filter(|_| steps.is_empty() || room > self.pace.row_bytes)
+        {
+            if !self.pace.page.contains(&first.start) {
+                self.pace.page = self.page_around(first.start);
+                self.pace.most_rows = Pace::GROWTH;
+            }
+            let on_page = rest
+                .iter()
+                .map(|run| (run.start..run.end.min(self.pace.page.end)).len())
+                .sum::<usize>();
+            // A few rows may come from several pages, so that a take is not cut into many requests.
+            let rows = on_page
+                .max(Pace::GROWTH)
+                .min(self.pace.most_rows)
+                .min(room / self.pace.row_bytes.max(1));
+            let array = self.decode(&split_front(&mut rest, rows.max(1)), usage)?;
+            let bytes = decoded_bytes(&array);
+            self.pace.most_rows = self.pace.most_rows.max(array.len() * Pace::GROWTH);
+            self.pace.row_bytes = bytes / array.len().max(1);
+            room = room.saturating_sub(bytes);
+            steps.push(array);
+        }
+        match &steps[..] {
+            [] => self.decode(&[], usage),
+            [only] => Ok(only.clone()),
+            _ => Ok(arrow::compute::concat(
+                &steps.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+            )?),
+        }
+    }
+
+    fn decode(&mut self, runs: &[Range<u32>], usage: &mut Usage) -> Result<ArrayRef> {
         let rows = runs.iter().map(|run| run.len()).sum();
         let data_type = self.column.field.data_type();
         if rows == 0 || self.parts.is_empty() || *data_type == DataType::Null {
@@ -335,6 +450,7 @@ impl Reference {
             .map_err(|error| error.in_file(&self.parts[0].file.name))
     }
 
+    /// Joins the files' parts into one array, and converts Lance's stored JSON to text.
     fn present(
         &self,
         arrays: &[ArrayRef],

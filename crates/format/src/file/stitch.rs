@@ -1,11 +1,15 @@
-//! Puts a nested column together when fields were added to it later, and so lie in other files or in none.
+//! Reassembles a nested column whose fields were added at different times, and so lie in different
+//! files or in none.
 
 use std::collections::BTreeMap;
 
 use arrow::array::{Array, ArrayRef, AsArray, StructArray, make_array, new_null_array};
 use arrow::datatypes::DataType;
 use arrow::error::ArrowError;
-use lance_core::datatypes::Field;
+use lance_core::datatypes::{Field, LogicalType};
+
+use crate::error::parse;
+use crate::nested::is_narrow;
 
 /// The field without the descendants that a file lacks, or `None` if it lacks them all.
 pub(super) fn stored_part(field: &Field, columns: &BTreeMap<u32, u32>) -> Option<Field> {
@@ -21,6 +25,27 @@ pub(super) fn stored_part(field: &Field, columns: &BTreeMap<u32, u32>) -> Option
         .collect();
     (!children.is_empty()).then(|| Field {
         children,
+        ..field.clone()
+    })
+}
+
+/// The field with each narrow-keyed dictionary type replaced by its value type. The decoder then
+/// resolves the keys itself, whatever their width.
+pub(super) fn without_narrow_dictionaries(field: &Field) -> crate::Result<Field> {
+    let children = field
+        .children
+        .iter()
+        .map(without_narrow_dictionaries)
+        .collect::<crate::Result<_>>()?;
+    let logical_type = match field.data_type() {
+        DataType::Dictionary(key, values) if is_narrow(&key) => {
+            parse(|| LogicalType::try_from(&*values))?
+        }
+        _ => field.logical_type.clone(),
+    };
+    Ok(Field {
+        children,
+        logical_type,
         ..field.clone()
     })
 }

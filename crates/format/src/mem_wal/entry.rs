@@ -1,4 +1,5 @@
-//! One entry of a log: an Arrow IPC stream, and in ours a trailer that Lance's reader never reaches.
+//! One entry of the write-ahead log: an Arrow IPC stream. Pennon appends a trailer, which Lance's
+//! reader never reaches.
 //!
 //! The trailer is a nonce (8 bytes), a CRC-32 of everything before it (4), and a mark (4).
 
@@ -25,24 +26,26 @@ const NONCE_BYTES: usize = 8;
 const END_OF_STREAM: [u8; 8] = [0xff, 0xff, 0xff, 0xff, 0, 0, 0, 0];
 
 pub struct Entry {
-    /// Where it is stored, for messages.
+    /// The entry's location, for messages.
     pub(super) name: String,
     pub(super) batches: Vec<RecordBatch>,
     pub epoch: u64,
-    /// The generation that its writer meant it for. Ours don't say, which leaves a Lance writer free to cut them.
+    /// The generation that the writer assigned the entry to. Pennon's entries name none, which
+    /// leaves a Lance writer free to choose where generations end.
     generation: Option<u64>,
     pub bytes: usize,
 }
 
 impl Entry {
-    /// No entry that opens an epoch is larger.
+    /// An upper bound on the size of a fence, the entry that opens an epoch.
     pub const FENCE_BYTES: u64 = 1024;
 
     pub(super) fn decode(bytes: Bytes, name: String) -> Result<Self> {
         let size = bytes.len();
         let read = || {
             let mut stream = Buffer::from(stream_of(bytes)?);
-            let (mut decoder, mut batches) = (StreamDecoder::new(), Vec::new());
+            let mut decoder = StreamDecoder::new();
+            let mut batches = Vec::new();
             parse(|| {
                 while !stream.is_empty() {
                     batches.extend(decoder.decode(&mut stream)?);
@@ -76,12 +79,13 @@ impl Entry {
         })
     }
 
-    /// Whether it only opens an epoch.
+    /// Whether the entry is a fence, which opens an epoch and holds no rows.
     pub fn is_fence(&self) -> bool {
         self.batches.is_empty()
     }
 
-    /// Whether it has rows that no generation before `next_generation` holds. Lance may record a flush's end early.
+    /// Whether the entry has rows that no generation before `next_generation` holds. Its position
+    /// alone can't tell, since Lance may record too early a position as a flush's end.
     pub fn is_unflushed(&self, next_generation: u64) -> bool {
         self.batches.iter().any(|batch| batch.num_rows() > 0)
             && self.generation.is_none_or(|own| own >= next_generation)
@@ -89,14 +93,19 @@ impl Entry {
 
     /// The batches come from [`Layout::stored_rows`].
     pub fn encode(layout: &Layout, epoch: u64, batches: &[RecordBatch]) -> Result<Bytes> {
-        // Lance's replay fails unless the other keys are exactly the table's.
+        // Lance's replay fails unless the other metadata keys are exactly the table's.
         let mut schema = layout.logged.clone();
         schema.metadata.remove(GENERATION);
         schema.metadata.insert(EPOCH.into(), epoch.to_string());
-        Ok(write(&schema, batches)?)
+        let mut stored = Vec::new();
+        for batch in batches {
+            stored.extend(layout.with_stored_keys(batch)?);
+        }
+        Ok(write(&schema, &stored)?)
     }
 
-    /// The entry that opens an epoch. It takes the position that the last writer would use next.
+    /// Encodes the entry that opens an epoch. Storing it at the position that the previous writer
+    /// would use next fences that writer out.
     pub fn fence(epoch: u64) -> Result<Bytes> {
         let metadata = HashMap::from([
             (EPOCH.into(), epoch.to_string()),
@@ -117,6 +126,7 @@ fn write(schema: &Schema, batches: &[RecordBatch]) -> std::result::Result<Bytes,
     Ok(bytes.into())
 }
 
+/// The IPC stream of an entry, without its trailer. Verifies the checksum, if there is one.
 fn stream_of(bytes: Bytes) -> Result<Bytes> {
     let end = match bytes.strip_suffix(MARK).and_then(<[u8]>::split_last_chunk) {
         Some((body, checksum)) if crc32fast::hash(body) == u32::from_le_bytes(*checksum) => {

@@ -1,5 +1,6 @@
 //! A flushed part of a log: a dataset of one version, whose fields have the table's ids.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
@@ -10,9 +11,9 @@ use crate::versions::VersionFile;
 use crate::{Error, Fragment, FragmentWriter, Manifest, Result, Staging, if_found, write};
 
 pub struct Generation {
-    /// Its own, by whose schema its key and its deletion flags are read.
+    /// The generation's own manifest, whose schema is used to read its key and deletion flags.
     pub manifest: Arc<Manifest>,
-    /// Its fragments, without the fields whose ids mean something else in the table.
+    /// The generation's fragments, without the fields whose ids mean something else in the table.
     pub fragments: Vec<Arc<Fragment>>,
 }
 
@@ -28,14 +29,16 @@ impl Generation {
         let manifest = if_found(VersionFile::FIRST.load(&store))?
             .map_or_else(|| Manifest::latest(&store), Ok)?;
         let mut foreign = Vec::new();
+        let by_id: HashMap<_, _> = layout
+            .manifest
+            .schema
+            .lance
+            .fields
+            .iter()
+            .map(|field| (field.id, field))
+            .collect();
         for stored in &manifest.schema.lance.fields {
-            let in_table = layout
-                .manifest
-                .schema
-                .lance
-                .fields
-                .iter()
-                .find(|field| field.id == stored.id);
+            let in_table = by_id.get(&stored.id);
             let is_same = match in_table.filter(|_| stored.name != TOMBSTONE) {
                 Some(field) => layout.is_same_column(field, &stored.name, &stored.data_type())?,
                 None => false,
@@ -53,13 +56,13 @@ impl Generation {
         })
     }
 
-    /// The position of the deletion flags in its own schema, if it has them.
+    /// The position of the deletion-flag column in the generation's own schema, if there is one.
     pub fn flags(&self) -> Option<usize> {
         self.manifest.schema.arrow.index_of(TOMBSTONE).ok()
     }
 }
 
-/// Its files are removed again unless `staging` keeps them.
+/// Writes a generation's files, which are removed again unless `staging` is told to keep them.
 pub struct GenerationWriter<'a> {
     staging: &'a Staging,
     layout: &'a Layout,
@@ -67,21 +70,31 @@ pub struct GenerationWriter<'a> {
 }
 
 impl<'a> GenerationWriter<'a> {
-    /// `staging` is that of the generation's folder.
+    /// `staging` must be rooted at the generation's folder.
     pub fn create(staging: &'a Staging, layout: &'a Layout) -> Result<Self> {
         Ok(Self {
             staging,
             layout,
-            fragment: FragmentWriter::create(staging, &layout.schema, Some(&layout.manifest))?,
+            fragment: FragmentWriter::of_version(
+                staging,
+                &layout.schema,
+                layout.generation_version(),
+            )?,
         })
     }
 
-    /// Rows of the layout, whose keys ascend and never repeat.
+    /// Reserves dictionary space for all the rows that will be written, which must be one run of
+    /// [`crate::split_by_dictionaries`].
+    pub fn admit(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.fragment.admit(rows).map(drop)
+    }
+
+    /// Writes rows in the layout's schema. Their keys must be strictly ascending.
     pub fn write(&mut self, rows: &RecordBatch) -> Result<()> {
         self.fragment.write(rows)
     }
 
-    /// `keys` are those of all the rows.
+    /// Writes the key index and the manifest. `keys` are the key columns of all the rows written.
     pub fn finish(self, keys: &[ArrayRef]) -> Result<Arc<Fragment>> {
         let fragment = self.fragment.finish()?;
         key_index::write(self.staging, keys)?;
@@ -89,14 +102,14 @@ impl<'a> GenerationWriter<'a> {
             self.staging,
             &self.layout.schema,
             &fragment,
-            &self.layout.manifest,
+            self.layout.generation_version(),
         )?;
         Ok(fragment)
     }
 }
 
 impl Listed {
-    /// With a folder that no rival picks.
+    /// A new generation, with a random folder name so that competing flushes don't collide.
     pub fn new(number: u64) -> Self {
         Self {
             number,

@@ -1,4 +1,5 @@
-//! The B-tree of a generation's keys. Lance's scanner needs it; ours reads the key's columns instead.
+//! The B-tree of a generation's keys. Lance's scanner needs it; ours reads the key's columns
+//! instead.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,7 +16,8 @@ use crate::{Result, Staging};
 
 const PAGE_ROWS: usize = 8192;
 
-/// The keys ascend, so the index lists the rows in their own order.
+/// Writes the index, unless a key column has a type that Lance can't look up. The keys ascend, so
+/// the index lists the rows in stored order.
 pub(super) fn write(staging: &Staging, keys: &[ArrayRef]) -> Result<()> {
     let is_known_to_lance = |column: &ArrayRef| {
         use DataType::*;
@@ -30,7 +32,8 @@ pub(super) fn write(staging: &Staging, keys: &[ArrayRef]) -> Result<()> {
         [only] => only.clone(),
         _ => tuples(keys)?,
     };
-    let (rows, pages) = (values.len(), values.len().div_ceil(PAGE_ROWS));
+    let rows = values.len();
+    let pages = values.len().div_ceil(PAGE_ROWS);
     let by_page = |number: &dyn Fn(usize) -> usize| {
         UInt32Array::from_iter_values((0..pages).map(|page| number(page) as u32))
     };
@@ -98,7 +101,8 @@ fn write_file(
     file.finish().map(drop)
 }
 
-/// The bytes by which Lance looks up a key of several columns. They sort as the keys do.
+/// Encodes each multi-column key as the bytes by which Lance looks it up. The encoding preserves
+/// the keys' order.
 fn tuples(keys: &[ArrayRef]) -> Result<ArrayRef> {
     const NOT_NULL: u8 = 1;
     let widen = |column: &ArrayRef| match column.data_type() {

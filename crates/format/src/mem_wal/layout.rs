@@ -1,4 +1,5 @@
-//! The columns of the tier's rows, and how rows that were stored under an older schema map onto them.
+//! The columns of the tier's rows, and how rows that were stored under an older schema map onto
+//! them.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,28 +12,38 @@ use arrow::datatypes::{
     DataType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
 };
 use lance_core::datatypes::Field;
+use lance_file::version::ConcreteFileVersion;
 
 use super::{Entry, Tier};
 use crate::error::parse;
+use crate::nested::{has_null_struct, has_struct};
 use crate::schema::FIELD_ID;
-use crate::{Error, Manifest, Result, TableSchema, if_found, list_versions};
+use crate::write::Dictionaries;
+use crate::{
+    Error, Manifest, Result, TableSchema, if_found, list_versions, normalize, split_by_dictionaries,
+};
 
+/// The name of the boolean column that marks a row as the deletion of its key.
 pub(super) const TOMBSTONE: &str = "_tombstone";
 
+/// The schema of the fresh tier's rows, derived from one version of the table.
 pub struct Layout {
     pub manifest: Arc<Manifest>,
-    /// The table's columns, nullable but for the key, and then a flag that marks a row as the deletion of its key.
+    /// The table's columns, all nullable except the key, and then a flag that marks a row as the
+    /// deletion of its key.
     pub schema: Arc<TableSchema>,
-    /// The same, as values are stored.
+    /// `schema` with the types that values are stored in.
     stored: SchemaRef,
-    /// The same again, with each field's id.
+    /// The schema of log entries: `stored`, with the table's field ids in the fields' metadata.
     pub(super) logged: ArrowSchema,
+    /// Memoizes [`Self::was_renamed`], by field id and old name.
     renames: Mutex<HashMap<(i32, String), bool>>,
 }
 
 impl Layout {
     pub fn of(manifest: &Arc<Manifest>) -> Result<Arc<Self>> {
-        let (table, root) = (&manifest.schema, manifest.store.root());
+        let table = &manifest.schema;
+        let root = manifest.store.root();
         if table.key.is_empty() && !table.lance.unenforced_primary_key().is_empty() {
             return Err(Error::unsupported(format!(
                 "the fresh tier of {root} cannot have a key inside a struct"
@@ -70,9 +81,10 @@ impl Layout {
         }))
     }
 
-    /// Whether another version's rows have the same columns.
+    /// Whether this layout also fits another version of the table: same columns and metadata.
     pub fn suits(&self, manifest: &Manifest) -> bool {
-        let (ours, theirs) = (&self.manifest.schema, &manifest.schema);
+        let ours = &self.manifest.schema;
+        let theirs = &manifest.schema;
         Arc::ptr_eq(ours, theirs)
             || ours.same_columns(theirs) && ours.arrow.metadata() == theirs.arrow.metadata()
     }
@@ -86,12 +98,44 @@ impl Layout {
         )
     }
 
-    /// Rows as a log stores them, from the values of the table's columns. Fails for one such as malformed JSON.
+    /// Whether the table has structs, but a file version in which a struct cannot be NULL.
+    fn lacks_null_structs(&self) -> bool {
+        self.manifest.lance.data_storage_format.version == ConcreteFileVersion::V2_0
+            && self
+                .stored
+                .fields()
+                .iter()
+                .any(|field| has_struct(field.data_type()))
+    }
+
+    /// The file version for generations. It is the table's, unless that can't store a deletion row,
+    /// which is NULL in every column but the key.
+    pub(super) fn generation_version(&self) -> ConcreteFileVersion {
+        if self.lacks_null_structs() {
+            ConcreteFileVersion::V2_1
+        } else {
+            self.manifest.lance.data_storage_format.version
+        }
+    }
+
+    /// Builds rows as the log stores them from the table's columns. Fails on a value that can't be
+    /// stored, such as malformed JSON.
     pub fn stored_rows(
         &self,
         mut columns: Vec<ArrayRef>,
         are_deletions: bool,
     ) -> Result<RecordBatch> {
+        if !are_deletions
+            && self.lacks_null_structs()
+            && let Some(column) = columns
+                .iter()
+                .position(|values| has_null_struct(&values.to_data()))
+        {
+            let name = self.stored.field(column).name();
+            return Err(Error::invalid(format!(
+                "column {name} has a NULL struct, which file version 2.0 cannot store"
+            )));
+        }
         columns.push(flags(
             columns.first().map_or(0, |column| column.len()),
             are_deletions,
@@ -101,11 +145,27 @@ impl Layout {
         )?)
     }
 
-    /// An entry's rows. Columns that were added since are NULL.
+    /// Narrows dictionary keys to their stored types, splitting the rows into several batches if
+    /// the keys would overflow.
+    pub(super) fn with_stored_keys(&self, rows: &RecordBatch) -> Result<Vec<RecordBatch>> {
+        let narrow = |run: &RecordBatch| {
+            let mut dictionaries = Dictionaries::of(&self.stored)?;
+            dictionaries.admit(run)?;
+            dictionaries.narrow(run)
+        };
+        split_by_dictionaries(&self.stored, rows)?
+            .iter()
+            .map(narrow)
+            .collect()
+    }
+
+    /// An entry's rows in this layout's schema. Columns added since it was written are NULL.
     pub fn rows_of(&self, entry: &Entry) -> Result<Vec<RecordBatch>> {
         let read = |batch: &RecordBatch| {
-            let (found, rows) = (batch.schema_ref().fields(), batch.num_rows());
-            let column = |(index, field): (usize, &Field)| match find(found, field) {
+            let found = batch.schema_ref().fields();
+            let rows = batch.num_rows();
+            let positions = Positions::of(found);
+            let column = |(index, field): (usize, &Field)| match positions.find(field) {
                 _ if field.name == TOMBSTONE => Ok(batch
                     .column_by_name(TOMBSTONE)
                     .cloned()
@@ -129,8 +189,10 @@ impl Layout {
                 .enumerate()
                 .map(column)
                 .collect::<Result<_>>()?;
+            let stored = normalize(parse(|| {
+                RecordBatch::try_new(self.stored.clone(), columns)
+            })?)?;
             parse(|| {
-                let stored = RecordBatch::try_new(self.stored.clone(), columns)?;
                 if self
                     .stored
                     .fields()
@@ -152,7 +214,8 @@ impl Layout {
             .fields_pre_order()
             .find(|field| field.is_blob_v2())
         {
-            let (name, entry) = (&blobs.name, &entry.name);
+            let name = &blobs.name;
+            let entry = &entry.name;
             return Err(Error::unsupported(format!(
                 "{entry} has unflushed blobs in column {name}, which Pennon does not read"
             )));
@@ -165,7 +228,8 @@ impl Layout {
             .map_err(|error| error.in_file(&entry.name))
     }
 
-    /// Whether values that were stored under a field's id belong to it, and not to a dropped column that had the id.
+    /// Whether values that were stored under a field's id belong to it, and not to a dropped column
+    /// that had the id.
     pub(super) fn is_same_column(
         &self,
         field: &Field,
@@ -188,21 +252,23 @@ impl Layout {
         Ok(is_renamed)
     }
 
-    /// Lance reuses the id of a dropped column that no data file has, so only the history tells that from a rename.
+    /// Whether the field `id` was renamed from `old_name`. Lance reuses the id of a dropped column
+    /// that no data file has, so only the history can tell such reuse from a rename.
     fn was_renamed(&self, id: i32, old_name: &str) -> Result<bool> {
         let store = &self.manifest.store;
-        for file in list_versions(store)?
-            .into_iter()
-            .rev()
-            .filter(|file| file.version < self.manifest.version())
-        {
+        let mut files = list_versions(store)?;
+        files.retain(|file| file.version < self.manifest.version());
+        let mut was_absent = false;
+        for (steps_back, file) in (1..).zip(files.into_iter().rev()) {
             let Some(older) = if_found(file.load(store))? else {
                 continue;
             };
             match older.schema.lance.field_by_id(id) {
                 _ if Tier::of(&older)?.is_none() => break,
-                None => return Ok(false),
-                Some(field) if field.name == old_name => break,
+                None if file.version + steps_back == self.manifest.version() => return Ok(false),
+                // The versions that a cleanup took since may have added the field and renamed it.
+                None => was_absent = true,
+                Some(field) if field.name == old_name => return Ok(!was_absent),
                 Some(_) => {}
             }
         }
@@ -242,29 +308,50 @@ fn with_ids(arrow: &ArrowField, lance: &Field) -> FieldRef {
     Arc::new(field)
 }
 
-/// By id, or by name among fields that have none.
-fn find(stored: &Fields, wanted: &Field) -> Option<usize> {
-    let id = |field: &FieldRef| {
-        field
-            .metadata()
-            .get(FIELD_ID)
-            .and_then(|id| id.parse::<i32>().ok())
-    };
-    match stored.iter().any(|field| id(field).is_some()) {
-        true => stored
-            .iter()
-            .position(|field| id(field) == Some(wanted.id) && field.name() != TOMBSTONE),
-        false => stored.iter().position(|field| *field.name() == wanted.name),
+/// The positions of stored fields: by id, or by name if none has an id.
+enum Positions<'a> {
+    ById(HashMap<i32, usize>),
+    ByName(HashMap<&'a str, usize>),
+}
+
+impl<'a> Positions<'a> {
+    fn of(stored: &'a Fields) -> Self {
+        let id = |field: &FieldRef| field.metadata().get(FIELD_ID)?.parse::<i32>().ok();
+        // Insert in reverse, so that the first of two duplicate fields wins.
+        let fields = stored.iter().enumerate().rev();
+        if stored.iter().any(|field| id(field).is_some()) {
+            let columns = fields.filter(|(_, field)| field.name() != TOMBSTONE);
+            Self::ById(
+                columns
+                    .filter_map(|(at, field)| Some((id(field)?, at)))
+                    .collect(),
+            )
+        } else {
+            Self::ByName(
+                fields
+                    .map(|(at, field)| (field.name().as_str(), at))
+                    .collect(),
+            )
+        }
+    }
+
+    fn find(&self, wanted: &Field) -> Option<usize> {
+        match self {
+            Self::ById(positions) => positions.get(&wanted.id).copied(),
+            Self::ByName(positions) => positions.get(wanted.name.as_str()).copied(),
+        }
     }
 }
 
-/// Follows the members of structs that were renamed, added or dropped.
+/// Converts stored values to the `target` type, allowing for struct members that have since been
+/// renamed, added or dropped.
 fn reshape(values: &ArrayRef, target: &DataType, field: &Field) -> Result<ArrayRef> {
     use DataType::*;
     match (values.data_type(), target) {
         (Struct(stored), Struct(members)) => {
             let values = values.as_struct();
-            let member = |(member, field): (&FieldRef, &Field)| match find(stored, field) {
+            let positions = Positions::of(stored);
+            let member = |(member, field): (&FieldRef, &Field)| match positions.find(field) {
                 Some(at) => reshape(values.column(at), member.data_type(), field),
                 None => Ok(new_null_array(member.data_type(), values.len())),
             };

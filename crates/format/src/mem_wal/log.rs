@@ -1,14 +1,12 @@
-//! A shard's log: files that are numbered from 1 with no gaps, each put only if its number is free.
+//! A shard's write-ahead log: files numbered from 1 with no gaps, each written only if its number
+//! is still free.
 
 use super::shard::{LOG, MANIFESTS, number_of, numbered};
-use super::{Entry, Shard};
+use super::{Entry, Shard, ShardManifest};
 use crate::{Error, Result, Stamp, if_found};
 
+/// The most entries that a replay fetches from an object store at once.
 const MOST_REQUESTS: u64 = 32;
-/// How far past the end to look for entries that prove it a gap. Listing would cost as much as the log is long.
-const LOOK_AHEAD: [u64; 16] = [
-    1, 2, 3, 4, 5, 6, 7, 8, 16, 32, 64, 128, 256, 512, 1024, 4096,
-];
 
 /// What a file in a shard's folder is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +42,7 @@ fn path(position: u64) -> String {
 }
 
 impl Shard {
-    /// False if the position is taken.
+    /// Stores an entry. Returns false if the position is taken.
     pub fn put_entry(&self, position: u64, bytes: bytes::Bytes) -> Result<bool> {
         self.store.put_new(&path(position), bytes)
     }
@@ -58,6 +56,30 @@ impl Shard {
         Entry::decode(self.store.read(&path)?, self.store.locate(&path))
     }
 
+    /// A checksum that distinguishes this entry from any other written at the same position.
+    pub fn entry_checksum(&self, position: u64) -> Result<u32> {
+        let bytes = self.store.read(&path(position))?;
+        // A CRC of bytes that end in their own CRC is a constant, so the end of our trailer is left
+        // out.
+        Ok(crc32fast::hash(&bytes[..bytes.len().saturating_sub(8)]))
+    }
+
+    /// Copies an entry to the same position in another shard.
+    pub fn copy_entry(&self, position: u64, to: &Self) -> Result<()> {
+        to.put_entry(position, self.store.read(&path(position))?)
+            .map(drop)
+    }
+
+    /// The log folder's stamp, which changes whenever an entry is added or removed. `None` in an
+    /// object store, which has no folders.
+    pub fn log_stamp(&self) -> Result<Option<Stamp>> {
+        if self.store.is_remote() {
+            Ok(None)
+        } else {
+            self.stamp(LOG)
+        }
+    }
+
     /// The highest position that has an entry, or 0, by a listing of the whole log.
     pub fn highest_entry(&self) -> Result<u64> {
         Ok(self
@@ -69,7 +91,7 @@ impl Shard {
             .unwrap_or(0))
     }
 
-    /// The last of the entries that follow `after` without a gap.
+    /// The position of the last entry that follows `after` without a gap, or `after` if none does.
     pub fn end_of_log(&self, mut after: u64) -> Result<u64> {
         while self.entry_stamp(after + 1)?.is_some() {
             after += 1;
@@ -77,7 +99,8 @@ impl Shard {
         Ok(after)
     }
 
-    /// Shows `visit` the entries that follow `after`, up to `last` or the end, and gives the last position.
+    /// Calls `visit` with each entry past position `after`, up to `last` or the log's end. Returns
+    /// the position reached.
     pub fn replay(
         &self,
         mut after: u64,
@@ -104,15 +127,47 @@ impl Shard {
         Ok(after)
     }
 
-    /// Fails if the entry after `end` is missing though a later one exists. Unless `thorough`, only the next is tried.
+    /// Fails if the log has a gap: entry `end + 1` is missing, but the log went on past it.
     ///
-    /// That is damage only if the shard's manifest has not moved, since flushed entries may be vacuumed.
-    pub fn check_end(&self, end: u64, thorough: bool) -> Result<()> {
-        let ahead = &LOOK_AHEAD[..if thorough { LOOK_AHEAD.len() } else { 1 }];
-        let later = self
-            .store
-            .map_requests(ahead, |ahead| self.entry_stamp(end + 1 + ahead))?;
-        if later.iter().any(Option::is_some) && self.entry_stamp(end + 1)?.is_none() {
+    /// That is damage only if the shard's manifest has not moved, since flushed entries may be
+    /// vacuumed.
+    pub fn check_end(&self, manifest: &ShardManifest, end: u64) -> Result<()> {
+        match manifest.log_limit().filter(|&limit| limit >= end) {
+            Some(limit) => self.check_up_to(manifest, end, limit),
+            // Without a usable limit, the whole log must be listed.
+            None => self.check_highest(manifest, end, self.highest_entry()?),
+        }
+    }
+
+    /// Like [`Self::check_end`], but it looks for no entry past `last`.
+    pub fn check_up_to(&self, manifest: &ShardManifest, end: u64, last: u64) -> Result<()> {
+        let mut highest = end.max(manifest.last_seen());
+        if highest == end {
+            let positions: Vec<_> = (end + 2..=last).collect();
+            let stamps = self
+                .store
+                .map_requests(&positions, |&position| self.entry_stamp(position))?;
+            highest = stamps
+                .iter()
+                .rposition(Option::is_some)
+                .map_or(end, |index| positions[index]);
+        }
+        self.check_highest(manifest, end, highest)
+    }
+
+    fn check_highest(&self, manifest: &ShardManifest, end: u64, highest: u64) -> Result<()> {
+        let root = self.store.root();
+        if manifest.version() == 0 && highest > 0 && self.latest()?.version() == 0 {
+            return Err(Error::damaged(format!(
+                "{root} is damaged: it has a log, but no manifest"
+            )));
+        }
+        if (1..manifest.flushed_through()).contains(&highest) && !manifest.is_ours() {
+            return Err(Error::damaged(format!(
+                "{root} is damaged: its manifest says that more was flushed than logged"
+            )));
+        }
+        if highest.max(manifest.last_seen()) > end && self.entry_stamp(end + 1)?.is_none() {
             return Err(self.missing_entry(end + 1));
         }
         Ok(())

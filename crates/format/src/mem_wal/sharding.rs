@@ -1,4 +1,5 @@
-//! Which shard a row belongs to. A shard's label is the value that the table's sharding spec gives its rows.
+//! Which shard a row belongs to. A shard's label is the value that the table's sharding spec gives
+//! its rows.
 
 use std::collections::BTreeMap;
 
@@ -14,17 +15,18 @@ use crate::{Error, Result, TableSchema, ZONE_ROWS, visit_array};
 const ONE_SHARD: &str = "unsharded";
 
 pub struct Sharding {
-    /// 0 if shards are named by hand.
+    /// 0 if the tier has no sharding spec, and its shards are named by hand.
     spec_id: u32,
     field_id: String,
-    /// The position of the column that decides, unless all rows go to one shard.
+    /// The position of the sharding column. `None` if all rows go to one shard.
     pub column: Option<usize>,
-    /// `None` for a shard for each value.
+    /// The number of hash buckets. `None` if each distinct value has its own shard.
     buckets: Option<u32>,
 }
 
 pub(super) fn one_shard() -> pb::ShardingSpec {
-    let (field_id, result_type) = ("bucket".into(), "int32".into());
+    let field_id = "bucket".into();
+    let result_type = "int32".into();
     let field = pb::ShardingField {
         field_id,
         transform: Some(ONE_SHARD.into()),
@@ -101,7 +103,7 @@ impl Sharding {
         })
     }
 
-    /// The rows of each label, given the values of the column that decides.
+    /// Groups row numbers by shard label, given the values of the sharding column.
     pub fn split(&self, values: &ArrayRef) -> Result<BTreeMap<Vec<u8>, Vec<u32>>> {
         let is_narrow = matches!(values.data_type(), DataType::Boolean)
             || values
@@ -113,7 +115,8 @@ impl Sharding {
         } else {
             values.clone()
         };
-        let (mut rows, mut row) = (BTreeMap::<Vec<u8>, Vec<u32>>::new(), 0);
+        let mut rows = BTreeMap::<Vec<u8>, Vec<u32>>::new();
+        let mut row = 0;
         for start in (0..values.len()).step_by(ZONE_ROWS) {
             visit_array(
                 &values.slice(start, ZONE_ROWS.min(values.len() - start)),
@@ -134,7 +137,8 @@ impl Sharding {
         Ok(rows)
     }
 
-    /// The id of a new shard. Writers who start it at once must agree, so it follows from the label.
+    /// The id of a new shard. It is derived from the label, so that writers that create the shard
+    /// at the same time agree on it.
     pub fn new_shard(&self, label: &[u8]) -> Uuid {
         let words = [1, 2, 3, 4].map(|seed| u128::from(murmur3(label, seed)));
         uuid::Builder::from_random_bytes(
@@ -156,7 +160,8 @@ impl Sharding {
     }
 }
 
-/// The 32-bit MurmurHash3 as Lance has it: each byte past the last whole word counts as a signed word of its own.
+/// The 32-bit MurmurHash3 as Lance has it: each byte past the last whole word counts as a signed
+/// word of its own.
 fn murmur3(bytes: &[u8], seed: u32) -> u32 {
     let (words, rest) = bytes.as_chunks::<4>();
     let words = words

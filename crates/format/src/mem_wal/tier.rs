@@ -5,57 +5,45 @@ use lance_table::system_index::mem_wal::{
     MEM_WAL_INDEX_NAME, MemWalIndexDetails, new_mem_wal_index_meta,
 };
 use prost::Message;
-use uuid::Uuid;
 
+use super::watermark::Fingerprint;
 use super::{Shard, ShardManifest, sharding};
 use crate::error::parse;
-use crate::{Error, Manifest, Result, Store, if_found, list_versions, wire};
+use crate::{Error, Manifest, Result, Store, if_found, list_versions};
 
 pub const INDEX_NAME: &str = MEM_WAL_INDEX_NAME;
-/// The fields of the index's details that a commit changes: what is folded, and how far indices have caught up.
-pub(crate) const PROGRESS_TAGS: [u32; 2] = [9, 10];
-const FOLDED_LOGS_TAG: u32 = 1000;
-/// Every tier without an id of its own uses this folder, and so may find the shards of an earlier one there.
+/// Holds copies of the shards whose writes a restore has set aside.
+pub const SET_ASIDE_FOLDER: &str = "_set_aside";
+/// The folder of every tier that has no id of its own. Such a tier may therefore find an earlier
+/// tier's shards there.
 const SHARED_FOLDER: &str = "_mem_wal";
 
 /// The fields of the index's details that our Lance release lacks.
 #[derive(Clone, PartialEq, Message)]
-struct Extras {
+pub(super) struct Extras {
     #[prost(string, tag = "13")]
-    dir_id: String,
-    /// Ours. Each `generation` is a log position. If another writer drops these, the rows just count as fresh again.
+    pub(super) dir_id: String,
+    /// Pennon's own field: how far each shard's log is folded. Each `generation` holds a log
+    /// position. If another writer drops these, the rows just count as fresh again.
     #[prost(message, repeated, tag = "1000")]
-    folded_logs: Vec<pb::CompactedSsTable>,
+    pub(super) folded_logs: Vec<pb::CompactedSsTable>,
+    #[prost(message, repeated, tag = "1001")]
+    pub(super) fingerprints: Vec<Fingerprint>,
 }
 
-/// How much of a shard a commit folds into the base.
-#[derive(Clone, Copy, Debug)]
-pub struct Folded {
-    pub shard: Uuid,
-    pub generation: Option<u64>,
-    /// The last of the log entries after the generations, if those are folded too.
-    pub log_position: Option<u64>,
-}
-
+/// A dataset's fresh tier, as the MemWAL index in one manifest describes it.
 #[derive(Clone, PartialEq)]
 pub struct Tier {
     pub folder: String,
-    record: pb::IndexMetadata,
+    pub(super) record: pb::IndexMetadata,
     pub(super) details: pb::MemWalIndexDetails,
-    extras: Extras,
+    pub(super) extras: Extras,
+    /// Whether the dataset keeps files in another, as a branch or a clone does.
+    pub(super) has_other_bases: bool,
 }
 
-fn progress(records: &[pb::CompactedSsTable], shard: Uuid) -> u64 {
-    let is_of_shard = |record: &&pb::CompactedSsTable| {
-        record
-            .shard_id
-            .as_ref()
-            .is_some_and(|id| id.uuid == shard.as_bytes())
-    };
-    records
-        .iter()
-        .find(is_of_shard)
-        .map_or(0, |record| record.generation)
+pub(crate) fn is_tier_folder(name: &str) -> bool {
+    name.starts_with('_') && name.ends_with(SHARED_FOLDER)
 }
 
 impl Tier {
@@ -87,6 +75,7 @@ impl Tier {
                 record: index.stored.clone(),
                 details,
                 extras,
+                has_other_bases: manifest.base_paths().next().is_some(),
             }))
         };
         read().map_err(|error| error.in_file(&manifest.store.locate(&manifest.path())))
@@ -95,23 +84,14 @@ impl Tier {
     /// The folders of a dataset that hold a tier, live or dead.
     pub fn folders(store: &Store) -> Result<Vec<String>> {
         let mut names = store.list("")?;
-        names.retain(|name| name.starts_with('_') && name.ends_with(SHARED_FOLDER));
+        names.retain(|name| is_tier_folder(name));
         Ok(names)
     }
 
-    /// The folder that a tier without an id uses. A new one of ours has none, so that Lance 14 finds it too.
+    /// The folder of a tier without an id. Pennon gives new tiers no id, so that Lance 14 finds
+    /// them too.
     pub fn shared_folder() -> &'static str {
         SHARED_FOLDER
-    }
-
-    /// The newest generation of a shard that the base includes, or 0.
-    pub fn folded_generation(&self, shard: Uuid) -> u64 {
-        progress(&self.details.compacted_sstables, shard)
-    }
-
-    /// The last entry of a shard's log that was folded without being flushed, or 0.
-    pub fn folded_log(&self, shard: Uuid) -> u64 {
-        progress(&self.extras.folded_logs, shard)
     }
 
     /// Whether every version from `first` to `last` that survives names this tier's folder.
@@ -129,9 +109,11 @@ impl Tier {
         Ok(true)
     }
 
-    /// Whether a shard belongs to an earlier tier in the same folder, as after an overwrite and a new start by Lance 14.
+    /// Whether a shard belongs to an earlier tier in the same folder, as after an overwrite and a
+    /// new start by Lance 14.
     ///
-    /// Only file times tell. They count only if the history proves an earlier tier, and a tie keeps the shard.
+    /// Only file times can tell. They are trusted only if the history shows an earlier tier, and on
+    /// a tie the shard counts as this tier's.
     pub fn inherited(&self, manifest: &Manifest, shard: &ShardManifest) -> Result<bool> {
         let (Some(changed), Some(created)) = (shard.modified(), self.record.created_at) else {
             return Ok(false);
@@ -139,12 +121,12 @@ impl Tier {
         let is_older = changed
             .duration_since(std::time::UNIX_EPOCH)
             .is_ok_and(|time| time.as_millis() < u128::from(created));
-        let has_folded =
-            !self.details.compacted_sstables.is_empty() || !self.extras.folded_logs.is_empty();
-        if !is_older || has_folded || self.folder != SHARED_FOLDER {
+        if !is_older || self.has_folded() || self.folder != SHARED_FOLDER {
             return Ok(false);
         }
-        let (store, mut first, mut has_gap) = (&manifest.store, manifest.path(), false);
+        let store = &manifest.store;
+        let mut first = manifest.path();
+        let mut has_gap = false;
         for file in list_versions(store)?
             .into_iter()
             .rev()
@@ -175,29 +157,4 @@ pub(crate) fn new_index(manifest: &Manifest) -> Result<IndexMetadata> {
         ..MemWalIndexDetails::default()
     };
     new_mem_wal_index_meta(manifest.version(), details).map_err(Error::internal)
-}
-
-/// Notes in the tier's record which log entries a commit folds.
-pub(crate) fn record_logs(index: &mut pb::IndexMetadata, folded: &[Folded]) -> Result<()> {
-    let Some(details) = index.index_details.as_mut().filter(|_| !folded.is_empty()) else {
-        return Ok(());
-    };
-    let mut logs = parse(|| Extras::decode(&details.value[..]))?.folded_logs;
-    for shard in folded {
-        let shard_id = Some((&shard.shard).into());
-        logs.retain(|log| log.shard_id != shard_id);
-        logs.extend(shard.log_position.map(|generation| pb::CompactedSsTable {
-            shard_id,
-            generation,
-        }));
-    }
-    let new = Extras {
-        folded_logs: logs,
-        dir_id: String::new(),
-    }
-    .encode_to_vec();
-    details.value = wire::splice(&new, &details.value, |tag| tag == FOLDED_LOGS_TAG)?;
-    // A rival's commit sees by the id that the record has changed.
-    index.uuid = Some((&Uuid::new_v4()).into());
-    Ok(())
 }

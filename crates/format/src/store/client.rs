@@ -2,67 +2,54 @@
 
 use std::ops::Range;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 
 use bytes::Bytes;
+use object_store::ObjectStore;
 use object_store::path::Path;
-use object_store::{ObjectStore, ObjectStoreExt};
-use tokio::runtime::{Builder, Handle};
+use tokio::runtime::Handle;
 use tokio::sync::Semaphore;
 
-use super::settings::{self, Settings};
-use crate::process::PerProcess;
-use crate::{Cache, Error, ErrorKind, Result};
+use super::download::Download;
+use super::settings::{self, Retries, Settings};
+use crate::threads::waiting;
+use crate::{CacheKey, Error, ErrorKind, Resources, Result};
 
-/// Requests in flight to one bucket.
-pub(super) const MAX_REQUESTS: usize = 64;
+/// The most requests in flight to one bucket.
+pub(crate) const MAX_REQUESTS: usize = 64;
 
-/// A bucket, and the settings from the profile, the environment and the caller.
-type ClientKey = (String, [Settings; 3]);
-static CLIENTS: LazyLock<Cache<ClientKey, Arc<Client>>> = LazyLock::new(|| Cache::new(4));
-
-fn runtime() -> Result<Handle> {
-    static RUNTIME: PerProcess<Mutex<Option<Handle>>> = PerProcess::new();
-    let mut current = RUNTIME
-        .get(Mutex::default)
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner);
-    if let Some(handle) = &*current {
-        return Ok(handle.clone());
-    }
-    let mut builder = Builder::new_multi_thread();
-    builder
-        .worker_threads(2)
-        .max_blocking_threads(2 * MAX_REQUESTS)
-        .thread_name("pennon-io")
-        .enable_all();
-    let runtime = Box::leak(Box::new(
-        builder
-            .build()
-            .map_err(|error| Error::io("start", "the I/O threads", &error))?,
-    ));
-    Ok(current.insert(runtime.handle().clone()).clone())
+#[derive(Hash, PartialEq, Eq)]
+struct ClientKey {
+    bucket: String,
+    /// From the profile, the environment and the caller.
+    settings: [Settings; 3],
 }
 
-/// Starts work that mostly waits for an object store, and that nothing depends on.
-pub fn in_background(work: impl FnOnce() + Send + 'static) {
-    if let Ok(runtime) = runtime() {
-        runtime.spawn_blocking(work);
-    }
+impl CacheKey for ClientKey {
+    type Value = Arc<Client>;
 }
 
 pub(super) struct Client {
     /// The URL up to the bucket's name.
     pub(super) bucket: String,
     store: Arc<dyn ObjectStore>,
+    pub(super) resources: Arc<Resources>,
     runtime: Handle,
     permits: Semaphore,
+    download_retries: u32,
+    /// The values of secret settings, to redact from error messages.
     secrets: Vec<String>,
+    pub(super) is_express: bool,
+    /// Set once a probe has shown that the bucket honours conditional puts.
     pub(super) has_conditional_puts: AtomicBool,
 }
 
 impl Client {
-    pub(super) fn of(url: &str, options: &Settings) -> Result<Arc<Self>> {
+    pub(super) fn of(
+        url: &str,
+        options: &Settings,
+        resources: &Arc<Resources>,
+    ) -> Result<Arc<Self>> {
         let (scheme, rest) = url.split_once("://").unwrap_or_default();
         let name = rest.split('/').next().unwrap_or_default();
         if name.contains(':') && rest.contains('@') {
@@ -98,7 +85,11 @@ impl Client {
         let bucket = format!("{scheme}://{name}");
         let sources = [profile, environment, options];
         let [profile, environment, options] = &sources;
-        CLIENTS.get_or_load(&(bucket.clone(), sources.clone()), || {
+        let key = ClientKey {
+            bucket: bucket.clone(),
+            settings: sources.clone(),
+        };
+        resources.cache().get_or_load(key, || {
             // Fails only if the host has chosen a provider already.
             #[allow(deprecated, reason = "the other provider needs cmake to build")]
             let _ = rustls::crypto::ring::default_provider().install_default();
@@ -113,29 +104,52 @@ impl Client {
                 .filter(|(key, value)| is_secret(key) && value.len() > 3)
                 .map(|(_, value)| value.clone())
                 .collect();
+            let mut options = options.clone();
+            let retries = Retries::take(&mut options)?;
+            // The builders of the three kinds of store have the same methods, but share no trait.
+            macro_rules! build {
+                ($builder:expr) => {{
+                    let builder = $builder.with_url(&bucket).with_retry(retries.requests);
+                    let builder = builder.with_http_connector(settings::connector(
+                        prefix,
+                        environment,
+                        &options,
+                    ));
+                    builder
+                        .build()
+                        .map(|store| Arc::new(store) as Arc<dyn ObjectStore>)
+                }};
+            }
             let store = match prefix {
-                "aws_" => settings::s3(profile, environment, options)?
-                    .with_url(&bucket)
-                    .build()
-                    .map(|s3| Arc::new(s3) as _),
-                _ => other(&bucket, environment.iter().chain(options)),
+                #[cfg(feature = "gcp")]
+                "google_" => build!(settings::known(environment, &options)?.into_iter().fold(
+                    object_store::gcp::GoogleCloudStorageBuilder::new(),
+                    |builder, (key, value)| builder.with_config(key, value)
+                )),
+                #[cfg(feature = "azure")]
+                "azure_" => build!(settings::known(environment, &options)?.into_iter().fold(
+                    object_store::azure::MicrosoftAzureBuilder::new(),
+                    |builder, (key, value)| builder.with_config(key, value)
+                )),
+                "aws_" => build!(settings::s3(profile, environment, &options)?),
+                _ => return Err(Error::internal("a store has no builder")),
             };
             let store = store.map_err(|error| {
                 Error::invalid(format!("cannot use {bucket}: {}", redact(&error, &secrets)))
             })?;
-            let (permits, has_conditional_puts) =
-                (Semaphore::new(MAX_REQUESTS), AtomicBool::new(false));
-            Ok((
-                Arc::new(Self {
-                    bucket,
-                    store,
-                    runtime: runtime()?,
-                    permits,
-                    secrets,
-                    has_conditional_puts,
-                }),
-                16 << 10,
-            ))
+            let client = Self {
+                is_express: prefix == "aws_"
+                    && settings::is_express(&bucket, environment, &options),
+                bucket,
+                store,
+                resources: resources.clone(),
+                runtime: resources.io_threads()?.clone(),
+                permits: Semaphore::new(MAX_REQUESTS),
+                download_retries: retries.downloads,
+                secrets,
+                has_conditional_puts: AtomicBool::new(false),
+            };
+            Ok((Arc::new(client), 16 << 10))
         })
     }
 
@@ -148,7 +162,9 @@ impl Client {
         T: Send + 'static,
         F: Future<Output = object_store::Result<T>> + Send,
     {
-        let (client, path) = (self.clone(), Path::parse(&url[self.bucket.len()..]));
+        let client = self.clone();
+        let path = Path::parse(&url[self.bucket.len()..]);
+        tracing::trace!(url, "request");
         self.runtime.spawn(async move {
             let _permit = client.permits.acquire().await;
             done(match path {
@@ -170,12 +186,10 @@ impl Client {
     {
         let (sender, receiver) = mpsc::sync_channel(1);
         self.spawn(url, request, move |reply| drop(sender.send(reply)));
-        receiver
-            .recv()
-            .map_err(|error| object_store::Error::Generic {
-                store: "client",
-                source: error.into(),
-            })?
+        waiting(|| receiver.recv()).map_err(|error| object_store::Error::Generic {
+            store: "client",
+            source: error.into(),
+        })?
     }
 
     pub(super) fn call<T, F>(
@@ -192,7 +206,8 @@ impl Client {
             .map_err(|error| self.explain(action, url, &error))
     }
 
-    /// Like [`Self::call`], for a listing. The library does not retry one whose reply is cut short.
+    /// Like [`Self::call`], but retries a listing whose reply is cut short, which `object_store`
+    /// does not.
     pub(super) fn list<T, F>(
         self: &Arc<Self>,
         url: &str,
@@ -214,19 +229,28 @@ impl Client {
         self.call("list", url, request)
     }
 
+    pub(super) fn fetch(self: &Arc<Self>, url: &str) -> Result<Bytes> {
+        let retries = self.download_retries;
+        let download = self.call("read", url, move |store, path| {
+            Download::get(store, path, None, retries)
+        })?;
+        Ok(download.bytes(0..download.len()))
+    }
+
     pub(super) fn fetch_range(
         self: &Arc<Self>,
         url: &str,
         range: Range<u64>,
-        done: impl FnOnce(Result<Bytes>) + Send + 'static,
+        done: impl FnOnce(Result<Download>) + Send + 'static,
     ) {
-        let (client, name, len) = (self.clone(), url.to_owned(), range.end - range.start);
-        let request = async move |store: Arc<dyn ObjectStore>, path: Path| {
-            store.get_range(&path, range).await
-        };
+        let client = self.clone();
+        let name = url.to_owned();
+        let len = range.end - range.start;
+        let retries = self.download_retries;
+        let request = move |store, path| Download::get(store, path, Some(range), retries);
         self.spawn(url, request, move |reply| {
             done(match reply {
-                Ok(bytes) if bytes.len() as u64 == len => Ok(bytes),
+                Ok(download) if download.len() == len => Ok(download),
                 Ok(_) => Err(Error::damaged("it is shorter than it was written").in_file(&name)),
                 Err(error) => Err(client.explain("read", &name, &error)),
             });
@@ -241,7 +265,7 @@ impl Client {
                 (ErrorKind::Io, "the bucket does not exist".to_owned())
             }
             NotFound { .. } => (ErrorKind::NotFound, "no such object".to_owned()),
-            // A listing's errors are not sorted by their status.
+            // `object_store` does not classify a listing's errors by status, so check the text too.
             _ if matches!(error, PermissionDenied { .. } | Unauthenticated { .. })
                 || detail.contains("403 Forbidden") =>
             {
@@ -265,22 +289,10 @@ fn redact(error: &object_store::Error, secrets: &[String]) -> String {
     if let Some(root) = root.filter(|root| !text.contains(root)) {
         text = format!("{text}: {root}");
     }
-    // What follows the message is the signed request, which holds tokens from any source of credentials.
+    // What follows the message is the signed request, which holds tokens from any source of
+    // credentials.
     text.truncate(text.find("</Message>").unwrap_or(text.len()));
     secrets
         .iter()
         .fold(text, |text, secret| text.replace(secret, "***"))
-}
-
-fn other<'a>(
-    bucket: &str,
-    settings: impl Iterator<Item = (&'a String, &'a String)>,
-) -> object_store::Result<Arc<dyn ObjectStore>> {
-    let url = bucket
-        .parse()
-        .map_err(|error: url::ParseError| object_store::Error::Generic {
-            store: "URL",
-            source: error.into(),
-        })?;
-    Ok(object_store::parse_url_opts(&url, settings)?.0.into())
 }

@@ -1,3 +1,5 @@
+//! A file's bytes, whether it is mapped or remote.
+
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -25,7 +27,7 @@ impl Contents {
         range.start <= range.end && range.end <= self.size()
     }
 
-    /// Bytes that include the range, and where they start.
+    /// Returns a buffer that includes the range, and the file offset at which it starts.
     pub(crate) fn window(&self, range: Range<u64>) -> Result<(u64, Bytes)> {
         match self {
             _ if !self.holds(&range) => Err(Error::damaged(format!(
@@ -57,7 +59,7 @@ impl Contents {
             .collect()
     }
 
-    /// Notes ranges of a remote file for [`Fetch::start`].
+    /// Queues ranges of a remote file, for [`Fetch::start`] to request.
     pub(crate) fn announce(&self, ranges: &[Range<u64>], fetch: &mut Fetch) {
         if let Self::Remote(file) = self {
             fetch

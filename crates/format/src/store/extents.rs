@@ -1,29 +1,33 @@
-//! The ranges of remote files that have arrived or are on their way, bounded in bytes, oldest out first.
+//! A cache of extents: byte ranges of remote files, downloaded or in flight. It is bounded in
+//! bytes, and evicts the oldest first.
 //!
-//! Those that a reader holds stay, whatever the bound: the readers have budgets of their own.
+//! An extent that a reader holds is never evicted, since readers have budgets of their own.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, MutexGuard, OnceLock, PoisonError};
 
 use bytes::Bytes;
 
 use super::client::Client;
-use crate::process::PerProcess;
+use super::download::Download;
+use crate::threads::waiting;
 use crate::{Result, unique_id};
 
-const MAX_BYTES: u64 = 192 << 20;
-/// Extents may overlap, so the one that covers a range need not be the last to start before it.
+/// How many extents to search for one that covers a range. Extents may overlap, so it need not be
+/// the last one to start before the range.
 const CANDIDATES: usize = 32;
+/// Downloading a gap of up to this many bytes costs less than a separate request.
 const CHEAPER_THAN_A_REQUEST: u64 = 8 << 10;
-/// Past this, two connections are faster than one.
+/// The largest request that ranges are merged into. Past this, two connections are faster than one.
 const MOST_JOINED_BYTES: u64 = 12 << 20;
 
 /// A file's id, and a range's start and end.
 type Key = (u64, u64, u64);
-type Arrival = Arc<OnceLock<Result<Bytes>>>;
+/// The result of a request, set when its reply arrives.
+type Arrival = Arc<OnceLock<Result<Download>>>;
 
-/// Keeps ranges that were asked for from being forgotten before they are read.
+/// A batch of prefetches. It keeps the requested ranges from being evicted before they are read.
 #[derive(Default)]
 pub struct Fetch {
     pub(super) held: Vec<Arrival>,
@@ -31,7 +35,7 @@ pub struct Fetch {
 }
 
 impl Fetch {
-    /// Asks for all that has been announced, so that neighbours share a request whichever columns they are of.
+    /// Requests all the announced ranges. Nearby ranges share a request, even across columns.
     pub fn start(&mut self) {
         self.announced.sort_by_key(|(file, _)| file.id);
         for of_file in std::mem::take(&mut self.announced).chunk_by(|a, b| a.0.id == b.0.id) {
@@ -44,14 +48,22 @@ impl Fetch {
 }
 
 #[derive(Default)]
-struct Extents {
+pub(crate) struct Extents {
     by_place: BTreeMap<Key, Arrival>,
     by_age: VecDeque<Key>,
     bytes: u64,
+    capacity: u64,
 }
 
 impl Extents {
-    /// A request that has not failed and includes the range, and where it starts.
+    pub(crate) fn new(capacity: usize) -> Self {
+        Self {
+            capacity: capacity as u64,
+            ..Self::default()
+        }
+    }
+
+    /// Finds an extent that includes the range and has not failed. Returns its start and its reply.
     fn covering(&self, file: u64, range: &Range<u64>) -> Option<(u64, Arrival)> {
         let mut earlier = self
             .by_place
@@ -65,7 +77,7 @@ impl Extents {
 
     fn make_room(&mut self, bytes: u64) {
         let mut unseen = self.by_age.len();
-        while self.bytes + bytes > MAX_BYTES
+        while self.bytes + bytes > self.capacity
             && unseen > 0
             && let Some(oldest) = self.by_age.pop_front()
         {
@@ -82,14 +94,6 @@ impl Extents {
             }
         }
     }
-}
-
-fn extents() -> MutexGuard<'static, Extents> {
-    static EXTENTS: PerProcess<Mutex<Extents>> = PerProcess::new();
-    EXTENTS
-        .get(Mutex::default)
-        .lock()
-        .unwrap_or_else(PoisonError::into_inner)
 }
 
 pub(crate) struct RemoteFile {
@@ -115,9 +119,18 @@ impl RemoteFile {
         })
     }
 
-    /// Starts requests for those of the ranges that none covers yet. Two that at most `gap` bytes part become one.
+    fn extents(&self) -> MutexGuard<'_, Extents> {
+        self.client
+            .resources
+            .extents
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Requests the ranges that no extent covers yet, merging those at most `gap` bytes apart. Adds
+    /// the extents of all the ranges to `held`.
     pub(super) fn request(&self, mut ranges: Vec<Range<u64>>, gap: u64, held: &mut Vec<Arrival>) {
-        let mut extents = extents();
+        let mut extents = self.extents();
         ranges.retain(|range| {
             extents
                 .covering(self.id, range)
@@ -141,23 +154,27 @@ impl RemoteFile {
     }
 
     fn start(&self, range: Range<u64>, extents: &mut Extents) -> Arrival {
-        let (key, arrival) = ((self.id, range.start, range.end), Arrival::default());
+        let key = (self.id, range.start, range.end);
+        let arrival = Arrival::default();
         extents.make_room(range.end - range.start);
         extents.bytes += range.end - range.start;
         extents.by_age.push_back(key);
         extents.by_place.insert(key, arrival.clone());
         let filled = arrival.clone();
         self.client
-            .fetch_range(&self.url, range, move |bytes| drop(filled.set(bytes)));
+            .fetch_range(&self.url, range, move |download| drop(filled.set(download)));
         arrival
     }
 
     pub(super) fn window(&self, range: Range<u64>) -> Result<(u64, Bytes)> {
-        let mut extents = extents();
+        let mut extents = self.extents();
         let found = extents.covering(self.id, &range);
         let (start, arrival) =
-            found.unwrap_or_else(|| (range.start, self.start(range, &mut extents)));
+            found.unwrap_or_else(|| (range.start, self.start(range.clone(), &mut extents)));
         drop(extents);
-        Ok((start, arrival.wait().clone()?))
+        let download = arrival.get().unwrap_or_else(|| waiting(|| arrival.wait()));
+        let download = download.as_ref().map_err(Clone::clone)?;
+        let (offset, bytes) = download.window(range.start - start..range.end - start);
+        Ok((start + offset, bytes))
     }
 }

@@ -92,7 +92,7 @@ impl Local {
         self.sync_name(folder)
     }
 
-    /// A file beside `path`, under a name that no reader looks at.
+    /// Writes `bytes` to a temporary file beside `path`, under a name that readers ignore.
     fn draft(&self, path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
         self.create_folder(parent(path))?;
         self.step(Step::Create, path)?;
@@ -119,7 +119,8 @@ impl Backend for Local {
     }
 
     fn contents(&self, path: &str, _: u64) -> Result<Contents> {
-        // SAFETY: Lance's files never change once written, and every length in one is checked against the mapping.
+        // SAFETY: Lance's files never change once written, and every length in one is checked
+        // against the mapping.
         let mapping = File::open(path).and_then(|file| unsafe { memmap2::Mmap::map(&file) });
         Ok(Contents::Mapped(Bytes::from_owner(
             mapping.map_err(|error| Error::io("read", path, &error))?,
@@ -136,7 +137,8 @@ impl Backend for Local {
     }
 
     fn walk(&self, folder: &str) -> Result<Vec<(String, Stamp)>> {
-        let (mut files, mut folders) = (Vec::new(), vec![PathBuf::from(folder)]);
+        let mut files = Vec::new();
+        let mut folders = vec![PathBuf::from(folder)];
         while let Some(folder) = folders.pop() {
             for entry in
                 entries(&folder).map_err(|error| Error::io("list", folder.display(), &error))?

@@ -2,8 +2,10 @@
 
 mod client;
 mod contents;
+mod download;
 mod extents;
 mod local;
+mod progress;
 mod remote;
 mod settings;
 
@@ -15,12 +17,18 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use bytes::Bytes;
+use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
-pub use client::in_background;
+pub(crate) use client::MAX_REQUESTS;
 pub(crate) use contents::Contents;
+pub(crate) use extents::Extents;
 pub use extents::Fetch;
 
-use crate::{Error, Result};
+use crate::threads::waiting;
+use crate::{Cache, Error, Resources, Result};
+
+/// Where Lance starts its search for the latest version, in a store whose listings are not sorted.
+pub(crate) const VERSION_HINT: &str = "_versions/latest_version_hint.json";
 
 #[derive(Clone)]
 pub struct StoreOptions {
@@ -30,20 +38,20 @@ pub struct StoreOptions {
     pub remote: BTreeMap<String, String>,
     /// Sees every change to a local disk before it happens, and can fail it. For tests.
     pub watcher: Option<Watcher>,
+    pub resources: Arc<Resources>,
 }
 
-impl Default for StoreOptions {
-    fn default() -> Self {
+impl StoreOptions {
+    pub fn new(resources: &Arc<Resources>) -> Self {
         Self {
             sync: true,
             remote: BTreeMap::new(),
             watcher: None,
+            resources: resources.clone(),
         }
     }
-}
 
-impl StoreOptions {
-    /// Equal for options that behave alike.
+    /// A hash for cache keys, which is equal for options that behave alike.
     pub fn fingerprint(&self) -> usize {
         let watcher = self
             .watcher
@@ -56,6 +64,7 @@ impl StoreOptions {
 
 pub type Watcher = Arc<dyn Fn(Step, &Path) -> std::io::Result<()> + Send + Sync>;
 
+/// A kind of change to a local disk, as reported to a [`Watcher`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     CreateFolder,
@@ -68,7 +77,7 @@ pub enum Step {
     Delete,
 }
 
-/// Tells a file from another that took its name.
+/// A file's size and modification time, which distinguish it from a later file of the same name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Stamp {
     pub size: u64,
@@ -81,13 +90,16 @@ pub(crate) trait Upload: Send {
     fn finish(&mut self) -> Result<()>;
 }
 
-/// Paths are whole: the store's root, a slash, and a relative path.
+/// A local disk or an object store. Every path is complete: the store's root, a slash, and a
+/// relative path.
 trait Backend: Send + Sync {
     fn read(&self, path: &str) -> Result<Bytes>;
     /// A backend for which asking is slow may answer from `known_size`.
     fn stamp(&self, path: &str, known_size: Option<u64>) -> Result<Stamp>;
     fn contents(&self, path: &str, size: u64) -> Result<Contents>;
     fn list(&self, folder: &str) -> Result<Vec<String>>;
+    /// The first page of a listing, and whether it is the whole listing. `None` if the caller must
+    /// use `list` instead.
     fn list_start(&self, _: &str) -> Result<Option<(Vec<String>, bool)>> {
         Ok(None)
     }
@@ -97,11 +109,15 @@ trait Backend: Send + Sync {
     fn put_unsynced(&self, path: &str, bytes: Bytes) -> Result<()>;
     fn delete(&self, path: &str) -> Result<()>;
     fn remove_empty_folder(&self, path: &str);
+    fn has_version_hint(&self, path: &str) -> bool {
+        self.stamp(path, None).is_ok()
+    }
     fn sync_folder(&self, _: &str) -> Result<()> {
         Ok(())
     }
 }
 
+/// A handle to a folder, local or remote. Its methods take paths relative to that folder.
 #[derive(Clone)]
 pub struct Store {
     root: Arc<str>,
@@ -160,8 +176,24 @@ impl Store {
         &self.root
     }
 
+    /// The store of which this one is the [`Self::child`] at `folder`, if it is one.
+    pub(crate) fn parent_of(&self, folder: &str) -> Option<Self> {
+        Some(Self {
+            root: self.root.strip_suffix(folder)?.strip_suffix('/')?.into(),
+            ..self.clone()
+        })
+    }
+
     pub fn options(&self) -> &StoreOptions {
         &self.options
+    }
+
+    pub fn resources(&self) -> &Arc<Resources> {
+        &self.options.resources
+    }
+
+    pub fn cache(&self) -> &Cache {
+        self.resources().cache()
     }
 
     pub fn is_remote(&self) -> bool {
@@ -173,7 +205,23 @@ impl Store {
         [&self.root, "/", path].concat()
     }
 
-    /// A path that a stored file gave us must not lead out of the folder.
+    /// The location to pass to [`Self::open`] for an entry of the folder, escaped if it is a URL.
+    pub fn location_of(&self, name: &str) -> String {
+        const SPECIAL: &AsciiSet = &CONTROLS.add(b'%').add(b'?').add(b'#');
+        if self.is_remote() {
+            self.locate(&utf8_percent_encode(name, SPECIAL).to_string())
+        } else {
+            self.locate(name)
+        }
+    }
+
+    /// Whether the dataset keeps a [`VERSION_HINT`]. Its versions must have been listed.
+    pub(crate) fn has_version_hint(&self) -> bool {
+        self.backend.has_version_hint(&self.locate(VERSION_HINT))
+    }
+
+    /// Like [`Self::locate`], but refuses `..`: a path read from a stored file must not lead out of
+    /// the folder.
     fn within(&self, path: &str) -> Result<String> {
         if path.split('/').any(|part| part == "..") {
             return Err(Error::damaged(format!(
@@ -196,12 +244,13 @@ impl Store {
         self.backend.contents(&self.within(path)?, size)
     }
 
-    /// The names of the files and folders in a folder. None if it is absent.
+    /// The names of the files and folders in a folder. Empty if the folder does not exist.
     pub fn list(&self, folder: &str) -> Result<Vec<String>> {
         self.backend.list(&self.within(folder)?)
     }
 
-    /// Like [`Self::list`], but a long listing may stop early if it is sorted and its first name `is_enough`.
+    /// Like [`Self::list`], but may return only the first page of a long listing, if that page is
+    /// sorted and its first name satisfies `is_enough`.
     pub(crate) fn list_least(
         &self,
         folder: &str,
@@ -224,26 +273,29 @@ impl Store {
             .collect())
     }
 
-    /// Starts a file whose name nobody else has, and that nothing refers to yet.
+    /// Starts writing a file. Its name must be unique, and nothing may refer to it yet.
     pub(crate) fn create(&self, path: &str) -> Result<Box<dyn Upload>> {
         self.backend.create(&self.within(path)?)
     }
 
-    /// Writes, durably, a file whose name nobody else has.
+    /// Writes a file durably. Its name must be unique.
     pub fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
         let mut upload = self.create(path)?;
         upload.write(bytes)?;
         upload.finish()
     }
 
-    /// Writes a file whole and durably unless its name is taken. After an error it may or may not exist.
+    /// Writes a file atomically and durably, or returns false if its name is taken. After an error,
+    /// the file may or may not exist.
     ///
-    /// No other writer may put the same bytes: they are how a put whose reply was lost is recognised.
+    /// The bytes must be unique to this writer: if a put's reply is lost, they are compared with
+    /// the stored file to learn whether it succeeded.
     pub fn put_new(&self, path: &str, bytes: impl Into<Bytes>) -> Result<bool> {
         self.backend.put_new(&self.within(path)?, bytes.into())
     }
 
-    /// Replaces a file atomically. For derived data and hints, which a power cut may take.
+    /// Replaces a file atomically but not durably. For derived data and hints, which may be lost in
+    /// a power cut.
     pub fn put_unsynced(&self, path: &str, bytes: impl Into<Bytes>) -> Result<()> {
         self.backend.put_unsynced(&self.within(path)?, bytes.into())
     }
@@ -262,7 +314,7 @@ impl Store {
         crate::if_found(self.backend.sync_folder(&self.within(folder)?)).map(drop)
     }
 
-    /// Maps over items that each cost a request: all at once if the store is remote.
+    /// Calls `request` on each item, concurrently if the store is remote. Results keep their order.
     pub fn map_requests<T: Sync, R: Send>(
         &self,
         items: &[T],
@@ -272,15 +324,17 @@ impl Store {
             return items.iter().map(request).collect();
         }
         std::thread::scope(|scope| {
-            let shares = items.chunks(items.len().div_ceil(client::MAX_REQUESTS));
+            let shares = items.chunks(items.len().div_ceil(MAX_REQUESTS));
             let threads: Vec<_> = shares
                 .map(|share| scope.spawn(|| share.iter().map(&request).collect::<Vec<_>>()))
                 .collect();
-            let failed = |_| vec![Err(Error::internal("a request panicked"))];
-            threads
-                .into_iter()
-                .flat_map(|thread| thread.join().unwrap_or_else(failed))
-                .collect()
+            let failed = |panic| vec![Err(Error::from_panic(panic))];
+            waiting(|| {
+                threads
+                    .into_iter()
+                    .flat_map(|thread| thread.join().unwrap_or_else(failed))
+                    .collect()
+            })
         })
     }
 }

@@ -1,16 +1,17 @@
 //! Files in an object store.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use futures::{StreamExt, TryStreamExt};
+use object_store::path::Path;
 use object_store::{MultipartUpload, ObjectMeta, ObjectStoreExt, PutMode};
 
 use super::client::Client;
 use super::extents::RemoteFile;
-use super::{Backend, Contents, Stamp, StoreOptions, Upload};
+use super::{Backend, Contents, Stamp, StoreOptions, Upload, VERSION_HINT};
 use crate::{Error, Result, if_found};
 
 const PART_BYTES: usize = 16 << 20;
@@ -20,6 +21,11 @@ const PUT_ATTEMPTS: u32 = 6;
 pub(super) struct Remote {
     client: Arc<Client>,
     root: String,
+    /// The root and each folder above it, as pairs: the URL's spelling, and the bucket followed by
+    /// the percent-decoded key prefix.
+    spellings: Vec<(String, String)>,
+    /// Whether a listing has shown the version hint. Saves each commit a request to check for it.
+    has_listed_hint: AtomicBool,
 }
 
 fn stamp_of(object: &ObjectMeta) -> Stamp {
@@ -31,19 +37,62 @@ fn stamp_of(object: &ObjectMeta) -> Stamp {
 
 impl Remote {
     pub(super) fn open(url: &str, options: &StoreOptions) -> Result<Self> {
+        let client = Client::of(url, &options.remote, &options.resources)?;
+        let root = url.trim_end_matches('/').to_owned();
+        let invalid = |error: &dyn std::fmt::Display| {
+            Error::invalid(format!("{url} is not a valid URL: {error}"))
+        };
+        let mut spellings = Vec::new();
+        let mut folder = root.as_str();
+        while folder.len() > client.bucket.len() {
+            let parsed = url::Url::parse(folder).map_err(|error| invalid(&error))?;
+            let prefix = Path::from_url_path(parsed.path()).map_err(|error| invalid(&error))?;
+            let decoded = format!("{}/{prefix}", client.bucket)
+                .trim_end_matches('/')
+                .to_owned();
+            spellings.push((folder.to_owned(), decoded));
+            folder = folder.rsplit_once('/').unwrap_or_default().0;
+        }
         Ok(Self {
-            client: Client::of(url, &options.remote)?,
-            root: url.trim_end_matches('/').to_owned(),
+            client,
+            root,
+            spellings,
+            has_listed_hint: AtomicBool::new(false),
         })
     }
 
+    /// Percent-decodes the part of a path that came from the URL. In the name of a stored file, `%`
+    /// is an ordinary character.
+    fn decode(&self, path: &str) -> String {
+        let decode = |(folder, decoded): &(String, String)| {
+            let rest = path
+                .strip_prefix(folder)
+                .filter(|rest| rest.is_empty() || rest.starts_with('/'))?;
+            Some([decoded, rest].concat())
+        };
+        self.spellings
+            .iter()
+            .find_map(decode)
+            .unwrap_or_else(|| path.to_owned())
+    }
+
+    fn look_for_hint(&self, listed: &[ObjectMeta]) {
+        if listed
+            .iter()
+            .any(|object| object.location.as_ref().ends_with(VERSION_HINT))
+        {
+            self.has_listed_hint.store(true, Ordering::Relaxed);
+        }
+    }
+
     fn put_if_absent(&self, url: &str, bytes: Bytes) -> object_store::Result<()> {
-        self.client.try_call(url, async move |store, path| {
-            store
-                .put_opts(&path, bytes.into(), PutMode::Create.into())
-                .await
-                .map(drop)
-        })
+        self.client
+            .try_call(&self.decode(url), async move |store, path| {
+                store
+                    .put_opts(&path, bytes.into(), PutMode::Create.into())
+                    .await
+                    .map(drop)
+            })
     }
 
     fn no_conditional_puts(&self) -> Error {
@@ -53,7 +102,8 @@ impl Remote {
         ))
     }
 
-    /// Some stores accept the condition and ignore it, so only trying tells.
+    /// Probes once that the bucket honours conditional puts. Some stores accept the condition and
+    /// ignore it, so only a test can tell.
     fn require_conditional_puts(&self) -> Result<()> {
         if self.client.has_conditional_puts.load(Ordering::Relaxed) {
             return Ok(());
@@ -75,6 +125,7 @@ impl Remote {
         Ok(())
     }
 
+    /// A conditional put with retries. Returns whether the stored object is ours.
     fn put_or_recognise(&self, url: &str, bytes: Bytes) -> Result<bool> {
         use object_store::Error::{
             NotImplemented, NotSupported, PermissionDenied, Unauthenticated,
@@ -107,9 +158,7 @@ impl Remote {
 
 impl Backend for Remote {
     fn read(&self, url: &str) -> Result<Bytes> {
-        self.client.call("read", url, async |store, path| {
-            store.get(&path).await?.bytes().await
-        })
+        self.client.fetch(&self.decode(url))
     }
 
     fn stamp(&self, url: &str, known_size: Option<u64>) -> Result<Stamp> {
@@ -118,43 +167,58 @@ impl Backend for Remote {
                 size,
                 modified: SystemTime::UNIX_EPOCH,
             }),
-            None => self.client.call("read", url, async |store, path| {
-                store.head(&path).await.map(|object| stamp_of(&object))
-            }),
+            None => self
+                .client
+                .call("read", &self.decode(url), async |store, path| {
+                    store.head(&path).await.map(|object| stamp_of(&object))
+                }),
         }
     }
 
     fn contents(&self, url: &str, size: u64) -> Result<Contents> {
-        Ok(Contents::Remote(RemoteFile::new(&self.client, url, size)))
+        Ok(Contents::Remote(RemoteFile::new(
+            &self.client,
+            &self.decode(url),
+            size,
+        )))
     }
 
     fn list(&self, url: &str) -> Result<Vec<String>> {
-        let listed = self.client.list(url, |store, path| async move {
-            store.list_with_delimiter(Some(&path)).await
-        })?;
+        let (folder, listed) = self
+            .client
+            .list(&self.decode(url), |store, path| async move {
+                store
+                    .list_with_delimiter(Some(&path))
+                    .await
+                    .map(|listed| (path, listed))
+            })?;
+        self.look_for_hint(&listed.objects);
         let paths = listed
             .objects
             .iter()
             .map(|object| &object.location)
             .chain(&listed.common_prefixes);
         Ok(paths
+            .filter(|path| **path != folder)
             .filter_map(|path| path.filename().map(str::to_owned))
             .collect())
     }
 
-    /// The files that one request lists, and whether they are all.
+    /// The names from one page of the listing, and whether that is the whole listing.
     fn list_start(&self, url: &str) -> Result<Option<(Vec<String>, bool)>> {
         let (depth, objects): (_, Vec<ObjectMeta>) =
-            self.client.list(url, |store, path| async move {
-                Ok((
-                    path.parts().count(),
-                    store
-                        .list(Some(&path))
-                        .take(LISTING_PAGE)
-                        .try_collect()
-                        .await?,
-                ))
-            })?;
+            self.client
+                .list(&self.decode(url), |store, path| async move {
+                    Ok((
+                        path.parts().count(),
+                        store
+                            .list(Some(&path))
+                            .take(LISTING_PAGE)
+                            .try_collect()
+                            .await?,
+                    ))
+                })?;
+        self.look_for_hint(&objects);
         let names = objects
             .iter()
             .filter_map(|object| Some(object.location.parts().nth(depth)?.as_ref().to_owned()));
@@ -164,17 +228,26 @@ impl Backend for Remote {
     }
 
     fn walk(&self, url: &str) -> Result<Vec<(String, Stamp)>> {
-        let objects: Vec<ObjectMeta> = self.client.list(url, |store, path| async move {
-            store.list(Some(&path)).try_collect().await
-        })?;
+        let folder = url.trim_end_matches('/');
+        let decoded_folder = self.decode(folder);
+        let objects: Vec<ObjectMeta> = self
+            .client
+            .list(&decoded_folder, |store, path| async move {
+                store.list(Some(&path)).try_collect().await
+            })?;
+        let file = |object: &ObjectMeta| {
+            let decoded = format!("{}/{}", self.client.bucket, object.location);
+            Some((
+                [folder, decoded.strip_prefix(&decoded_folder)?].concat(),
+                stamp_of(object),
+            ))
+        };
+        // Consoles and file-system drivers mark a folder with an empty object, which is listed
+        // without its last slash.
         Ok(objects
             .iter()
-            .map(|object| {
-                (
-                    format!("{}/{}", self.client.bucket, object.location),
-                    stamp_of(object),
-                )
-            })
+            .filter(|object| object.size > 0)
+            .filter_map(file)
             .collect())
     }
 
@@ -182,7 +255,7 @@ impl Backend for Remote {
         self.require_conditional_puts()?;
         Ok(Box::new(RemoteUpload {
             client: self.client.clone(),
-            url: url.to_owned(),
+            url: self.decode(url),
             pending: Vec::new(),
             parts: None,
         }))
@@ -194,17 +267,24 @@ impl Backend for Remote {
     }
 
     fn put_unsynced(&self, url: &str, bytes: Bytes) -> Result<()> {
-        self.client.call("write", url, async move |store, path| {
-            store.put(&path, bytes.into()).await.map(drop)
-        })
+        self.client
+            .call("write", &self.decode(url), async move |store, path| {
+                store.put(&path, bytes.into()).await.map(drop)
+            })
     }
 
     fn delete(&self, url: &str) -> Result<()> {
         self.client
-            .call("delete", url, async |store, path| store.delete(&path).await)
+            .call("delete", &self.decode(url), async |store, path| {
+                store.delete(&path).await
+            })
     }
 
     fn remove_empty_folder(&self, _: &str) {}
+
+    fn has_version_hint(&self, _: &str) -> bool {
+        self.client.is_express || self.has_listed_hint.load(Ordering::Relaxed)
+    }
 }
 
 struct RemoteUpload {
@@ -246,7 +326,8 @@ impl Upload for RemoteUpload {
         if self.parts.is_some() {
             self.send_part(self.pending.len())?;
         }
-        let (parts, whole) = (self.parts.take(), std::mem::take(&mut self.pending));
+        let parts = self.parts.take();
+        let whole = std::mem::take(&mut self.pending);
         self.client
             .call("write", &self.url, async move |store, path| match parts {
                 Some(mut parts) => parts.complete().await.map(drop),

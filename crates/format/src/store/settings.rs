@@ -1,18 +1,21 @@
-//! How to reach an S3 bucket: explicit options, then the environment, then the AWS profile.
+//! How to reach a bucket: explicit options, then the environment, then the AWS profile.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
+use configparser::ini::Ini;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 
+use super::progress::Connector;
 use crate::{Error, Result};
 
 /// Keys are in lower case.
 pub(super) type Settings = BTreeMap<String, String>;
 
-/// Settings that only make sense together, so that one source of settings gives all or none.
+/// Settings that only make sense together, so a stronger source replaces a whole group.
 const GROUPS: [&[Key]; 2] = [
     &[Key::AccessKeyId, Key::SecretAccessKey, Key::Token],
     &[Key::Endpoint, Key::S3Endpoint],
@@ -39,16 +42,19 @@ pub(super) fn profile(environment: &Settings) -> Settings {
             .get(variable)
             .map(PathBuf::from)
             .or_else(|| Some(std::env::home_dir()?.join(file)));
-        let text = path
-            .and_then(|path| std::fs::read_to_string(path).ok())
+        let mut ini = Ini::new_cs();
+        // A secret may hold `#` or `;`.
+        ini.set_inline_comment_symbols(Some(&[]));
+        let sections = path
+            .and_then(|path| ini.load(path).ok())
             .unwrap_or_default();
-        let mut is_wanted = false;
-        for line in text.lines().map(str::trim) {
-            if let Some((section, _)) = line.strip_prefix('[').and_then(|line| line.split_once(']'))
-            {
-                is_wanted = section.strip_prefix("profile ").unwrap_or(section).trim() == name;
-            } else if let Some((key, value)) = line.split_once('=').filter(|_| is_wanted) {
-                settings.insert(key.trim().to_lowercase(), value.trim().to_owned());
+        for (section, entries) in sections {
+            if section.strip_prefix("profile ").unwrap_or(&section).trim() == name {
+                settings.extend(
+                    entries
+                        .into_iter()
+                        .filter_map(|(key, value)| Some((key.to_lowercase(), value?))),
+                );
             }
         }
     }
@@ -63,34 +69,89 @@ pub(super) fn profile(environment: &Settings) -> Settings {
     settings
 }
 
+/// The options that Lance adds to those of the `object_store` crate, for every kind of store.
+pub(super) struct Retries {
+    pub(super) requests: RetryConfig,
+    /// How many times a broken download is restarted.
+    pub(super) downloads: u32,
+}
+
+impl Retries {
+    /// Removes Lance's options from `options`.
+    pub(super) fn take(options: &mut Settings) -> Result<Self> {
+        let retries = Self {
+            requests: RetryConfig {
+                backoff: BackoffConfig {
+                    init_backoff: Duration::from_millis(25),
+                    max_backoff: Duration::from_secs(3),
+                    base: 3.0,
+                },
+                max_retries: take_number(options, "client_max_retries")?.unwrap_or(10),
+                retry_timeout: Duration::from_secs(
+                    take_number(options, "client_retry_timeout")?.unwrap_or(60),
+                ),
+            },
+            downloads: take_number(options, "download_retry_count")?.unwrap_or(3),
+        };
+        // These say when Lance is to ask a catalog for new credentials, and how it is to size its
+        // reads.
+        for unused in ["expires_at_millis", "refresh_offset_millis", "block_size"] {
+            take_number::<u64>(options, unused)?;
+        }
+        Ok(retries)
+    }
+}
+
+fn take_number<T: FromStr>(options: &mut Settings, key: &str) -> Result<Option<T>> {
+    let invalid = |_| Error::invalid(format!("the storage option {key} must be a whole number"));
+    options
+        .remove(key)
+        .map(|text| text.parse().map_err(invalid))
+        .transpose()
+}
+
+/// The settings that a kind of store recognises, in rising order of precedence. Unknown keys are
+/// ignored in the environment, but are an error in `options`.
+pub(super) fn known<'a, K: FromStr>(
+    environment: &'a Settings,
+    options: &'a Settings,
+) -> Result<Vec<(K, &'a String)>> {
+    if let Some(unknown) = options.keys().find(|key| key.parse::<K>().is_err()) {
+        return Err(Error::invalid(format!("unknown storage option {unknown}")));
+    }
+    Ok(environment
+        .iter()
+        .chain(options)
+        .filter_map(|(key, value)| Some((key.parse().ok()?, value)))
+        .collect())
+}
+
+/// `prefix` is the optional prefix of this kind of store's keys, such as `aws_`.
+pub(super) fn connector(prefix: &str, environment: &Settings, options: &Settings) -> Connector {
+    let mut keys = environment.keys().chain(options.keys());
+    Connector {
+        keeps_timeout: keys.any(|key| key.strip_prefix(prefix).unwrap_or(key) == "timeout"),
+    }
+}
+
+/// Whether the bucket is S3 Express, going by the option or by the suffix of its name.
+pub(super) fn is_express(bucket: &str, environment: &Settings, options: &Settings) -> bool {
+    let mut settings = options.iter().chain(environment);
+    let chosen =
+        settings.find(|(key, _)| key.parse::<Key>().is_ok_and(|key| key == Key::S3Express));
+    bucket.ends_with("--x-s3")
+        || chosen.is_some_and(|(_, value)| value.eq_ignore_ascii_case("true"))
+}
+
 pub(super) fn s3(
     profile: &Settings,
     environment: &Settings,
     options: &Settings,
 ) -> Result<AmazonS3Builder> {
-    let mut options = options.clone();
-    let mut number = |key: &str, default| {
-        let invalid =
-            |_| Error::invalid(format!("the storage option {key} must be a whole number"));
-        options
-            .remove(key)
-            .map_or(Ok(default), |text| text.parse::<u32>().map_err(invalid))
-    };
-    let retry = RetryConfig {
-        backoff: BackoffConfig {
-            init_backoff: Duration::from_millis(25),
-            max_backoff: Duration::from_secs(3),
-            base: 3.0,
-        },
-        max_retries: number("client_max_retries", 10)? as usize,
-        retry_timeout: Duration::from_secs(number("client_retry_timeout", 60)?.into()),
-    };
-    if let Some(unknown) = options.keys().find(|key| key.parse::<Key>().is_err()) {
-        return Err(Error::invalid(format!("unknown storage option {unknown}")));
-    }
+    known::<Key>(environment, options)?;
     let mut chosen: Vec<(Key, &String)> = Vec::new();
-    for source in [profile, environment, &options] {
-        // The profile's region yields to either variable, and the default one to the other.
+    for source in [profile, environment, options] {
+        // `AWS_REGION` overrides `AWS_DEFAULT_REGION`, and either overrides the profile's region.
         let is_default_region = |key: &String| key == "aws_default_region";
         let outranked = |key: &String| is_default_region(key) && source.contains_key("aws_region");
         let key_of = |key: &String| {
@@ -104,7 +165,8 @@ pub(super) fn s3(
         let given: Vec<_> = given
             .filter_map(|(key, value)| Some((key_of(key)?, value)))
             .collect();
-        // A key's id may come from one source and its secret from a weaker one, which keeps it off a command line.
+        // An access key's id may come from one source and its secret from a weaker one, so that the
+        // secret can be kept off the command line.
         for group in GROUPS
             .iter()
             .filter(|group| given.iter().any(|(key, _)| group[..2].contains(key)))
@@ -122,10 +184,9 @@ pub(super) fn s3(
     let is_plain = chosen
         .iter()
         .any(|(key, value)| GROUPS[1].contains(key) && value.starts_with("http://"));
-    let builder = AmazonS3Builder::new()
-        .with_retry(retry)
-        .with_allow_http(is_plain);
-    // Loading the system's certificates takes as long as a round trip. Only a source of credentials could need them.
+    let builder = AmazonS3Builder::new().with_allow_http(is_plain);
+    // Loading the system's certificates takes as long as a round trip. With a plain HTTP endpoint,
+    // only a credentials provider could need them, and an explicit key rules that out.
     let needs_no_tls = is_plain && chosen.iter().any(|(key, _)| *key == Key::AccessKeyId);
     let builder = builder.with_config(
         Key::Client(ClientConfigKey::NoSystemCertificates),

@@ -1,4 +1,4 @@
-//! Makes the version that follows a given one.
+//! Commits: builds and stores the version that follows a given one.
 
 use std::borrow::Cow;
 use std::cell::Cell;
@@ -6,23 +6,24 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::SystemTime;
 
-use lance_table::format::{
-    self as lance, DataStorageFormat, IndexMetadata, ManifestBuildConfig, pb,
-};
+use lance_file::version::ConcreteFileVersion;
+use lance_table::format::{self as lance, DataStorageFormat, ManifestBuildConfig, pb};
 use lance_table::system_index::mem_wal::CompactedSsTable;
 use lance_table::transaction::{self, Operation, RewriteGroup, Transaction, UpdateMode};
 use prost::Message;
 use roaring::RoaringBitmap;
 
 use super::file::DEFAULT_VERSION;
-use super::{NewFragment, Staging, encode, lineage};
-use crate::error::{lance_message, parse};
+use super::{NewFragment, Staging, encode, indices, lineage};
+use crate::error::lance_message;
+use crate::store::VERSION_HINT;
 use crate::versions::VersionFile;
 use crate::{Error, Manifest, Result, TableSchema, deletions, flags, mem_wal};
 
 /// Rows to delete, by fragment id.
 type Deleted = BTreeMap<u64, RoaringBitmap>;
 
+/// The change that one commit makes to a dataset.
 pub enum Edit {
     Overwrite {
         schema: Arc<TableSchema>,
@@ -40,27 +41,40 @@ pub enum Edit {
         added: Vec<NewFragment>,
         folded: Vec<mem_wal::Folded>,
     },
-    /// Each group is some fragments' ids and what replaces them, with the same live rows.
+    /// A compaction. Each group has the ids of some fragments, and the new fragments that replace
+    /// them with the same live rows.
     Rewrite {
         groups: Vec<(Vec<u64>, Vec<NewFragment>)>,
     },
+    /// Adds the MemWAL index, which gives the dataset a fresh tier.
     StartMemWal,
+    /// Changes no row. It marks a restore as dealt with, and clears the watermarks of the shards in
+    /// `restarted`.
+    Settle {
+        restarted: Vec<mem_wal::Folded>,
+    },
 }
-
-const VERSION_HINT: &str = "_versions/latest_version_hint.json";
 
 /// Commits the edit as the version after `previous`. `None` if another writer took that version.
 ///
-/// `staging` holds the edit's data files, and keeps them if the version does or might exist.
+/// A returned version is known to be in the history of the latest one. `staging` holds the edit's
+/// data files, and keeps them if the version does or might exist.
 pub fn commit(
     staging: &Staging,
     previous: Option<&Manifest>,
     edit: &Edit,
 ) -> Result<Option<Arc<Manifest>>> {
     let store = &staging.store;
+    let _span = tracing::info_span!(
+        "commit",
+        dataset = store.root(),
+        after = previous.map(Manifest::version)
+    )
+    .entered();
     previous.map(Manifest::check_writable).transpose()?;
     let next_row_id = Cell::new(previous.map_or(0, |manifest| manifest.lance.next_row_id));
     let attempt = Attempt {
+        data: staging,
         staging: Staging::new(store),
         previous,
         next_row_id,
@@ -95,19 +109,14 @@ pub fn commit(
     transaction::validate_operation(lance_previous, &operation).map_err(refused)?;
     let transaction = Transaction::new(read_version, operation, None);
     let record = format!("{read_version}-{}.txn", transaction.uuid);
-    let indices = previous
-        .iter()
-        .flat_map(|manifest| &manifest.indices)
-        .map(|index| parse(|| IndexMetadata::try_from(index.stored.clone())));
-    let indices = indices.collect::<Result<_>>()?;
+    let indices = previous.map_or(Ok(Vec::new()), indices::current)?;
     let (mut next, indices) = transaction
         .build_manifest(lance_previous, indices, &record, &attempt.config())
         .map_err(refused)?;
     next.writer_feature_flags |= carried;
-    let folded = if let Edit::Update { folded, .. } = edit {
-        &folded[..]
-    } else {
-        &[]
+    let folded = match edit {
+        Edit::Update { folded, .. } | Edit::Settle { restarted: folded } => &folded[..],
+        _ => &[],
     };
     let bytes = bytes::Bytes::from(encode::manifest_file(next, &indices, previous, folded)?);
 
@@ -120,46 +129,26 @@ pub fn commit(
         version: read_version + 1,
         ..manifest.file
     });
-    let published = store.put_new(&file.path(), bytes.clone());
-    let is_absent = || {
-        crate::if_found(store.read(&file.path()))
-            .is_ok_and(|stored| stored.is_none_or(|stored| stored != bytes))
+    let Some(manifest) = attempt.publish(file, bytes)? else {
+        return Ok(None);
     };
-    match published {
-        Ok(false) => return Ok(None),
-        // A request that failed may still reach an object store later.
-        Err(error) if !store.is_remote() && is_absent() => return Err(error),
-        _ => [staging, &attempt.staging]
-            .into_iter()
-            .for_each(Staging::keep),
-    }
-    published.map_err(|error| {
-        Error::new(
-            error.kind(),
-            format!(
-                "{error}; version {} may or may not have been committed",
-                file.version
-            ),
-        )
-    })?;
-    if !store.is_remote() && store.stamp(VERSION_HINT, None).is_ok() {
-        // Lance only starts its search for the latest version here.
+    if store.has_version_hint() {
+        // Lance only starts its search at the hint, so a failure to update it is harmless.
         let _ = store.put_unsynced(VERSION_HINT, format!("{{\"version\":{}}}", file.version));
     }
-    Manifest::of_bytes(store, file, bytes).map(Some)
+    Ok(Some(manifest))
 }
 
-/// Makes a dataset of one fragment, in a folder that is ours alone. Its fields keep their ids, unlike in a commit.
+/// Writes the manifest of a one-fragment dataset, in a folder that no other writer uses. Unlike in
+/// a commit, the fields keep their ids.
 pub(crate) fn only_version(
     staging: &Staging,
     schema: &TableSchema,
     fragment: &crate::Fragment,
-    like: &Manifest,
+    version: ConcreteFileVersion,
 ) -> Result<()> {
-    let (fragments, format) = (
-        Arc::new(vec![fragment.lance.clone()]),
-        like.lance.data_storage_format.clone(),
-    );
+    let fragments = Arc::new(vec![fragment.lance.clone()]);
+    let format = DataStorageFormat::new(version);
     let mut manifest =
         lance::Manifest::new(schema.lance.clone(), fragments, format, Default::default());
     manifest.set_timestamp(
@@ -175,10 +164,13 @@ pub(crate) fn only_version(
     )
 }
 
-struct Attempt<'a> {
+/// One try at committing an edit on top of `previous`.
+pub(super) struct Attempt<'a> {
+    /// The edit's data files.
+    pub(super) data: &'a Staging,
     /// The files that serve only this attempt.
-    staging: Staging,
-    previous: Option<&'a Manifest>,
+    pub(super) staging: Staging,
+    pub(super) previous: Option<&'a Manifest>,
     next_row_id: Cell<u64>,
 }
 
@@ -248,7 +240,10 @@ impl Attempt<'_> {
                     compacted_sstables: folded
                         .iter()
                         .filter_map(|folded| {
-                            Some(CompactedSsTable::new(folded.shard, folded.generation?))
+                            Some(CompactedSsTable::new(
+                                folded.shard,
+                                folded.generation.as_ref()?.number,
+                            ))
                         })
                         .collect(),
                     // Any field may have changed, so no index may claim to cover the new fragments.
@@ -269,6 +264,9 @@ impl Attempt<'_> {
                 rewritten_indices: Vec::new(),
                 frag_reuse_index: None,
             },
+            Edit::Settle { .. } => Operation::Append {
+                fragments: Vec::new(),
+            },
             Edit::StartMemWal => Operation::CreateIndex {
                 new_indices: vec![mem_wal::new_index(self.previous()?)?],
                 removed_indices: Vec::new(),
@@ -279,6 +277,10 @@ impl Attempt<'_> {
     fn fragments(&self, added: &[NewFragment]) -> Result<Vec<lance::Fragment>> {
         let describe = |new: &NewFragment| {
             let mut fragment = new.fragment.lance.clone();
+            fragment
+                .files
+                .iter_mut()
+                .try_for_each(|file| self.secure(file))?;
             if let Some(previous) = self
                 .previous
                 .filter(|previous| previous.has_stable_row_ids() && !new.origins.is_empty())
@@ -292,7 +294,9 @@ impl Attempt<'_> {
 
     /// The fragments that get a new deletion file, and the ids of those that have no row left.
     fn delete(&self, deleted: &Deleted) -> Result<(Vec<lance::Fragment>, Vec<u64>)> {
-        let (mut updated, mut emptied, mut files) = (Vec::new(), Vec::new(), Vec::new());
+        let mut updated = Vec::new();
+        let mut emptied = Vec::new();
+        let mut files = Vec::new();
         for (&id, rows) in deleted {
             let fragment = self.existing(id)?;
             let rows = fragment
@@ -318,12 +322,13 @@ impl Attempt<'_> {
 
     fn rewrite(&self, groups: &[(Vec<u64>, Vec<NewFragment>)]) -> Result<Vec<RewriteGroup>> {
         let previous = self.previous()?;
-        // The indices' lists of fragments are brought up to date from these ids, so they can't be left open.
+        // Assign the new fragments' ids here: Lance updates the indices' fragment lists from them.
         let mut next_id = previous.lance.max_fragment_id().map_or(0, |id| id + 1);
         let group = |(old, added): &(Vec<u64>, Vec<NewFragment>)| {
             let mut new_fragments = self.fragments(added)?;
             for (fragment, new) in new_fragments.iter_mut().zip(added) {
-                (fragment.id, next_id) = (next_id, next_id + 1);
+                fragment.id = next_id;
+                next_id += 1;
                 if previous.has_stable_row_ids() {
                     lineage::carry_versions(previous, &new.origins, fragment)?;
                 }

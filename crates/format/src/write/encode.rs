@@ -1,10 +1,12 @@
-//! Encodes the next manifest so that whatever the previous one held, and we did not change, comes through as it was.
+//! Encodes the next manifest, preserving every part of the previous one that the commit does not
+//! change, even fields that our Lance release does not know.
 
 use std::collections::HashMap;
 
 use lance_table::format::{self as lance, IndexMetadata, WriterVersion, pb};
 use prost::Message;
 
+use crate::manifest::LIBRARY;
 use crate::{Manifest, Result, mem_wal, wire};
 
 const SCHEMA_TAGS: [u32; 2] = [1, 5];
@@ -21,7 +23,8 @@ pub(super) fn manifest_file(
     previous: Option<&Manifest>,
     folded: &[mem_wal::Folded],
 ) -> Result<Vec<u8>> {
-    let (library, version) = ("pennon".to_owned(), env!("CARGO_PKG_VERSION").to_owned());
+    let library = LIBRARY.to_owned();
+    let version = env!("CARGO_PKG_VERSION").to_owned();
     next.writer_version = Some(WriterVersion {
         library,
         version,
@@ -89,7 +92,7 @@ fn index_section(
     let mut section = wire::splice(&[], old_section, |tag| tag == INDICES_TAG)?;
     for index in indices {
         let mut stored = pb::IndexMetadata::from(index);
-        // The MemWAL's record takes a new id whenever it changes.
+        // Match the MemWAL's record by name, since it takes a new id whenever it changes.
         let is_mem_wal = index.name == mem_wal::INDEX_NAME;
         let same = old.iter().find(|(old, _)| {
             if is_mem_wal {
@@ -110,7 +113,7 @@ fn index_section(
             details.value = wire::splice(&details.value, &old_details.value, |tag| {
                 mem_wal::PROGRESS_TAGS.contains(&tag)
             })?;
-            mem_wal::record_logs(&mut stored, folded)?;
+            mem_wal::record_folded(&mut stored, folded)?;
         }
         wire::append(
             &mut section,

@@ -14,26 +14,30 @@ use lance_file::writer::FileWriterOptions;
 use lance_io::object_writer::WriteResult;
 use lance_table::format as lance;
 
-use super::Staging;
+use super::{Dictionaries, Staging};
 use crate::error::lance_message;
 use crate::file::block_on;
 use crate::fragment::Bases;
 use crate::store::Upload;
-use crate::{Error, Fragment, Manifest, Result, TableSchema};
+use crate::{Error, Fragment, Manifest, Result, Share, TableSchema};
 
 pub(crate) const DEFAULT_VERSION: ConcreteFileVersion = ConcreteFileVersion::V2_2;
 
 /// What one writer buffers for all its columns before it encodes pages.
-const BUFFER_BYTES: u64 = 96 << 20;
+const BUFFER: Share = Share {
+    one_in: 16,
+    most_bytes: 96 << 20,
+};
 const PAGE_BYTES: u64 = 8 << 20;
 
 struct Output {
     upload: Box<dyn Upload>,
     size: usize,
-    /// Kept whole, since Lance would reword it.
+    /// The upload's own error, kept because Lance would reword it.
     failure: Option<Error>,
 }
 
+/// Adapts an [`Upload`] to the writer traits that Lance's encoder needs.
 #[derive(Clone)]
 struct Sink(Arc<Mutex<Output>>);
 
@@ -77,7 +81,7 @@ impl lance_io::traits::Writer for Sink {
 /// One Lance file.
 pub(crate) struct FileWriter {
     sink: Sink,
-    /// Away while the encoder runs, and gone after it fails.
+    /// `None` while the encoder runs, and after it has failed.
     encoder: Option<Box<lance_file::writer::FileWriter>>,
 }
 
@@ -95,7 +99,8 @@ impl FileWriter {
             failure: None,
         })));
         // Lance divides this among the columns.
-        let data_cache_bytes = Some(BUFFER_BYTES.min(PAGE_BYTES * schema.fields.len() as u64));
+        let buffer_bytes = staging.store.resources().share(BUFFER).max(1 << 20) as u64;
+        let data_cache_bytes = Some(buffer_bytes.min(PAGE_BYTES * schema.fields.len() as u64));
         let options = FileWriterOptions {
             data_cache_bytes,
             keep_original_array: Some(true),
@@ -109,7 +114,7 @@ impl FileWriter {
         })
     }
 
-    /// Encodes the batches, and then the footer if they are the `last`.
+    /// Encodes the batches, and then the footer if `last` is set.
     fn encode(&mut self, batches: Vec<RecordBatch>, last: bool) -> Result<()> {
         let mut encoder = self
             .encoder
@@ -155,13 +160,13 @@ impl FileWriter {
 #[derive(Clone)]
 pub struct NewFragment {
     pub fragment: Arc<Fragment>,
-    /// For each of its first rows that replaces another: that row's fragment id, shifted left by 32, and position.
+    /// For the leading rows, the row that each one replaces, as `fragment id << 32 | position`.
     /// Needed only for stable row ids.
     pub origins: Vec<u64>,
 }
 
 impl NewFragment {
-    /// The origin of a row that replaces none, though later rows do.
+    /// The entry in `origins` for a row that replaces none, when later rows do.
     pub const NO_ORIGIN: u64 = u64::MAX;
 }
 
@@ -187,11 +192,13 @@ pub struct FragmentWriter {
     file: FileWriter,
     bases: Arc<Bases>,
     entry: lance::DataFile,
+    dictionaries: Dictionaries,
     rows: usize,
 }
 
 impl FragmentWriter {
-    /// The file gets the version of the dataset that it is for, if that exists.
+    /// Starts a data file in the file version of `dataset`, or in the default one for a new
+    /// dataset.
     pub fn create(
         staging: &Staging,
         schema: &TableSchema,
@@ -200,6 +207,14 @@ impl FragmentWriter {
         let version = dataset.map_or(DEFAULT_VERSION, |manifest| {
             manifest.lance.data_storage_format.version
         });
+        Self::of_version(staging, schema, version)
+    }
+
+    pub(crate) fn of_version(
+        staging: &Staging,
+        schema: &TableSchema,
+        version: ConcreteFileVersion,
+    ) -> Result<Self> {
         check_storable(schema, version)?;
         let name = format!("{}.lance", uuid::Uuid::new_v4().simple());
         let (fields, columns) = data_file_columns(version, &schema.lance);
@@ -208,10 +223,12 @@ impl FragmentWriter {
             .with_file(name, fields, columns, version, None)
             .files
             .remove(0);
+        let bases = Arc::new(Bases::of(&staging.store, &Default::default()));
         Ok(Self {
             file,
-            bases: Arc::new(Bases::of(&staging.store, &Default::default())),
+            bases,
             entry,
+            dictionaries: Dictionaries::of(&schema.declared)?,
             rows: 0,
         })
     }
@@ -225,11 +242,19 @@ impl FragmentWriter {
         self.file.sink.output().size
     }
 
-    /// The batch has the schema's Arrow types.
+    /// Reserves room in the file's dictionaries for as many leading rows as fit. Returns how many.
+    ///
+    /// After the first write, there is room only for values that were admitted before it.
+    pub fn admit(&mut self, batch: &RecordBatch) -> Result<usize> {
+        self.dictionaries.admit(batch)
+    }
+
+    /// Writes a batch, which must have the schema's Arrow types and only admitted rows.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
+        let batch = self.dictionaries.narrow(batch)?;
         self.file
-            .write(lance_arrow::json::convert_json_columns(batch)?)
+            .write(lance_arrow::json::convert_json_columns(&batch)?)
     }
 
     pub fn finish(mut self) -> Result<Arc<Fragment>> {

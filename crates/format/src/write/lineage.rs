@@ -12,7 +12,7 @@ use super::NewFragment;
 use crate::error::parse;
 use crate::{Error, Manifest, Result};
 
-/// What `list` says of each origin's row.
+/// Looks up each origin's row in the per-row values that `list` gives for its fragment.
 fn trace(
     manifest: &Manifest,
     origins: &[u64],
@@ -46,7 +46,7 @@ fn trace(
     Ok(traced)
 }
 
-/// A row with no origin takes `next_id`.
+/// Gives each row its origin's stable id. A row with no origin takes the next one from `next_id`.
 pub(super) fn carry_ids(
     manifest: &Manifest,
     origins: &[u64],
@@ -70,7 +70,7 @@ pub(super) fn carry_ids(
     Ok(())
 }
 
-/// For rows that were moved unchanged.
+/// Carries over the created-at and last-updated-at versions of rows that moved unchanged.
 pub(super) fn carry_versions(
     manifest: &Manifest,
     origins: &[u64],
@@ -79,7 +79,7 @@ pub(super) fn carry_versions(
     let carry = |stored: fn(&lance::Fragment) -> &Option<RowDatasetVersionMeta>| {
         let versions = trace(manifest, origins, |old| match stored(old) {
             Some(versions) => Ok(versions.load_sequence()?.versions().collect()),
-            // Lance takes a row without a record to date from the first version.
+            // Lance treats rows with no record as dating from version 1.
             None => Ok(vec![1; old.physical_rows.unwrap_or(0)]),
         })?;
         parse(|| {

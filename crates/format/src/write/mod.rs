@@ -1,23 +1,36 @@
 //! New data files, and the commits that make them part of a dataset.
 
 mod commit;
+mod dictionaries;
 mod encode;
 mod file;
+mod indices;
+mod landing;
 mod lineage;
+mod publish;
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
 
 pub(crate) use commit::only_version;
 pub use commit::{Edit, commit};
+pub(crate) use dictionaries::Dictionaries;
+pub use dictionaries::split_by_dictionaries;
 pub(crate) use file::{FileWriter, check_storable};
 pub use file::{FragmentWriter, NewFragment};
 
 use crate::{Result, Store};
 
-/// Files that no version refers to yet. They are removed unless they are kept.
+/// Files that no version refers to yet. Dropping this deletes them, unless [`Self::keep`] is called
+/// first.
 pub struct Staging {
     pub store: Store,
     paths: Mutex<Vec<String>>,
+    started: SystemTime,
+    /// Set once a manifest that missed the history has named the files. A cleanup that saw that
+    /// manifest may still remove them, so later attempts commit copies.
+    is_exposed: AtomicBool,
 }
 
 impl Staging {
@@ -25,6 +38,8 @@ impl Staging {
         Self {
             store: store.clone(),
             paths: Mutex::default(),
+            started: SystemTime::now(),
+            is_exposed: AtomicBool::new(false),
         }
     }
 
@@ -38,6 +53,18 @@ impl Staging {
     fn put(&self, path: &str, bytes: &[u8]) -> Result<()> {
         self.add(path);
         self.store.put(path, bytes)
+    }
+
+    fn copy(&self, from: &str, to: &str) -> Result<()> {
+        const PIECE_BYTES: u64 = 16 << 20;
+        let size = self.store.stamp(from, None)?.size;
+        let contents = self.store.contents(from, size)?;
+        self.add(to);
+        let mut upload = self.store.create(to)?;
+        for start in (0..size).step_by(PIECE_BYTES as usize) {
+            upload.write(&contents.read(start..size.min(start + PIECE_BYTES))?)?;
+        }
+        upload.finish()
     }
 
     /// Called once a version refers to the files, or might.

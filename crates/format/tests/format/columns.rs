@@ -1,7 +1,7 @@
 //! Generated columns, written by Lance's own encoder in every way that it can be steered to.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
     ArrayRef, BooleanArray, FixedSizeBinaryArray, Int64Array, RecordBatch, StringArray,
@@ -9,11 +9,13 @@ use arrow::array::{
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use pennon_format::{
-    ColumnReader, Fragment, FragmentWriter, Result, Selection, Staging, Store, StoreOptions,
-    TableSchema, ZONE_ROWS,
+    ColumnReader, Fragment, FragmentWriter, Resources, Result, Selection, Staging, Store,
+    StoreOptions, TableSchema, ZONE_ROWS,
 };
 use rand::prelude::*;
 use tempfile::TempDir;
+
+static RESOURCES: LazyLock<Arc<Resources>> = LazyLock::new(|| Resources::new(None));
 
 const HINTS: [&[(&str, &str)]; 9] = [
     &[],
@@ -36,11 +38,9 @@ pub struct Generated {
 }
 
 fn numbers(random: &mut StdRng, rows: usize) -> Vec<i64> {
-    let (bits, distinct, run) = (
-        random.random_range(1..64),
-        random.random_range(1..300),
-        random.random_range(1..400),
-    );
+    let bits = random.random_range(1..64);
+    let distinct = random.random_range(1..300);
+    let run = random.random_range(1..400);
     let pool: Vec<i64> = (0..distinct)
         .map(|_| random.random::<i64>() >> random.random_range(0..64))
         .collect();
@@ -109,10 +109,8 @@ impl Generated {
         let rows = *[1, 63, 1024, 1025, ZONE_ROWS, 2 * ZONE_ROWS + 77]
             .choose_weighted(random, |&rows| rows.min(2000) + 200)
             .unwrap();
-        let (values, null_share) = (
-            values(random, rows),
-            *[0.0, 0.0, 0.001, 0.3, 0.999, 1.0].choose(random).unwrap(),
-        );
+        let values = values(random, rows);
+        let null_share = *[0.0, 0.0, 0.001, 0.3, 0.999, 1.0].choose(random).unwrap();
         let values = nullif(
             &values,
             &(0..rows)
@@ -136,7 +134,7 @@ impl Generated {
         let folder = TempDir::new().unwrap();
         let options = StoreOptions {
             sync: false,
-            ..StoreOptions::default()
+            ..StoreOptions::new(&RESOURCES)
         };
         let staging =
             Staging::new(&Store::open(folder.path().to_str().unwrap(), &options).unwrap());
@@ -162,10 +160,8 @@ impl Generated {
     /// All the rows, a run of them, or a sprinkling.
     pub fn some_rows(&self, random: &mut StdRng) -> (Vec<u32>, Vec<Selection>) {
         let all = self.values.len() as u32;
-        let (start, share) = (
-            random.random_range(0..all),
-            *[0.001, 0.05, 0.5, 0.99].choose(random).unwrap(),
-        );
+        let start = random.random_range(0..all);
+        let share = *[0.001, 0.05, 0.5, 0.99].choose(random).unwrap();
         let rows: Vec<_> = match random.random_range(0..4) {
             0 => (0..all).collect(),
             1 => (start..random.random_range(start..all) + 1).collect(),

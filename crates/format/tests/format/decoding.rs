@@ -18,17 +18,18 @@ fn fast_and_reference_decoders_agree() {
             column.values.data_type(),
             column.hints
         );
-        let (mut fast, mut reference) = (column.reader().unwrap(), column.reader().unwrap());
+        let mut fast = column.reader().unwrap();
+        let mut reference = column.reader().unwrap();
         reference.forgo_fast_decoders();
         for _ in 0..4 {
             let (rows, selections) = column.some_rows(random);
             let written = take(&column.values, &UInt32Array::from(rows), None).unwrap();
             assert!(
-                *reference.read(&selections).expect(&case) == *written,
+                *reference.read(&selections, usize::MAX).expect(&case) == *written,
                 "{case}: the reference decoder differs"
             );
             assert!(
-                *fast.read(&selections).expect(&case) == *written,
+                *fast.read(&selections, usize::MAX).expect(&case) == *written,
                 "{case}: the fast decoder differs"
             );
         }

@@ -1,4 +1,5 @@
-//! Pages have no checksums, so a damaged one may give other values. It must never do worse than give an error.
+//! Pages have no checksums, so a damaged one may give other values. It must never do worse than
+//! give an error.
 
 use std::fs;
 
@@ -9,7 +10,8 @@ use crate::columns::Generated;
 
 #[test]
 fn a_mutated_file_gives_rows_or_names_itself() {
-    let (mut errors, mut changed) = (0, 0);
+    let mut errors = 0;
+    let mut changed = 0;
     for seed in 0..60 {
         let random = &mut StdRng::seed_from_u64(seed);
         let column = Generated::new(random);
@@ -40,7 +42,7 @@ fn a_mutated_file_gives_rows_or_names_itself() {
             let (rows, selections) = column.some_rows(random);
             match column
                 .reader()
-                .and_then(|mut reader| reader.read(&selections))
+                .and_then(|mut reader| reader.read(&selections, usize::MAX))
             {
                 Ok(values) => {
                     values.to_data().validate_full().unwrap();
