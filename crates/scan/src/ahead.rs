@@ -1,14 +1,15 @@
-//! Fetches a remote scan's bytes before its workers need them, within a budget.
+//! Read-ahead: fetches a remote scan's bytes before its workers need them, within a budget.
 //!
-//! A worker asks for its own morsel a stretch of zones at a time, one stretch ahead. Meanwhile the I/O threads open the
-//! sources of the morsels that come next, and ask for the first stretch of each. Nothing here changes an answer: a
-//! worker fetches for itself whatever it finds missing, and so meets any error itself.
+//! A stretch is a run of a morsel's zones that is fetched together. Each worker prefetches its own
+//! morsel one stretch ahead. Meanwhile the I/O threads open the sources of the next unclaimed
+//! morsels, and fetch the first stretch of each. Nothing here changes an answer: a worker fetches
+//! whatever it finds missing, so an error in the background can be ignored.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use pennon_format::{Result, ZONE_ROWS, in_background};
+use pennon_format::{Resources, Result, Share, ZONE_ROWS};
 
 use crate::filter::Filter;
 use crate::plan::Morsel;
@@ -16,48 +17,67 @@ use crate::preference::LEADING_ZONES;
 use crate::reader::{Fetched, Reader, Sweep, Wanted};
 use crate::{Plan, Queue};
 
-/// For the morsels that nobody has claimed yet.
+/// The most unclaimed morsels to read ahead.
 const AHEAD_MORSELS: usize = 32;
-const AHEAD_BYTES: usize = 128 << 20;
-/// For one stretch of all the workers together, and for that of each.
-const ALL_STRETCHES_BYTES: usize = 64 << 20;
+/// The memory budget for the first stretches of unclaimed morsels.
+const AHEAD: Share = Share {
+    one_in: 4,
+    most_bytes: 128 << 20,
+};
+/// The memory budget for one stretch of every worker, which the workers split evenly.
+const ALL_STRETCHES: Share = Share {
+    one_in: 8,
+    most_bytes: 64 << 20,
+};
+/// The lower and upper limits on one worker's part of `ALL_STRETCHES`.
 const STRETCH_BYTES: [usize; 2] = [2 << 20, 16 << 20];
-/// A scan that may end early starts this small, and grows by this factor.
+/// A scan that may end early reads little ahead at first: this many times the zones or morsels that
+/// it has finished.
 const GROWTH: usize = 4;
-/// Output this narrow is fetched with the filter's columns, since waiting to see which rows pass would cost more.
+/// Output columns of at most this many bytes a row are fetched with the filter's columns, since
+/// waiting to see which rows pass would cost more.
 const NARROW_ROW_BYTES: usize = 32;
+/// Output columns are also fetched with the filter's if they total at most this many bytes.
 const SMALL_BYTES: usize = 1 << 20;
-/// So is any output, once rows have passed in one zone of this many.
+/// Output of any size is fetched with the filter's columns once at least one tested zone in this
+/// many has passing rows.
 const COMMON_ZONES: usize = 8;
 
+/// The read-ahead state that all the workers of a queue share.
 pub(crate) struct Ahead {
+    resources: Arc<Resources>,
     /// Whether a limit or a top-k threshold is likely to make most of the plan needless.
     may_end_early: bool,
-    /// For each source, whether the plan has all its zones.
+    /// For each source, whether the scan expects to read every one of its zones.
     is_swept: Vec<bool>,
+    /// A stretch ends with the zone that brings it to this many stored bytes.
     stretch_bytes: usize,
     zones_tested: AtomicUsize,
     zones_with_rows: AtomicUsize,
     slots: Mutex<Slots>,
 }
 
+/// The unclaimed morsels that are being read ahead, by their index in the plan.
 #[derive(Default)]
 struct Slots {
+    budget: usize,
     first_unclaimed: usize,
     by_morsel: BTreeMap<usize, Slot>,
 }
 
 #[derive(Default)]
 struct Slot {
-    /// Those of its first stretch, once its source is open.
+    /// The size of the morsel's first stretch, or 0 until its source is open.
     bytes: usize,
-    /// Whether they did not fit in the budget.
+    /// Whether the stretch did not fit in the budget, and waits for a later claim to make room.
     is_waiting: bool,
+    /// Keeps the fetched bytes in memory until the morsel is claimed.
     fetched: Option<Fetched>,
 }
 
 impl Slots {
-    /// Takes the bytes from the budget if they fit, and if nearer morsels of that size would too.
+    /// Reserves `bytes` of the budget for a morsel, or marks it as waiting. Room must remain for
+    /// each earlier unclaimed morsel at the same size, so that later ones can't crowd it out.
     fn reserve(&mut self, morsel: usize, bytes: usize) -> bool {
         let others = self
             .by_morsel
@@ -68,7 +88,8 @@ impl Slots {
         let Some(slot) = self.by_morsel.get_mut(&morsel) else {
             return false;
         };
-        (slot.bytes, slot.is_waiting) = (bytes, held.max(nearer) + bytes > AHEAD_BYTES);
+        slot.bytes = bytes;
+        slot.is_waiting = held.max(nearer) + bytes > self.budget;
         !slot.is_waiting
     }
 }
@@ -80,14 +101,16 @@ struct Stretch {
     bytes: usize,
     wanted: Wanted,
     sweep: Option<Sweep>,
+    /// Whether some zone's output columns were left out, to be fetched once its rows are known.
     lacks_output: bool,
 }
 
-/// How far a worker has asked for its morsel, by positions in the morsel's zones.
+/// How far a worker has prefetched its morsel, as positions in the morsel's list of zones.
 #[derive(Default)]
 pub(crate) struct Requested {
+    /// The zones before this position have been requested.
     end: usize,
-    /// Where to ask for more.
+    /// When the worker reaches this position, it requests the next stretch.
     due: usize,
     lacks_output: bool,
 }
@@ -96,22 +119,24 @@ impl Ahead {
     /// `None` if the plan reads nothing remote.
     pub(crate) fn of(plan: &Plan) -> Option<Self> {
         let scan = &plan.scan;
-        plan.morsels
+        let store = plan
+            .morsels
             .iter()
             .find_map(|morsel| scan.sources[morsel.source].remote_store())?;
+        let resources = store.resources().clone();
         let is_ranked = scan
             .preference
             .filter(|_| scan.options.pruning)
             .is_some_and(|preference| {
-                let (best, column) = (&plan.morsels[0], &scan.schema.columns[preference.column]);
+                let best = &plan.morsels[0];
+                let column = &scan.schema.columns[preference.column];
                 scan.sources[best.source]
                     .zone_map(column)
                     .get(best.zones[0])
                     .is_some()
             });
-        let (zones_tested, zones_with_rows, slots) = Default::default();
-        let stretch_bytes =
-            (ALL_STRETCHES_BYTES / plan.workers()).clamp(STRETCH_BYTES[0], STRETCH_BYTES[1]);
+        let stretch_bytes = (resources.share(ALL_STRETCHES) / plan.workers())
+            .clamp(STRETCH_BYTES[0], STRETCH_BYTES[1]);
         let may_end_early = is_ranked || plan.window_left.fetch.is_some();
         let mut zones = vec![0; scan.sources.len()];
         for morsel in plan
@@ -131,9 +156,13 @@ impl Ahead {
             may_end_early,
             is_swept,
             stretch_bytes,
-            zones_tested,
-            zones_with_rows,
-            slots,
+            zones_tested: AtomicUsize::new(0),
+            zones_with_rows: AtomicUsize::new(0),
+            slots: Mutex::new(Slots {
+                budget: resources.share(AHEAD),
+                ..Slots::default()
+            }),
+            resources,
         })
     }
 
@@ -141,6 +170,7 @@ impl Ahead {
         self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Records whether any row of a tested zone passed the filter.
     pub(crate) fn note_zone(&self, has_rows: bool) {
         self.zones_tested.fetch_add(1, Ordering::Relaxed);
         self.zones_with_rows
@@ -152,7 +182,7 @@ impl Ahead {
         with_rows > 1 && with_rows * COMMON_ZONES >= self.zones_tested.load(Ordering::Relaxed)
     }
 
-    /// Starts on the morsels after one that has just been claimed.
+    /// Moves the read-ahead past a morsel that has just been claimed, and starts on the next ones.
     pub(crate) fn pass(&self, queue: &Arc<Queue>, claimed: usize) {
         let finished = (claimed + 1).saturating_sub(queue.plan.workers());
         let depth = if self.may_end_early {
@@ -167,7 +197,8 @@ impl Ahead {
         };
         let mut slots = self.slots();
         let first = slots.first_unclaimed.max(claimed + 1);
-        (slots.first_unclaimed, slots.by_morsel) = (first, slots.by_morsel.split_off(&first));
+        slots.first_unclaimed = first;
+        slots.by_morsel = slots.by_morsel.split_off(&first);
         for morsel in first..queue.plan.morsels().min(first + depth) {
             let starts = match slots.by_morsel.get(&morsel) {
                 Some(&Slot {
@@ -177,12 +208,14 @@ impl Ahead {
             };
             if starts {
                 let queue = Arc::downgrade(queue);
-                in_background(move || drop(queue.upgrade().map(|queue| prepare(&queue, morsel))));
+                self.resources.in_background(move || {
+                    drop(queue.upgrade().map(|queue| prepare(&queue, morsel)))
+                });
             }
         }
     }
 
-    /// Asks for what a worker needs at a position in its morsel, unless that is done.
+    /// Prefetches the stretches that are due when a worker is at position `at` of its morsel.
     pub(crate) fn request(
         &self,
         (plan, morsel, at): (&Plan, &Morsel, usize),
@@ -190,6 +223,7 @@ impl Ahead {
         filter: &Filter,
         reader: &mut Reader,
     ) -> Result<()> {
+        // Passing rows have proved common, so request the rest again with its output columns.
         if requested.lacks_output && self.rows_are_common() && !wants_few_rows(morsel) {
             *requested = Requested {
                 end: at,
@@ -215,6 +249,7 @@ impl Ahead {
         Ok(())
     }
 
+    /// Plans the stretch that begins at position `start` of the morsel.
     fn stretch(
         &self,
         (plan, morsel, start): (&Plan, &Morsel, usize),
@@ -242,20 +277,20 @@ impl Ahead {
             return Ok(stretch);
         }
         let output = &plan.scan.columns;
-        let output_bytes = reader.row_bytes(output)?;
+        let output_bytes = reader.stored_row_bytes(output)?;
         let is_cheap = output_bytes <= NARROW_ROW_BYTES
             || output_bytes * ZONE_ROWS * live.len() <= SMALL_BYTES;
         for (position, zone) in live {
             let mut columns = filter.undecided_columns(reader, zone);
-            match (columns.is_empty() || is_cheap || self.rows_are_common())
-                && !wants_few_rows(morsel)
+            if (columns.is_empty() || is_cheap || self.rows_are_common()) && !wants_few_rows(morsel)
             {
-                true => columns.extend(output),
-                false => stretch.lacks_output = true,
+                columns.extend(output)
+            } else {
+                stretch.lacks_output = true
             }
             columns.sort_unstable();
             columns.dedup();
-            stretch.bytes += reader.row_bytes(&columns)? * reader.source.zone_rows(zone);
+            stretch.bytes += reader.stored_row_bytes(&columns)? * reader.source.zone_rows(zone);
             columns
                 .into_iter()
                 .for_each(|column| stretch.wanted.entry(column).or_default().push(zone));
@@ -264,7 +299,7 @@ impl Ahead {
                 break;
             }
         }
-        // The morsels on either side share the pages at its ends.
+        // Whole pages reach into the neighbouring morsels, so allow more than a stretch's bytes.
         let sweep = Sweep {
             zones: stretch.zones,
             most_bytes: 2 * self.stretch_bytes,
@@ -276,14 +311,17 @@ impl Ahead {
     }
 }
 
-/// Then only those rows are fetched, once they are known.
+/// Whether a limit wants less than a zone's worth of rows from the morsel. If so, the output
+/// columns are fetched only once those rows are known.
 fn wants_few_rows(morsel: &Morsel) -> bool {
     morsel.window.fetch.is_some_and(|rows| rows < ZONE_ROWS)
 }
 
-/// Runs on an I/O thread.
+/// Opens an unclaimed morsel's source, fetches its first stretch if the budget allows, and loads
+/// its deletions. Runs on an I/O thread.
 fn prepare(queue: &Queue, index: usize) -> Result<()> {
-    let (plan, morsel) = (&*queue.plan, &queue.plan.morsels[index]);
+    let plan = &*queue.plan;
+    let morsel = &queue.plan.morsels[index];
     let source = &plan.scan.sources[morsel.source];
     let Some(ahead) = queue
         .ahead

@@ -1,4 +1,5 @@
-//! One ordering for the values of every flat type, so that predicates and statistics are written once.
+//! One ordering for the values of every flat type, so that predicates and statistics are written
+//! once.
 
 use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
@@ -12,12 +13,11 @@ pub enum Key {
 }
 
 impl Key {
-    /// The least key above this one.
-    pub(crate) fn successor(&self) -> Self {
+    /// The least key above this one, if there is one.
+    pub(crate) fn successor(&self) -> Option<Self> {
         match self {
-            // No type's values reach the largest number.
-            Self::Number(number) => Self::Number(number.saturating_add(1)),
-            Self::Bytes(bytes) => Self::Bytes([bytes, &[0][..]].concat().into()),
+            Self::Number(number) => number.checked_add(1).map(Self::Number),
+            Self::Bytes(bytes) => Some(Self::Bytes([bytes, &[0][..]].concat().into())),
         }
     }
 
@@ -53,7 +53,8 @@ impl Key {
 pub enum Order {
     Signed(usize),
     Unsigned(usize),
-    /// IEEE 754's total order: -NaN, the numbers with -0.0 below 0.0, NaN. `Set::of_canonical` gives SQL's.
+    /// IEEE 754's total order: -NaN, the numbers with -0.0 below 0.0, NaN. `Set::of_canonical`
+    /// gives SQL's.
     Float(usize),
     Bytes,
 }
@@ -74,9 +75,7 @@ impl Order {
     }
 
     pub fn of_column(column: &Column) -> Option<Self> {
-        column
-            .shape
-            .and_then(|_| Self::of(column.field.data_type()))
+        Self::of(column.field.data_type()).filter(|_| column.is_flat())
     }
 
     pub(crate) fn width(self) -> usize {
@@ -86,7 +85,7 @@ impl Order {
         }
     }
 
-    /// The least and the greatest number.
+    /// The least and the greatest numeric key of this order.
     pub fn limits(self) -> (i128, i128) {
         let greatest = i128::MAX >> (128 - 8 * self.width().max(1));
         if let Self::Unsigned(_) = self {
@@ -186,9 +185,11 @@ impl Order {
     }
 }
 
-/// The first seven bytes of a string, and then its length up to eight.
+/// Packs a string's first seven bytes, and then its length capped at eight, into a word.
+/// `from_start` begins with the string, and may run past its end.
 ///
-/// Unequal ones sort as their strings do. Equal ones have equal strings, unless they are [`is_long`].
+/// Unequal abbreviations sort as their strings do. Equal ones mean equal strings, unless
+/// [`is_long`] holds.
 #[inline(always)]
 pub(crate) fn abbreviate(from_start: &[u8], len: usize) -> u64 {
     let word = match from_start.first_chunk() {
@@ -200,21 +201,20 @@ pub(crate) fn abbreviate(from_start: &[u8], len: usize) -> u64 {
     word & !(u64::MAX >> (8 * len.min(7))) | len.min(8) as u64
 }
 
-/// [`abbreviate`] for one of some strings.
+/// [`abbreviate`] for the value at `index`.
 #[inline(always)]
 pub(crate) fn abbreviation(values: &pennon_format::Plain, index: usize) -> u64 {
     match values {
         pennon_format::Plain::Fixed { width, bytes } => abbreviate(&bytes[index * width..], *width),
         pennon_format::Plain::Strings(strings) => {
-            let (start, end) = (
-                strings.offsets[index] as usize,
-                strings.offsets[index + 1] as usize,
-            );
+            let start = strings.offsets[index] as usize;
+            let end = strings.offsets[index + 1] as usize;
             abbreviate(&strings.bytes[start..], end - start)
         }
     }
 }
 
+/// Whether the string has eight bytes or more, so that its abbreviation does not identify it.
 #[inline(always)]
 pub(crate) fn is_long(abbreviation: u64) -> bool {
     abbreviation & 8 != 0

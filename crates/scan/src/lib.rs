@@ -1,14 +1,18 @@
 //! The scan: prune zones by statistics, filter encoded blocks, and decode what survives.
 //!
-//! A [`Scan`] says what to read. Its [`Plan`] cuts that into morsels, and any number of [`Worker`]s drain a [`Queue`]
-//! of them on the host's threads. Internal to Pennon: only the `pennon` crate is a stable API.
+//! A [`Scan`] says what to read. Its [`Plan`] cuts that into morsels, and any number of [`Worker`]s
+//! drain a [`Queue`] of them on the host's threads. Internal to Pennon: only the `pennon` crate is
+//! a stable API.
 
 pub mod aggregate;
 mod ahead;
+mod bloom;
+mod exact;
 mod filter;
 mod key;
 mod mask;
 mod meter;
+mod operand;
 mod parallel;
 mod plan;
 mod predicate;
@@ -20,14 +24,17 @@ mod take;
 mod worker;
 pub mod zones;
 
+pub use bloom::BloomFilter;
+pub use exact::{ExactExpr, ExactType};
 pub use key::{Key, Order};
 pub use mask::Mask;
 pub use meter::{Counters, Meter};
+pub use operand::Operand;
 pub use parallel::in_parallel;
 pub use plan::{Options, Plan, Scan, Window};
 pub use predicate::{Comparison, Dynamic, Integers, Like, Opaque, Predicate, Set};
 pub use preference::Preference;
-pub use sample::selectivity;
+pub use sample::{row_bytes, selectivity};
 pub use source::{Hidden, Source, Sources, address, locate};
-pub use take::take;
+pub use take::{Take, take};
 pub use worker::{Queue, Worker};

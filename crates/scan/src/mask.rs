@@ -1,3 +1,5 @@
+//! A source's dead rows, zone by zone.
+
 use pennon_format::{Selection, ZONE_ROWS};
 use roaring::RoaringBitmap;
 
@@ -9,6 +11,7 @@ pub struct Mask {
 }
 
 impl Mask {
+    /// Marks the rows as dead.
     pub fn add(&mut self, rows: &RoaringBitmap) {
         for dead in Selection::of_rows(rows) {
             let zone = dead.zone() as usize;

@@ -1,3 +1,5 @@
+//! Counts what work costs, and carries the request to stop it.
+
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -7,19 +9,21 @@ use pennon_format::{Error, ErrorKind, Result};
 /// What some work has cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counters {
-    /// Workers of the widest scan.
+    /// The most workers that any one scan had.
     pub partitions: u64,
     /// Stored rows in which at least one column was decoded or tested.
     pub rows_scanned: u64,
     pub bytes_read: u64,
     pub zones_skipped: u64,
     pub sources_opened: u64,
+    /// Values that Lance's own decoder read, instead of a fast one.
     pub fallback_values: u64,
 }
 
 /// Adds up the counters of a statement, or of one part of it, and carries the request to stop.
 #[derive(Debug, Default)]
 pub struct Meter {
+    /// The meter that this one is a part of.
     whole: Option<Arc<Meter>>,
     totals: Mutex<Totals>,
     interrupted: AtomicBool,
@@ -60,6 +64,7 @@ impl Meter {
         }
     }
 
+    /// Counts a source as opened, once for each distinct `source` hash.
     pub(crate) fn opened(&self, source: u64) {
         for meter in self.with_wholes() {
             let mut totals = meter.totals();
@@ -77,12 +82,13 @@ impl Meter {
 
     /// Fails once the work has been asked to stop.
     pub fn check(&self) -> Result<()> {
-        match self
+        if self
             .with_wholes()
             .any(|meter| meter.interrupted.load(Ordering::Relaxed))
         {
-            true => Err(Error::new(ErrorKind::Interrupted, "interrupted")),
-            false => Ok(()),
+            Err(Error::new(ErrorKind::Interrupted, "interrupted"))
+        } else {
+            Ok(())
         }
     }
 }

@@ -1,10 +1,14 @@
+//! Shares numbered items of work among a few threads.
+
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use pennon_format::{Error, ErrorKind, Result};
 
-/// Runs `work` for each of `0..items` on at most `threads` threads, this one included. The results keep that order.
+/// Runs `work` for each of `0..items` on at most `threads` threads, this one included. The results
+/// keep that order.
 ///
-/// No item is started after one has failed, and the error is that of the first item to fail in that order.
+/// No item is started after one has failed, and the error is that of the first item to fail in that
+/// order.
 pub fn in_parallel<T: Send>(
     threads: usize,
     items: usize,
@@ -36,7 +40,7 @@ pub fn in_parallel<T: Send>(
             results.extend(
                 other
                     .join()
-                    .unwrap_or_else(|_| vec![(0, Err(Error::internal("a worker panicked")))]),
+                    .unwrap_or_else(|panic| vec![(0, Err(Error::from_panic(panic)))]),
             );
         }
         Ok::<_, Error>(results)

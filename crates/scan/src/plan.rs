@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pennon_format::{Result, Store, TableSchema, ZONE_ROWS, in_background};
+use pennon_format::{Result, Store, TableSchema, ZONE_ROWS};
 
 use crate::predicate::Verdict;
 use crate::reader::Reader;
@@ -15,7 +15,8 @@ const MORSELS_PER_THREAD: usize = 4;
 const MORSEL_ZONES: usize = 32;
 /// A request to an object store costs about as much as reading this many zones of a column.
 const REMOTE_MORSEL_ZONES: usize = 128;
-/// The footers of a few large remote files are fetched beside their zone maps, which spares a round trip and wastes little.
+/// With at most `EARLY_FILES` remote sources, the footers of files of at least `EARLY_FILE_BYTES`
+/// are fetched along with the zone maps. That spares a round trip and wastes little.
 const EARLY_FILES: usize = 16;
 const EARLY_FILE_BYTES: u64 = 16 << 20;
 
@@ -42,40 +43,44 @@ pub struct Window {
     pub fetch: Option<usize>,
 }
 
+/// What to read: the sources, the columns and the conditions on rows.
 #[derive(Clone)]
 pub struct Scan {
     pub schema: Arc<TableSchema>,
     pub sources: Sources,
-    /// Positions in the schema. The one past its end stands for each row's [`address`](crate::address).
+    /// Positions in the schema. The position just past the last column stands for each row's
+    /// [`address`](crate::address).
     pub columns: Vec<usize>,
     pub filter: Predicate,
     pub dynamic: Vec<Arc<dyn Dynamic>>,
     /// With a preference, rows don't come in stored order.
     pub preference: Option<Preference>,
-    /// See [`Plan::window_left`].
+    /// The host must still apply whatever [`Plan::window_left`] leaves of this window.
     pub window: Window,
     pub options: Options,
-    /// Only the zones that start at these [`address`]es are read. A scan with a window has [`Self::WHOLE`].
+    /// Only the zones whose first row's [`address`] is in this range are read. A scan with a window
+    /// must have [`Self::WHOLE`].
     pub share: Range<u64>,
 }
 
 impl Scan {
+    /// The name of the output column that holds the rows' addresses.
     pub const ADDRESS: &str = "__pennon_row";
     pub const WHOLE: Range<u64> = 0..u64::MAX;
 
     /// Every live row of some columns.
     pub fn new(schema: &Arc<TableSchema>, sources: &Sources, columns: Vec<usize>) -> Self {
-        let (schema, sources, (filter, dynamic, preference, window, options)) =
-            (schema.clone(), sources.clone(), Default::default());
+        let schema = schema.clone();
+        let sources = sources.clone();
         Self {
             schema,
             sources,
             columns,
-            filter,
-            dynamic,
-            preference,
-            window,
-            options,
+            filter: Predicate::default(),
+            dynamic: Vec::new(),
+            preference: None,
+            window: Window::default(),
+            options: Options::default(),
             share: Self::WHOLE,
         }
     }
@@ -85,6 +90,7 @@ impl Scan {
         self.sources.iter().find_map(|source| source.remote_store())
     }
 
+    /// The zones of a source that lie in the scan's `share`.
     fn shared_zones(&self, source: usize) -> Range<u32> {
         let zones = u64::from(self.sources[source].zones());
         let zone = |at: u64| {
@@ -115,7 +121,7 @@ impl Scan {
 pub(crate) struct Morsel {
     pub(crate) source: usize,
     pub(crate) zones: Vec<u32>,
-    /// Which of their passing rows are wanted.
+    /// Which of the zones' passing rows are wanted.
     pub(crate) window: Window,
 }
 
@@ -128,7 +134,8 @@ pub struct Plan {
     pub(crate) leaders: usize,
     pub(crate) zones_skipped: u64,
     threads: usize,
-    /// What the host must still cut from the morsels' rows, put end to end. Without a filter, nothing.
+    /// The OFFSET and LIMIT that the host must still apply to the morsels' rows, taken in order.
+    /// Without a filter the plan applies them itself, and leaves nothing.
     pub window_left: Window,
 }
 
@@ -158,7 +165,7 @@ impl Plan {
         self.morsels.len()
     }
 
-    /// At most how many rows the morsels hold.
+    /// An upper bound on the rows that the morsels hold.
     pub fn most_rows(&self) -> usize {
         self.morsels
             .iter()
@@ -166,7 +173,8 @@ impl Plan {
             .sum()
     }
 
-    /// Cuts the snapshot into runs that have about as many of this plan's rows each. They have no gaps between them.
+    /// Splits the plan into `count` plans with about equal numbers of rows. Their address ranges
+    /// cover the snapshot without gaps.
     pub fn shares(&self, count: usize) -> Vec<Self> {
         let start = |source, zone: u32| address(source, zone * ZONE_ROWS as u32);
         let mut zones = Vec::new();
@@ -182,7 +190,9 @@ impl Plan {
             }));
         }
         zones.sort_unstable();
-        let (total, mut before, mut cuts) = (self.most_rows(), 0, vec![0]);
+        let total = self.most_rows();
+        let mut before = 0;
+        let mut cuts = vec![0];
         for (at, rows) in zones {
             if cuts.len() < count && before * count >= total * cuts.len() {
                 cuts.push(at);
@@ -229,13 +239,15 @@ impl Plan {
     }
 
     fn morsel_zones(&self, zones: usize) -> usize {
-        match self.scan.remote_store().is_some() {
-            true => REMOTE_MORSEL_ZONES,
-            false => (zones / (self.threads * MORSELS_PER_THREAD)).clamp(1, MORSEL_ZONES),
+        if self.scan.remote_store().is_some() {
+            REMOTE_MORSEL_ZONES
+        } else {
+            (zones / (self.threads * MORSELS_PER_THREAD)).clamp(1, MORSEL_ZONES)
         }
     }
 
-    /// Skips by counts of live rows, and asks for the masks of no more sources than it takes to fill the window.
+    /// Makes morsels for an unfiltered scan with a window. Skips by counts of live rows, and reads
+    /// the masks of no more sources than it takes to fill the window.
     fn cut_window(&mut self, meter: &Arc<Meter>) -> Result<()> {
         let Window { mut skip, fetch } = self.scan.window;
         let mut wanted = fetch.unwrap_or(usize::MAX);
@@ -253,8 +265,10 @@ impl Plan {
             let dead = source.dead(meter)?;
             for zone in 0..source.zones() {
                 let live = dead.live(zone, source.rows()).count();
-                let (skipped, taken) = (skip.min(live), live.saturating_sub(skip).min(wanted));
-                (skip, wanted) = (skip - skipped, wanted - taken);
+                let skipped = skip.min(live);
+                let taken = live.saturating_sub(skip).min(wanted);
+                skip -= skipped;
+                wanted -= taken;
                 match self.morsels.last_mut() {
                     _ if taken == 0 && wanted == 0 => break,
                     _ if taken == 0 => {}
@@ -276,6 +290,8 @@ impl Plan {
         Ok(())
     }
 
+    /// Makes morsels of the zones that statistics don't rule out, best first if the scan has a
+    /// preference.
     fn cut_pruned(&mut self, meter: &Arc<Meter>) -> Result<()> {
         let scan = &self.scan;
         self.request_zone_maps()?;
@@ -340,7 +356,8 @@ impl Plan {
         Ok(())
     }
 
-    /// Fetches at once what pruning would ask an object store for one source at a time.
+    /// Fetches the remote sources' zone maps concurrently, since pruning would fetch them one by
+    /// one.
     fn request_zone_maps(&self) -> Result<()> {
         let scan = &self.scan;
         let mut columns: Vec<_> = scan
@@ -359,12 +376,14 @@ impl Plan {
                     .filter(|_| shared.len() <= EARLY_FILES)
                     .filter_map(|&at| scan.sources[at].fragment())
                 {
-                    let (fragment, column) =
-                        (fragment.clone(), scan.schema.columns[column].clone());
+                    let fragment = fragment.clone();
+                    let column = scan.schema.columns[column].clone();
                     if fragment.locate(&column).and_then(|(file, _)| file.size())
                         >= Some(EARLY_FILE_BYTES)
                     {
-                        in_background(move || drop(fragment.reader(&column)));
+                        store
+                            .resources()
+                            .in_background(move || drop(fragment.reader(&column)));
                     }
                 }
                 store
@@ -378,6 +397,7 @@ impl Plan {
     }
 }
 
+/// The zones in `all` that statistics don't rule out.
 pub(crate) fn surviving_zones(filter: &Predicate, reader: &Reader, all: Range<u32>) -> Vec<u32> {
     if all.is_empty() {
         return Vec::new();

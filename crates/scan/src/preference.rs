@@ -7,10 +7,12 @@ use crate::Key;
 use crate::reader::Reader;
 use crate::zones::Zone;
 
-/// A remote top-k fetches up to this many of its best zones at once. They mostly rule out all the others.
+/// A remote top-k fetches up to this many of its best zones at once. Their rows usually rule out
+/// all the other zones.
 pub(crate) const LEADING_ZONES: usize = 16;
 
-/// The rows that the host wants soonest, since they tighten its top-k filter most.
+/// A top-k's sort order. The scan reads the most promising zones first, since their rows tighten
+/// the top-k's filter most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Preference {
     /// An orderable column.
@@ -20,7 +22,8 @@ pub struct Preference {
 }
 
 impl Preference {
-    /// Takes the best zones out of each source's, as far as their values overlap those of the very best.
+    /// Removes the best zones from `zones`, and returns them by source. Stops at `LEADING_ZONES`,
+    /// or at the first zone whose bounds don't overlap those of the very best.
     pub(crate) fn take_leaders(
         self,
         zones: &mut [Vec<u32>],
@@ -47,7 +50,8 @@ impl Preference {
         leaders
     }
 
-    /// The more promising zone is the lesser. One without statistics must be read anyway, and goes last.
+    /// Sorts the more promising zone first. Zones without statistics must be read anyway, and
+    /// follow those with bounds. Zones of only NULLs go last, unless NULLs come first.
     pub(crate) fn compare(self, a: Option<&Zone>, b: Option<&Zone>) -> Ordering {
         fn class(zone: Option<&Zone>, wanted: Preference) -> (u8, Option<&Key>) {
             match zone {
@@ -60,7 +64,8 @@ impl Preference {
                 None => (2, None),
             }
         }
-        let (a, b) = (class(a, self), class(b, self));
+        let a = class(a, self);
+        let b = class(b, self);
         a.0.cmp(&b.0).then_with(|| {
             if self.descending {
                 b.1.cmp(&a.1)

@@ -1,6 +1,8 @@
+//! Estimates for a host's planner, from a few rows.
+
 use std::sync::Arc;
 
-use pennon_format::Selection;
+use pennon_format::{Selection, decoded_bytes, fixed_width};
 
 use crate::filter::Filter;
 use crate::plan::surviving_zones;
@@ -10,9 +12,11 @@ use crate::{Meter, Scan};
 const SAMPLE_ZONES: usize = 4;
 const SAMPLE_ROWS_PER_ZONE: usize = 1024;
 
-/// Roughly the share of the stored rows that the scan's filter passes, from its statistics and a few thousand rows.
+/// Roughly the share of the stored rows that the scan's filter passes, from its statistics and a
+/// few thousand rows.
 ///
-/// `None` if those would have to be fetched, or if the filter fails on one, which may be dead.
+/// `None` if the scan is remote, or if the filter raises an error on a sampled row, which may be a
+/// dead one.
 pub fn selectivity(scan: &Scan, meter: &Arc<Meter>) -> Option<f64> {
     if scan.remote_store().is_some() {
         return None;
@@ -38,7 +42,9 @@ pub fn selectivity(scan: &Scan, meter: &Arc<Meter>) -> Option<f64> {
         .map(|source| source.rows() as usize)
         .sum();
 
-    let (mut filter, mut tried, mut passed) = (Filter::new(scan), 0, 0);
+    let mut filter = Filter::new(scan);
+    let mut tried = 0;
+    let mut passed = 0;
     let step = zones.len().div_ceil(SAMPLE_ZONES).max(1);
     for &(source, zone) in zones.iter().skip(step / 2).step_by(step) {
         let mut selection = Selection::whole(zone, scan.sources[source].rows());
@@ -49,6 +55,31 @@ pub fn selectivity(scan: &Scan, meter: &Arc<Meter>) -> Option<f64> {
         filter.keep(&mut readers[source], &mut selection).ok()?;
         passed += selection.count();
     }
-    // That none of the sample passed does not show that no row does.
+    // Count at least half a row, since rows outside the sample may still pass.
     Some((passed as f64).max(0.5) / tried.max(1) as f64 * rows as f64 / stored.max(1) as f64)
+}
+
+/// Roughly how many bytes a row of the scan takes in memory, by its types or else by the largest
+/// source's middle rows.
+pub fn row_bytes(scan: &Scan) -> Option<usize> {
+    const ROWS: usize = 16;
+    let fixed = scan
+        .output_schema()
+        .fields()
+        .iter()
+        .map(|field| fixed_width(field.data_type()))
+        .sum();
+    if let Some(fixed) = fixed {
+        return Some(fixed);
+    }
+    let source = scan.sources.iter().max_by_key(|source| source.rows())?;
+    let rows = Selection::whole(source.zones() / 2, source.rows()).split_front(ROWS);
+    let mut reader = Reader::new(&scan.schema, source, scan.options, &Arc::default());
+    let decoded = reader.read_batch(0, &scan.columns, &[rows]).ok()?;
+    decoded
+        .columns
+        .iter()
+        .map(|column| decoded_bytes(column))
+        .sum::<usize>()
+        .checked_div(decoded.rows)
 }

@@ -1,17 +1,19 @@
+//! A fragment, or rows in memory, with the mask of its dead rows.
+
 use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, new_null_array};
-use pennon_format::{Column, ColumnReader, Fragment, Result, Store, ZONE_ROWS};
+use pennon_format::{BATCH, Column, ColumnReader, Fragment, Result, Store, ZONE_ROWS};
 use roaring::RoaringBitmap;
 
-use crate::zones::{self, Members, ZoneMap};
+use crate::zones::{self, BloomFilters, ZoneMap};
 use crate::{Mask, Meter};
 
 /// A snapshot's sources, in stored order.
 pub type Sources = Arc<[Arc<Source>]>;
 
-/// Names a row of a snapshot.
+/// A row's address in a snapshot: the source's index in the high 32 bits, and the row in the low.
 pub fn address(source: usize, row: u32) -> u64 {
     (source as u64) << 32 | u64::from(row)
 }
@@ -21,7 +23,8 @@ pub fn locate(address: u64) -> (usize, u32) {
     ((address >> 32) as usize, address as u32)
 }
 
-/// Works out which rows of a source newer writes have superseded. It is asked only if a query touches the source.
+/// Works out which rows of a source newer writes have superseded. It is asked only if a query
+/// touches the source.
 pub trait Hidden: Send + Sync {
     fn rows(&self, meter: &Arc<Meter>) -> Result<RoaringBitmap>;
 }
@@ -43,7 +46,7 @@ struct MemoryColumn {
     id: i32,
     values: ArrayRef,
     zones: Arc<ZoneMap>,
-    members: Arc<Members>,
+    bloom_filters: Arc<BloomFilters>,
 }
 
 impl Source {
@@ -56,7 +59,7 @@ impl Source {
         })
     }
 
-    /// Each array comes with its field id. A column that has none is all NULL.
+    /// A source of arrays, each with its field id. A column without an array is all NULL.
     pub fn in_memory(
         rows: u32,
         columns: Vec<(i32, ArrayRef)>,
@@ -66,7 +69,7 @@ impl Source {
             id,
             values,
             zones: ZoneMap::unknown(rows),
-            members: Members::unknown(rows),
+            bloom_filters: BloomFilters::unknown(rows),
         };
         let data = Data::Memory(columns.into_iter().map(column).collect());
         Arc::new(Self {
@@ -91,6 +94,13 @@ impl Source {
             .filter(|store| store.is_remote())
     }
 
+    /// The target size of a batch of this source's rows, in decoded bytes.
+    pub(crate) fn batch_bytes(&self) -> usize {
+        self.fragment().map_or(BATCH.most_bytes, |fragment| {
+            fragment.store().resources().batch_bytes()
+        })
+    }
+
     /// Stored rows, dead ones included.
     pub fn rows(&self) -> u32 {
         self.rows
@@ -104,8 +114,9 @@ impl Source {
         (self.rows as usize - zone as usize * ZONE_ROWS).min(ZONE_ROWS)
     }
 
+    /// The mask of deleted and hidden rows, computed on first use.
     pub fn dead(&self, meter: &Arc<Meter>) -> Result<Arc<Mask>> {
-        // Held throughout, so that workers who reach the source together share the work.
+        // The lock is held throughout, so that workers who arrive together compute the mask once.
         let mut known = self.dead.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(mask) = &*known {
             return Ok(mask.clone());
@@ -172,13 +183,13 @@ impl Source {
     }
 
     /// `None` if the source lacks the column.
-    pub(crate) fn members(&self, column: &Column) -> Option<Arc<Members>> {
+    pub(crate) fn bloom_filters(&self, column: &Column) -> Option<Arc<BloomFilters>> {
         match &self.data {
-            Data::Stored(fragment) => Members::of_fragment(fragment, column),
+            Data::Stored(fragment) => BloomFilters::of_fragment(fragment, column),
             Data::Memory(columns) => columns
                 .iter()
                 .find(|found| found.id == column.id())
-                .map(|found| found.members.clone()),
+                .map(|found| found.bloom_filters.clone()),
         }
     }
 }

@@ -1,11 +1,12 @@
 //! Drains a plan's morsels: prune, filter, take.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
-use pennon_format::{Error, READ_BYTES, Result, Selection};
+use pennon_format::{Error, Result, Selection};
 
 use crate::ahead::{Ahead, Requested};
 use crate::filter::Filter;
@@ -48,7 +49,7 @@ impl Queue {
         (self.next.load(Ordering::Relaxed) as f64 / self.plan.morsels().max(1) as f64).min(1.0)
     }
 
-    /// Shows `visit` every batch, in no particular order, on threads of its own.
+    /// Drains the queue on its own threads, and calls `visit` with every batch, in no set order.
     pub fn for_each(
         self: &Arc<Self>,
         visit: impl Fn(RecordBatch) -> Result<()> + Sync,
@@ -62,17 +63,27 @@ impl Queue {
     }
 }
 
-/// The morsel that a worker is in.
+/// A worker's position in its current morsel.
 struct Progress {
     morsel: usize,
     zones_done: usize,
     window: Window,
     requested: Requested,
     /// Rows that have passed the filter, and did not fit in the last batch.
-    left_over: Option<Selection>,
+    left_over: VecDeque<Selection>,
 }
 
-/// As an iterator it claims morsel after morsel. A lone worker gives the rows in the plan's order.
+impl Progress {
+    fn put_back(&mut self, selections: Vec<Selection>) {
+        selections
+            .into_iter()
+            .rev()
+            .for_each(|selection| self.left_over.push_front(selection));
+    }
+}
+
+/// One thread's part of a scan. As an iterator it claims morsel after morsel. A lone worker yields
+/// the rows in the plan's order.
 pub struct Worker {
     queue: Arc<Queue>,
     filter: Filter,
@@ -90,12 +101,10 @@ impl Worker {
         }
     }
 
-    /// Moves on to the next morsel that nobody has, and gives its place in the plan.
+    /// Claims the next unclaimed morsel, and returns its index in the plan.
     pub fn claim(&mut self) -> Option<usize> {
-        let (plan, index) = (
-            &self.queue.plan,
-            self.queue.next.fetch_add(1, Ordering::Relaxed),
-        );
+        let plan = &self.queue.plan;
+        let index = self.queue.next.fetch_add(1, Ordering::Relaxed);
         self.progress = None;
         let morsel = plan.morsels.get(index)?;
         let source = &plan.scan.sources[morsel.source];
@@ -116,7 +125,7 @@ impl Worker {
             zones_done: 0,
             window: morsel.window,
             requested: Requested::default(),
-            left_over: None,
+            left_over: VecDeque::new(),
         });
         self.queue
             .ahead
@@ -130,7 +139,8 @@ impl Worker {
         let (Some(progress), Some(reader)) = (&mut self.progress, &mut self.reader) else {
             return Ok(None);
         };
-        let (plan, morsel) = (&*self.queue.plan, &self.queue.plan.morsels[progress.morsel]);
+        let plan = &*self.queue.plan;
+        let morsel = &self.queue.plan.morsels[progress.morsel];
         self.queue.meter.check()?;
         self.filter.refresh();
         while let Some(&zone) = morsel
@@ -167,63 +177,70 @@ impl Worker {
 
     /// The next rows of the morsel that was claimed last.
     pub fn next_in_morsel(&mut self) -> Result<Option<RecordBatch>> {
-        let queue = self.queue.clone();
-        let scan = &queue.plan.scan;
-        let decodes = scan
-            .columns
-            .iter()
-            .any(|&column| column < scan.schema.columns.len());
-        let (mut selections, mut rows) = (Vec::new(), 0);
-        // A top-k filter tightens only when it sees rows, and preferred zones don't ascend.
-        while rows < BATCH_ROWS && (rows == 0 || scan.preference.is_none()) {
-            let mut selection = match self
-                .progress
-                .as_mut()
-                .and_then(|progress| progress.left_over.take())
-            {
-                Some(left_over) => left_over,
-                None => match self.next_zone()? {
-                    Some((selection, reader)) if decodes => {
-                        reader.count_as_scanned(&selection);
-                        selection
-                    }
-                    Some((selection, _)) => selection,
-                    None => break,
-                },
-            };
-            let (progress, reader) = self.at_work()?;
-            let room = (READ_BYTES / reader.row_bytes(&scan.columns)?.max(1))
-                .saturating_sub(rows)
-                .max(1);
-            let count = selection.count();
-            rows += count.min(room);
-            if count > room {
-                selections.push(selection.split_front(room));
-                progress.left_over = Some(selection);
-                break;
-            }
-            selections.push(selection);
-        }
-        if rows == 0 {
+        let mut selections = self.select_batch()?;
+        if selections.is_empty() {
             return Ok(None);
         }
+        let queue = self.queue.clone();
         let (progress, reader) = self.at_work()?;
-        let columns = reader.read(
-            queue.plan.morsels[progress.morsel].source,
-            &scan.columns,
-            &selections,
-        )?;
+        let source = queue.plan.morsels[progress.morsel].source;
+        let decoded = reader.read_batch(source, &queue.plan.scan.columns, &selections)?;
         reader.report();
-        let batch = RecordBatch::try_new_with_options(
-            queue.schema.clone(),
-            columns,
-            &RecordBatchOptions::new().with_row_count(Some(rows)),
-        );
+        progress.put_back(Selection::truncate_all(&mut selections, decoded.rows));
+
+        let options = RecordBatchOptions::new().with_row_count(Some(decoded.rows));
+        let batch =
+            RecordBatch::try_new_with_options(queue.schema.clone(), decoded.columns, &options);
         batch.map(Some).map_err(|error| {
             Error::damaged(format!(
                 "stored rows do not fit the table's schema: {error}"
             ))
         })
+    }
+
+    /// As many of the morsel's next wanted rows as are likely to fit in a batch.
+    fn select_batch(&mut self) -> Result<Vec<Selection>> {
+        let queue = self.queue.clone();
+        let scan = &queue.plan.scan;
+        let mut selections = Vec::new();
+        let mut rows = 0;
+        while let Some(selection) = self.next_selection()? {
+            rows += selection.count();
+            selections.push(selection);
+            let (progress, reader) = self.at_work()?;
+            let most_rows = reader.rows_per_batch(&scan.columns)?;
+            if rows > most_rows {
+                progress.put_back(Selection::truncate_all(&mut selections, most_rows));
+            }
+            // With a preference, emit each zone alone: a top-k filter tightens only when it sees
+            // rows, and the zones are not in ascending order.
+            if rows >= most_rows.min(BATCH_ROWS) || scan.preference.is_some() {
+                break;
+            }
+        }
+        Ok(selections)
+    }
+
+    fn next_selection(&mut self) -> Result<Option<Selection>> {
+        if let Some(left_over) = self
+            .progress
+            .as_mut()
+            .and_then(|progress| progress.left_over.pop_front())
+        {
+            return self.queue.meter.check().map(|()| Some(left_over));
+        }
+        let scan = &self.queue.plan.scan;
+        let decodes = scan
+            .columns
+            .iter()
+            .any(|&column| column < scan.schema.columns.len());
+        let Some((selection, reader)) = self.next_zone()? else {
+            return Ok(None);
+        };
+        if decodes {
+            reader.count_as_scanned(&selection);
+        }
+        Ok(Some(selection))
     }
 
     fn at_work(&mut self) -> Result<(&mut Progress, &mut Reader)> {
@@ -234,7 +251,7 @@ impl Worker {
     }
 }
 
-/// Keeps the rows that are in the window, and moves the window past the others.
+/// Keeps the rows that are in the window, and advances the window past the selection.
 fn cut(selection: &mut Selection, window: &mut Window) {
     if window.skip > 0 {
         window.skip -= selection.split_front(window.skip).count();

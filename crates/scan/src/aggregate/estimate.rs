@@ -1,4 +1,5 @@
-//! Guesses how many groups some keys make, so that a host can keep an aggregate that the scan would only hand back.
+//! Estimates how many groups some keys make, so that a host can run an aggregate itself when the
+//! scan's partial aggregate would gain nothing.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,7 +22,8 @@ pub fn has_many_groups(keys: &Scan) -> bool {
     estimate(keys).is_some_and(|groups| groups > MOST_GROUPS)
 }
 
-/// From two zones far apart: the fewer keys they share, the more there are. `None` if they would have to be fetched.
+/// Estimates by capture-recapture on two zones far apart: the fewer keys they share, the more
+/// groups there are. `None` if the scan is small or remote, or a zone can't be read.
 fn estimate(keys: &Scan) -> Option<usize> {
     let zones: u32 = keys.sources.iter().map(|source| source.zones()).sum();
     if keys.columns.is_empty() || zones < LEAST_ZONES || keys.remote_store().is_some() {
@@ -35,15 +37,14 @@ fn estimate(keys: &Scan) -> Option<usize> {
             .flat_map(|source| (0..source.zones()).map(move |zone| (source, zone)));
         let (source, zone) = all.nth(nth as usize)?;
         let rows = Selection::whole(zone, source.rows());
-        let (slots, mut ids) = (
-            Slots::new(&rows, rows.count(), false),
-            vec![0; rows.count()],
-        );
+        let slots = Slots::new(&rows, rows.count(), false);
+        let mut ids = vec![0; rows.count()];
         let mut reader = Reader::new(&keys.schema, source, keys.options, &Arc::default());
         let so_far = groups.assign(&mut reader, &slots, &mut ids).ok()?;
         Some((BTreeSet::from_iter(ids).len(), so_far))
     };
-    let ((first, _), (second, both)) = (sample(zones / 4)?, sample(zones / 4 * 3)?);
+    let (first, _) = sample(zones / 4)?;
+    let (second, both) = sample(zones / 4 * 3)?;
     Some(match first + second - both {
         _ if both * LONG_RUN <= 2 * ZONE_ROWS => both,
         0 => zones as usize * both / 2,

@@ -1,4 +1,5 @@
-//! Numbers the distinct keys. Each column's values are numbered alone, and then pairs of those numbers.
+//! Gives each distinct key a group number. Each column's values are numbered separately, and the
+//! columns are then combined by numbering pairs of those numbers.
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::Schema;
@@ -9,10 +10,11 @@ use super::load::Slots;
 use crate::key::{abbreviation, is_long};
 use crate::reader::Reader;
 
-/// Numbers count from 1, as groups do.
+/// Marks a value that has no number yet. Numbers count from 1, as groups do.
 const UNKNOWN: u32 = 0;
 
-/// Numbers for words, in an open table that is kept sparse so that the first probe nearly always hits.
+/// Maps 64-bit words to numbers. An open-addressing hash table, kept sparse so that the first probe
+/// nearly always hits.
 struct Words {
     slots: Vec<(u64, u32)>,
     used: usize,
@@ -77,6 +79,7 @@ impl Words {
 struct Distinct {
     bytes: Vec<u8>,
     ends: Vec<usize>,
+    /// The number of NULL, or `UNKNOWN` until a NULL is seen.
     null: u32,
 }
 
@@ -96,6 +99,7 @@ impl Distinct {
     }
 }
 
+/// Numbers one column's values: by a 64-bit word if one identifies the value, or else by its bytes.
 #[derive(Default)]
 struct Numbering {
     distinct: Distinct,
@@ -133,14 +137,15 @@ impl Numbering {
 struct KeyColumn {
     column: usize,
     numbering: Numbering,
-    /// The dictionary that was met last, and the numbers of those of its values that rows have had.
+    /// The id of the last dictionary seen, and the number of each of its codes, filled in on first
+    /// use.
     dictionary: (u64, Vec<u32>),
-    /// The numbers of values of one byte.
+    /// The number of each one-byte value.
     bytes: [u32; 256],
     near: Near,
 }
 
-/// The numbers of the integers around the first that was met, which need no hashing.
+/// A direct lookup table for the integers around the first one seen, which spares hashing them.
 #[derive(Default)]
 struct Near {
     least: u64,
@@ -161,7 +166,8 @@ impl Near {
                 numbers: vec![UNKNOWN; SPAN],
             };
         }
-        let (least, numbers) = (self.least, &mut self.numbers[..]);
+        let least = self.least;
+        let numbers = &mut self.numbers[..];
         slots.map(piece, W::view(bytes), out, |stored| {
             let mut number = || {
                 numbering.number(
@@ -233,6 +239,7 @@ impl KeyColumn {
     }
 }
 
+/// Returns the number cached in `known`, and computes it on first use.
 #[inline(always)]
 fn remember(known: &mut u32, number: impl FnOnce() -> u32) -> u32 {
     #[cold]
@@ -264,12 +271,13 @@ fn single_bytes(values: Plain<'_>) -> Option<&[u8]> {
     }
 }
 
-/// Joins the numbers of the earlier columns with those of the next.
+/// Numbers each distinct pair of the earlier columns' combined number and the next column's number.
 #[derive(Default)]
 struct Pairs {
     words: Words,
-    /// The numbers of pairs whose members are both small.
+    /// A direct lookup table for pairs whose members are both small.
     grid: Vec<u32>,
+    /// The pair behind each number, at that number minus one.
     members: Vec<[u32; 2]>,
 }
 
@@ -293,6 +301,7 @@ impl Pairs {
     }
 }
 
+/// Maps the values of the key columns to group numbers, and back.
 pub(super) struct Groups {
     columns: Vec<KeyColumn>,
     /// One for each column after the first.
@@ -317,7 +326,7 @@ impl Groups {
         }
     }
 
-    /// Gives each slot its group, and says how many groups there are.
+    /// Writes each slot's group to `groups`, and returns the number of groups so far.
     pub(super) fn assign(
         &mut self,
         reader: &mut Reader,
@@ -348,10 +357,8 @@ impl Groups {
 
     /// The keys of some groups, in the types of the schema's first fields.
     pub(super) fn keys(&self, schema: &Schema, groups: &[usize]) -> Result<Vec<ArrayRef>> {
-        let (mut numbers, mut arrays): (Vec<_>, Vec<_>) = (
-            groups.iter().map(|&group| group as u32).collect(),
-            Vec::new(),
-        );
+        let mut numbers: Vec<_> = groups.iter().map(|&group| group as u32).collect();
+        let mut arrays: Vec<_> = Vec::new();
         for (index, key) in self.columns.iter().enumerate().rev() {
             let own = numbers.iter_mut().map(|number| {
                 let Some(previous) = index.checked_sub(1) else {

@@ -10,7 +10,7 @@ use super::vector::{Form, Vector, room};
 use crate::Order;
 use crate::reader::Reader;
 
-/// The rows of a zone that vectors have a slot for.
+/// The rows of a zone that are loaded into vectors. A slot is such a row's position in a vector.
 pub(super) struct Slots {
     pub(super) rows: Selection,
     pub(super) len: usize,
@@ -39,6 +39,7 @@ impl Slots {
         }
     }
 
+    /// Moves the slots of unselected rows to the [`SINK`] group.
     pub(super) fn sink_absent<'a>(&self, groups: &'a mut [u32]) -> &'a [u32] {
         self.absent
             .iter()
@@ -46,7 +47,7 @@ impl Slots {
         groups
     }
 
-    /// Shows `visit` each piece of a column, the first of its slots, and its share of `out`.
+    /// Calls `visit` with each piece of a column, the piece's first slot, and its part of `out`.
     pub(super) fn visit<T>(
         &self,
         reader: &mut Reader,
@@ -65,7 +66,7 @@ impl Slots {
             })
     }
 
-    /// Maps those of a piece's items that have a slot.
+    /// Maps `items`, one for each row of the piece, into `out`. Rows without a slot are skipped.
     #[inline(always)]
     pub(super) fn map<S: Copy, T>(
         &self,
@@ -111,9 +112,8 @@ impl Slots {
     /// Calls `visit` with the slot of each NULL, counted from the piece's first.
     #[inline(always)]
     pub(super) fn for_each_null(&self, piece: &Piece, mut visit: impl FnMut(usize)) {
-        let (Some(nulls), mut slot) = (piece.nulls, 0) else {
-            return;
-        };
+        let Some(nulls) = piece.nulls else { return };
+        let mut slot = 0;
         self.rows.for_each(piece.at, piece.len, |row| {
             if nulls[row] != 0 {
                 visit(slot);
@@ -122,6 +122,7 @@ impl Slots {
         });
     }
 
+    /// Adds the piece's NULL slots to `nulls`, and zeroes their values.
     fn note_nulls<T: Default>(
         &self,
         piece: &Piece,
@@ -138,7 +139,7 @@ impl Slots {
     }
 }
 
-/// Remembers the dictionary that a column had last, as integers of 64 bits if they all fit.
+/// Loads one column. Caches its last dictionary by id, as 64-bit integers if all the values fit.
 #[derive(Default)]
 pub(super) struct Loader {
     dictionary: Option<(u64, Option<Vec<i64>>)>,
@@ -181,7 +182,8 @@ impl Loader {
             }
             _ => {}
         }
-        let (narrow, mut all_fit) = (room(&mut out.narrow, slots.len), true);
+        let narrow = room(&mut out.narrow, slots.len);
+        let mut all_fit = true;
         slots.visit(reader, column, narrow, |piece, first, out| {
             all_fit &= self.load_narrow(slots, piece, order, out);
             slots.note_nulls(piece, first, out, nulls);
@@ -203,7 +205,7 @@ impl Loader {
         )
     }
 
-    /// Says whether every value fitted.
+    /// Loads a piece as 64-bit integers, and returns whether every value fitted.
     fn load_narrow(&mut self, slots: &Slots, piece: &Piece, order: Order, out: &mut [i64]) -> bool {
         match (piece.values, order) {
             (Values::Coded { dictionary, codes }, _) => {
@@ -251,7 +253,7 @@ fn load_words<W: Word, T, F: Fn(W) -> T>(slots: &Slots, piece: &Piece, out: &mut
     }
 }
 
-/// Takes the low halves of integers of 128 bits, and says whether that lost nothing.
+/// Loads the low halves of 128-bit integers, and returns whether every value fitted in its half.
 #[multiversion(targets = "simd")]
 fn load_halves(slots: &Slots, piece: &Piece, bytes: &[u8], out: &mut [i64]) -> bool {
     let mut excess = 0;
@@ -275,7 +277,8 @@ pub(super) fn look_up<T: Copy>(
     values: &[T],
     out: &mut [T],
 ) {
-    // Clamping the code spares a check of its bounds, which would keep the loop from being vectorized.
+    // Clamping the code spares a check of its bounds, which would keep the loop from being
+    // vectorized.
     let Some(last) = values.len().checked_sub(1) else {
         return;
     };

@@ -1,8 +1,9 @@
 //! Scan, filter and aggregate as one operator.
 //!
-//! Each worker folds its morsels into partial rows: the keys, and then a value for each measure. The host's own
-//! aggregate merges those, summing counts and sums, so a key may come any number of times. That is also how many
-//! groups are handed over: a worker whose table fills up empties it, and stops grouping if grouping gains little.
+//! Each worker reduces its morsels into partial rows: the keys, and then a value for each measure.
+//! The host's own aggregate merges those, summing counts and sums, so a key may come any number of
+//! times. A worker whose hash table fills up therefore just emits its groups and starts again, or
+//! stops grouping if grouping gained little.
 
 mod estimate;
 mod groups;
@@ -24,7 +25,7 @@ pub use program::{Expr, Operator};
 use self::groups::Groups;
 use self::load::Slots;
 use self::program::{Evaluator, Program};
-use self::totals::{Fold, SINK, Totals};
+use self::totals::{Function, SINK, Totals};
 use crate::reader::Reader;
 use crate::{Order, Queue, Worker};
 
@@ -33,7 +34,8 @@ const MOST_GROUPS: usize = 1 << 15;
 /// Grouping pays while each group has at least this many rows.
 const LEAST_ROWS_PER_GROUP: usize = 2;
 
-/// NULLs are ignored. A sum, a minimum or a maximum of no values is NULL. Floats sort as in SQL.
+/// An aggregate function. NULLs are ignored, and a sum, a minimum or a maximum of no values is
+/// NULL. Floats sort as in SQL.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Measure {
     Rows,
@@ -43,13 +45,13 @@ pub enum Measure {
     Max(Expr),
 }
 
-/// What to compute.
+/// The keys and measures to compute, shared by all workers.
 pub struct Aggregation {
     keys: Vec<usize>,
     program: Program,
-    /// Each fold is done once, however many measures need it.
-    folds: Vec<(Fold, usize)>,
-    /// For each measure, its fold, unless it is the count of rows.
+    /// Each distinct function and its argument's node, computed once however many measures need it.
+    functions: Vec<(Function, usize)>,
+    /// For each measure, its index in `functions`, or `None` for the count of rows.
     measures: Vec<Option<usize>>,
     schema: SchemaRef,
 }
@@ -57,24 +59,21 @@ pub struct Aggregation {
 impl Aggregation {
     /// Keys are flat columns, compared by their bytes. `None` if something is not supported.
     ///
-    /// Each measure comes with the flat type to give it in, whose stored form is taken to be the computed integer or
-    /// float. An integer that does not fit is an overflow error.
+    /// Each measure comes with its flat output type. The computed integer or float becomes that
+    /// type's stored value without rescaling. An integer that does not fit is an overflow error.
     pub fn new(
         table: &TableSchema,
         keys: Vec<usize>,
         wanted: Vec<(Measure, DataType)>,
     ) -> Option<Arc<Self>> {
-        let flat = |&key: &usize| {
-            table
-                .columns
-                .get(key)
-                .filter(|column| column.shape.is_some())
-        };
+        let flat = |&key: &usize| table.columns.get(key).filter(|column| column.is_flat());
         let mut fields = keys
             .iter()
             .map(|key| Some(flat(key)?.field.clone()))
             .collect::<Option<Vec<_>>>()?;
-        let (mut program, mut folds, mut measures) = (Program::default(), Vec::new(), Vec::new());
+        let mut program = Program::default();
+        let mut functions = Vec::new();
+        let mut measures = Vec::new();
         for (index, (measure, data_type)) in wanted.into_iter().enumerate() {
             let output = Order::of(&data_type)?;
             fields.push(Arc::new(Field::new(
@@ -82,31 +81,34 @@ impl Aggregation {
                 data_type,
                 true,
             )));
-            let (fold, expr) = match &measure {
+            let (function, expr) = match &measure {
                 Measure::Count(Expr::Column(column)) if !flat(column)?.field.is_nullable() => {
                     (None, None)
                 }
                 Measure::Rows => (None, None),
-                Measure::Count(expr) => (Some(Fold::Count), Some(expr)),
-                Measure::Sum(expr) => (Some(Fold::Sum), Some(expr)),
-                Measure::Min(expr) => (Some(Fold::Min), Some(expr)),
-                Measure::Max(expr) => (Some(Fold::Max), Some(expr)),
+                Measure::Count(expr) => (Some(Function::Count), Some(expr)),
+                Measure::Sum(expr) => (Some(Function::Sum), Some(expr)),
+                Measure::Min(expr) => (Some(Function::Min), Some(expr)),
+                Measure::Max(expr) => (Some(Function::Max), Some(expr)),
             };
-            let Some((fold, expr)) = fold.zip(expr) else {
+            let Some((function, expr)) = function.zip(expr) else {
                 measures.push(None);
                 continue;
             };
             let node = program.add(table, expr)?;
-            fold.supports(program.kind(node), output, keys.is_empty())
+            function
+                .supports(program.kind(node), output, keys.is_empty())
                 .then_some(())?;
-            let known = folds.iter().position(|known| *known == (fold, node));
-            measures.push(known.or(Some(folds.len())));
-            folds.extend(known.is_none().then_some((fold, node)));
+            let known = functions
+                .iter()
+                .position(|known| *known == (function, node));
+            measures.push(known.or(Some(functions.len())));
+            functions.extend(known.is_none().then_some((function, node)));
         }
         Some(Arc::new(Self {
             keys,
             program,
-            folds,
+            functions,
             measures,
             schema: Arc::new(Schema::new(fields)),
         }))
@@ -131,7 +133,8 @@ impl Aggregation {
     }
 }
 
-/// One worker. It gives a batch, often empty, at least once a morsel. Without keys, its last has exactly one row.
+/// One worker's iterator of partial rows. It yields a batch, often empty, at least once a morsel.
+/// Without keys, the last batch has exactly one row.
 pub struct Aggregator {
     worker: Worker,
     state: Option<State>,
@@ -157,7 +160,7 @@ impl Aggregator {
             ids: vec![0; ZONE_ROWS],
             rows: Totals::default(),
             totals: aggregation
-                .folds
+                .functions
                 .iter()
                 .map(|_| Totals::default())
                 .collect(),
@@ -193,6 +196,8 @@ impl Iterator for Aggregator {
 }
 
 impl State {
+    /// Adds a zone's selected rows. Returns partial rows if the table of groups is full, or if
+    /// grouping has been left to the host.
     fn add(&mut self, reader: &mut Reader, selection: &Selection) -> Result<Option<RecordBatch>> {
         let Self {
             aggregation,
@@ -207,7 +212,8 @@ impl State {
             reader.source.zone_rows(selection.zone()),
             groups.is_some(),
         );
-        let (ids, is_grouped) = (&mut ids[..slots.len], !aggregation.keys.is_empty());
+        let ids = &mut ids[..slots.len];
+        let is_grouped = !aggregation.keys.is_empty();
         // Without keys, statistics may answer every measure, and then no slot is ever looked at.
         let mut has_ids = is_grouped;
         let group_count = match groups {
@@ -220,16 +226,17 @@ impl State {
                 .count(),
         };
         rows.resize(group_count);
-        match is_grouped {
-            true => rows.count_rows(slots.sink_absent(ids)),
-            false => rows.counts[1] += selection.count() as u64,
+        if is_grouped {
+            rows.count_rows(slots.sink_absent(ids))
+        } else {
+            rows.counts[1] += selection.count() as u64
         }
         evaluator.start_zone();
-        for (&(fold, node), totals) in aggregation.folds.iter().zip(totals) {
+        for (&(function, node), totals) in aggregation.functions.iter().zip(totals) {
             totals.resize(group_count);
             let column = aggregation.program.column(node).filter(|_| !is_grouped);
             if column.map_or(Ok(false), |(column, order)| {
-                totals.shortcut(fold, reader, column, order, selection)
+                totals.shortcut(function, reader, column, order, selection)
             })? {
                 continue;
             }
@@ -238,13 +245,20 @@ impl State {
                 slots.sink_absent(ids);
             }
             totals.add(
-                fold,
+                function,
                 evaluator.evaluate(&aggregation.program, node, reader, &slots)?,
                 ids,
             )?;
         }
         if groups.is_none() {
-            let keys = reader.read(0, &aggregation.keys, std::slice::from_ref(selection))?;
+            let keys = reader
+                .read(
+                    0,
+                    &aggregation.keys,
+                    std::slice::from_ref(selection),
+                    usize::MAX,
+                )?
+                .columns;
             return self
                 .emit(keys, &(1..=slots.len).collect::<Vec<_>>())
                 .map(Some);
@@ -277,11 +291,11 @@ impl State {
         self.emit(groups.keys(&self.aggregation.schema, &live)?, &live)
     }
 
-    /// Gives the totals of some groups, and forgets those of all.
+    /// Builds the partial rows of `groups` after their key `columns`, and resets every total.
     fn emit(&mut self, mut columns: Vec<ArrayRef>, groups: &[usize]) -> Result<RecordBatch> {
         let Aggregation {
             program,
-            folds,
+            functions,
             measures,
             schema,
             ..
@@ -289,9 +303,9 @@ impl State {
         for (measure, field) in measures.iter().zip(&schema.fields()[columns.len()..]) {
             columns.push(match *measure {
                 Some(index) => {
-                    let (fold, node) = folds[index];
+                    let (function, node) = functions[index];
                     self.totals[index].finish(
-                        fold,
+                        function,
                         program.kind(node),
                         &self.rows,
                         groups,

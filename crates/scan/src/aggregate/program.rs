@@ -14,16 +14,17 @@ pub enum Operator {
     Multiply,
 }
 
-/// Integers, which decimals and dates are stored as, or doubles. An operation on NULL gives NULL.
+/// An expression on doubles or on integers, which include decimals and dates as they are stored. An
+/// operation on NULL gives NULL.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Expr {
     /// A position in the table's schema. A float of 32 bits is widened.
     Column(usize),
     Integer(i128),
     Float(f64),
-    /// On two integers. A result that is not between the least and the greatest allowed is an overflow error.
+    /// An operation on two integers. A result outside the inclusive range is an overflow error.
     Exact(Operator, Box<[Expr; 2]>, (i128, i128)),
-    /// On two doubles.
+    /// An operation on two doubles.
     Inexact(Operator, Box<[Expr; 2]>),
     /// An integer as a double, divided by a number.
     ToFloat(Box<Expr>, f64),
@@ -33,11 +34,11 @@ pub enum Expr {
 pub(super) enum Kind {
     Integer,
     Float,
-    /// Only its NULLs are loaded.
+    /// A string or binary column, of which only the NULLs are loaded.
     Bytes,
 }
 
-/// Operands are earlier nodes, and doubles are their bits.
+/// A flattened [`Expr`]. Operands are the indices of earlier nodes, and doubles are kept as bits.
 #[derive(Clone, Copy, PartialEq)]
 enum Node {
     Column(usize, Order),
@@ -48,10 +49,12 @@ enum Node {
     ToFloat(usize, u64),
 }
 
+/// The distinct subexpressions of an aggregation, each after its operands.
 #[derive(Default)]
 pub(super) struct Program(Vec<Node>);
 
 impl Program {
+    /// Adds an expression and returns its node. `None` if it is unsupported or the program is full.
     pub(super) fn add(&mut self, table: &TableSchema, expr: &Expr) -> Option<usize> {
         // Each node has a vector in every worker, and evaluation recurses through them.
         const MOST_NODES: usize = 512;
@@ -99,7 +102,7 @@ impl Program {
         }
     }
 
-    /// The column, if the node is nothing more.
+    /// The node's column, if the node is a bare column.
     pub(super) fn column(&self, node: usize) -> Option<(usize, Order)> {
         if let Node::Column(column, order) = self.0[node] {
             Some((column, order))
@@ -117,6 +120,7 @@ impl Program {
 pub(super) struct Evaluator {
     vectors: Vec<Vector>,
     loaders: Vec<Loader>,
+    /// Whether each node has been computed for the current zone.
     is_current: Vec<bool>,
 }
 

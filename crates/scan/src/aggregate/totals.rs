@@ -1,4 +1,4 @@
-//! One fold's running totals, for every group.
+//! One function's running totals, for every group.
 
 use arrow::array::{ArrayData, ArrayRef, BooleanArray, make_array};
 use arrow::buffer::{Buffer, NullBuffer};
@@ -10,46 +10,49 @@ use super::program::Kind;
 use super::vector::{Form, Vector, overflow};
 use crate::{Key, Order};
 
-/// The group that takes the slots which must not count. Real ones follow it.
+/// The group for slots that must not count: NULLs and unselected rows. Real groups start at 1.
 pub(super) const SINK: u32 = 0;
 /// Up to this many groups, a vectorized pass for each is faster than one pass that scatters.
 const FEW_GROUPS: usize = 6;
 const DOUBLES: Order = Order::Float(8);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Fold {
+pub(super) enum Function {
     Count,
     Sum,
     Min,
     Max,
 }
 
-impl Fold {
+impl Function {
     pub(super) fn supports(self, input: Kind, output: Order, is_ungrouped: bool) -> bool {
         match (self, input, output) {
             (Self::Count, _, output) | (_, Kind::Integer, output) => {
                 matches!(output, Order::Signed(_) | Order::Unsigned(_))
             }
             (_, Kind::Float, output) => matches!(output, Order::Float(4 | 8)),
-            (fold, Kind::Bytes, output) => {
-                fold != Self::Sum && output == Order::Bytes && is_ungrouped
+            (function, Kind::Bytes, output) => {
+                function != Self::Sum && output == Order::Bytes && is_ungrouped
             }
         }
     }
 }
 
+/// Each vector of totals is indexed by group, with [`SINK`] first.
 #[derive(Default)]
 pub(super) struct Totals {
-    /// Of rows for the count of rows, and otherwise of NULLs.
+    /// Counts rows in the totals for the count of rows, and NULLs in all others.
     pub(super) counts: Vec<u64>,
-    /// Sums of integers, or extremes. A double's is its key.
+    /// Integer sums, or extremes. A double's extreme is kept as its [`float_key`].
     pub(super) integers: Vec<i128>,
     floats: Vec<f64>,
     /// The extreme string of the only group.
     pub(super) bytes: Option<Key>,
+    /// Scratch space: the slots' groups, with NULL slots moved to [`SINK`].
     groups: Vec<u32>,
 }
 
+/// An integer that sorts as the double does in SQL: the zeros are equal, and every NaN is highest.
 pub(super) fn float_key(value: f64) -> i128 {
     DOUBLES.reflect(
         ((if value.is_nan() {
@@ -73,10 +76,11 @@ impl Totals {
         self.floats.clear();
     }
 
-    pub(super) fn integers(&mut self, fold: Fold) -> &mut [i128] {
-        let start = match fold {
-            Fold::Min => i128::MAX,
-            Fold::Max => i128::MIN,
+    /// The integer totals, with any new groups set to the function's identity.
+    pub(super) fn integers(&mut self, function: Function) -> &mut [i128] {
+        let start = match function {
+            Function::Min => i128::MAX,
+            Function::Max => i128::MIN,
             _ => 0,
         };
         self.integers.resize(self.counts.len(), start);
@@ -95,50 +99,54 @@ impl Totals {
         }
     }
 
-    pub(super) fn add(&mut self, fold: Fold, vector: &Vector, groups: &[u32]) -> Result<()> {
+    pub(super) fn add(
+        &mut self,
+        function: Function,
+        vector: &Vector,
+        groups: &[u32],
+    ) -> Result<()> {
         let Some(nulls) = &vector.nulls else {
-            return self.add_values(fold, vector, groups);
+            return self.add_values(function, vector, groups);
         };
         let mut without_nulls = std::mem::take(&mut self.groups);
         groups.clone_into(&mut without_nulls);
         nulls.for_each(0, ZONE_ROWS, |slot| {
             self.counts[std::mem::replace(&mut without_nulls[slot], SINK) as usize] += 1
         });
-        let added = self.add_values(fold, vector, &without_nulls);
+        let added = self.add_values(function, vector, &without_nulls);
         self.groups = without_nulls;
         added
     }
 
-    fn add_values(&mut self, fold: Fold, vector: &Vector, groups: &[u32]) -> Result<()> {
+    fn add_values(&mut self, function: Function, vector: &Vector, groups: &[u32]) -> Result<()> {
         let are_few = self.counts.len() - 1 <= FEW_GROUPS;
         let slots = groups.iter().map(|&group| group as usize).enumerate();
-        match (fold, vector.form) {
-            (Fold::Count, _) | (_, Form::Blank) => {}
-            (Fold::Sum, Form::Float) => {
+        match (function, vector.form) {
+            (Function::Count, _) | (_, Form::Blank) => {}
+            (Function::Sum, Form::Float) => {
                 self.floats.resize(self.counts.len(), 0.0);
-                match are_few {
-                    true => (0..)
+                if are_few {
+                    (0..)
                         .zip(&mut self.floats)
                         .skip(1)
-                        .for_each(|(group, sum)| *sum += sum_floats(group, groups, &vector.floats)),
-                    false => {
-                        slots.for_each(|(slot, group)| self.floats[group] += vector.floats[slot])
-                    }
+                        .for_each(|(group, sum)| *sum += sum_floats(group, groups, &vector.floats))
+                } else {
+                    slots.for_each(|(slot, group)| self.floats[group] += vector.floats[slot])
                 }
             }
-            (Fold::Sum, Form::Narrow(least, greatest))
+            (Function::Sum, Form::Narrow(least, greatest))
                 if are_few
                     && least.unsigned_abs().max(greatest.unsigned_abs())
                         < i64::MAX as u64 / ZONE_ROWS as u64 =>
             {
-                for (group, sum) in (0..).zip(self.integers(fold)).skip(1) {
+                for (group, sum) in (0..).zip(self.integers(function)).skip(1) {
                     *sum = sum
                         .checked_add(sum_integers(group, groups, &vector.narrow).into())
                         .ok_or_else(overflow)?;
                 }
             }
-            (Fold::Sum, Form::Narrow(..)) => {
-                let sums = self.integers(fold);
+            (Function::Sum, Form::Narrow(..)) => {
+                let sums = self.integers(function);
                 sums[SINK as usize] = 0;
                 for (&group, &value) in groups.iter().zip(&vector.narrow) {
                     let sum = &mut sums[group as usize];
@@ -148,8 +156,8 @@ impl Totals {
                     *sum = more;
                 }
             }
-            (Fold::Sum, _) => {
-                let sums = self.integers(fold);
+            (Function::Sum, _) => {
+                let sums = self.integers(function);
                 for (slot, group) in slots {
                     let sum = sums[group].checked_add(vector.integer(slot));
                     sums[group] = sum
@@ -158,14 +166,14 @@ impl Totals {
                 }
             }
             (_, form) => {
-                let extremes = self.integers(fold);
+                let extremes = self.integers(function);
                 for (slot, group) in slots {
                     let key = if form == Form::Float {
                         float_key(vector.floats[slot])
                     } else {
                         vector.integer(slot)
                     };
-                    if if fold == Fold::Min {
+                    if if function == Function::Min {
                         key < extremes[group]
                     } else {
                         key > extremes[group]
@@ -191,13 +199,13 @@ impl Totals {
 
     pub(super) fn finish(
         &mut self,
-        fold: Fold,
+        function: Function,
         kind: Kind,
         rows: &Self,
         groups: &[usize],
         data_type: &DataType,
     ) -> Result<ArrayRef> {
-        self.integers(fold);
+        self.integers(function);
         self.floats.resize(self.counts.len(), 0.0);
         let count = |&group: &usize| rows.counts[group] - self.counts[group];
         let nulls = Some(NullBuffer::from_iter(
@@ -210,12 +218,12 @@ impl Totals {
                 0
             }
         };
-        let float = |group: &usize| match fold {
-            Fold::Sum => self.floats[*group],
+        let float = |group: &usize| match function {
+            Function::Sum => self.floats[*group],
             _ => f64::from_bits(DOUBLES.reflect(integer(group)) as u64),
         };
-        let floats: Buffer = match (fold, kind, data_type) {
-            (Fold::Count, ..) => {
+        let floats: Buffer = match (function, kind, data_type) {
+            (Function::Count, ..) => {
                 return integers(
                     data_type,
                     groups.iter().map(|group| count(group).into()).collect(),
@@ -240,10 +248,8 @@ fn integers(
     values: Vec<i128>,
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
-    let (order, len) = (
-        Order::of(data_type).unwrap_or(Order::Signed(16)),
-        values.len(),
-    );
+    let order = Order::of(data_type).unwrap_or(Order::Signed(16));
+    let len = values.len();
     let (least, greatest) = order.limits();
     if values
         .iter()
@@ -305,13 +311,11 @@ fn sum_integers(group: u32, groups: &[u32], values: &[i64]) -> i64 {
 
 #[multiversion(targets = "simd")]
 fn sum_floats(group: u32, groups: &[u32], values: &[f64]) -> f64 {
-    // A compiler may not reorder the additions itself.
+    // Float addition is not associative, so the compiler won't split the sum into lanes itself.
     const LANES: usize = 16;
     let wanted = |own: u32, value: f64| if own == group { value } else { 0.0 };
-    let ((groups, last_groups), (values, last_values)) = (
-        groups.as_chunks::<LANES>(),
-        values[..groups.len()].as_chunks::<LANES>(),
-    );
+    let (values, last_values) = values[..groups.len()].as_chunks::<LANES>();
+    let (groups, last_groups) = groups.as_chunks::<LANES>();
     let mut sums = [0.0; LANES];
     for (groups, values) in groups.iter().zip(values) {
         sums = std::array::from_fn(|lane| sums[lane] + wanted(groups[lane], values[lane]));

@@ -1,4 +1,5 @@
-//! A value for each slot of a zone. Integers take 64 bits while their bounds prove that safe, and 128 otherwise.
+//! A value for each slot of a zone. Integers take 64 bits while their bounds prove that safe, and
+//! 128 otherwise.
 
 use multiversion::multiversion;
 use pennon_format::{Error, Result, Selection, ZONE_ROWS};
@@ -6,18 +7,19 @@ use pennon_format::{Error, Result, Selection, ZONE_ROWS};
 use super::Operator;
 use super::load::Slots;
 
+/// Which of a vector's buffers holds its values.
 #[derive(Clone, Copy, Default, PartialEq)]
 pub(super) enum Form {
-    /// Only its NULLs are known.
+    /// No values: only the vector's NULLs are known.
     #[default]
     Blank,
-    /// With bounds that hold for every slot, dead or NULL ones too.
+    /// 64-bit integers, with bounds that hold for every slot, even unselected or NULL ones.
     Narrow(i64, i64),
     Wide,
     Float,
 }
 
-/// Of its buffers, the one that its form names has a whole zone's room. Slots that are NULL hold any value.
+/// The buffer that `form` names has room for a whole zone. A NULL slot may hold any value.
 #[derive(Default)]
 pub(super) struct Vector {
     pub(super) form: Form,
@@ -27,6 +29,7 @@ pub(super) struct Vector {
     pub(super) nulls: Option<Selection>,
 }
 
+/// Sizes the buffer for a whole zone, and returns its first `len` slots.
 pub(super) fn room<T: Clone + Default>(buffer: &mut Vec<T>, len: usize) -> &mut [T] {
     buffer.resize(ZONE_ROWS, T::default());
     &mut buffer[..len]
@@ -72,10 +75,12 @@ impl Vector {
         }
     }
 
+    /// Fills the vector with a constant. Only the first call does any work.
     pub(super) fn repeat_integer(&mut self, number: i128) {
         match (self.form, i64::try_from(number)) {
             (Form::Blank, Ok(number)) => {
-                (self.form, self.narrow) = (Form::Narrow(number, number), vec![number; ZONE_ROWS])
+                self.form = Form::Narrow(number, number);
+                self.narrow = vec![number; ZONE_ROWS];
             }
             (Form::Blank, Err(_)) => (self.form, self.wide) = (Form::Wide, vec![number; ZONE_ROWS]),
             _ => {}
@@ -95,6 +100,8 @@ impl Vector {
             .for_each(|(nulls, more)| nulls.add(more));
     }
 
+    /// Integer arithmetic: unchecked in 64 bits if the operands' bounds allow, and otherwise
+    /// checked against `range` in 128. Overflow in a NULL or unselected slot is ignored.
     pub(super) fn exact(
         &mut self,
         operator: Operator,
@@ -106,11 +113,9 @@ impl Vector {
         self.take_nulls(a, b);
         self.form = operator.bounds(a.form, b.form, range).unwrap_or(Form::Wide);
         if self.form != Form::Wide {
-            let (out, a, b) = (
-                room(&mut self.narrow, slots.len),
-                &a.narrow[..],
-                &b.narrow[..],
-            );
+            let out = room(&mut self.narrow, slots.len);
+            let a = &a.narrow[..];
+            let b = &b.narrow[..];
             match operator {
                 Operator::Add => combine(out, a, b, i64::wrapping_add),
                 Operator::Subtract => combine(out, a, b, i64::wrapping_sub),
@@ -137,7 +142,9 @@ impl Vector {
     pub(super) fn inexact(&mut self, operator: Operator, a: &Self, b: &Self, len: usize) {
         self.take_nulls(a, b);
         self.form = Form::Float;
-        let (out, a, b) = (room(&mut self.floats, len), &a.floats[..], &b.floats[..]);
+        let out = room(&mut self.floats, len);
+        let a = &a.floats[..];
+        let b = &b.floats[..];
         match operator {
             Operator::Add => combine(out, a, b, |a, b| a + b),
             Operator::Subtract => combine(out, a, b, |a, b| a - b),
@@ -146,7 +153,8 @@ impl Vector {
     }
 
     pub(super) fn convert(&mut self, integers: &Self, divisor: f64, len: usize) {
-        (self.form, self.nulls) = (Form::Float, integers.nulls.clone());
+        self.form = Form::Float;
+        self.nulls = integers.nulls.clone();
         let out = room(&mut self.floats, len).iter_mut();
         match integers.form {
             Form::Wide => out

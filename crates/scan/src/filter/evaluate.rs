@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use pennon_format::{
-    Dictionary, Piece, Plain, READ_BYTES, Result, Selection, Strings, Values, ZONE_ROWS, to_array,
+    Dictionary, Piece, Plain, Result, Selection, Strings, Values, ZONE_ROWS, to_array,
 };
 
 use super::kernels::{Rows, keep_codes, keep_values};
@@ -15,16 +15,17 @@ use crate::{Opaque, Predicate};
 /// Which values of a dictionary pass.
 struct Answers {
     dictionary: u64,
-    /// A bit for each value. `None` if the condition failed on one, which may belong to no selected row.
+    /// A bit for each value. `None` if the condition raised an error on some value. That value may
+    /// belong to no selected row, so the rows are then evaluated directly.
     values: Option<Vec<u32>>,
     nulls_pass: bool,
 }
 
-/// Remembers, for each condition, its answers on the dictionary that it met last.
+/// Applies predicates, and caches each condition's answers for the last dictionary that it saw.
 #[derive(Default)]
 pub(super) struct Evaluator {
     tests: HashMap<u64, Answers>,
-    /// Each holds its condition, so that no other takes its address.
+    /// Keyed by the condition's address. Holding the `Arc` keeps that address from being reused.
     opaques: Vec<(Arc<dyn Opaque>, Answers)>,
 }
 
@@ -33,6 +34,7 @@ impl Evaluator {
         *self = Self::default();
     }
 
+    /// Removes the rows that fail the predicate from `selection`.
     pub(super) fn keep(
         &mut self,
         predicate: &Predicate,
@@ -122,7 +124,9 @@ impl Evaluator {
         }
     }
 
-    /// Does nothing, and says so, unless the rows are codes of one dictionary that is worth answering whole.
+    /// Evaluates a one-column condition once for each dictionary value, and filters by code.
+    /// Returns false, with `kept` unchanged, unless the rows share a dictionary that is worth
+    /// evaluating whole.
     fn keep_by_dictionary(
         &mut self,
         opaque: &Arc<dyn Opaque>,
@@ -179,7 +183,8 @@ impl Evaluator {
 }
 
 fn answer_test(test: &Test, dictionary: &Dictionary) -> Answers {
-    let (all, mut passing) = (dictionary.values(), Vec::new());
+    let all = dictionary.values();
+    let mut passing = Vec::new();
     for start in (0..all.count()).step_by(ZONE_ROWS) {
         let len = ZONE_ROWS.min(all.count() - start);
         let values = match all {
@@ -192,15 +197,13 @@ fn answer_test(test: &Test, dictionary: &Dictionary) -> Answers {
                 bytes,
             }),
         };
-        let (piece, mut kept) = (
-            Piece {
-                at: 0,
-                len,
-                nulls: None,
-                values: Values::Plain(values),
-            },
-            Selection::whole(0, len as u32),
-        );
+        let piece = Piece {
+            at: 0,
+            len,
+            nulls: None,
+            values: Values::Plain(values),
+        };
+        let mut kept = Selection::whole(0, len as u32);
         keep_values(
             Rows {
                 piece: &piece,
@@ -226,11 +229,10 @@ fn answer_opaque(
     column: usize,
     dictionary: &Dictionary,
 ) -> Answers {
-    let (field, values) = (&reader.schema.columns[column].field, dictionary.values());
-    let (count, rows) = (
-        values.count(),
-        values.count() + usize::from(field.is_nullable()),
-    );
+    let field = &reader.schema.columns[column].field;
+    let values = dictionary.values();
+    let count = values.count();
+    let rows = values.count() + usize::from(field.is_nullable());
     let array = to_array(
         field.data_type(),
         (0..rows).map(|index| (index < count).then(|| values.get(index))),
@@ -256,15 +258,18 @@ fn answer_opaque(
     }
 }
 
+/// Decodes the selected rows a batch at a time, and has the host evaluate the condition on them.
 fn keep_by_rows(opaque: &dyn Opaque, reader: &mut Reader, kept: &mut Selection) -> Result<()> {
     reader.count_as_scanned(kept);
-    let most_rows = (READ_BYTES / reader.row_bytes(opaque.columns())?.max(1)).max(1);
     let mut rest = std::mem::replace(kept, Selection::none(kept.zone()));
     while !rest.is_empty() {
-        let mut part = rest.split_front(most_rows);
-        let columns = reader.read(0, opaque.columns(), std::slice::from_ref(&part))?;
-        part.retain(&opaque.evaluate(columns, part.count())?);
-        kept.add(&part);
+        let wanted = rest
+            .clone()
+            .split_front(reader.rows_per_batch(opaque.columns())?);
+        let decoded = reader.read_batch(0, opaque.columns(), &[wanted])?;
+        let mut tested = rest.split_front(decoded.rows);
+        tested.retain(&opaque.evaluate(decoded.columns, decoded.rows)?);
+        kept.add(&tested);
     }
     Ok(())
 }

@@ -6,7 +6,7 @@ use multiversion::multiversion;
 use pennon_format::{Piece, Plain, Selection, Strings, Word, for_each_bit};
 
 use crate::key::{abbreviate, abbreviation, is_long};
-use crate::predicate::{Like, Matcher, Sieve, Test};
+use crate::predicate::{Like, Matcher, SetBitmap, Test};
 use crate::zones::Zone;
 use crate::{Integers, Key, Order};
 
@@ -21,7 +21,8 @@ pub(super) struct Rows<'a> {
 }
 
 impl Rows<'_> {
-    /// `passing(offset, wanted)` answers for at least the `wanted` of the 64 rows from `offset`.
+    /// `passing(offset, wanted)` returns a bit for each of the 64 rows from `offset`. Only the bits
+    /// in `wanted` need be right.
     #[inline(always)]
     fn keep_windows(self, mut passing: impl FnMut(usize, u64) -> u64) {
         let Self {
@@ -55,7 +56,8 @@ fn test_each(wanted: u64, mut passes: impl FnMut(usize) -> bool) -> u64 {
     passed
 }
 
-/// Tests all of a whole window with vector instructions, and the wanted values of a short one singly.
+/// Tests a full window of 64 values with vector instructions. In a shorter one, tests just the
+/// `wanted` values, one by one.
 #[inline(always)]
 fn test_window<T: Copy>(values: &[T], wanted: u64, passes: impl Fn(T) -> bool) -> u64 {
     let Some(window) = values.first_chunk::<64>() else {
@@ -68,6 +70,7 @@ fn test_window<T: Copy>(values: &[T], wanted: u64, passes: impl Fn(T) -> bool) -
     pack(flags)
 }
 
+/// Packs 64 flags, each 0 or 255, into a bit each.
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 fn pack(flags: [u8; 64]) -> u64 {
@@ -105,10 +108,11 @@ pub(super) fn keep_codes(rows: Rows, codes: &[u32], passing: &[u32]) {
     }
 }
 
-/// `zone`, if known, narrows a large set down to the part that matters here.
+/// Drops the rows that fail the test. The bounds of `zone`, if given, narrow a large set to the
+/// cuts that lie within them.
 pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&Zone>) {
-    let (set, sieve) = match &test.values {
-        Matcher::Set(set, sieve) => (set, sieve),
+    let (set, bitmap) = match &test.values {
+        Matcher::Set(set, bitmap) => (set, bitmap),
         Matcher::Among(integers) => return keep_among(rows, values, test.order, integers),
         Matcher::Like { pattern, negated } => return keep_like(rows, values, pattern, *negated),
     };
@@ -116,8 +120,8 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
         Some([least, greatest]) => set.between(least, greatest),
         None => (set.starts_inside, &set.cuts[..]),
     };
-    let sieve = if cuts.len() > FEW_CUTS {
-        sieve.get_or_init(|| Sieve::of(set)).as_ref()
+    let bitmap = if cuts.len() > FEW_CUTS {
+        bitmap.get_or_init(|| SetBitmap::of(set)).as_ref()
     } else {
         None
     };
@@ -127,7 +131,7 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
             keep_few_strings(rows, values, inside, cuts)
         }
         (Order::Bytes, _) | (_, Plain::Strings(_)) => rows.keep_each(|row| match values.get(row) {
-            text if sieve.is_some_and(|sieve| !sieve.may_hold_bytes(text)) => set.starts_inside,
+            text if bitmap.is_some_and(|bitmap| !bitmap.may_hold_bytes(text)) => set.starts_inside,
             text => is_inside(cuts.partition_point(|cut| cut.bytes() <= text)),
         }),
         (order, Plain::Fixed { width, bytes }) if cuts.len() <= FEW_CUTS => match width {
@@ -138,7 +142,8 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
             _ => keep_ranges::<u128>(rows, bytes, order, inside, cuts),
         },
         (order, Plain::Fixed { bytes, .. }) => {
-            let passes = |number: i128| match sieve.and_then(|sieve| sieve.holds_number(number)) {
+            let passes = |number: i128| match bitmap.and_then(|bitmap| bitmap.holds_number(number))
+            {
                 Some(is_in_a_range) => is_in_a_range != set.starts_inside,
                 None => is_inside(cuts.partition_point(|cut| cut.number() <= number)),
             };
@@ -159,7 +164,8 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
 fn keep_among(rows: Rows, values: Plain, order: Order, integers: &Integers) {
     #[inline(always)]
     fn keep<T: Word + Into<i64>>(rows: Rows, bytes: &[u8], holds: impl Fn(i64) -> bool) {
-        let (values, holds) = (T::view(bytes), |stored| holds(T::load(stored).into()));
+        let values = T::view(bytes);
+        let holds = |stored| holds(T::load(stored).into());
         rows.keep_windows(|offset, wanted| match wanted.count_ones() {
             ..24 => test_each(wanted, |bit| holds(values[offset + bit])),
             _ => test_window(&values[offset..], wanted, holds),
@@ -173,10 +179,12 @@ fn keep_among(rows: Rows, values: Plain, order: Order, integers: &Integers) {
     }
 }
 
+/// An unsigned integer as wide as a stored value, for range tests that vectorize.
 trait Lane: Word + BitXor<Output = Self> {
     fn truncate(number: i128) -> Self;
+    /// The wrapping distance from `start`.
     fn above(self, start: Self) -> Self;
-    /// The `bits`, if the highest bit is set.
+    /// Returns `bits` if the highest bit of `self` is set, and otherwise 0.
     fn if_negative(self, bits: Self) -> Self;
 }
 
@@ -202,18 +210,18 @@ macro_rules! lanes {
 }
 lanes!(u8, u16, u32, u64, u128);
 
-/// A wrapping subtraction makes a range one comparison, whatever the sign.
+/// Tests numbers against a few ranges. Each takes one unsigned comparison, signed or not:
+/// `value - first <= span`, with a wrapping subtraction.
 #[multiversion(targets = "simd")]
 fn keep_ranges<T: Lane>(rows: Rows, bytes: &[u8], order: Order, inside: bool, cuts: &[Key]) {
     let (least, greatest) = order.limits();
-    let (mut ranges, mut count) = ([(T::zeroed(), T::zeroed()); FEW_CUTS / 2], 0);
+    let mut ranges = [(T::zeroed(), T::zeroed()); FEW_CUTS / 2];
+    let mut count = 0;
     for range in cuts.chunks(2) {
-        let (first, last) = (
-            range[0].number().max(least),
-            range
-                .get(1)
-                .map_or(greatest, |end| greatest.min(end.number().saturating_sub(1))),
-        );
+        let first = range[0].number().max(least);
+        let last = range
+            .get(1)
+            .map_or(greatest, |end| greatest.min(end.number().saturating_sub(1)));
         if first <= last {
             ranges[count] = (T::truncate(first), T::truncate(last.wrapping_sub(first)));
             count += 1;
@@ -227,7 +235,7 @@ fn keep_ranges<T: Lane>(rows: Rows, bytes: &[u8], order: Order, inside: bool, cu
     let values = T::view(bytes);
     rows.keep_windows(|offset, wanted| {
         let mut passed = if inside { u64::MAX } else { 0 };
-        // Wide values fill cache lines that a few rows don't need.
+        // When few rows are wanted, testing the whole window would load needless cache lines.
         let is_sparse = (wanted.count_ones() as usize) < size_of::<T>();
         for &(first, span) in &ranges[..count] {
             let holds = |stored| {
@@ -243,6 +251,7 @@ fn keep_ranges<T: Lane>(rows: Rows, bytes: &[u8], order: Order, inside: bool, cu
     });
 }
 
+/// Compares strings with each cut by their abbreviations, and in full only on a tie.
 #[multiversion(targets = "simd")]
 fn keep_few_strings(rows: Rows, values: Plain, inside: bool, cuts: &[Key]) {
     let short_cuts: Vec<u64> = cuts
@@ -271,9 +280,11 @@ fn keep_like(rows: Rows, values: Plain, pattern: &Like, negated: bool) {
     let (Plain::Strings(strings), Some(anchor), true) = (values, pattern.anchor(), is_dense) else {
         return rows.keep_each(|row| pattern.matches(values.get(row)) != negated);
     };
-    // One search runs over all the strings, and only those that it stops in are looked at.
+    // Search all the strings' bytes at once for the anchor, and match the whole pattern only
+    // against the strings where it is found.
     let Strings { offsets, bytes } = strings;
-    let (mut matching, mut row) = (Selection::none(0), 0);
+    let mut matching = Selection::none(0);
+    let mut row = 0;
     while let Some(found) = anchor.find(strings.joined(row..strings.count())) {
         let found = offsets[row] as usize + found;
         row += offsets[row + 1..]

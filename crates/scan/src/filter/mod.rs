@@ -1,4 +1,5 @@
-//! One worker's view of a scan's static and dynamic conditions, ordered by what they have been seen to drop.
+//! One worker's copy of a scan's static and dynamic conditions, ordered by cost and observed
+//! selectivity.
 
 mod evaluate;
 mod kernels;
@@ -12,17 +13,20 @@ use crate::predicate::Verdict;
 use crate::reader::Reader;
 use crate::{Dynamic, Predicate, Scan};
 
-/// How many zones pass between two looks at the terms' records.
+/// The terms are sorted by rank again after every this many zones.
 const REVIEW_ZONES: u32 = 16;
-/// A dynamic term that drops almost nothing is tried on one zone in this many.
+/// An idle dynamic term is still tried on one zone in this many.
 const RETRY_ZONES: u32 = 64;
 
+/// One conjunct of the filter.
 struct Term {
     predicate: Predicate,
     cost: u32,
-    /// The dynamic filter that it came from, which makes it optional.
+    /// The index of the dynamic filter that the term came from. Such a term may be skipped.
     origin: Option<usize>,
+    /// A decaying count of the zones tested.
     tested: f32,
+    /// A decaying sum of the share of rows that passed, so `passed / tested` is the selectivity.
     passed: f32,
 }
 
@@ -42,7 +46,8 @@ impl Term {
         })
     }
 
-    /// Terms that can fail keep their order, after all the others.
+    /// The cost of dropping a row: lower ranks run first. Terms that can raise an error keep their
+    /// order, after all the others.
     fn rank(&self) -> u32 {
         match self.cost {
             Predicate::CAN_FAIL => u32::MAX,
@@ -51,6 +56,7 @@ impl Term {
         }
     }
 
+    /// Whether this is a dynamic term that drops too few rows to be worth testing.
     fn is_idle(&self) -> bool {
         self.origin.is_some() && self.passed > 0.8 * self.tested
     }
@@ -58,6 +64,7 @@ impl Term {
 
 pub(crate) struct Filter {
     terms: Vec<Term>,
+    /// Each dynamic filter, and its generation when its terms were last read.
     dynamic: Vec<(Arc<dyn Dynamic>, Option<u64>)>,
     evaluator: Evaluator,
     zones: u32,
@@ -78,7 +85,7 @@ impl Filter {
         }
     }
 
-    /// Takes up the dynamic filters that have moved.
+    /// Replaces the terms of each dynamic filter that has changed.
     pub(crate) fn refresh(&mut self) {
         for (index, (filter, seen)) in self.dynamic.iter_mut().enumerate() {
             let generation = Some(filter.generation());
@@ -115,7 +122,8 @@ impl Filter {
     /// The live rows of a zone that pass.
     pub(crate) fn passing(&mut self, reader: &mut Reader, zone: u32) -> Result<Selection> {
         let mut selection = Selection::whole(zone, reader.source.rows());
-        // A mask that is yet to be found waits for a row that passes, unless a dead row could make a term fail.
+        // Computing a mask is costly, so put it off until some row passes, unless a term could
+        // raise an error on a dead row.
         let masks_first = reader.is_mask_at_hand()
             || self
                 .terms
@@ -131,6 +139,7 @@ impl Filter {
         Ok(selection)
     }
 
+    /// Removes the rows that fail from `selection`, without consulting the mask.
     pub(crate) fn keep(&mut self, reader: &mut Reader, selection: &mut Selection) -> Result<()> {
         self.zones = self.zones.wrapping_add(1);
         for term in &mut self.terms {
@@ -143,10 +152,8 @@ impl Filter {
             }
             self.evaluator.keep(&term.predicate, reader, selection)?;
             // Recent zones count for most.
-            (term.tested, term.passed) = (
-                term.tested * 0.9 + 1.0,
-                term.passed * 0.9 + selection.count() as f32 / tested as f32,
-            );
+            term.tested = term.tested * 0.9 + 1.0;
+            term.passed = term.passed * 0.9 + selection.count() as f32 / tested as f32;
         }
         if self.zones.is_multiple_of(REVIEW_ZONES) {
             self.terms.sort_by_key(Term::rank);

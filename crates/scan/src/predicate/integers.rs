@@ -1,30 +1,34 @@
+//! Many integer keys, as a bitmap for a dynamic filter.
+
 use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{DataType, Int64Type};
 
 use crate::Order;
 
-/// The many keys of a join or of the fresh tier, as a bitmap that takes one pass to build and one memory access to ask.
+/// The many keys of a join or of the fresh tier, as a bitmap that takes one pass to build and one
+/// memory access to probe.
 ///
-/// Each number in their span has a bit of its own if that is affordable. Otherwise some share one.
+/// Each number between the least and the greatest key has its own bit if that is affordable.
+/// Otherwise keys are hashed, and false positives are possible.
 pub struct Integers {
     least: i64,
     greatest: i64,
-    /// A number's bit is its distance from the least, times the first of these, shifted right by the second.
+    /// A multiplier and a shift: a number's bit is `((number - least) * multiplier) >> shift`.
     spread: (u64, u32),
     words: Vec<u64>,
 }
 
 const BITS_PER_KEY: usize = 16;
-/// Fits in a core's own cache.
+/// A bitmap of this many bits fits in a core's own cache.
 const SMALL_BITS: usize = 1 << 23;
 
 impl Integers {
-    /// Whether it can hold the values of a type.
+    /// Whether every value of this order fits in an `i64`, as the bitmap requires.
     pub fn suit(order: Order) -> bool {
         matches!(order, Order::Signed(..=8) | Order::Unsigned(..=4))
     }
 
-    /// Of arrays whose order is one to [`Self::suit`] it, without their NULLs.
+    /// Collects the arrays' non-NULL values. Their order must satisfy [`Self::suit`].
     pub fn of_arrays<'a>(arrays: impl IntoIterator<Item = &'a ArrayRef>) -> Option<Self> {
         let widen = |array: &ArrayRef| {
             let wide = arrow::compute::cast(array, &DataType::Int64)
@@ -70,18 +74,16 @@ impl Integers {
         }
     }
 
-    /// Free of branches, so that a loop over it can be vectorized.
+    /// A membership test without branches, so that a loop over it can be vectorized.
     #[inline(always)]
     pub(crate) fn tester(&self) -> impl Fn(i64) -> bool + Copy {
-        let (
-            &Self {
-                least,
-                greatest,
-                spread,
-                ..
-            },
-            words,
-        ) = (self, &self.words[..]);
+        let &Self {
+            least,
+            greatest,
+            spread,
+            ..
+        } = self;
+        let words = &self.words[..];
         assert!(!words.is_empty());
         move |number| {
             let bit = (number.wrapping_sub(least) as u64).wrapping_mul(spread.0) >> spread.1;
@@ -92,7 +94,8 @@ impl Integers {
 
     /// Whether a key may lie between two numbers, both included.
     pub(crate) fn meets(&self, first: i128, last: i128) -> bool {
-        let (first, last) = (first.max(self.least.into()), last.min(self.greatest.into()));
+        let first = first.max(self.least.into());
+        let last = last.min(self.greatest.into());
         let word = |number: i128| (number - i128::from(self.least)) as usize / 64;
         first <= last
             && (self.spread.1 != 0

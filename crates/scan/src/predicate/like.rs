@@ -1,3 +1,5 @@
+//! LIKE patterns, as the literal parts between their wildcards.
+
 use memchr::memmem::Finder;
 
 /// A LIKE pattern whose only wildcard is `%`.
@@ -12,7 +14,8 @@ pub struct Like {
 impl Like {
     /// `None` for a pattern that has `_`, or that ends in its escape.
     pub fn parse(pattern: &str, escape: Option<char>) -> Option<Self> {
-        let (mut parts, mut characters) = (vec![String::new()], pattern.chars());
+        let mut parts = vec![String::new()];
+        let mut characters = pattern.chars();
         while let Some(character) = characters.next() {
             match character {
                 _ if Some(character) == escape => parts.last_mut()?.push(characters.next()?),
@@ -26,7 +29,8 @@ impl Like {
 
     /// The pattern that has a `%` between each two of the parts.
     pub fn of_parts(mut parts: impl DoubleEndedIterator<Item = Vec<u8>>) -> Self {
-        let (prefix, suffix) = (parts.next().unwrap_or_default(), parts.next_back());
+        let prefix = parts.next().unwrap_or_default();
+        let suffix = parts.next_back();
         let middles = parts
             .filter(|part| !part.is_empty())
             .map(|part| Finder::new(&part).into_owned())
@@ -38,7 +42,7 @@ impl Like {
         }
     }
 
-    /// The longest text that every match contains somewhere between its ends.
+    /// The longest literal between two wildcards, which every match must contain.
     pub(crate) fn anchor(&self) -> Option<&Finder<'static>> {
         self.middles
             .iter()

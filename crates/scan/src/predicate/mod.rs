@@ -1,12 +1,12 @@
 //! Conditions on rows, in the form that both statistics and encoded blocks can answer.
 //!
-//! There is no NOT. A host pushes negation down to the tests, each of which says whether NULL passes, so a predicate
-//! is simply true or false of every row.
+//! There is no NOT. A host pushes negation down to the tests, each of which says whether NULL
+//! passes, so a predicate is simply true or false of every row.
 
+mod bitmap;
 mod integers;
 mod like;
 mod set;
-mod sieve;
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, OnceLock};
@@ -15,18 +15,19 @@ use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
 use pennon_format::{Result, unique_id};
 
+pub(crate) use bitmap::SetBitmap;
 pub use integers::Integers;
 pub use like::Like;
 pub use set::{Comparison, Set};
-pub(crate) use sieve::Sieve;
 
-use crate::zones::{Print, Zone};
+use crate::zones::{KeyHash, Zone};
 use crate::{Key, Order};
 
-/// A test that passes more values than this is no lookup.
+/// A test that passes at most this many values is a lookup, which can use Bloom filters.
 const MOST_SOUGHT: usize = 32;
 
-/// A condition that only the host can evaluate. It may fail, so it sees only live rows that the others let through.
+/// A condition that only the host can evaluate. It may raise an error, so it sees only live rows
+/// that the other conditions let through.
 pub trait Opaque: Send + Sync {
     fn columns(&self) -> &[usize];
     /// Which rows pass. The answer for a row depends on that row alone.
@@ -43,14 +44,15 @@ pub trait Opaque: Send + Sync {
     }
 }
 
-/// A condition that tightens while the scan runs. It only spares work: the host still drops what it does not want.
+/// A condition that tightens while the scan runs. It only spares work: the scan may ignore it, so
+/// the host must still drop unwanted rows.
 pub trait Dynamic: Send + Sync {
     /// Changes whenever [`Self::current`] does.
     fn generation(&self) -> u64;
     fn current(&self) -> Predicate;
 }
 
-/// Columns are positions in the table's schema.
+/// A condition on rows. Columns are positions in the table's schema.
 #[derive(Clone)]
 pub enum Predicate {
     All(Vec<Predicate>),
@@ -61,17 +63,19 @@ pub enum Predicate {
 
 /// A condition on one orderable column.
 pub struct Test {
+    /// Unique to this test. Keys its cached answers on a dictionary.
     pub(crate) id: u64,
     pub(crate) column: usize,
     pub(crate) order: Order,
     pub(crate) nulls_pass: bool,
     pub(crate) values: Matcher,
-    /// Of the only values that pass, if the test is a lookup.
-    pub(crate) sought: Option<Vec<Print>>,
+    /// The hashes of the only values that pass, if the test is a lookup.
+    pub(crate) sought: Option<Vec<KeyHash>>,
 }
 
+/// Which non-NULL values pass a test. A large set gets a bitmap on first use.
 pub(crate) enum Matcher {
-    Set(Set, OnceLock<Option<Sieve>>),
+    Set(Set, OnceLock<Option<SetBitmap>>),
     Like { pattern: Like, negated: bool },
     Among(Arc<Integers>),
 }
@@ -107,7 +111,7 @@ impl Predicate {
         let sought = match &values {
             Matcher::Set(set, _) if !nulls_pass => set
                 .keys(MOST_SOUGHT)
-                .map(|keys| keys.iter().map(Print::of).collect()),
+                .map(|keys| keys.iter().map(KeyHash::of).collect()),
             _ => None,
         };
         Self::Test(Arc::new(Test {
@@ -120,6 +124,7 @@ impl Predicate {
         }))
     }
 
+    /// Passes the rows whose value is in the set.
     pub fn within(column: usize, order: Order, set: Set, nulls_pass: bool) -> Self {
         if set.cuts.is_empty() && set.starts_inside == nulls_pass {
             return Self::constant(nulls_pass);
@@ -132,7 +137,8 @@ impl Predicate {
         )
     }
 
-    /// For a dynamic filter alone, since it may pass other rows too. The column holds integers of at most 64 bits.
+    /// Passes the rows whose value is among the integers, and perhaps others, so it suits only a
+    /// dynamic filter. The column must hold integers of at most 64 bits.
     pub fn among(column: usize, order: Order, integers: Arc<Integers>, nulls_pass: bool) -> Self {
         Self::test(column, order, nulls_pass, Matcher::Among(integers))
     }
@@ -175,9 +181,11 @@ impl Predicate {
         Self::join(false, terms)
     }
 
-    /// Flattens, makes one test of those on one column, and puts the terms that can fail last, in their order.
+    /// Builds an AND (if `all`) or an OR. Flattens nested terms, merges each column's set tests
+    /// into one, and sorts by cost. Terms that can raise an error go last, in their given order.
     fn join(all: bool, given: impl IntoIterator<Item = Self>) -> Self {
-        let (mut terms, mut sets) = (Vec::new(), BTreeMap::<usize, Vec<Arc<Test>>>::new());
+        let mut terms = Vec::new();
+        let mut sets = BTreeMap::<usize, Vec<Arc<Test>>>::new();
         let flatten = |term| match (term, all) {
             (Self::All(inner), true) | (Self::Any(inner), false) => inner,
             (other, _) => vec![other],
@@ -238,9 +246,11 @@ impl Predicate {
         }
     }
 
+    /// The cost of a predicate that can raise an error, which sorts it last.
     pub(crate) const CAN_FAIL: u32 = u32::MAX;
 
-    /// The columns that it reads, or just those whose statistics can decide it.
+    /// Appends the columns that the predicate reads. With `only_tested`, appends just those of
+    /// tests that use statistics.
     pub(crate) fn columns(&self, only_tested: bool, found: &mut Vec<usize>) {
         match self {
             Self::All(terms) | Self::Any(terms) => terms
@@ -252,7 +262,7 @@ impl Predicate {
         }
     }
 
-    /// Whether no row can pass, given the tests that none does.
+    /// Whether no row can pass, given that `fails` tells which tests no row passes.
     pub(crate) fn is_hopeless(&self, fails: &impl Fn(&Test) -> bool) -> bool {
         match self {
             Self::All(terms) => terms.iter().any(|term| term.is_hopeless(fails)),

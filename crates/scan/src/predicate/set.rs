@@ -1,3 +1,5 @@
+//! Sets of keys, as the ranges that they cover.
+
 use crate::{Key, Order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -10,12 +12,13 @@ pub enum Comparison {
     GreaterOrEqual,
 }
 
-/// Any set of keys: every comparison, IN list and prefix is one, and so is any logic over those on one column.
+/// Any set of keys: every comparison, IN list and prefix is one, and so is any logic over those on
+/// one column.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Set {
     /// Whether the keys below the first cut are in the set.
     pub(crate) starts_inside: bool,
-    /// Ascending. Membership flips at each, and the cut itself is on the far side.
+    /// Ascending keys at which membership flips. A cut belongs to the range that it starts.
     pub(crate) cuts: Vec<Key>,
 }
 
@@ -38,8 +41,8 @@ impl Set {
             Comparison::Equal => Self::points(vec![key]),
             Comparison::NotEqual => Self::points(vec![key]).complement(),
             Comparison::Less => from(key).complement(),
-            Comparison::LessOrEqual => from(key.successor()).complement(),
-            Comparison::Greater => from(key.successor()),
+            Comparison::LessOrEqual => Self::comparing(Comparison::Greater, key).complement(),
+            Comparison::Greater => key.successor().map_or_else(Self::nothing, from),
             Comparison::GreaterOrEqual => from(key),
         }
     }
@@ -50,11 +53,11 @@ impl Set {
         let mut cuts = Vec::new();
         for key in keys {
             let next = key.successor();
-            // A key that follows the one before it only widens that range.
+            // A key right after the previous one just extends that key's range.
             if cuts.pop_if(|end| *end == key).is_none() {
                 cuts.push(key);
             }
-            cuts.push(next);
+            cuts.extend(next);
         }
         Self {
             starts_inside: false,
@@ -88,6 +91,7 @@ impl Set {
         Self::in_at_least(sets.len() as isize, sets)
     }
 
+    /// The keys that are in at least `needed` of the sets, found by a sweep over all their cuts.
     fn in_at_least(needed: isize, sets: Vec<Self>) -> Self {
         let mut depth = sets.iter().filter(|set| set.starts_inside).count() as isize;
         let mut combined = Self {
@@ -113,7 +117,8 @@ impl Set {
         combined
     }
 
-    /// The floats whose canonical value is in this set: the zeros are equal, and every NaN is above all numbers.
+    /// The floats whose canonical value is in this set: the zeros are equal, and every NaN is above
+    /// all numbers.
     pub fn of_canonical(self, order: Order) -> Self {
         if !matches!(order, Order::Float(_)) {
             return self;
@@ -123,7 +128,8 @@ impl Set {
             starts_inside: false,
             cuts: vec![Key::Number(start), Key::Number(end)],
         };
-        let (numbers, negative_zero) = (range(!infinity, infinity + 1), range(-1, 0));
+        let numbers = range(!infinity, infinity + 1);
+        let negative_zero = range(-1, 0);
         let twins = [
             (0, negative_zero.clone()),
             (nan, numbers.clone().complement()),
@@ -141,14 +147,14 @@ impl Set {
         Self::union(parts)
     }
 
-    /// Its keys, unless they are more than `most`.
+    /// Lists the set's keys, unless there are more than `most`.
     pub(crate) fn keys(&self, most: usize) -> Option<Vec<Key>> {
         let (ranges, []) = self.cuts.as_chunks::<2>() else {
             return None;
         };
         let keys = ranges.iter().flat_map(|[start, end]| {
             std::iter::successors(Some(start.clone()), move |key| {
-                Some(key.successor()).filter(|next| next < end)
+                key.successor().filter(|next| next < end)
             })
         });
         let keys = (!self.starts_inside && ranges.len() <= most)

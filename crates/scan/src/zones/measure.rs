@@ -95,7 +95,8 @@ impl Bounds {
     }
 }
 
-/// Finds the extreme abbreviations with vectors, and then compares only the strings that have those.
+/// Finds the least and the greatest abbreviation with vector instructions, and then compares only
+/// the strings that have those abbreviations.
 #[multiversion(targets = "simd")]
 fn string_extremes(strings: Strings) -> Option<[Key; 2]> {
     let ends = strings.offsets.iter().zip(&strings.offsets[1..]);
@@ -117,6 +118,7 @@ fn string_extremes(strings: Strings) -> Option<[Key; 2]> {
     Some([having(least).min()?, having(greatest).max()?].map(|bound| Key::Bytes(bound.into())))
 }
 
+/// A bit for each code that occurs. The codes must be below 64.
 #[multiversion(targets = "simd")]
 fn used(codes: &[u32]) -> u64 {
     codes.iter().fold(0, |used, code| used | 1 << (code % 64))
@@ -151,13 +153,19 @@ fn fold_extremes<T: Word + Into<i128>, F: Fn(T) -> T>(bytes: &[u8], key: F) -> [
     [least.into(), greatest.into()]
 }
 
-/// Decimals nearly always fit in their low halves, which vectors can compare.
+/// The extremes of 128-bit integers. Decimals nearly always fit in their low halves, which vector
+/// instructions can compare.
 #[multiversion(targets = "simd")]
 fn wide_extremes(bytes: &[u8]) -> [i128; 2] {
-    let (mut least, mut greatest, mut excess) = (i64::MAX, i64::MIN, 0);
+    let mut least = i64::MAX;
+    let mut greatest = i64::MIN;
+    let mut excess = 0;
     for &[low, high] in i64::view(bytes).as_chunks::<2>().0 {
-        let (low, high) = (i64::load(low), i64::load(high));
-        (least, greatest, excess) = (least.min(low), greatest.max(low), excess | high ^ low >> 63);
+        let low = i64::load(low);
+        let high = i64::load(high);
+        least = least.min(low);
+        greatest = greatest.max(low);
+        excess |= high ^ (low >> 63);
     }
     if excess == 0 {
         [least.into(), greatest.into()]

@@ -1,45 +1,64 @@
 //! Zone maps: bounds and NULL counts for every few thousand rows of a column.
 //!
-//! They describe a data file's physical column, dead rows included, so they hold in every version that has the file.
+//! They describe a data file's physical column, dead rows included, so they hold in every version
+//! that has the file.
 
+mod bloom;
 mod measure;
-mod members;
 mod stored;
 mod write;
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use pennon_format::{Cache, Column, FileEntry, Fragment, ZONE_ROWS};
+use pennon_format::{CacheKey, Column, FileEntry, Fragment, ZONE_ROWS};
 
+pub(crate) use bloom::{BloomFilters, KeyHash};
 pub(crate) use measure::measure;
-pub(crate) use members::{Members, Print};
 pub use stored::{FOLDER, data_file_of};
 pub use write::{Recorder, analyze, is_analyzed};
 
 use self::stored::Stored;
 use crate::{Key, Order, Source};
 
-/// Longer strings are cut short as bounds.
+/// String bounds are truncated to this many bytes.
 const BOUND_BYTES: usize = 64;
-/// How soon to look again for statistics that were missing, since another process may have stored them.
+/// How soon to look again for statistics that were missing, since another process may have stored
+/// them.
 const LOOK_AGAIN: Duration = Duration::from_secs(30);
 
+/// A data file's whole path, and its size.
 type FileId = (String, Option<u64>);
-type LookedUp = (Instant, Option<Arc<Stored>>);
-static MAPS: LazyLock<Cache<(FileId, u32), Arc<ZoneMap>>> = LazyLock::new(|| Cache::new(128));
-static STORED: LazyLock<Cache<FileId, LookedUp>> = LazyLock::new(|| Cache::new(64));
 
+/// A data file, and a physical column of it.
+#[derive(Hash, PartialEq, Eq)]
+struct ZoneMapKey(FileId, u32);
+
+impl CacheKey for ZoneMapKey {
+    type Value = Arc<ZoneMap>;
+}
+
+#[derive(Hash, PartialEq, Eq)]
+struct StoredKey(FileId);
+
+impl CacheKey for StoredKey {
+    /// When the file of zone maps was looked for, and what was found.
+    type Value = (Instant, Option<Arc<Stored>>);
+}
+
+/// The statistics of one column in one zone.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Zone {
-    /// The least and the greatest value, unless all are NULL. NaNs sort outside the numbers, and so show here.
+    /// The least and the greatest value, unless all are NULL. NaNs sort outside the numbers, and so
+    /// show here.
     pub(crate) bounds: Option<[Key; 2]>,
-    /// Whether each bound only lies beyond the values, and is not one of them.
+    /// Whether each bound was truncated, so that it still bounds the values but may not be one.
     pub(crate) shortened: [bool; 2],
     pub(crate) nulls: u32,
 }
 
 impl Zone {
+    /// Truncates long string bounds, and rounds the upper one up so that it stays a bound.
     fn shorten(mut self) -> Self {
         if let Some([least, greatest]) = &mut self.bounds {
             self.shortened = [&*least, &*greatest].map(|bound| bound.bytes().len() > BOUND_BYTES);
@@ -56,6 +75,7 @@ impl Zone {
         self
     }
 
+    /// Widens these statistics to cover the rows of `other` too.
     fn include(&mut self, other: &Self) {
         self.nulls += other.nulls;
         let Some(theirs) = &other.bounds else { return };
@@ -72,7 +92,7 @@ impl Zone {
     }
 }
 
-/// The zones of one column of one source, each known or not yet.
+/// The statistics of one column of one source, by zone. Unknown zones are filled in by scans.
 pub(crate) struct ZoneMap {
     zones: Box<[OnceLock<Zone>]>,
     whole: OnceLock<Zone>,
@@ -108,14 +128,14 @@ impl ZoneMap {
         self.zones.get(zone as usize)?.get()
     }
 
-    /// `measured` covers every row of the zone.
+    /// Records a zone's statistics. `measured` must cover every row of the zone.
     pub(crate) fn learn(&self, zone: u32, measured: Zone) {
         if let Some(slot) = self.zones.get(zone as usize) {
             slot.get_or_init(|| measured.shorten());
         }
     }
 
-    /// All the zones as one, once all are known.
+    /// The statistics of the whole source, once every zone is known.
     pub(crate) fn whole(&self) -> Option<&Zone> {
         if self.whole.get().is_none() && self.zones.iter().all(|zone| zone.get().is_some()) {
             let mut whole = Zone::default();
@@ -139,7 +159,8 @@ impl ZoneMap {
     }
 }
 
-/// Bounds on all the values of a column, and whether it may hold NULLs, if statistics at hand cover every source.
+/// Bounds on all the values of a column, and whether it may hold NULLs, if statistics at hand cover
+/// every source.
 pub fn range(sources: &[Arc<Source>], column: &Column) -> Option<([Key; 2], bool)> {
     let mut all = Zone::default();
     for source in sources {
@@ -156,47 +177,48 @@ fn file_id(fragment: &Fragment, file: FileEntry) -> FileId {
 
 /// Stored or learned statistics. `None` if the fragment lacks the column.
 pub(crate) fn of_fragment(fragment: &Fragment, column: &Column) -> Option<Arc<ZoneMap>> {
-    let ((file, position), order) = (
-        fragment.locate(column)?,
-        Order::of_column(column).unwrap_or(Order::Bytes),
-    );
-    let key = (file_id(fragment, file), position);
+    let (file, position) = fragment.locate(column)?;
+    let order = Order::of_column(column).unwrap_or(Order::Bytes);
+    let id = file_id(fragment, file);
+    let key = || ZoneMapKey(id.clone(), position);
+    let cache = fragment.store().cache();
     let load = || {
         Some(ZoneMap::known(
-            stored_for(fragment, file, &key.0)?.column(position, order)?,
+            stored_for(fragment, file, &id)?.column(position, order)?,
         ))
     };
-    let weighed = |map: Arc<ZoneMap>| (map.clone(), map.heap_bytes(order));
+
     let mut is_new = false;
-    let map = MAPS.get_or_load(&key, || {
+    let cached = cache.get_or_load(key(), || {
         is_new = true;
-        Ok(weighed(
-            load().unwrap_or_else(|| ZoneMap::unknown(fragment.rows())),
-        ))
+        let map = load().unwrap_or_else(|| ZoneMap::unknown(fragment.rows()));
+        let bytes = map.heap_bytes(order);
+        Ok((map, bytes))
     });
-    let mut map = map.unwrap_or_else(|_| ZoneMap::unknown(fragment.rows()));
+    let map = cached.unwrap_or_else(|_| ZoneMap::unknown(fragment.rows()));
+    // A map that is still being learned gives way to one that has been stored since.
     if !is_new
         && map.whole().is_none()
         && let Some(stored) = load()
     {
-        MAPS.insert(key, stored.clone(), stored.heap_bytes(order));
-        map = stored;
+        cache.insert(key(), stored.clone(), stored.heap_bytes(order));
+        return Some(stored);
     }
     Some(map)
 }
 
+/// A data file's stored zone maps, through the cache. Their absence is cached for `LOOK_AGAIN`.
 fn stored_for(fragment: &Fragment, file: FileEntry, id: &FileId) -> Option<Arc<Stored>> {
+    let cache = fragment.store().cache();
     let read = || {
         let stored = Stored::read(fragment, file).map(Arc::new);
         let bytes = stored.as_ref().map_or(0, |stored| stored.heap_bytes());
-        ((Instant::now(), stored), bytes)
+        Ok(((Instant::now(), stored), bytes))
     };
-    match STORED.get_or_load(id, || Ok(read())).ok()? {
-        (looked, None) if looked.elapsed() > LOOK_AGAIN => {
-            let (found, bytes) = read();
-            STORED.insert(id.clone(), found.clone(), bytes);
-            found.1
-        }
-        (_, stored) => stored,
+    let (looked_at, stored) = cache.get_or_load(StoredKey(id.clone()), read).ok()?;
+    if stored.is_some() || looked_at.elapsed() <= LOOK_AGAIN {
+        return stored;
     }
+    cache.remove(StoredKey(id.clone()));
+    cache.get_or_load(StoredKey(id.clone()), read).ok()?.1
 }

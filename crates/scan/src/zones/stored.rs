@@ -1,14 +1,16 @@
 //! The file that holds the zone maps of one data file.
 //!
-//! All numbers are little-endian. After the header, which names the data file, each column has its physical position
-//! (4 bytes), its order (2), and the length (4) and the bytes of its Zstandard-compressed zones. A CRC-32 of all that
-//! ends the file. A zone is its NULL count (2), its flags (1), and its two bounds unless all its rows are NULL.
+//! All numbers are little-endian, and sizes here are in bytes. After the header, which names the
+//! data file, each column has its physical position (4), its order (2), and the length (4) and the
+//! bytes of its Zstandard-compressed zones. A CRC-32 of all that ends the file. A zone is its NULL
+//! count (2), its flags (1), and its two bounds unless all its rows are NULL.
 
 use pennon_format::{Cursor, Error, FileEntry, Fragment, Result, ZONE_ROWS};
 
 use super::{BOUND_BYTES, Zone};
 use crate::{Key, Order};
 
+/// Where zone maps are stored, relative to the dataset's root.
 pub const FOLDER: &str = "_pennon/zones";
 const EXTENSION: &str = ".zones";
 const MAGIC_AND_VERSION: &[u8] = b"PNZM\x01\0\0\0";
@@ -48,6 +50,7 @@ fn tag(order: Order) -> [u8; 2] {
     [kind, order.width() as u8]
 }
 
+/// A file of zone maps whose header and checksum are verified. Its columns are still compressed.
 pub(super) struct Stored {
     columns: Vec<u8>,
     zones: usize,
@@ -76,10 +79,8 @@ impl Stored {
     pub(super) fn compressed(&self, position: u32, order: Order) -> Option<&[u8]> {
         let mut cursor = Cursor::new(&self.columns);
         loop {
-            let (found, compressed) = (
-                (cursor.uint(4).ok()?, cursor.take(2).ok()?),
-                cursor.prefixed(4).ok()?,
-            );
+            let found = (cursor.uint(4).ok()?, cursor.take(2).ok()?);
+            let compressed = cursor.prefixed(4).ok()?;
             if found == (position as usize, &tag(order)[..]) {
                 return Some(compressed);
             }
@@ -97,7 +98,8 @@ impl Stored {
 }
 
 fn read_zone(cursor: &mut Cursor, order: Order) -> Result<Zone> {
-    let (nulls, flags) = (cursor.uint(2)? as u32, cursor.uint(1)? as u8);
+    let nulls = cursor.uint(2)? as u32;
+    let flags = cursor.uint(1)? as u8;
     let mut bound = || {
         if order == Order::Bytes {
             cursor.prefixed(4)
@@ -141,7 +143,7 @@ fn append_prefixed(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend(bytes);
 }
 
-/// Each column is its physical position, its order and its zones.
+/// Encodes a file of zone maps. Each column is given as its physical position, order and zones.
 pub(super) fn encode(
     fragment: &Fragment,
     file: FileEntry,

@@ -1,4 +1,4 @@
-//! Makes and stores zone maps: while a data file is written, or afterwards for another writer's.
+//! Builds and stores zone maps: while a data file is written, or later for another writer's files.
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -10,7 +10,7 @@ use pennon_format::{
 
 use super::measure::measure_piece;
 use super::stored::{self, Stored};
-use super::{STORED, Zone, file_id};
+use super::{StoredKey, Zone, file_id};
 use crate::reader::Reader;
 use crate::{Meter, Options, Order, Source};
 
@@ -24,12 +24,14 @@ fn orderable(schema: &TableSchema) -> impl Iterator<Item = (usize, &Arc<Column>,
 
 fn store(fragment: &Fragment, file: FileEntry, columns: &[(u32, Order, Vec<Zone>)]) -> Result<()> {
     let bytes = stored::encode(fragment, file, columns)?;
-    let (parsed, weight) = (
-        Stored::parse(fragment, file, &bytes).map(Arc::new),
-        bytes.len(),
-    );
+    let parsed = Stored::parse(fragment, file, &bytes).map(Arc::new);
+    let weight = bytes.len();
     fragment.store().put_unsynced(&stored::path(file), bytes)?;
-    STORED.insert(file_id(fragment, file), (Instant::now(), parsed), weight);
+    fragment.store().cache().insert(
+        StoredKey(file_id(fragment, file)),
+        (Instant::now(), parsed),
+        weight,
+    );
     Ok(())
 }
 
@@ -49,15 +51,13 @@ impl Recorder {
         }
     }
 
-    /// The batch starts with the schema's columns.
+    /// Measures the next rows. The batch's first columns must be the schema's.
     pub fn record(&mut self, batch: &RecordBatch) -> Result<()> {
         let mut start = 0;
         while start < batch.num_rows() {
             let len = (ZONE_ROWS - self.rows % ZONE_ROWS).min(batch.num_rows() - start);
-            let (all, ends_zone) = (
-                Selection::whole(0, len as u32),
-                (self.rows + len).is_multiple_of(ZONE_ROWS),
-            );
+            let all = Selection::whole(0, len as u32);
+            let ends_zone = (self.rows + len).is_multiple_of(ZONE_ROWS);
             for (index, _, order, zones) in &mut self.columns {
                 let mut zone = zones
                     .pop_if(|_| !self.rows.is_multiple_of(ZONE_ROWS))
@@ -68,7 +68,8 @@ impl Recorder {
                 })?;
                 zones.push(if ends_zone { zone.shorten() } else { zone });
             }
-            (start, self.rows) = (start + len, self.rows + len);
+            start += len;
+            self.rows += len;
         }
         Ok(())
     }
