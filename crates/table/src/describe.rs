@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use arrow::datatypes::SchemaRef;
-use pennon_format::{Manifest, Result, Store, if_found, list_tags, list_versions};
+use pennon_format::{Manifest, References, Result, Store, if_found, list_versions};
 use pennon_scan::zones;
 
 use crate::{Job, Snapshot};
@@ -56,42 +56,33 @@ pub struct Commit {
     pub tags: Vec<String>,
 }
 
-fn main_tags(store: &Store) -> Result<Vec<(String, u64)>> {
-    Ok(list_tags(store)?
+fn tags_of(manifest: &Manifest) -> Result<Vec<(String, u64)>> {
+    Ok(References::of(manifest)
+        .tags()?
         .into_iter()
-        .filter(|tag| tag.branch.is_none())
         .map(|tag| (tag.name, tag.version))
         .collect())
 }
 
 pub fn info(snapshot: &Snapshot) -> Result<Info> {
     let manifest = &snapshot.manifest;
-    let (store, schema, fragments) = (&manifest.store, &manifest.schema, &manifest.fragments);
+    let store = &manifest.store;
+    let schema = &manifest.schema;
+    let fragments = &manifest.fragments;
     let files: Vec<_> = fragments
         .iter()
         .flat_map(|fragment| fragment.files().map(move |file| (fragment, file)))
         .collect();
     let facts = store.map_requests(&files, |&(fragment, file)| {
-        let size = file.size().map_or_else(
-            || {
-                store
-                    .stamp(&format!("data/{}", file.name()), None)
-                    .map(|stamp| stamp.size)
-            },
-            Ok,
-        )?;
-        Ok((size, zones::is_analyzed(schema, fragment, file)))
+        Ok((
+            fragment.size_of(file)?,
+            zones::is_analyzed(schema, fragment, file),
+        ))
     })?;
-    let (rows, job) = (manifest.live_rows()?, &Job::new(1));
-    let (fresh_rows, stale_rows) = (snapshot.fresh_rows(job)?, snapshot.stale_rows(job)?);
-    let mut indices: Vec<_> = manifest
-        .indices
-        .iter()
-        .filter(|index| !index.is_system())
-        .map(|index| index.name.clone())
-        .collect();
-    indices.sort();
-    indices.dedup();
+    let rows = manifest.live_rows()?;
+    let job = &Job::new(1, store.resources());
+    let fresh_rows = snapshot.fresh_rows(job)?;
+    let stale_rows = snapshot.stale_rows(job)?;
     Ok(Info {
         path: store.root().to_owned(),
         version: manifest.version(),
@@ -112,20 +103,16 @@ pub fn info(snapshot: &Snapshot) -> Result<Info> {
             .fold(0, |bytes, (size, _)| size.saturating_add(bytes)),
         file_version: manifest.file_version().to_owned(),
         stable_row_ids: manifest.has_stable_row_ids(),
-        schema: schema.arrow.clone(),
-        key: schema
-            .key
-            .iter()
-            .map(|&column| schema.arrow.field(column).name().clone())
-            .collect(),
-        indices,
-        tags: main_tags(store)?,
+        schema: schema.declared.clone(),
+        key: schema.key_names(),
+        indices: manifest.index_names(),
+        tags: tags_of(manifest)?,
     })
 }
 
-/// Oldest first.
+/// Describes every stored version, oldest first.
 pub fn history(store: &Store) -> Result<Vec<Commit>> {
-    let tags = main_tags(store)?;
+    let tags = tags_of(&*Manifest::latest(store)?)?;
     let describe = |manifest: &Manifest| {
         Ok(Commit {
             version: manifest.version(),

@@ -1,14 +1,18 @@
 //! The resources of one operation, and what it reports as it goes.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use pennon_format::Result;
+use pennon_format::mem_wal::Lock;
+use pennon_format::{Resources, Result, Share, Store};
 use pennon_scan::{Meter, Plan, Queue, Scan};
 
-/// What an operation holds in memory at a time when no limit is set.
-const DEFAULT_BUFFER_BYTES: usize = 256 << 20;
+/// The size of one buffer of an operation. An operation has a few.
+const BUFFER: Share = Share {
+    one_in: 8,
+    most_bytes: 256 << 20,
+};
 
 /// How far a long operation has come, in rows.
 #[derive(Clone, Copy, Debug)]
@@ -20,6 +24,7 @@ pub struct Progress {
 }
 
 pub type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
+pub type OnWarning = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What a statement or an operation cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,7 +32,7 @@ pub type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
 pub struct Stats {
     /// Wall time.
     pub seconds: f64,
-    /// Workers of the widest scan.
+    /// The most workers that any one scan had.
     pub partitions: u64,
     /// Stored rows in which at least one column was decoded or tested.
     pub rows_scanned: u64,
@@ -41,25 +46,47 @@ pub struct Stats {
     pub fallback_values: u64,
 }
 
+/// One operation's threads, memory, meter and callbacks.
 #[derive(Clone)]
 pub struct Job {
     pub threads: usize,
-    pub memory_limit: Option<usize>,
+    pub resources: Arc<Resources>,
     pub meter: Arc<Meter>,
     pub on_progress: Option<OnProgress>,
+    pub on_warning: Option<OnWarning>,
+    warnings: Arc<Mutex<Vec<String>>>,
     started: Instant,
 }
 
 impl Job {
-    pub fn new(threads: usize) -> Self {
-        let (threads, started) = (threads.max(1), Instant::now());
+    pub fn new(threads: usize, resources: &Arc<Resources>) -> Self {
         Self {
-            threads,
-            memory_limit: None,
+            threads: threads.max(1),
+            resources: resources.clone(),
             meter: Arc::default(),
             on_progress: None,
-            started,
+            on_warning: None,
+            warnings: Arc::default(),
+            started: Instant::now(),
         }
+    }
+
+    /// Tells the user something, once however often the job comes across it.
+    pub fn warn(&self, warning: &str) {
+        let Some(report) = &self.on_warning else {
+            return;
+        };
+        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
+        if !warnings.iter().any(|earlier| earlier == warning) {
+            warnings.push(warning.to_owned());
+            drop(warnings);
+            report(warning);
+        }
+    }
+
+    /// Takes the lock that this machine's writers of a dataset share, waiting if need be.
+    pub(crate) fn lock(&self, store: &Store) -> Result<Lock> {
+        Lock::take(store, &|| self.meter.check(), &|warning| self.warn(warning))
     }
 
     pub fn stats(&self) -> Stats {
@@ -75,10 +102,8 @@ impl Job {
         }
     }
 
-    /// The most bytes for any one buffer. An operation has a few.
-    pub(crate) fn buffer_bytes(&self) -> usize {
-        self.memory_limit
-            .map_or(DEFAULT_BUFFER_BYTES, |limit| (limit / 4).max(1 << 20))
+    pub fn buffer_bytes(&self) -> usize {
+        self.resources.share(BUFFER).max(1 << 20)
     }
 
     pub(crate) fn queue(&self, scan: Scan) -> Result<Arc<Queue>> {
@@ -97,6 +122,7 @@ impl Job {
     }
 }
 
+/// Counts the rows that a job has processed, and reports its progress.
 pub(crate) struct Tally<'a> {
     job: &'a Job,
     done: AtomicU64,
@@ -104,7 +130,7 @@ pub(crate) struct Tally<'a> {
 }
 
 impl Tally<'_> {
-    /// Fails once the job has been asked to stop.
+    /// Reports more rows as done. Fails once the job has been asked to stop.
     pub(crate) fn add(&self, rows: usize) -> Result<()> {
         let done = self.done.fetch_add(rows as u64, Ordering::Relaxed) + rows as u64;
         self.job.on_progress.iter().for_each(|report| {

@@ -14,12 +14,15 @@ mod upkeep;
 mod write;
 
 pub use describe::{Commit, Info, history, info};
-pub use feed::{Batches, Feed};
-pub use fresh::{Flush, Write, Writer, Written, flush};
-pub use job::{Job, OnProgress, Progress, Stats};
+pub use feed::{Batches, Feed, Held};
+pub use fresh::{
+    Flush, Write, Writer, Written, drop_set_aside, flush, keep_set_aside, set_aside_warning,
+};
+pub use job::{Job, OnProgress, OnWarning, Progress, Stats};
 pub use snapshot::Snapshot;
 pub use upkeep::{
-    Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, compact, vacuum,
+    Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, check_latest, compact,
+    vacuum,
 };
 pub use write::{
     Change, ImportOptions, MergeOptions, Mode, Transaction, WhenMatched, WhenNotMatched, import,

@@ -1,38 +1,55 @@
-use std::sync::{Arc, LazyLock};
+//! A table at one moment.
+
+use std::sync::Arc;
 
 use pennon_format::mem_wal::Tier;
-use pennon_format::{Cache, Fragment, Manifest, Result, Store, TableSchema, Version};
+use pennon_format::{CacheKey, Fragment, Manifest, Result, Store, TableSchema, Version};
 use pennon_scan::{Scan, Source, Sources, in_parallel};
 
 use crate::Job;
 use crate::fresh::{self, Fresh};
 
-/// Sources keep their masks, so a version's are shared among its queries.
-static BASES: LazyLock<Cache<(String, u64), Arc<Snapshot>>> = LazyLock::new(|| Cache::new(64));
+/// Caches a version's snapshot, so that its queries share the sources' masks.
+#[derive(Hash, PartialEq, Eq)]
+struct BaseKey {
+    root: String,
+    /// The version modulo `Manifest::CACHED_VERSIONS`, which bounds the entries for one dataset.
+    place: u64,
+}
+
+impl CacheKey for BaseKey {
+    type Value = Arc<Snapshot>;
+}
 
 /// A table at one moment: immutable sources, each with a mask of dead rows.
 pub struct Snapshot {
     pub manifest: Arc<Manifest>,
-    /// Those of the fresh tier, and then one for each of the manifest's fragments.
+    /// The fresh tier's sources, and then one for each of the manifest's fragments.
     pub sources: Sources,
     pub(crate) fresh: Option<Fresh>,
 }
 
 impl Snapshot {
-    /// Every write that has been acknowledged.
+    /// The latest version with its fresh tier, which includes every acknowledged write.
     pub fn latest(store: &Store) -> Result<Arc<Self>> {
         fresh::latest(store)
     }
 
-    /// The base table alone.
+    /// One version of the base table, without the fresh tier.
     pub fn at(store: &Store, version: &Version) -> Result<Arc<Self>> {
         Manifest::at(store, version).map(Self::base)
     }
 
     pub(crate) fn base(manifest: Arc<Manifest>) -> Arc<Self> {
-        let key = (manifest.store.root().to_owned(), manifest.version());
-        if let Some(cached) = BASES
-            .get(&key)
+        let store = manifest.store.clone();
+        let place = manifest.version() % Manifest::CACHED_VERSIONS;
+        let key = || BaseKey {
+            root: store.root().to_owned(),
+            place,
+        };
+        if let Some(cached) = store
+            .cache()
+            .get(key())
             .filter(|cached| Arc::ptr_eq(&cached.manifest, &manifest))
         {
             return cached;
@@ -49,7 +66,7 @@ impl Snapshot {
             manifest,
             fresh: None,
         });
-        BASES.insert(key, snapshot.clone(), bytes);
+        store.cache().insert(key(), snapshot.clone(), bytes);
         snapshot
     }
 
@@ -66,13 +83,14 @@ impl Snapshot {
         live_rows(self.fresh_sources(), job)
     }
 
-    /// The rows of the base that the fresh tier has replaced or deleted, which plain Lance readers still see.
+    /// The rows of the base that the fresh tier has replaced or deleted, which plain Lance readers
+    /// still see.
     pub(crate) fn stale_rows(&self, job: &Job) -> Result<u64> {
         Ok(self.manifest.live_rows()?
             - live_rows(&self.sources[self.fresh_sources().len()..], job)?)
     }
 
-    /// Whether this is a base alone whose tier now has writes, or can't be read.
+    /// Whether this snapshot is the base alone, while the table's tier has writes or can't be read.
     pub fn omits_fresh_rows(&self) -> bool {
         let has_writes = || {
             Self::latest(&self.manifest.store)
@@ -84,9 +102,15 @@ impl Snapshot {
             && has_writes()
     }
 
+    /// The warning for a user of the latest rows, if a restore has set writes aside.
+    pub fn set_aside_warning(&self) -> Option<String> {
+        fresh::statement_warning(&self.manifest)
+    }
+
     /// What to tell a user who asked for this version, if it leaves fresh rows out.
     pub fn warning(&self) -> Option<String> {
-        let (root, version) = (self.manifest.store.root(), self.manifest.version());
+        let root = self.manifest.store.root();
+        let version = self.manifest.version();
         self.omits_fresh_rows().then(|| {
             format!(
                 "version {version} of {root} is its base alone, without the fresh rows; ask for no version to see them"

@@ -1,19 +1,21 @@
-//! Brings rows to a table's columns, or says why they don't fit.
+//! Converts incoming rows to a table's columns, or says why they don't fit.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, make_array, new_null_array};
 use arrow::compute::{CastOptions, can_cast_types, cast_with_options};
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use arrow::util::display::array_value_to_string;
-use pennon_format::{Error, Result, TableSchema};
+use pennon_format::{Error, Result, TableSchema, inherit_nulls};
 
+/// Matches a source's columns to a table's by name, and casts batches to the table's types.
 pub(crate) struct Fit {
     /// The table's columns that the result has, in the table's order.
     pub(crate) columns: Vec<usize>,
     pub(crate) schema: SchemaRef,
-    /// For each of those, the source's column.
+    /// For each of `columns`, its position in the source, if the source has it.
     places: Vec<Option<usize>>,
+    /// Rows in earlier batches, for the row numbers in error messages.
     rows_seen: usize,
 }
 
@@ -40,7 +42,8 @@ impl Fit {
                     "the source has two columns named {name}"
                 )));
             }
-            let (from, to) = (field.data_type(), table.arrow.field(column).data_type());
+            let from = field.data_type();
+            let to = table.arrow.field(column).data_type();
             if from != to && !(can_cast_types(from, to) && same_members(from, to)) {
                 return Err(Error::invalid(format!(
                     "column {name} is {to} in the table, but {from} in the source"
@@ -64,12 +67,13 @@ impl Fit {
 
     /// The values of a column that the source lacks.
     pub(crate) fn absent(field: &Field, rows: usize) -> Result<ArrayRef> {
-        match field.is_nullable() {
-            true => Ok(new_null_array(field.data_type(), rows)),
-            false => Err(Error::invalid(format!(
+        if field.is_nullable() {
+            Ok(new_null_array(field.data_type(), rows))
+        } else {
+            Err(Error::invalid(format!(
                 "the source lacks column {}, which cannot be NULL",
                 field.name()
-            ))),
+            )))
         }
     }
 
@@ -84,7 +88,7 @@ impl Fit {
                 .columns()
                 .get(place)
                 .ok_or_else(|| Error::invalid("a batch lacks columns"))?;
-            let values = convert(values, field.data_type()).map_err(|cause| {
+            let values = convert(&inherit_nulls(values)?, field.data_type()).map_err(|cause| {
                 Error::invalid(format!(
                     "column {} is {}: {cause}",
                     field.name(),
@@ -95,7 +99,8 @@ impl Fit {
                 .logical_nulls()
                 .filter(|nulls| !field.is_nullable() && nulls.null_count() > 0);
             if let Some(row) = nulls.and_then(|nulls| nulls.iter().position(|valid| !valid)) {
-                let (name, row) = (field.name(), self.rows_seen + row + 1);
+                let name = field.name();
+                let row = self.rows_seen + row + 1;
                 return Err(Error::invalid(format!(
                     "column {name} cannot be NULL, but is in row {row}"
                 )));
@@ -119,7 +124,8 @@ fn item(list: &DataType) -> Option<&DataType> {
     }
 }
 
-/// Arrow would cast the members of a struct by position if their names differed.
+/// Whether any structs in the two types have the same member names. Arrow would cast members by
+/// position if their names differed.
 fn same_members(from: &DataType, to: &DataType) -> bool {
     if let (DataType::Struct(from), DataType::Struct(to)) = (from, to) {
         let fits = |to: &Field| {
@@ -136,17 +142,37 @@ fn same_members(from: &DataType, to: &DataType) -> bool {
 /// Whether a cast between the types can drop digits without failing. A float is expected to round.
 fn may_round(from: &DataType, to: &DataType) -> bool {
     let is_number = |data_type: &DataType| data_type.is_numeric() || data_type.is_temporal();
-    match item(from).zip(item(to)) {
-        Some((from, to)) => may_round(from, to),
-        None => is_number(from) && (is_number(to) || *to == DataType::Boolean) && !to.is_floating(),
+    match (from, to) {
+        _ if from == to => false,
+        (DataType::Dictionary(_, from), to) => may_round(from, to),
+        (from, DataType::Dictionary(_, to)) => may_round(from, to),
+        _ if let Some((from, to)) = item(from).zip(item(to)) => may_round(from, to),
+        _ => is_number(from) && (is_number(to) || *to == DataType::Boolean) && !to.is_floating(),
     }
 }
 
+/// Fails if converting would round a field of some struct.
+fn check_members(values: &ArrayRef, to: &DataType) -> Result<()> {
+    if let (Some(values), DataType::Struct(fields)) = (values.as_struct_opt(), to) {
+        for field in fields {
+            values
+                .column_by_name(field.name())
+                .map(|member| convert(member, field.data_type()))
+                .transpose()?;
+        }
+    } else if let Some((_, to)) = item(values.data_type()).zip(item(to)) {
+        check_members(&make_array(values.to_data().child_data()[0].clone()), to)?;
+    }
+    Ok(())
+}
+
+/// Casts strictly. A cast that may round is checked by casting back and comparing.
 fn convert(values: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     let from = values.data_type();
     if from == to {
         return Ok(values.clone());
     }
+    check_members(values, to)?;
     let strict = CastOptions {
         safe: false,
         ..CastOptions::default()

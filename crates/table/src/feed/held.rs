@@ -1,97 +1,78 @@
-//! Rows that can be read many times: in memory while they are few, and then in a temporary file.
-
-use std::io::{BufReader, BufWriter};
+//! Rows that can be read many times: in memory while they are few, and then in temporary files.
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::Schema;
-use arrow::ipc::reader::StreamReader;
-use arrow::ipc::writer::StreamWriter;
-use pennon_format::{Error, Result};
-use tempfile::NamedTempFile;
-
-use super::{Batches, batch_bytes};
+use pennon_format::{BATCH, Result, batch_bytes, rows_within, spill};
 
 /// Bounds what one step of a merge gathers from a batch.
 const BATCH_ROWS: usize = 32_768;
 
-pub(crate) struct Held {
-    first: Vec<RecordBatch>,
-    rest: Option<NamedTempFile>,
+/// A buffer of batches. Whenever those in the heap exceed `most_heap_bytes`, they spill to a mapped
+/// temporary file.
+pub struct Held {
+    batches: Vec<RecordBatch>,
+    /// How many of the first batches are in files.
+    spilled: usize,
+    heap_bytes: usize,
+    most_heap_bytes: usize,
     pub(crate) rows: u64,
 }
 
-fn spill_error(error: impl std::fmt::Display) -> Error {
-    let folder = std::env::temp_dir();
-    Error::new(
-        pennon_format::ErrorKind::Io,
-        format!(
-            "cannot use a temporary file in {}: {error}",
-            folder.display()
-        ),
-    )
-}
-
 impl Held {
-    pub(crate) fn new(
-        schema: &Schema,
-        batches: impl Iterator<Item = Result<RecordBatch>>,
-        bytes: usize,
-    ) -> Result<Self> {
-        let (mut held, mut room, mut spill) = (
-            Self {
-                first: Vec::new(),
-                rest: None,
-                rows: 0,
-            },
-            bytes,
-            None,
-        );
-        for batch in batches {
-            let batch = batch?;
-            held.rows += batch.num_rows() as u64;
-            room = room.saturating_sub(batch_bytes(&batch));
-            if room == 0 && spill.is_none() {
-                let file = held
-                    .rest
-                    .insert(NamedTempFile::new().map_err(spill_error)?)
-                    .reopen()
-                    .map_err(spill_error)?;
-                spill =
-                    Some(StreamWriter::try_new(BufWriter::new(file), schema).map_err(spill_error)?);
-            }
-            for start in (0..batch.num_rows()).step_by(BATCH_ROWS) {
-                let part = batch.slice(start, BATCH_ROWS.min(batch.num_rows() - start));
-                match &mut spill {
-                    Some(spill) => spill.write(&part).map_err(spill_error)?,
-                    None => held.first.push(part),
-                }
-            }
+    pub fn new(most_heap_bytes: usize) -> Self {
+        Self {
+            batches: Vec::new(),
+            spilled: 0,
+            heap_bytes: 0,
+            most_heap_bytes,
+            rows: 0,
         }
-        spill
-            .map(|mut spill| spill.finish().and_then(|()| spill.flush()))
-            .transpose()
-            .map_err(spill_error)?;
+    }
+
+    pub(crate) fn of(
+        mut batches: impl Iterator<Item = Result<RecordBatch>>,
+        most_heap_bytes: usize,
+    ) -> Result<Self> {
+        let mut held = Self::new(most_heap_bytes);
+        batches.try_for_each(|batch| held.push(batch?))?;
+        // Once some rows have spilled, spill the rest too, to free the heap for the caller.
+        if held.spilled > 0 {
+            held.spill()?;
+        }
         Ok(held)
     }
 
-    pub(crate) fn batches(&self) -> Result<Batches<'_>> {
-        let open = |file: &NamedTempFile| {
-            StreamReader::try_new(BufReader::new(file.reopen().map_err(spill_error)?), None)
-                .map_err(spill_error)
-        };
-        let rest = self
-            .rest
-            .as_ref()
-            .map(open)
-            .transpose()?
-            .into_iter()
-            .flatten();
-        Ok(Box::new(
-            self.first
-                .iter()
-                .cloned()
-                .map(Ok)
-                .chain(rest.map(|batch| batch.map_err(spill_error))),
-        ))
+    pub fn push(&mut self, mut batch: RecordBatch) -> Result<()> {
+        self.rows += batch.num_rows() as u64;
+        self.heap_bytes += batch_bytes(&batch);
+        while batch.num_rows() > 0 {
+            let rows = rows_within(
+                &batch.slice(0, BATCH_ROWS.min(batch.num_rows())),
+                BATCH.most_bytes,
+            );
+            self.batches.push(batch.slice(0, rows));
+            batch = batch.slice(rows, batch.num_rows() - rows);
+        }
+        if self.heap_bytes > self.most_heap_bytes {
+            self.spill()
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Moves the batches that are in the heap to a file.
+    fn spill(&mut self) -> Result<()> {
+        let mapped = spill(&self.batches[self.spilled..])?;
+        self.batches.splice(self.spilled.., mapped);
+        self.spilled = self.batches.len();
+        self.heap_bytes = 0;
+        Ok(())
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = RecordBatch> + Send {
+        self.batches.iter().cloned()
+    }
+
+    pub fn into_batches(self) -> Vec<RecordBatch> {
+        self.batches
     }
 }

@@ -6,17 +6,18 @@ mod held;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
-use pennon_format::Result;
+use pennon_format::{BATCH, Result, batch_bytes, normalize, rows_within};
 
 pub(crate) use fit::Fit;
-pub(crate) use held::Held;
+pub use held::Held;
 
 pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;
 
 /// Rows that can be read once.
 pub struct Feed<'a> {
+    /// The columns that a new table gets. The batches may have wider dictionary keys.
     pub schema: SchemaRef,
-    /// How many there are, if that is known beforehand.
+    /// The number of rows, if it is known beforehand.
     pub rows: Option<u64>,
     pub batches: Batches<'a>,
 }
@@ -35,14 +36,18 @@ impl<'a> Feed<'a> {
         }
     }
 
-    /// The same rows in batches of `rows`. By default those of [`Self::BATCH_ROWS`], or shorter if they are wide.
+    /// Cuts the rows into batches of `rows`. With `None`, a batch has [`Self::BATCH_ROWS`] rows, or
+    /// fewer if they are wide.
     pub fn in_batches_of(self, rows: Option<usize>) -> Self {
-        let (most_rows, most_bytes) = rows.map_or((Self::BATCH_ROWS, 16 << 20), |rows| {
+        let (most_rows, most_bytes) = rows.map_or((Self::BATCH_ROWS, BATCH.most_bytes), |rows| {
             (rows.max(1), usize::MAX)
         });
-        let (mut source, mut left_over) = (self.batches.fuse(), None);
+        let mut source = self.batches.map(|batch| normalize(batch?)).fuse();
+        let mut left_over = None;
         let mut next = move || {
-            let (mut parts, mut rows, mut bytes) = (Vec::new(), 0, 0);
+            let mut parts = Vec::new();
+            let mut rows = 0;
+            let mut bytes = 0;
             while rows < most_rows && bytes < most_bytes {
                 let Some(batch) = left_over
                     .take()
@@ -53,9 +58,11 @@ impl<'a> Feed<'a> {
                     break;
                 };
                 let part = batch.slice(0, batch.num_rows().min(most_rows - rows));
+                let part = part.slice(0, rows_within(&part, most_bytes));
                 let rest = batch.num_rows() - part.num_rows();
                 left_over = (rest > 0).then(|| batch.slice(part.num_rows(), rest));
-                (rows, bytes) = (rows + part.num_rows(), bytes + batch_bytes(&part));
+                rows += part.num_rows();
+                bytes += batch_bytes(&part);
                 parts.push(part);
             }
             Ok(parts
@@ -68,14 +75,4 @@ impl<'a> Feed<'a> {
             ..self
         }
     }
-}
-
-/// The bytes of a batch's own rows, which may be a slice of larger buffers.
-pub(crate) fn batch_bytes(batch: &RecordBatch) -> usize {
-    let bytes = |column: &arrow::array::ArrayRef| column.to_data().get_slice_memory_size();
-    batch
-        .columns()
-        .iter()
-        .map(|column| bytes(column).unwrap_or_else(|_| column.get_array_memory_size()))
-        .sum()
 }

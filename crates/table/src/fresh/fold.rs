@@ -1,4 +1,5 @@
-//! Moves the tier's rows into the base, in a commit that also records how much of the tier that was.
+//! Moves the fresh tier's rows into the base, in a commit that also records how far each shard has
+//! been folded.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -12,16 +13,21 @@ use pennon_scan::{Hidden, Scan, Source, Sources, Worker, address, in_parallel, l
 use roaring::RoaringBitmap;
 
 use super::view::ShardView;
-use super::{Fresh, flush_own};
+use super::{Fresh, flush_own, pending_restore, settle};
 use crate::snapshot::sources_of;
-use crate::write::{Layout, commit_rebasing, keys_of, retrying, rows_of};
+use crate::write::{Destination, commit_rebasing, keys_of, retrying, rows_of};
 use crate::{Batches, Job, Snapshot};
 
-/// Folds all that can be without fencing anybody. Gives the rows that it added to the base, and those that it deleted.
+/// Folds as much as possible without fencing any writer. Returns the numbers of rows added to the
+/// base and deleted from it.
 pub(crate) fn fold(store: &Store, job: &Job) -> Result<(u64, u64)> {
+    let _span = tracing::info_span!("fold", dataset = store.root()).entered();
     flush_own(store, false, job)?;
     retrying(store, job, || {
         let snapshot = Snapshot::latest(store)?;
+        if pending_restore(&snapshot.manifest)?.is_some() {
+            return settle(store, job).map(|_| None);
+        }
         let Some(fold) = Fold::write(&snapshot, &|_| false, job)? else {
             return trim(&snapshot.manifest, job).map(|()| Some((0, 0)));
         };
@@ -35,7 +41,8 @@ pub(crate) fn fold(store: &Store, job: &Job) -> Result<(u64, u64)> {
     })
 }
 
-/// The edit that folds a snapshot's tier, with its files written. A change may add to it before it is committed.
+/// The edit that folds a snapshot's tier, with its files written. A transaction may add its own
+/// changes before the commit.
 pub(crate) struct Fold<'a> {
     snapshot: &'a Snapshot,
     fresh: &'a Fresh,
@@ -46,10 +53,12 @@ pub(crate) struct Fold<'a> {
 }
 
 impl<'a> Fold<'a> {
-    /// Leaves out the fresh rows whose addresses are `removed`. `None` if there is nothing to fold.
+    /// Writes the tier's live rows as new fragments, except those whose addresses are `removed`.
+    /// `None` if there is nothing to fold.
     ///
-    /// A tail is folded where it lies, since flushing it would fence its writer. Its rows may come up again in that
-    /// writer's next generation, where they hide their copies in the base. Without a key they would not, so they stay.
+    /// A tail is folded without being flushed, since a flush would fence its writer. Its rows may
+    /// come up again in that writer's next generation, where they hide their copies in the base.
+    /// Without a key they would be duplicates, so a keyless table's tails are not folded.
     pub(crate) fn write(
         snapshot: &'a Snapshot,
         removed: &(dyn Fn(u64) -> bool + Sync),
@@ -58,22 +67,30 @@ impl<'a> Fold<'a> {
         let Some(fresh) = &snapshot.fresh else {
             return Ok(None);
         };
-        let (manifest, folds_tails) = (&snapshot.manifest, fresh.columns.key.is_some());
-        let progress = |view: &ShardView| Folded {
-            shard: view.shard.id,
-            generation: view
-                .generations
-                .last()
-                .and_then(|layer| layer.listed())
-                .map(|listed| listed.number),
-            log_position: (folds_tails && !view.tail.layers.is_empty()).then_some(view.tail.end),
-        };
-        let folded: Vec<_> = fresh
-            .shards
-            .iter()
-            .map(progress)
-            .filter(|shard| shard.generation.or(shard.log_position).is_some())
-            .collect();
+        let manifest = &snapshot.manifest;
+        let folds_tails = fresh.columns.key.is_some();
+        let mut folded = Vec::new();
+        for ShardView {
+            shard,
+            generations,
+            tail,
+            ..
+        } in &fresh.shards
+        {
+            let generation = generations.last().and_then(|layer| layer.listed()).cloned();
+            let entry = if folds_tails && !tail.layers.is_empty() {
+                Some((tail.end, shard.entry_checksum(tail.end)?))
+            } else {
+                None
+            };
+            if generation.is_some() || entry.is_some() {
+                folded.push(Folded {
+                    shard: shard.id,
+                    generation,
+                    entry,
+                });
+            }
+        }
         if folded.is_empty() {
             return Ok(None);
         }
@@ -97,10 +114,8 @@ impl<'a> Fold<'a> {
             .iter()
             .take_while(|source| !folds_tails && source.fragment().is_none())
             .count();
-        let (sources, width) = (
-            Sources::from(&snapshot.fresh_sources()[skipped..]),
-            manifest.schema.columns.len(),
-        );
+        let sources = Sources::from(&snapshot.fresh_sources()[skipped..]);
+        let width = manifest.schema.columns.len();
         let without_removed = |batch: Result<RecordBatch>| {
             let mut batch = batch?;
             let addresses = batch.remove_column(width);
@@ -117,7 +132,7 @@ impl<'a> Fold<'a> {
         .map(without_removed);
         let staging = Staging::new(&manifest.store);
         let added =
-            Layout::of(&staging, manifest).write(Box::new(batches), &job.tally(None), job)?;
+            Destination::of(&staging, manifest).write(Box::new(batches), &job.tally(None), job)?;
         let mut fold = Self {
             snapshot,
             fresh,
@@ -158,14 +173,16 @@ impl<'a> Fold<'a> {
         Ok(())
     }
 
-    /// `staging` and `allows` are those of the change that was added, if any. `None` if all must be redone.
+    /// Commits the fold. `staging` and `allows` belong to the change that was added to it, if any.
+    /// `None` if the whole attempt must be redone.
     pub(crate) fn commit(
         self,
         staging: &Staging,
         allows: &dyn Fn(&Sources) -> Result<bool>,
         job: &Job,
     ) -> Result<Option<Arc<Manifest>>> {
-        // The tier also hides the rows that other writers have added meanwhile.
+        // The tier also hides rows that other writers have added meanwhile. This edit does not
+        // delete those, so it must be redone if there are any.
         let allows = |newer: &Sources| {
             for shadow in self
                 .fresh
@@ -186,7 +203,7 @@ impl<'a> Fold<'a> {
         match &committed {
             Ok(Some(manifest)) => {
                 self.staging.keep();
-                // The next fold or vacuum makes up for a failure.
+                // If trimming fails, the next fold or vacuum does it.
                 let _ = trim(manifest, job);
             }
             Err(error) if !matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::Conflict) => {
@@ -198,18 +215,21 @@ impl<'a> Fold<'a> {
     }
 }
 
-/// Takes the folded generations off their shards' lists, where Lance's scanner would let them hide newer changes.
+/// Removes the folded generations from their shards' manifests. Otherwise Lance's scanner would let
+/// them hide newer changes to the base.
 pub(crate) fn trim(manifest: &Manifest, job: &Job) -> Result<()> {
-    let (store, Some(tier)) = (&manifest.store, Tier::of(manifest)?) else {
+    let Some(tier) = Tier::of(manifest)? else {
         return Ok(());
     };
+    let store = &manifest.store;
     for shard in tier.shards(store)? {
         retrying(store, job, || {
             let mut next = shard.latest()?;
-            if !next.trim(tier.folded_generation(shard.id)) {
+            let folded = tier.watermark(&shard, &next)?;
+            if !next.trim(folded.generation) {
                 return Ok(Some(()));
             }
-            // The fold's own process may not have lived to sync it.
+            // The process that committed the fold may have died before syncing it.
             store.sync_folder("_versions")?;
             Ok(shard.publish(next)?.map(drop))
         })?;
@@ -218,7 +238,8 @@ pub(crate) fn trim(manifest: &Manifest, job: &Job) -> Result<()> {
 }
 
 impl Fresh {
-    /// Shards don't hide each other's rows, and nothing says which of two is the newer.
+    /// Fails if several shards hold the same key. Shards don't hide each other's rows, and nothing
+    /// says which of two rows is the newer.
     pub(super) fn require_one_shard_a_key(&self, sources: &[Arc<Source>], job: &Job) -> Result<()> {
         let shards = self
             .shards

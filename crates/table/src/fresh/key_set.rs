@@ -6,18 +6,21 @@ use std::sync::{Arc, LazyLock, OnceLock};
 use arrow::array::RecordBatch;
 use arrow::row::{Row, Rows};
 use foldhash::quality::RandomState;
-use foldhash::{HashMap, HashMapExt};
-use pennon_format::{Result, TableSchema, for_each_bit};
+use hashbrown::HashTable;
+use hashbrown::hash_table::Entry;
+use pennon_format::{Result, TableSchema, batch_bytes, for_each_bit};
 use pennon_scan::{Comparison, Integers, Order, Predicate, Set};
 use roaring::RoaringBitmap;
 
 use crate::keys::KeyColumns;
 
-/// Up to this many keys go into a scan's filter one by one. More would hardly leave a zone out.
+/// Up to this many keys go into a scan's filter as an exact set. More would hardly prune a zone.
 const MOST_POINTS: usize = 32_768;
 const BITS_PER_KEY: usize = 16;
-/// Roughly what a short key takes in a set.
+/// Roughly the bytes that a short key takes in a [`KeySet`].
 pub(super) const BYTES_PER_KEY: usize = 48;
+
+type BloomFilter = pennon_scan::BloomFilter<2>;
 
 static HASHER: LazyLock<RandomState> = LazyLock::new(RandomState::default);
 
@@ -25,16 +28,18 @@ pub(super) fn hash(key: Row) -> u64 {
     HASHER.hash_one(key.data())
 }
 
+/// A hash set of one layer's keys, including those of deletions.
 pub(super) struct KeySet {
     /// The key's columns.
     pub(super) values: RecordBatch,
+    /// The keys in Arrow's row format, which compares as bytes.
     encoded: Rows,
-    /// A key whose hash another key has takes the next free number.
-    by_hash: HashMap<u64, u32>,
+    /// The newest row of each key.
+    newest: HashTable<u32>,
     /// The rows of the least and the greatest key.
     ends: OnceLock<Vec<usize>>,
-    sieve: OnceLock<Sieve>,
-    /// The rows whose key a newer row has too.
+    bloom_filter: OnceLock<BloomFilter>,
+    /// The rows whose key also occurs in a newer row of this layer.
     pub(super) superseded: RoaringBitmap,
 }
 
@@ -44,32 +49,42 @@ impl KeySet {
         values: RecordBatch,
         newest_first: impl Iterator<Item = u32>,
     ) -> Result<Self> {
-        let (encoded, by_hash) = (
-            key.encode(values.columns())?,
-            HashMap::with_capacity(values.num_rows()),
-        );
-        let mut set = Self {
-            values,
-            encoded,
-            by_hash,
-            ends: OnceLock::new(),
-            sieve: OnceLock::new(),
-            superseded: RoaringBitmap::new(),
-        };
+        let encoded = key.encode(values.columns())?;
+        let key_of = |&row: &u32| encoded.row(row as usize);
+        let mut newest = HashTable::with_capacity(values.num_rows());
+        let mut superseded = RoaringBitmap::new();
         for row in newest_first {
-            let key = set.encoded.row(row as usize);
-            match set.free_number(key, hash(key)) {
-                Some(number) => drop(set.by_hash.insert(number, row)),
-                None => drop(set.superseded.insert(row)),
+            let key = key_of(&row);
+            match newest.entry(
+                hash(key),
+                |other| key_of(other) == key,
+                |other| hash(key_of(other)),
+            ) {
+                Entry::Vacant(slot) => drop(slot.insert(row)),
+                Entry::Occupied(_) => drop(superseded.insert(row)),
             }
         }
-        Ok(set)
+        Ok(Self {
+            values,
+            encoded,
+            newest,
+            ends: OnceLock::new(),
+            bloom_filter: OnceLock::new(),
+            superseded,
+        })
+    }
+
+    pub(super) fn heap_bytes(&self) -> usize {
+        let bloom_filter = self.encoded.num_rows() * 2 * BITS_PER_KEY / 8;
+        batch_bytes(&self.values)
+            + self.encoded.size()
+            + self.newest.allocation_size()
+            + bloom_filter
     }
 
     fn ends(&self) -> impl Iterator<Item = (Row<'_>, &Self, usize)> {
-        let (rows, key) = (0..self.encoded.num_rows(), |&row: &usize| {
-            self.encoded.row(row)
-        });
+        let rows = 0..self.encoded.num_rows();
+        let key = |&row: &usize| self.encoded.row(row);
         let ends = self.ends.get_or_init(|| {
             rows.clone()
                 .min_by_key(key)
@@ -80,66 +95,31 @@ impl KeySet {
         ends.iter().map(move |row| (key(row), self, *row))
     }
 
-    /// `None` if the key is in the set.
-    #[inline]
-    fn free_number(&self, key: Row, mut number: u64) -> Option<u64> {
-        while let Some(&row) = self.by_hash.get(&number) {
-            if self.encoded.row(row as usize) == key {
-                return None;
-            }
-            number = number.wrapping_add(1);
-        }
-        Some(number)
-    }
-
-    pub(super) fn sieve(&self) -> &Sieve {
-        self.sieve.get_or_init(|| {
-            let mut sieve = Sieve::for_keys(self.encoded.num_rows());
-            self.encoded.iter().for_each(|key| sieve.insert(hash(key)));
-            sieve
+    pub(super) fn bloom_filter(&self) -> &BloomFilter {
+        self.bloom_filter.get_or_init(|| {
+            let mut bloom_filter = BloomFilter::new(self.encoded.num_rows() * BITS_PER_KEY);
+            self.encoded
+                .iter()
+                .for_each(|key| bloom_filter.insert(hash(key)));
+            bloom_filter
         })
     }
 
     #[inline]
     pub(super) fn contains(&self, key: Row, hash: u64) -> bool {
-        self.free_number(key, hash).is_none()
+        self.newest
+            .find(hash, |&row| self.encoded.row(row as usize) == key)
+            .is_some()
     }
 }
 
-/// Rules out most hashes that are not among some. Each sets two bits of one word.
-pub(super) struct Sieve(Vec<u64>);
-
-impl Sieve {
-    fn for_keys(keys: usize) -> Self {
-        Self(vec![0; (keys * BITS_PER_KEY / 64).next_power_of_two()])
-    }
-
-    #[inline]
-    fn place(&self, hash: u64) -> (usize, u64) {
-        (
-            (hash >> 12) as usize & (self.0.len() - 1),
-            1 << (hash % 64) | 1 << (hash / 64 % 64),
-        )
-    }
-
-    #[inline]
-    fn insert(&mut self, hash: u64) {
-        let (word, bits) = self.place(hash);
-        self.0[word] |= bits;
-    }
-
-    #[inline]
-    pub(super) fn admits(&self, hash: u64) -> bool {
-        let (word, bits) = self.place(hash);
-        self.0[word] & bits == bits
-    }
-}
-
-/// Rules out most of the zones and rows that have no key of some sets, so that one scan serves them all.
+/// A prefilter for several [`KeySet`]s, so that one scan serves them all. It rules out most zones
+/// and rows whose keys are in none of the sets.
 pub(super) struct Screen {
     pub(super) filter: Predicate,
-    sieve: Sieve,
-    /// Each key sets the bit of its set's number, modulo their width, in one of these.
+    bloom_filter: BloomFilter,
+    /// Indexed by the low bits of a key's hash. Each key sets the bit for its set's index, modulo
+    /// `Owners::BITS`.
     owners: Vec<Owners>,
 }
 
@@ -160,12 +140,12 @@ impl Screen {
         let owners = keys.next_power_of_two();
         let mut screen = Self {
             filter,
-            sieve: Sieve::for_keys(keys),
+            bloom_filter: BloomFilter::new(keys * BITS_PER_KEY),
             owners: vec![0; owners],
         };
         for (number, set) in sets.iter().enumerate() {
             for hash in set.encoded.iter().map(hash) {
-                screen.sieve.insert(hash);
+                screen.bloom_filter.insert(hash);
                 screen.owners[hash as usize & (owners - 1)] |=
                     1 << (number % Owners::BITS as usize);
             }
@@ -173,10 +153,10 @@ impl Screen {
         Ok(screen)
     }
 
-    /// The numbers of those of `count` sets that may have a key.
+    /// Calls `visit` with the index of each of the `count` sets that may hold a key with this hash.
     #[inline]
     pub(super) fn sets_for(&self, hash: u64, count: usize, mut visit: impl FnMut(usize)) {
-        let owners = if self.sieve.admits(hash) {
+        let owners = if self.bloom_filter.may_contain(hash) {
             self.owners[hash as usize & (self.owners.len() - 1)]
         } else {
             0
@@ -189,13 +169,13 @@ impl Screen {
     }
 
     pub(super) fn heap_bytes(&self) -> usize {
-        self.sieve.0.len() * 16
-            + size_of_val(&self.owners[..])
-            + MOST_POINTS.min(self.sieve.0.len() * 64 / BITS_PER_KEY) * 96
+        const BYTES_PER_POINT: usize = 96;
+        let filter = MOST_POINTS.min(self.owners.len()) * BYTES_PER_POINT;
+        filter + self.bloom_filter.heap_bytes() + size_of_val(&self.owners[..])
     }
 }
 
-/// Among the values of the key's first column, if those are integers.
+/// A bitmap filter for the sets' values in the key's first column, if that holds integers.
 fn integers(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Option<Predicate> {
     let column = schema.key[0];
     let order = Order::of_column(&schema.columns[column]).filter(|&order| Integers::suit(order));
@@ -204,7 +184,8 @@ fn integers(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Option<Predicate> {
     Some(Predicate::among(column, order, Arc::new(values), false))
 }
 
-/// From the least to the greatest value of the key's first column.
+/// A filter for the range of the sets' values in the key's first column. Passes every row if that
+/// column holds floats or has no order.
 pub(super) fn range(schema: &TableSchema, sets: &[Arc<KeySet>]) -> Result<Predicate> {
     let column = schema.key[0];
     let order =

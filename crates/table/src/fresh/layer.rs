@@ -1,4 +1,5 @@
-//! A generation or a run of log entries: some rows, their keys, and the masks that those are known to make.
+//! A layer is a generation or a run of log entries. It has rows, their keys, and a cache of the
+//! masks that those keys make on older sources.
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
@@ -6,23 +7,25 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::compute::concat_batches;
 use foldhash::HashMap;
 use pennon_format::mem_wal::{Generation, Layout, Listed};
-use pennon_format::{Fragment, Manifest, Result, TableSchema, unique_id};
+use pennon_format::{Fragment, Manifest, Result, TableSchema, spill, unique_id};
 use pennon_scan::{Hidden, Meter, Plan, Queue, Scan, Source, Sources, Worker};
 use roaring::RoaringBitmap;
 
+use super::allowance::{Allowance, Claim};
 use super::key_set::{BYTES_PER_KEY, KeySet};
 use super::stored_masks;
 use super::tail::Run;
 use crate::keys::KeyColumns;
 
-/// By the [`Part::name`] of what they lie on.
+/// A layer's masks, by the [`Part::name`] of the part whose rows they hide.
 pub(super) type Masks = HashMap<String, Arc<RoaringBitmap>>;
 
 /// What the layers of one table have in common.
 pub(super) struct Columns {
     pub(super) layout: Arc<Layout>,
-    /// Without a key, rows only add up.
+    /// `None` if the table has no key. Its tier then only appends, and no row hides another.
     pub(super) key: Option<KeyColumns>,
+    pub(super) allowance: Allowance,
 }
 
 impl Columns {
@@ -30,6 +33,8 @@ impl Columns {
         Ok(Arc::new(Self {
             layout: Layout::of(manifest)?,
             key: KeyColumns::of(&manifest.schema)?,
+            // A snapshot that did not fit in the cache would be read anew for every query.
+            allowance: Allowance::new(manifest.store.resources().full_cache_bytes() / 2),
         }))
     }
 
@@ -42,12 +47,13 @@ impl Columns {
 #[derive(Clone)]
 pub(super) enum Part {
     Stored(Arc<Fragment>),
-    /// With its layer's id.
+    /// A run's rows, with the id of its layer.
     Memory(u64, RecordBatch),
 }
 
 impl Part {
-    /// The same for exactly those parts that have the same keys in the same places.
+    /// A name that two parts share only if they have the same keys at the same positions, so that a
+    /// mask on one also fits the other.
     pub(super) fn name(&self, table: &TableSchema) -> String {
         match self {
             Self::Memory(id, _) => format!("{IN_MEMORY}{id}"),
@@ -88,7 +94,7 @@ impl Part {
         }
     }
 
-    /// Every stored row, whatever a deletion file says.
+    /// A source of every stored row, including those that a deletion file lists.
     pub(super) fn physical(&self, table: &TableSchema) -> Arc<Source> {
         match self {
             Self::Stored(fragment) => Source::stored(fragment.without_deletions(), None),
@@ -97,7 +103,7 @@ impl Part {
     }
 }
 
-/// Starts the name of a part that means nothing to another process.
+/// The prefix of names that are valid only in this process, whose masks must not be stored.
 pub(super) const IN_MEMORY: char = '#';
 
 /// Reads on the caller's thread, which may be a worker of another scan.
@@ -117,16 +123,40 @@ pub(super) struct Layer {
     pub(super) id: u64,
     pub(super) columns: Arc<Columns>,
     pub(super) body: Body,
-    keys: Mutex<Option<Arc<KeySet>>>,
+    /// The allowance that a run's rows take, if they fitted in it.
+    _claim: Option<Claim>,
+    /// The layer's keys, cached only if they fit in the allowance.
+    keys: Mutex<Option<(Arc<KeySet>, Claim)>>,
     masks: OnceLock<Mutex<Masks>>,
 }
 
 impl Layer {
-    pub(super) fn new(columns: &Arc<Columns>, body: Body) -> Arc<Self> {
+    pub(super) fn of_generation(
+        columns: &Arc<Columns>,
+        listed: Listed,
+        generation: Generation,
+    ) -> Arc<Self> {
+        Self::new(columns, Body::Generation(listed, generation), None)
+    }
+
+    pub(super) fn of_run(columns: &Arc<Columns>, mut run: Run) -> Result<Arc<Self>> {
+        /// A smaller run is not worth a file. Small runs are joined, so there are few.
+        const LEAST_SPILLED_BYTES: usize = 256 << 10;
+        let claim = columns.allowance.claim(run.bytes);
+        if claim.is_none() && run.bytes >= LEAST_SPILLED_BYTES {
+            run.rows = spill(std::slice::from_ref(&run.rows))?
+                .pop()
+                .unwrap_or(run.rows);
+        }
+        Ok(Self::new(columns, Body::Log(run), claim))
+    }
+
+    fn new(columns: &Arc<Columns>, body: Body, claim: Option<Claim>) -> Arc<Self> {
         Arc::new(Self {
             id: unique_id(),
             columns: columns.clone(),
             body,
+            _claim: claim,
             keys: Mutex::default(),
             masks: OnceLock::new(),
         })
@@ -160,6 +190,7 @@ impl Layer {
         }
     }
 
+    /// The masks known so far. A generation's stored masks are loaded on first use.
     pub(super) fn masks(&self) -> MutexGuard<'_, Masks> {
         let masks = self
             .masks
@@ -167,10 +198,10 @@ impl Layer {
         masks.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Those of deletions too.
+    /// The layer's keys, including those of deletions.
     pub(super) fn keys(&self, key: &KeyColumns, meter: &Arc<Meter>) -> Result<Arc<KeySet>> {
         let mut known = self.keys.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(keys) = &*known {
+        if let Some((keys, _)) = &*known {
             return Ok(keys.clone());
         }
         let keys = match &self.body {
@@ -193,16 +224,24 @@ impl Layer {
                 KeySet::new(key, values, rows.rev())?
             }
         };
-        Ok(known.insert(Arc::new(keys)).clone())
+        let keys = Arc::new(keys);
+        *known = self
+            .columns
+            .allowance
+            .claim(keys.heap_bytes())
+            .map(|claim| (keys.clone(), claim));
+        Ok(keys)
     }
 
-    /// The rows of one of its own parts that are deletions, or that a later row of the layer supersedes.
+    /// The rows of one of the layer's own parts that are deletions, or that a later row of the
+    /// layer supersedes.
     pub(super) fn own_mask(&self, part: usize, meter: &Arc<Meter>) -> Result<Arc<RoaringBitmap>> {
         let name = self.own_mask_name(part);
         if let Some(mask) = self.masks().get(&name) {
             return Ok(mask.clone());
         }
-        let (mut mask, mut first) = (RoaringBitmap::new(), 0);
+        let mut mask = RoaringBitmap::new();
+        let mut first = 0;
         let mut add_deletions = |rows: &RecordBatch| {
             let flags = rows
                 .columns()
@@ -218,12 +257,10 @@ impl Layer {
         };
         match &self.body {
             Body::Log(run) => add_deletions(&run.rows),
-            // Its deletion file has the superseded rows.
+            // A generation's superseded rows are already in its deletion file.
             Body::Generation(_, generation) => {
-                let (schema, fragment) = (
-                    &generation.manifest.schema,
-                    &generation.manifest.fragments[part],
-                );
+                let schema = &generation.manifest.schema;
+                let fragment = &generation.manifest.fragments[part];
                 let sources = Sources::from([Part::Stored(fragment.clone()).physical(schema)]);
                 for rows in read(
                     Scan::new(schema, &sources, generation.flags().into_iter().collect()),
@@ -247,15 +284,21 @@ impl Layer {
         }
     }
 
-    /// Roughly what it holds in memory once its keys are read.
-    pub(super) fn heap_bytes(&self) -> usize {
-        match &self.body {
-            Body::Log(run) => run.bytes + run.rows.num_rows() * BYTES_PER_KEY,
+    /// Roughly the bytes that the layer's keys take in memory.
+    pub(super) fn key_bytes(&self) -> usize {
+        let rows = match &self.body {
+            Body::Log(run) => run.rows.num_rows(),
             Body::Generation(_, generation) => generation
                 .fragments
                 .iter()
-                .map(|fragment| fragment.rows() as usize * BYTES_PER_KEY)
+                .map(|part| part.rows() as usize)
                 .sum(),
-        }
+        };
+        rows * BYTES_PER_KEY
+    }
+
+    /// Roughly the bytes that the layer would hold in memory if the allowance were unlimited.
+    pub(super) fn wanted_bytes(&self) -> usize {
+        self.run().map_or(0, |run| run.bytes) + self.key_bytes()
     }
 }

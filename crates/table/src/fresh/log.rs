@@ -1,7 +1,8 @@
 //! The right to write to a shard, and appending to its log.
 //!
-//! As in Lance, a writer raises the shard's epoch and puts an empty entry where the last writer would write next. The
-//! writers who share a [`Lock`] count as one, and carry on in each other's epoch.
+//! As in Lance, a new writer fences the old one: it raises the shard's epoch, and puts an empty
+//! entry where the old writer would write next. Writers that share a [`Lock`] count as one, and
+//! carry on in each other's epoch.
 
 use arrow::array::RecordBatch;
 use pennon_format::mem_wal::{Entry, Layout, Lock, Shard, ShardManifest, Tier};
@@ -13,10 +14,11 @@ use crate::write::retrying;
 pub(super) struct Log {
     pub(super) shard: Shard,
     pub(super) manifest: ShardManifest,
-    /// The last entry that we know of.
+    /// The position of the last known entry.
     pub(super) end: u64,
     /// The size of the entries with rows that were unflushed when the log was opened.
     pub(super) found_bytes: usize,
+    /// The epoch of the entry at `end`, or 0 if it is unknown.
     last_epoch: u64,
 }
 
@@ -30,17 +32,19 @@ fn fenced(cause: impl std::fmt::Display) -> Error {
 }
 
 impl Log {
-    /// Reads every unflushed entry, so that nothing is written on top of damage. It changes nothing.
+    /// Opens the log without changing it. Reads every unflushed entry, so that nothing is written
+    /// on top of damage.
     pub(super) fn survey(shard: &Shard, job: &Job) -> Result<Self> {
         retrying(&shard.store, job, || {
             let manifest = shard.latest()?;
-            let (mut found_bytes, mut last_epoch) = (0, None);
+            let mut found_bytes = 0;
+            let mut last_epoch = None;
             let end = shard.replay(manifest.flushed_through(), u64::MAX, |_, entry| {
                 found_bytes += if entry.is_fence() { 0 } else { entry.bytes };
                 last_epoch = Some(entry.epoch);
                 job.meter.check()
             });
-            let end = end.and_then(|end| shard.check_end(end, true).map(|()| end));
+            let end = end.and_then(|end| shard.check_end(&manifest, end).map(|()| end));
             if !shard.is_latest(&manifest)? {
                 return Ok(None);
             }
@@ -59,7 +63,7 @@ impl Log {
         })
     }
 
-    /// The log as it is now, unread, if its epoch is that of a lock's owner.
+    /// Opens the log without replaying it. `None` unless its current epoch belongs to `owner`.
     pub(super) fn of_owner(shard: Shard, owner: u64) -> Result<Option<Self>> {
         let manifest = shard.latest()?;
         let end = if manifest.owner() == owner {
@@ -67,7 +71,15 @@ impl Log {
         } else {
             return Ok(None);
         };
-        // Until the epoch's first entry is there, the writer before may still be at work.
+        if let Err(error) = shard.check_end(&manifest, end) {
+            // If the manifest has changed, the cause is a concurrent flush and not damage.
+            return if shard.is_latest(&manifest)? {
+                Err(error)
+            } else {
+                Ok(None)
+            };
+        }
+        // Until the epoch's first entry exists, the previous writer may still be writing.
         let last_epoch = if_found(shard.entry(end))?
             .map(|entry| entry.epoch)
             .filter(|&epoch| epoch == manifest.epoch());
@@ -80,12 +92,14 @@ impl Log {
         }))
     }
 
-    /// Whether the epoch is ours, and its first entry, which is what stops the writer before, was written.
+    /// Whether the epoch belongs to the lock's owner, and its first entry, which fences the
+    /// previous writer, has been written.
     pub(super) fn is_ours(&self, lock: &Lock) -> bool {
         self.manifest.owner() == lock.owner() && self.last_epoch == self.manifest.epoch()
     }
 
-    /// Fences any other writer. `mark` may add to the manifest that begins a new epoch.
+    /// Opens the log for writing, and fences any other writer. `mark` may amend the manifest that
+    /// begins a new epoch.
     pub(super) fn claim(
         shard: &Shard,
         lock: &Lock,
@@ -110,11 +124,14 @@ impl Log {
             let mut next = log.manifest.clone();
             next.begin_epoch(log.last_epoch.max(next.epoch()) + 1, lock.owner());
             mark(&mut next);
+            let end = log.end.max(next.flushed_through());
+            shard.sync()?;
+            next.reserve(end);
             let Some(manifest) = shard.publish(next)? else {
                 return Ok(None);
             };
             Ok(Some(Self {
-                end: put_fence(shard, log.end, manifest.epoch())?,
+                end: put_fence(shard, end, manifest.epoch())?,
                 last_epoch: manifest.epoch(),
                 manifest,
                 ..log
@@ -124,7 +141,7 @@ impl Log {
         Ok(log)
     }
 
-    /// Takes up a newer manifest of the same epoch, and fails for any other.
+    /// Moves to the shard's latest manifest. Fails as fenced if the epoch or its owner has changed.
     pub(super) fn refresh(&mut self) -> Result<()> {
         if !self.shard.is_latest(&self.manifest)? {
             let latest = self.shard.latest()?;
@@ -140,11 +157,34 @@ impl Log {
         Ok(())
     }
 
-    /// Puts one entry, durably, and gives its size.
+    /// The first position to try for the next entry. Another writer may have taken it.
+    pub(super) fn next_position(&self) -> u64 {
+        self.end.max(self.manifest.flushed_through()) + 1
+    }
+
+    /// Raises the manifest's limit on log positions. Readers look for gaps only up to that limit,
+    /// so no entry may be written beyond it.
+    fn reserve(&mut self) -> Result<()> {
+        self.refresh()?;
+        self.shard.sync()?;
+        let mut next = self.manifest.clone();
+        next.reserve(self.next_position() - 1);
+        next.set_writers_see_restores();
+        if let Some(published) = self.shard.publish(next)? {
+            self.manifest = published;
+        }
+        Ok(())
+    }
+
+    /// Writes one entry durably, and returns its size. The caller must then check for a restore.
     pub(super) fn append(&mut self, layout: &Layout, batches: &[RecordBatch]) -> Result<usize> {
         let bytes = Entry::encode(layout, self.manifest.epoch(), batches)?;
         loop {
-            let position = self.end.max(self.manifest.flushed_through()) + 1;
+            let position = self.next_position();
+            if self.manifest.log_limit() < Some(position) || !self.manifest.writers_see_restores() {
+                self.reserve()?;
+                continue;
+            }
             let is_put = self.shard.put_entry(position, bytes.clone())?;
             self.end = if is_put {
                 position
@@ -152,7 +192,8 @@ impl Log {
                 self.shard.end_of_log(position)?
             };
             self.refresh()?;
-            // The position may have been free because vacuum had freed it. Putting the same rows twice does no harm.
+            // A position that is already flushed was free only because vacuum had emptied it, so
+            // try again. Writing the same rows twice does no harm.
             if is_put && position > self.manifest.flushed_through() {
                 return Ok(bytes.len());
             }
@@ -164,7 +205,7 @@ impl Log {
     }
 }
 
-/// Gives its position.
+/// Writes an empty entry at the first free position after `end`, and returns that position.
 fn put_fence(shard: &Shard, mut end: u64, epoch: u64) -> Result<u64> {
     while !shard.put_entry(end + 1, Entry::fence(epoch)?)? {
         end = shard.end_of_log(end + 1)?;
@@ -172,7 +213,7 @@ fn put_fence(shard: &Shard, mut end: u64, epoch: u64) -> Result<u64> {
     Ok(end + 1)
 }
 
-/// Fences a dead shard's writer and gives up its rows. False if its manifest has moved.
+/// Fences a dead shard's writer and abandons its rows. False if its manifest changed meanwhile.
 fn retire(shard: &Shard, mut manifest: ShardManifest) -> Result<bool> {
     let highest = shard.highest_entry()?.max(manifest.flushed_through());
     manifest.begin_epoch(manifest.epoch() + 1, 0);
@@ -184,22 +225,29 @@ fn retire(shard: &Shard, mut manifest: ShardManifest) -> Result<bool> {
     Ok(shard.publish(manifest)?.is_some())
 }
 
-/// Retires the shards that earlier tiers left in the shared folder, where the next tier would take them for its own.
+/// Retires the shards that earlier tiers left in the shared folder, where the next tier would take
+/// them for its own.
 ///
-/// `even_unnamed` says whether to do so while the latest version names no tier in that folder.
+/// `even_unnamed` retires them even when the latest version names no tier in that folder.
 pub(crate) fn retire_dead_shards(store: &Store, even_unnamed: bool, job: &Job) -> Result<()> {
     for shard in Shard::all_in(store, Tier::shared_folder())? {
         retrying(store, job, || {
-            // In this order: a writer of a newer tier would have to claim the shard, and so move this manifest.
-            let (manifest, base) = (shard.latest()?, if_found(Manifest::latest(store))?);
+            // Read the shard's manifest before the base's. A writer of a newer tier would have to
+            // claim the shard, which changes its manifest and makes `retire` try again.
+            let manifest = shard.latest()?;
+            let base = if_found(Manifest::latest(store))?;
             let tier = base
                 .as_deref()
                 .map(Tier::of)
                 .transpose()?
                 .flatten()
                 .filter(|tier| tier.folder == Tier::shared_folder());
+            let awaits_settling = base
+                .as_ref()
+                .map_or(Ok(None), |base| base.unsettled_restore())?
+                .is_some();
             let is_dead = match tier.zip(base) {
-                _ if manifest.is_retired() => false,
+                _ if manifest.is_retired() || awaits_settling => false,
                 Some((tier, base)) => tier.inherited(&base, &manifest)?,
                 None => even_unnamed,
             };

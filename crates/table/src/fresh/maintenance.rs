@@ -9,17 +9,18 @@ use super::flush_own;
 use super::key_set::BYTES_PER_KEY;
 use crate::{Job, compact};
 
-/// A new process reads every unflushed entry before its first query, and holds their rows in memory.
+/// A flush is due at this many entries or `FLUSH_BYTES`, since a new process reads every unflushed
+/// entry before its first query, and holds their rows in memory.
 const FLUSH_ENTRIES: u64 = 256;
 const FLUSH_BYTES: usize = 16 << 20;
-/// A writer that is this many flushes ahead waits.
+/// A writer waits for the background thread once its backlog is worth this many flushes.
 const MOST_FLUSHES_AHEAD: u64 = 4;
-/// Every query opens every generation.
+/// A fold is due at this many generations, since every query opens them all.
 const FOLD_GENERATIONS: usize = 8;
-/// A fold holds the keys of every generation in memory.
+/// A fold is also due at this many rows, since it holds every generation's keys in memory.
 const FOLD_ROWS: usize = 2 << 20;
 
-/// Some unflushed entries.
+/// The number and the total size of some unflushed entries.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Backlog {
     entries: u64,
@@ -28,13 +29,13 @@ pub(super) struct Backlog {
 
 impl Backlog {
     pub(super) fn add(&mut self, entries: u64, bytes: usize) {
-        (self.entries, self.bytes) = (self.entries + entries, self.bytes + bytes);
+        self.entries += entries;
+        self.bytes += bytes;
     }
 }
 
 pub(super) struct Maintenance {
     store: Store,
-    memory_limit: Option<usize>,
     flush_bytes: usize,
     /// What has been written since the last flush began.
     backlog: Backlog,
@@ -46,7 +47,6 @@ impl Maintenance {
         let flush_bytes = FLUSH_BYTES.min(job.buffer_bytes() / MOST_FLUSHES_AHEAD as usize);
         Self {
             store: store.clone(),
-            memory_limit: job.memory_limit,
             flush_bytes,
             backlog: Backlog::default(),
             running: None,
@@ -57,7 +57,8 @@ impl Maintenance {
         (self.backlog.entries / FLUSH_ENTRIES).max((self.backlog.bytes / self.flush_bytes) as u64)
     }
 
-    /// Called before a write. Fails if the last round did.
+    /// Called before a write, to wait if the backlog is too long. Reports a failure of the last
+    /// round of maintenance.
     pub(super) fn hold_back(&mut self) -> Result<()> {
         let is_done = self.running.as_ref().is_some_and(JoinHandle::is_finished);
         if is_done || self.flushes_due() >= MOST_FLUSHES_AHEAD {
@@ -67,12 +68,12 @@ impl Maintenance {
         }
     }
 
-    /// Called after a write.
+    /// Called after a write, to start a round of maintenance if one is due.
     pub(super) fn note(&mut self, written: Backlog) {
         self.backlog.add(written.entries, written.bytes);
         if self.running.is_none() && self.flushes_due() > 0 {
-            let (store, mut job) = (self.store.clone(), Job::new(1));
-            job.memory_limit = self.memory_limit;
+            let store = self.store.clone();
+            let job = Job::new(1, store.resources());
             // If no thread can be started, the next write tries again.
             self.running = std::thread::Builder::new()
                 .name("pennon-upkeep".into())
@@ -86,14 +87,14 @@ impl Maintenance {
 
     pub(super) fn finish(&mut self) -> Result<()> {
         match self.running.take().map(JoinHandle::join) {
-            // Whoever got in the way is doing the same work, or has fenced the writer.
+            // A conflict is no failure: the rival is doing the same work, or has fenced the writer.
             Some(Ok(Err(error))) if error.kind() != ErrorKind::Conflict => Err(Error::new(
                 error.kind(),
                 format!(
                     "acknowledged rows are safe, but flushing or compacting them failed: {error}"
                 ),
             )),
-            Some(Err(_)) => Err(Error::internal("the upkeep of the fresh tier panicked")),
+            Some(Err(panic)) => Err(Error::from_panic(panic)),
             _ => Ok(()),
         }
     }
@@ -105,15 +106,17 @@ impl Drop for Maintenance {
     }
 }
 
+/// One round of maintenance: compacts if the tier is full, and otherwise just flushes.
 fn maintain(store: &Store, job: &Job) -> Result<()> {
     let Some(tier) = Tier::of(&*Manifest::latest(store)?)? else {
         return Ok(());
     };
-    let (mut generations, mut rows) = (0, 0_u64);
+    let mut generations = 0;
+    let mut rows = 0_u64;
     for shard in tier.shards(store)? {
         let listed = shard
             .latest()?
-            .generations_after(tier.folded_generation(shard.id));
+            .generations_after(tier.recorded(shard.id).generation);
         generations = generations.max(listed.len());
         rows = listed
             .iter()

@@ -1,9 +1,10 @@
 //! The fresh tier: small writes that every query sees at once, in the layout of Lance's MemWAL.
 //!
-//! A write is an entry in a shard's log. Flushing turns entries into a generation, and folding moves the rows into the
-//! base. To a reader, runs of entries and generations are [`Layer`](layer::Layer)s: sources like any other, whose keys
-//! become masks on the older ones.
+//! A write is an entry in a shard's log. Flushing turns entries into a generation, and folding
+//! moves the rows into the base. To a reader, runs of entries and generations are
+//! [`Layer`](layer::Layer)s: sources like any other, whose keys become masks on the older ones.
 
+mod allowance;
 mod flush;
 mod fold;
 mod key_set;
@@ -11,7 +12,10 @@ mod layer;
 mod log;
 mod maintenance;
 mod pin;
+mod put_back;
+mod restore;
 mod route;
+mod set_aside;
 mod shadow;
 mod stored_masks;
 mod sweep;
@@ -24,6 +28,9 @@ pub use flush::{Flush, flush};
 pub(crate) use flush::{flush_own, take_over};
 pub(crate) use fold::{Fold, fold, trim};
 pub(crate) use log::retire_dead_shards;
+pub(crate) use restore::{pending_restore, settle};
+pub(crate) use set_aside::{SetAside, statement_warning};
+pub use set_aside::{drop_set_aside, keep_set_aside, set_aside_warning};
 pub(crate) use sweep::sweep;
-pub(crate) use view::{Fresh, latest};
+pub(crate) use view::{Fresh, forget, latest};
 pub use writer::{Write, Writer, Written};

@@ -1,4 +1,5 @@
-//! A snapshot as a few bytes, from which another process rebuilds the same sources in the same order.
+//! A pin is a snapshot serialized in a few bytes, from which another process rebuilds the same
+//! sources in the same order.
 
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -7,11 +8,12 @@ use pennon_format::mem_wal::{Listed, Shard, Tier, Uuid};
 use pennon_format::{Cursor, Error, Manifest, Result, Store, Version};
 
 use super::Fresh;
-use super::layer::{Body, Columns, Layer};
+use super::layer::{Columns, Layer};
 use super::tail::{Start, Tail};
 use super::view::{ShardView, assemble, open_generations, recent, remember};
 use crate::Snapshot;
 
+/// The version of the pin's encoding.
 const FORMAT: u64 = 1;
 
 fn push(pin: &mut Vec<u8>, numbers: impl IntoIterator<Item = u64>) {
@@ -28,7 +30,7 @@ fn list<T>(pin: &mut Cursor, mut item: impl FnMut(&mut Cursor) -> Result<T>) -> 
     (0..number(pin)?).map(|_| item(pin)).collect()
 }
 
-/// Tells a version from one of the same number in a dataset that was made anew.
+/// The commit time, which tells a version from one of the same number in a recreated dataset.
 fn time_of(manifest: &Manifest) -> u64 {
     manifest
         .time()
@@ -38,7 +40,8 @@ fn time_of(manifest: &Manifest) -> u64 {
 }
 
 impl Snapshot {
-    /// It names files and holds no rows, so it serves until `vacuum` removes one of them.
+    /// Serializes the snapshot. The pin names files and holds no rows, so it is valid until
+    /// `vacuum` removes one of those files.
     pub fn pin(&self) -> Vec<u8> {
         let mut pin = Vec::new();
         push(
@@ -73,7 +76,8 @@ impl Snapshot {
         pin
     }
 
-    /// `store` is the pinned snapshot's `manifest.store`. The result is for reading only.
+    /// Rebuilds a snapshot from its pin, for reading only. `store` is the pinned snapshot's
+    /// `manifest.store`.
     pub fn from_pin(store: &Store, bytes: &[u8]) -> Result<Arc<Self>> {
         let known = recent(store, true);
         if let Some(same) = [recent(store, false), known.clone()]
@@ -119,7 +123,7 @@ impl Snapshot {
             )?);
         }
         let snapshot = assemble(manifest, tier, columns, shards);
-        remember(store, true, Some(&snapshot));
+        remember(store, true, &snapshot);
         Ok(snapshot)
     }
 }
@@ -168,7 +172,7 @@ fn read_shard(
             *positions.end(),
             usize::MAX,
             |run| {
-                layers.push(Layer::new(columns, Body::Log(run)));
+                layers.push(Layer::of_run(columns, run)?);
                 Ok(())
             },
         )?;

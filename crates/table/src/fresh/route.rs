@@ -9,7 +9,7 @@ use pennon_format::{Error, Manifest, Result};
 
 use crate::{Job, Snapshot};
 
-/// `None` stands for every row.
+/// The sharding spec's value for a shard's rows. `None` if one shard takes every row.
 pub(super) type Label = Option<Vec<u8>>;
 
 pub(super) struct Router {
@@ -33,7 +33,9 @@ impl Router {
                 .take(4)
                 .map(|(shard, _)| shard.id.to_string())
                 .collect();
-            let (root, count, ids) = (base.store.root(), existing.len(), ids.join(", "));
+            let root = base.store.root();
+            let count = existing.len();
+            let ids = ids.join(", ");
             Error::unsupported(format!(
                 "cannot tell which of the {count} shards of {root} ({ids}) a key belongs to: {cause}"
             ))
@@ -62,13 +64,14 @@ impl Router {
         Ok(Self { sharding, shards })
     }
 
-    /// The rows for each shard, in their own order.
+    /// Splits the rows by shard, keeping their order.
     pub(super) fn split(&self, rows: &RecordBatch) -> Result<Vec<(Uuid, Label, RecordBatch)>> {
         if let Some(&only) = self.shards.get(&None) {
             return Ok(vec![(only, None, rows.clone())]);
         }
         let part = |(label, positions): (Vec<u8>, Vec<u32>)| {
-            let (new_shard, label) = (self.sharding.new_shard(&label), Some(label));
+            let new_shard = self.sharding.new_shard(&label);
+            let label = Some(label);
             let shard = self.shards.get(&label).copied().unwrap_or(new_shard);
             Ok((
                 shard,
@@ -84,7 +87,8 @@ impl Router {
     }
 }
 
-/// Lance's writer leaves it to its user to remember what a shard is for, so only the shard's keys show that.
+/// The labels of a shard's rows. Lance's writer does not record a shard's label, so without one in
+/// the manifest they are derived from the shard's keys.
 fn labels_in(
     shard: &Shard,
     manifest: &ShardManifest,
@@ -96,7 +100,8 @@ fn labels_in(
     if let Some(label) = manifest.label() {
         return Ok([label.to_vec()].into());
     }
-    let (snapshot, mut labels) = (Snapshot::latest(&base.store)?, BTreeSet::new());
+    let snapshot = Snapshot::latest(&base.store)?;
+    let mut labels = BTreeSet::new();
     let Some(fresh) = &snapshot.fresh else {
         return Ok(labels);
     };

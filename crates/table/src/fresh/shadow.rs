@@ -1,10 +1,10 @@
 //! Turns the keys of newer layers into a mask on one source.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::AsArray;
 use arrow::datatypes::UInt64Type;
-use pennon_format::{Cache, Result, ZONE_ROWS};
+use pennon_format::{CacheKey, Result, ZONE_ROWS};
 use pennon_scan::{Hidden, Meter, Predicate, Scan, Source, Sources, locate};
 use roaring::RoaringBitmap;
 
@@ -12,13 +12,21 @@ use super::key_set::{KeySet, Screen, hash, range};
 use super::layer::{Columns, Layer, Part, read};
 use crate::keys::KeyColumns;
 
-/// By the ids of their layers. The fragments of a base mostly lack the same masks, and so share one.
-static SCREENS: LazyLock<Cache<Vec<u64>, Arc<Screen>>> = LazyLock::new(|| Cache::new(64));
+/// The ids of a screen's layers. The base's fragments mostly lack the masks of the same layers, and
+/// so share one screen.
+#[derive(Hash, PartialEq, Eq)]
+struct ScreenKey(Vec<u64>);
 
+impl CacheKey for ScreenKey {
+    type Value = Arc<Screen>;
+}
+
+/// Computes the hidden rows of one part: those whose keys newer layers have, and those that its own
+/// layer deletes or supersedes.
 pub(super) struct Shadow {
     pub(super) columns: Arc<Columns>,
     pub(super) part: Part,
-    /// The layer that the part belongs to, and its place there. `None` in the base.
+    /// The layer that the part belongs to, and the part's index in it. `None` for a base fragment.
     pub(super) own: Option<(Arc<Layer>, usize)>,
     pub(super) newer: Arc<[Arc<Layer>]>,
 }
@@ -45,7 +53,8 @@ impl Shadow {
             .source(self.columns.table(), may_hide.then(|| self.clone() as _))
     }
 
-    /// What each newer layer hides. One pass over the part's keys finds all that are not known yet.
+    /// The rows that each newer layer hides. One pass over the part's keys finds the masks of many
+    /// layers.
     fn masks(&self, meter: &Arc<Meter>) -> Result<Vec<Arc<RoaringBitmap>>> {
         let Some(key) = &self.columns.key else {
             return Ok(Vec::new());
@@ -64,8 +73,8 @@ impl Shadow {
             .filter_map(|(layer, mask)| mask.is_none().then_some(layer))
             .collect();
         let mut masks: Vec<_> = known.into_iter().flatten().collect();
-        if !lacking.is_empty() {
-            for (layer, mask) in lacking.iter().zip(self.search(key, &lacking, meter)?) {
+        for group in self.in_groups(&lacking) {
+            for (layer, mask) in group.iter().zip(self.search(key, group, meter)?) {
                 masks.push(
                     layer
                         .masks()
@@ -78,6 +87,23 @@ impl Shadow {
         Ok(masks)
     }
 
+    /// Splits the layers into groups whose keys fit in the allowance together.
+    fn in_groups<'a>(&self, mut layers: &'a [&'a Arc<Layer>]) -> Vec<&'a [&'a Arc<Layer>]> {
+        let mut groups = Vec::new();
+        while !layers.is_empty() {
+            let mut bytes = 0;
+            let fitting = layers.iter().take_while(|layer| {
+                bytes += layer.key_bytes();
+                bytes <= self.columns.allowance.bytes()
+            });
+            let group;
+            (group, layers) = layers.split_at(fitting.count().max(1));
+            groups.push(group);
+        }
+        groups
+    }
+
+    /// Scans the part's keys once, and returns the rows that each of the layers hides.
     fn search(
         &self,
         key: &KeyColumns,
@@ -85,23 +111,25 @@ impl Shadow {
         meter: &Arc<Meter>,
     ) -> Result<Vec<RoaringBitmap>> {
         let table = self.columns.table();
-        let sets: Vec<Arc<KeySet>> = self
-            .columns
-            .layout
-            .manifest
-            .store
-            .map_requests(layers, |layer| layer.keys(key, meter))?;
+        let store = &self.columns.layout.manifest.store;
+        let sets: Vec<Arc<KeySet>> = store.map_requests(layers, |layer| layer.keys(key, meter))?;
         let source = self.part.physical(table);
         let screen = || {
             Screen::of(table, key, &sets)
                 .map(|screen| (screen.heap_bytes(), screen))
                 .map(|(bytes, screen)| (Arc::new(screen), bytes))
         };
-        // Each layer has other layers above it, so its screen would serve it alone.
+        // Base fragments share a screen. A layer's screen would serve that layer alone, so it is
+        // built only if the layer has more rows than there are keys to seek.
         let keys: usize = sets.iter().map(|set| set.values.num_rows()).sum();
         let is_large = source.rows() as usize > ZONE_ROWS;
-        let screen = (is_large && (self.own.is_none() || keys < source.rows() as usize))
-            .then(|| SCREENS.get_or_load(&layers.iter().map(|layer| layer.id).collect(), screen));
+        let screen =
+            (is_large && (self.own.is_none() || keys < source.rows() as usize)).then(|| {
+                store.cache().get_or_load(
+                    ScreenKey(layers.iter().map(|layer| layer.id).collect()),
+                    screen,
+                )
+            });
         let screen = screen.transpose()?;
 
         let columns = key
@@ -125,10 +153,8 @@ impl Shadow {
         )? {
             let batch = batch?;
             let (keys, addresses) = batch.columns().split_at(key.columns.len());
-            let (keys, addresses) = (
-                key.encode(keys)?,
-                addresses[0].as_primitive::<UInt64Type>().values(),
-            );
+            let keys = key.encode(keys)?;
+            let addresses = addresses[0].as_primitive::<UInt64Type>().values();
             let hashes: Vec<_> = keys.iter().map(hash).collect();
             let mut suspects = vec![Vec::new(); sets.len()];
             match &screen {
@@ -136,12 +162,16 @@ impl Shadow {
                     screen.sets_for(hash, sets.len(), |set| suspects[set].push(row))
                 }),
                 None => {
-                    for (sieve, rows) in sets.iter().map(|set| set.sieve()).zip(&mut suspects) {
-                        rows.extend((0..hashes.len()).filter(|&row| sieve.admits(hashes[row])));
+                    for (bloom_filter, rows) in
+                        sets.iter().map(|set| set.bloom_filter()).zip(&mut suspects)
+                    {
+                        rows.extend(
+                            (0..hashes.len()).filter(|&row| bloom_filter.may_contain(hashes[row])),
+                        );
                     }
                 }
             }
-            // Set by set, so that one hash table at a time stays in the cache.
+            // Probe set by set, so that one hash table at a time stays in the CPU's cache.
             for ((set, suspects), found) in sets.iter().zip(suspects).zip(&mut found) {
                 let hidden = suspects
                     .into_iter()

@@ -1,7 +1,9 @@
-//! The file in a generation's folder that holds the masks it makes, so that a new process need not find them again.
+//! The file in a generation's folder that stores the masks which the generation makes, so that a
+//! new process need not compute them again.
 //!
-//! All numbers are little-endian. The header names the key's fields and the generation's data files. Each mask is then
-//! its name and a Roaring bitmap, each after its length (4 bytes). A CRC-32 of all that ends the file.
+//! All numbers are little-endian. The header names the key's fields and the generation's data
+//! files. Each mask is then its name and a Roaring bitmap, each after its length (4 bytes). A
+//! CRC-32 of all that ends the file.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -25,7 +27,8 @@ fn append_prefixed(out: &mut Vec<u8>, bytes: &[u8]) {
 }
 
 fn header(layer: &Layer) -> Vec<u8> {
-    let (table, mut header) = (layer.columns.table(), MAGIC_AND_VERSION.to_vec());
+    let table = layer.columns.table();
+    let mut header = MAGIC_AND_VERSION.to_vec();
     header.extend(
         table
             .key
@@ -49,7 +52,8 @@ pub(super) fn load(layer: &Layer) -> Option<Masks> {
     let masks = body
         .strip_prefix(&header(layer)[..])
         .filter(|_| crc32fast::hash(body) == u32::from_le_bytes(*checksum))?;
-    let (mut cursor, mut masks) = (Cursor::new(masks), Masks::default());
+    let mut cursor = Cursor::new(masks);
+    let mut masks = Masks::default();
     while !cursor.rest().is_empty() {
         let name = str::from_utf8(cursor.prefixed(4).ok()?).ok()?;
         masks.insert(
@@ -60,7 +64,7 @@ pub(super) fn load(layer: &Layer) -> Option<Masks> {
     Some(masks)
 }
 
-/// Stores those of its masks that are `wanted`, unless the file has them all.
+/// Stores the layer's own masks and those named in `wanted`, unless the file already has them all.
 fn store(layer: &Layer, generation: &Generation, wanted: &HashSet<String>) -> Result<()> {
     let is_wanted = |name: &String| {
         wanted.contains(name)
@@ -86,7 +90,7 @@ fn store(layer: &Layer, generation: &Generation, wanted: &HashSet<String>) -> Re
 }
 
 impl Fresh {
-    /// Finds and stores every mask that some of the generations make.
+    /// Computes and stores every mask that the chosen generations make on stored parts.
     pub(crate) fn store_masks(&self, is_chosen: impl Fn(&Listed) -> bool, job: &Job) -> Result<()> {
         let is_chosen = |layer: &Arc<Layer>| layer.listed().is_some_and(&is_chosen);
         let narrow = |shadow: &Arc<Shadow>| Shadow {

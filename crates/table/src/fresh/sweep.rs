@@ -7,13 +7,14 @@ use pennon_format::{Result, Stamp, Store, if_found};
 
 use crate::Job;
 
-/// Lance's writers build on a manifest for an hour, and count on its successor to be there to stop them.
+/// Shard manifests are kept at least this long. Lance's writers build on a manifest for an hour,
+/// and rely on its successor's existence to stop them.
 const MANIFEST_AGE: Duration = Duration::from_secs(24 * 3600);
 
-/// The files of a tier that no snapshot has needed for a while, by their paths in the dataset. Manifests come first,
-/// oldest first, and must be removed in that order.
+/// Lists the files of a tier that no snapshot has needed for `older_than`, by their paths in the
+/// dataset. Each shard's manifests come first, oldest first, and must be removed in that order.
 ///
-/// A file's age counts from the shard's manifest that gave it up.
+/// A file's age counts from the shard manifest that stopped needing it.
 pub(crate) fn sweep(
     store: &Store,
     folder: &str,
@@ -34,8 +35,9 @@ pub(crate) fn sweep(
 }
 
 fn sweep_shard(shard: &Shard, older_than: Duration) -> Result<Vec<(String, Stamp)>> {
-    let (files, now) = (shard.store.walk("")?, SystemTime::now());
-    // With no age asked for, an object store's clock may be ahead of ours.
+    let files = shard.store.walk("")?;
+    let now = SystemTime::now();
+    // An object store's clock may be ahead of ours, so a time in the future counts as age zero.
     let is_older = |stamp: &Stamp, age: Duration| {
         now.duration_since(stamp.modified).unwrap_or_default() >= age
     };
@@ -74,8 +76,8 @@ fn sweep_shard(shard: &Shard, older_than: Duration) -> Result<Vec<(String, Stamp
     });
     let mut unneeded: Vec<_> = stale.map(|(_, file)| (*file).clone()).collect();
 
-    // Lance finds the end of a log by its highest entry. And with the first entry of an epoch gone, the writer that it
-    // fenced would find that position free, and have a write acknowledged that nobody reads.
+    // Keep the highest entry, by which Lance finds the end of a log. Keep fences too: a fenced
+    // writer would find the position free, and have a write acknowledged that nobody reads.
     let flushed: Vec<_> = entries
         .iter()
         .rev()

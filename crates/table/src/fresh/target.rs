@@ -5,11 +5,12 @@ use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use pennon_format::mem_wal::{Layout, Lock, Shard, Tier, Uuid};
+use pennon_format::mem_wal::{Layout, Lock, Shard, ShardManifest, Tier, Uuid};
 use pennon_format::{Edit, Error, ErrorKind, Manifest, Result, Staging, commit};
 
 use super::log::{Log, retire_dead_shards};
 use super::maintenance::Backlog;
+use super::restore::{InFlight, settle_with};
 use super::route::{Label, Router};
 use crate::Job;
 use crate::write::retrying;
@@ -26,10 +27,10 @@ pub(super) struct Target {
 
 impl Target {
     /// Starts a tier if the table has none.
-    pub(super) fn open(layout: &Layout, job: &Job) -> Result<Self> {
+    pub(super) fn open(layout: &Layout, lock: &Lock, job: &Job) -> Result<Self> {
         let store = &layout.manifest.store;
         let (base, tier) = retrying(store, job, || {
-            let mut base = Manifest::latest(store)?;
+            let mut base = settle_with(store, lock, &InFlight::new(), job)?;
             if !base.schema.same_columns(&layout.manifest.schema) {
                 let message = format!(
                     "another writer changed the columns of {}; nothing was written",
@@ -54,7 +55,8 @@ impl Target {
         })
     }
 
-    /// Gives what it added to the logs or found there.
+    /// Appends the rows to their shards' logs. Returns the backlog that this adds, including the
+    /// unflushed entries found in newly claimed logs.
     pub(super) fn append<'a>(
         &mut self,
         layout: &Layout,
@@ -62,52 +64,93 @@ impl Target {
         lock: &Lock,
         job: &Job,
     ) -> Result<Backlog> {
-        let (mut by_shard, mut written) = (
-            BTreeMap::<(Uuid, Label), Vec<RecordBatch>>::new(),
-            Backlog::default(),
-        );
+        let mut by_shard = BTreeMap::<(Uuid, Label), Vec<RecordBatch>>::new();
         for rows in group {
             for (shard, label, rows) in self.router.split(rows)? {
                 by_shard.entry((shard, label)).or_default().push(rows);
             }
         }
-        // Every shard is claimed before any is written, so that a refusal leaves no part of a batch behind.
-        if by_shard.keys().any(|(id, _)| !self.logs.contains_key(id)) {
-            self.check()?;
+        let mut written = self.claim(by_shard.keys(), lock, job)?;
+        loop {
+            let mut in_flight = InFlight::new();
+            for ((id, _), batches) in &by_shard {
+                let log = self
+                    .logs
+                    .get_mut(id)
+                    .ok_or_else(|| Error::internal("a shard was not claimed"))?;
+                let bytes = log.append(layout, batches)?;
+                in_flight.entry(*id).or_insert(log.end);
+                written.add(1, bytes);
+            }
+            // Settling a restore may set these entries aside with the earlier ones, so they are
+            // then written again.
+            if !self.check_and_settle(lock, &in_flight, job)? {
+                return Ok(written);
+            }
         }
-        for (id, label) in by_shard.keys() {
+    }
+
+    /// Every shard is claimed before any is written, so that a refusal leaves no part of a batch
+    /// behind.
+    fn claim<'a>(
+        &mut self,
+        shards: impl Iterator<Item = &'a (Uuid, Label)> + Clone,
+        lock: &Lock,
+        job: &Job,
+    ) -> Result<Backlog> {
+        let mut found = Backlog::default();
+        if shards.clone().any(|(id, _)| !self.logs.contains_key(id)) {
+            self.check_and_settle(lock, &InFlight::new(), job)?;
+        }
+        for (id, label) in shards {
             if let Entry::Vacant(slot) = self.logs.entry(*id) {
-                let (store, folder) = (&self.base.store, &self.tier.folder);
-                let mark = |manifest: &mut _| self.router.sharding.mark(manifest, label.as_deref());
+                let store = &self.base.store;
+                let folder = &self.tier.folder;
+                let folded = Tier::of(&self.base)?
+                    .map(|tier| tier.recorded(*id))
+                    .unwrap_or_default();
+                let mark = |manifest: &mut ShardManifest| {
+                    // A branch or a clone has the watermark without the shard's files.
+                    if manifest.version() == 0 {
+                        manifest.start_after(folded);
+                    }
+                    manifest.set_writers_see_restores();
+                    self.router.sharding.mark(manifest, label.as_deref());
+                };
                 let log = Log::claim(&Shard::new(store, folder, *id), lock, mark, job)?;
-                // The process that made these may not have lived to sync them.
+                // The process that wrote to these folders may have died before syncing them.
                 ["_versions", "", folder]
                     .into_iter()
                     .try_for_each(|folder| store.sync_folder(folder))?;
-                written.add(log.unflushed_entries(), log.found_bytes);
+                found.add(log.unflushed_entries(), log.found_bytes);
                 slot.insert(log);
             }
         }
-        for ((id, _), batches) in &by_shard {
-            let log = self
-                .logs
-                .get_mut(id)
-                .ok_or_else(|| Error::internal("a shard was not claimed"))?;
-            written.add(1, log.append(layout, batches)?);
+        Ok(found)
+    }
+
+    /// Checks that the tier is still the table's, and settles any restore. Returns whether there
+    /// was one.
+    fn check_and_settle(&mut self, lock: &Lock, in_flight: &InFlight, job: &Job) -> Result<bool> {
+        self.check()?;
+        if self.base.unsettled_restore()?.is_none() {
+            return Ok(false);
         }
-        self.check().map(|()| written)
+        settle_with(&self.base.store, lock, in_flight, job)?;
+        self.check().map(|()| true)
     }
 
     pub(super) fn is_ours(&mut self) -> bool {
         self.check().is_ok() && self.logs.values_mut().all(|log| log.refresh().is_ok())
     }
 
-    /// Fails unless every version since the last look names this tier.
+    /// Fails unless every version since the last check names this tier.
     fn check(&mut self) -> Result<()> {
         if let Some(fenced) = &self.fenced {
             return Err(fenced.clone());
         }
-        let (store, seen) = (&self.base.store, self.base.version());
+        let store = &self.base.store;
+        let seen = self.base.version();
         let latest = Manifest::latest(store)?;
         if (latest.version(), latest.time()) != (seen, self.base.time()) {
             let is_named = Tier::of(&latest)?.is_some_and(|tier| tier.folder == self.tier.folder);
@@ -116,7 +159,7 @@ impl Target {
                 || !self.tier.spans(store, seen, latest.version())?
             {
                 let message = format!(
-                    "this writer was fenced: {} was overwritten, or its fresh tier was dropped",
+                    "this writer was fenced: {} was overwritten, or has lost its fresh tier",
                     store.root()
                 );
                 return Err(Error::new(ErrorKind::Conflict, message));

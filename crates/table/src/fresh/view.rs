@@ -1,44 +1,64 @@
 //! Takes a snapshot of the base and the tier, reusing whatever the last one had read.
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use pennon_format::mem_wal::{Generation, Listed, Shard, ShardManifest, Tier};
-use pennon_format::{Cache, Error, ErrorKind, Manifest, Result, Store};
+use pennon_format::{CacheKey, Error, ErrorKind, Manifest, Result, Store};
 use pennon_scan::Source;
 
-use super::layer::{Body, Columns, Layer, Part};
+use super::layer::{Columns, Layer, Part};
+use super::restore::Cut;
 use super::shadow::Shadow;
 use super::tail::{Start, Tail};
 use crate::{Job, Snapshot};
 
 const MOST_ATTEMPTS: u32 = 200;
-/// A larger tier counts as this much, since a table that is not cached would be read anew for every query.
-const MOST_WEIGHT: usize = 128 << 20;
 
-/// The last snapshot of each table that has a tier, and apart from it the last that was rebuilt from a pin.
-static RECENT: LazyLock<Cache<Place, Option<Arc<Snapshot>>>> = LazyLock::new(|| Cache::new(1024));
+/// Caches the last snapshot of a table that has a tier, and separately the last one that was
+/// rebuilt from a pin.
+#[derive(Hash, PartialEq, Eq)]
+struct RecentKey {
+    root: String,
+    options: usize,
+    is_pinned: bool,
+}
 
-type Place = (String, usize, bool);
+impl CacheKey for RecentKey {
+    type Value = Arc<Snapshot>;
+}
 
-fn place(store: &Store, is_pinned: bool) -> Place {
-    (
-        store.root().to_owned(),
-        store.options().fingerprint(),
-        is_pinned,
-    )
+impl RecentKey {
+    fn of(store: &Store, is_pinned: bool) -> Self {
+        Self {
+            root: store.root().to_owned(),
+            options: store.options().fingerprint(),
+            is_pinned,
+        }
+    }
 }
 
 pub(super) fn recent(store: &Store, is_pinned: bool) -> Option<Arc<Snapshot>> {
-    RECENT.get(&place(store, is_pinned)).flatten()
+    store.cache().get(RecentKey::of(store, is_pinned))
 }
 
-pub(super) fn remember(store: &Store, is_pinned: bool, snapshot: Option<&Arc<Snapshot>>) {
-    let layers = snapshot
+pub(super) fn remember(store: &Store, is_pinned: bool, snapshot: &Arc<Snapshot>) {
+    let Some(fresh) = &snapshot.fresh else { return };
+    let wanted: usize = fresh.layers().map(|layer| layer.wanted_bytes()).sum();
+    // A row has a bit in its source's mask, and about as much in those of the layers.
+    let masks: usize = snapshot
+        .sources
         .iter()
-        .flat_map(|snapshot| &snapshot.fresh)
-        .flat_map(Fresh::layers);
-    let bytes = MOST_WEIGHT.min(layers.map(|layer| layer.heap_bytes()).sum::<usize>() + (1 << 20));
-    RECENT.insert(place(store, is_pinned), snapshot.cloned(), bytes);
+        .map(|source| 1024 + source.rows() as usize / 4)
+        .sum();
+    let bytes = wanted.min(fresh.columns.allowance.bytes()) + masks;
+    store
+        .cache()
+        .insert(RecentKey::of(store, is_pinned), snapshot.clone(), bytes);
+}
+
+/// Makes the next snapshot read the whole tier anew.
+pub(crate) fn forget(store: &Store) {
+    store.cache().remove(RecentKey::of(store, false));
 }
 
 /// The tier as a snapshot has it.
@@ -54,9 +74,9 @@ pub(crate) struct Fresh {
 pub(super) struct ShardView {
     pub(super) shard: Shard,
     pub(super) manifest: ShardManifest,
-    /// Whether it belongs to this tier, and not to an earlier one in the same folder.
+    /// Whether the shard belongs to this tier, and not to an earlier one in the same folder.
     pub(super) is_live: bool,
-    /// Those that the base lacks, oldest first.
+    /// The generations that are not folded yet, oldest first.
     pub(super) generations: Vec<Arc<Layer>>,
     pub(super) tail: Tail,
 }
@@ -84,6 +104,8 @@ impl ShardView {
     }
 }
 
+/// A consistent snapshot of the base and the tier. Takes no lock, and retries if either changes
+/// while it is read.
 pub(crate) fn latest(store: &Store) -> Result<Arc<Snapshot>> {
     let mut known = recent(store, false);
     let mut manifest = known.as_ref().map_or_else(
@@ -92,18 +114,28 @@ pub(crate) fn latest(store: &Store) -> Result<Arc<Snapshot>> {
     )?;
     for _ in 0..MOST_ATTEMPTS {
         let Some(tier) = Tier::of(&manifest)? else {
-            known.inspect(|_| remember(store, false, None));
+            known.inspect(|_| forget(store));
             return Ok(Snapshot::base(manifest));
         };
         let fresh = known.as_ref().and_then(|known| known.fresh.as_ref());
         let columns = Fresh::columns_for(fresh, &manifest)?;
         let reusable = fresh.filter(|fresh| Arc::ptr_eq(&fresh.columns, &columns));
-        let shards = read_shards(&manifest, &tier, &columns, reusable);
+        let restore = manifest.unsettled_restore()?;
+        let is_same_record = reusable.is_some_and(|fresh| fresh.tier == tier)
+            && known
+                .as_ref()
+                .map(|known| known.manifest.unsettled_restore())
+                .transpose()?
+                == Some(restore);
+        let shards = read_shards(&manifest, &tier, &columns, reusable, is_same_record);
 
-        // The base is read last. A fold that came before it, and whatever vacuum then removed, shows in its record.
+        // Read the base last. If a fold happened meanwhile, and vacuum then removed files, the
+        // base's record of the tier shows it.
         let base = Manifest::latest(store)?;
         let is_same_tier = Arc::ptr_eq(&base, &manifest)
-            || columns.layout.suits(&base) && Tier::of(&base)?.as_ref() == Some(&tier);
+            || columns.layout.suits(&base)
+                && Tier::of(&base)?.as_ref() == Some(&tier)
+                && base.unsettled_restore()? == restore;
         manifest = base;
         if !is_same_tier {
             continue;
@@ -124,8 +156,8 @@ pub(crate) fn latest(store: &Store) -> Result<Arc<Snapshot>> {
                         .all(|(old, new)| old.is_same(new))
             });
         if !is_unchanged {
-            known = Some(assemble(manifest.clone(), tier, columns, shards));
-            remember(store, false, known.as_ref());
+            let snapshot = assemble(manifest.clone(), tier, columns, shards);
+            remember(store, false, known.insert(snapshot));
         }
         if let (Some(snapshot), false) = (&known, has_moved) {
             return Ok(snapshot.clone());
@@ -140,32 +172,40 @@ pub(crate) fn latest(store: &Store) -> Result<Arc<Snapshot>> {
     ))
 }
 
-/// `None` if a file was missing because its shard had moved on.
+/// `None` if reading a shard failed and its manifest has changed since, so the caller should retry.
 fn read_shards(
     base: &Manifest,
     tier: &Tier,
     columns: &Arc<Columns>,
     known: Option<&Fresh>,
+    is_same_record: bool,
 ) -> Result<Option<Vec<ShardView>>> {
     let read = |shard: &Shard| {
         let view = known.and_then(|known| known.shard(shard));
-        let is_same_record = known.is_some_and(|known| known.tier == *tier);
-        let (manifest, is_live) = match view {
-            Some(view) if is_same_record && shard.is_latest(&view.manifest)? => {
-                (view.manifest.clone(), view.is_live)
-            }
-            _ => {
+        let unchanged = match view {
+            Some(view) if is_same_record && shard.is_latest(&view.manifest)? => Some(view),
+            _ => None,
+        };
+        let (manifest, is_live) = match unchanged {
+            Some(view) => (view.manifest.clone(), view.is_live),
+            None => {
                 let manifest = shard.latest()?;
                 let is_live = !manifest.is_retired() && !tier.inherited(base, &manifest)?;
                 (manifest, is_live)
             }
         };
         let contents = || {
-            let listed = manifest.generations_after(tier.folded_generation(shard.id));
+            let (generations, start) = match unchanged {
+                Some(view) => (view.generations.clone(), view.tail.start),
+                None => {
+                    let (listed, start) = unfolded(base, tier, shard, &manifest)?;
+                    (open_generations(shard, &listed, columns, view)?, start)
+                }
+            };
             let tail = view.filter(|_| is_same_record).map(|view| &view.tail);
             Ok((
-                open_generations(shard, &listed, columns, view)?,
-                Tail::read(shard, Start::of(shard, &manifest, tier), columns, tail)?,
+                generations,
+                Tail::read(shard, &manifest, start, columns, tail)?,
             ))
         };
         match if is_live {
@@ -191,6 +231,25 @@ fn read_shards(
         .collect())
 }
 
+/// The generations and the log entries that count on top of a version.
+fn unfolded(
+    base: &Manifest,
+    tier: &Tier,
+    shard: &Shard,
+    manifest: &ShardManifest,
+) -> Result<(Vec<Listed>, Start)> {
+    let watermark = tier.watermark(shard, manifest)?;
+    if let Some(restore) = base.unsettled_restore()?
+        && let Some(cut) = Cut::find(shard, manifest, watermark, restore, u64::MAX)?
+    {
+        return Ok((Vec::new(), cut.rest()));
+    }
+    Ok((
+        manifest.generations_after(watermark.generation),
+        Start::of(manifest, watermark),
+    ))
+}
+
 pub(super) fn open_generations(
     shard: &Shard,
     listed: &[Listed],
@@ -212,10 +271,7 @@ pub(super) fn open_generations(
     };
     let open = |listed: &Listed| {
         let generation = Generation::open(shard, &listed.folder, &columns.layout)?;
-        Ok(Layer::new(
-            columns,
-            Body::Generation(listed.clone(), generation),
-        ))
+        Ok(Layer::of_generation(columns, listed.clone(), generation))
     };
     let found: Option<Vec<_>> = listed.iter().map(find).collect();
     found.map_or_else(
@@ -228,6 +284,29 @@ pub(super) fn open_generations(
     )
 }
 
+/// A shadow for each part of a shard's layers, newest first.
+pub(super) fn shadows_within(columns: &Arc<Columns>, view: &ShardView) -> Vec<Arc<Shadow>> {
+    let layers: Vec<_> = view.layers().rev().cloned().collect();
+    let mut shadows = Vec::new();
+    for (age, layer) in layers.iter().enumerate() {
+        let shadow = |(index, part)| Shadow {
+            columns: columns.clone(),
+            part,
+            own: Some((layer.clone(), index)),
+            newer: layers[..age].into(),
+        };
+        shadows.extend(
+            layer
+                .parts()
+                .into_iter()
+                .enumerate()
+                .map(shadow)
+                .map(Arc::new),
+        );
+    }
+    shadows
+}
+
 /// Puts the sources in stored order: the tails, the generations, then the base, each newest first.
 pub(super) fn assemble(
     manifest: Arc<Manifest>,
@@ -235,26 +314,10 @@ pub(super) fn assemble(
     columns: Arc<Columns>,
     shards: Vec<ShardView>,
 ) -> Arc<Snapshot> {
-    let mut shadows = Vec::new();
-    for view in &shards {
-        let layers: Vec<_> = view.layers().rev().cloned().collect();
-        for (age, layer) in layers.iter().enumerate() {
-            let shadow = |(index, part)| Shadow {
-                columns: columns.clone(),
-                part,
-                own: Some((layer.clone(), index)),
-                newer: layers[..age].into(),
-            };
-            shadows.extend(
-                layer
-                    .parts()
-                    .into_iter()
-                    .enumerate()
-                    .map(shadow)
-                    .map(Arc::new),
-            );
-        }
-    }
+    let mut shadows: Vec<_> = shards
+        .iter()
+        .flat_map(|view| shadows_within(&columns, view))
+        .collect();
     shadows.sort_by_key(|shadow| matches!(shadow.part, Part::Stored(_)));
     let mut fresh = Fresh {
         tier,
@@ -275,7 +338,8 @@ pub(super) fn assemble(
 }
 
 impl Fresh {
-    /// Layers can be reused only if this gives the columns that they have.
+    /// Reuses the known [`Columns`] if they suit the manifest. Known layers can be reused only
+    /// then.
     pub(super) fn columns_for(
         known: Option<&Self>,
         manifest: &Arc<Manifest>,
@@ -298,7 +362,7 @@ impl Fresh {
         self.shards.iter().flat_map(ShardView::layers)
     }
 
-    /// Every shard hides the base's rows.
+    /// A shadow for each of some base fragments. The layers of every shard hide the base's rows.
     pub(super) fn shadows_on<'a>(
         &self,
         fragments: impl IntoIterator<Item = &'a Arc<pennon_format::Fragment>>,
@@ -325,7 +389,7 @@ impl Fresh {
         }
         match self.require_one_shard_a_key(sources, job) {
             Err(error) if error.kind() == ErrorKind::Invalid => problems.push(error.to_string()),
-            // Reading the sources has shown any damage.
+            // Any damage was already reported when the sources were read.
             _ => job.meter.check()?,
         }
         Ok(problems)

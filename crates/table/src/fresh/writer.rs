@@ -1,15 +1,16 @@
-//! Writes to the tier. Any number of threads may share a writer, and their writes then share a sync.
+//! Writes to the tier. Any number of threads may share a writer, and their writes then share a
+//! sync.
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
 use arrow::array::{RecordBatch, new_null_array};
 use arrow::datatypes::{DataType, Schema};
 use pennon_format::mem_wal::{Layout, Lock};
-use pennon_format::{Error, ErrorKind, Manifest, Result, Store, TableSchema};
+use pennon_format::{Error, ErrorKind, Manifest, Result, Store, TableSchema, batch_bytes};
 
 use super::maintenance::Maintenance;
 use super::target::Target;
-use crate::feed::{Fit, batch_bytes};
+use crate::feed::Fit;
 use crate::{Feed, Job, Stats};
 
 /// Writes that wait together become one entry of up to about this size.
@@ -19,7 +20,7 @@ const GROUP_BYTES: usize = 16 << 20;
 pub enum Write {
     /// Each row replaces the whole row that has its key, if there is one.
     Upsert,
-    /// Only the key's columns count.
+    /// Each row deletes the row that has its key. Other columns are ignored.
     Delete,
 }
 
@@ -37,6 +38,7 @@ struct Request {
     outcome: OnceLock<Result<()>>,
 }
 
+/// Appends upserts and deletes to a table's fresh tier.
 pub struct Writer {
     layout: Arc<Layout>,
     waiting: Mutex<Vec<Arc<Request>>>,
@@ -81,9 +83,10 @@ impl Writer {
         &self.layout.manifest.schema
     }
 
-    /// Whether it can go on: the table has the same columns, and no other writer has taken over.
+    /// Whether the writer is still usable: the table has the same columns, and no other writer has
+    /// taken over.
     ///
-    /// It does not wait for a write that is under way, since that makes the same checks.
+    /// Does not wait for a write that is under way, since that write makes the same checks.
     pub fn is_current(&self) -> Result<bool> {
         Ok(self
             .layout
@@ -95,7 +98,8 @@ impl Writer {
                 .is_none_or(|mut state| state.target.as_mut().is_none_or(Target::is_ours)))
     }
 
-    /// Writes each batch whole or not at all, and tells `acknowledge` how many rows are durable after each.
+    /// Writes each batch whole or not at all, and tells `acknowledge` how many rows are durable
+    /// after each.
     pub fn write(
         &self,
         kind: Write,
@@ -103,8 +107,11 @@ impl Writer {
         mut acknowledge: impl FnMut(u64) -> Result<()>,
         job: &Job,
     ) -> Result<Written> {
-        let mut shape = self.shaper(kind, &feed.schema)?;
-        let (tally, mut rows) = (job.tally(feed.rows), 0);
+        let mut shape = self
+            .shaper(kind, &feed.schema)
+            .map_err(|error| self.explain_misfit(error))?;
+        let tally = job.tally(feed.rows);
+        let mut rows = 0;
         for batch in feed.batches {
             let batch = shape(&batch?)?;
             let count = batch.num_rows();
@@ -129,7 +136,27 @@ impl Writer {
             .map_or(Ok(()), Maintenance::finish)
     }
 
-    /// Brings a source's batches to the form in which they are logged.
+    /// Turns the error into a conflict if the table's columns have changed since the writer was
+    /// opened, since the source may well fit the new ones.
+    fn explain_misfit(&self, error: Error) -> Error {
+        let store = &self.layout.manifest.store;
+        if Manifest::latest(store)
+            .ok()
+            .is_none_or(|latest| latest.schema.same_columns(self.schema()))
+        {
+            return error;
+        }
+        let cause = format!(
+            "the columns of {} have changed since this writer was opened",
+            store.root()
+        );
+        Error::new(
+            ErrorKind::Conflict,
+            format!("{cause}; nothing was written, so start a new writer"),
+        )
+    }
+
+    /// Returns a function that converts the source's batches to the form in which they are logged.
     fn shaper(
         &self,
         kind: Write,
@@ -140,7 +167,7 @@ impl Writer {
             kind == Write::Upsert
                 || table
                     .find(source.field(place).name())
-                    .is_none_or(|column| table.key.contains(&column))
+                    .is_some_and(|column| table.key.contains(&column))
         };
         let used: Vec<_> = (0..source.fields().len()).filter(is_used).collect();
         let source = source.project(&used)?;
@@ -173,7 +200,7 @@ impl Writer {
         })
     }
 
-    /// Whoever gets to the log first writes for all who are waiting by then.
+    /// Group commit: the thread that gets to the log first writes for all that are waiting by then.
     fn append(&self, rows: RecordBatch, job: &Job) -> Result<()> {
         let request = Arc::new(Request {
             rows,
@@ -198,14 +225,16 @@ impl Writer {
     }
 
     fn next_group(&self) -> Vec<Arc<Request>> {
-        // A reader joins an entry's batches, whose dictionaries might not fit in one.
+        // With a dictionary column, each request is written alone, so that one whose values
+        // overflow the dictionary's keys can't fail the others.
         let has_dictionary = self
             .schema()
             .arrow
             .flattened_fields()
             .iter()
             .any(|field| matches!(field.data_type(), DataType::Dictionary(..)));
-        let (mut waiting, mut bytes) = (held(&self.waiting), 0);
+        let mut waiting = held(&self.waiting);
+        let mut bytes = 0;
         let fits = |request: &&Arc<Request>| {
             bytes += batch_bytes(&request.rows);
             bytes <= GROUP_BYTES && !has_dictionary
@@ -229,7 +258,7 @@ impl State {
         self.maintenance
             .as_mut()
             .map_or(Ok(()), Maintenance::hold_back)?;
-        Lock::take(store, &|| job.meter.check())
+        job.lock(store)
     }
 
     fn append(
@@ -241,7 +270,7 @@ impl State {
     ) -> Result<()> {
         let target = match &mut self.target {
             Some(target) => target,
-            None => self.target.insert(Target::open(layout, job)?),
+            None => self.target.insert(Target::open(layout, &lock, job)?),
         };
         let appended = target.append(
             layout,

@@ -15,9 +15,10 @@ pub(crate) use search::Match;
 
 use crate::Batches;
 
-/// Gives the same keys each time, as batches of the key's columns alone.
+/// Yields the same keys on every call, as batches of the key's columns alone.
 pub(crate) type Keys<'a> = &'a (dyn Fn() -> Result<Batches<'a>> + Sync);
 
+/// The columns of a key: the table's own, or those that a merge matches on.
 pub(crate) struct KeyColumns {
     schema: Arc<TableSchema>,
     pub(crate) columns: Vec<usize>,
@@ -71,7 +72,7 @@ impl KeyColumns {
             .convert_columns(&keys.iter().map(canonical).collect::<Vec<_>>())?)
     }
 
-    /// Such as `id = 7`.
+    /// Formats one key for a message, such as `id = 7`.
     pub(crate) fn describe(&self, keys: &[ArrayRef], row: usize) -> String {
         let part = |(&column, values): (&usize, &ArrayRef)| {
             let value = array_value_to_string(values, row).unwrap_or_default();
@@ -90,7 +91,7 @@ impl KeyColumns {
     }
 }
 
-/// The zeros are one key, and so are the NaNs.
+/// Normalizes floats, so that both zeros are one key, and so are all NaNs.
 fn canonical(values: &ArrayRef) -> ArrayRef {
     macro_rules! floats {
         ($float:ty, $nan:expr) => {

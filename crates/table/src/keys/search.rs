@@ -1,38 +1,43 @@
-//! Finds some keys in a table. They become the scan's filter, so it reads only the zones that can hold one.
+//! Finds some keys in a table. The keys become the scan's filter, so that it reads only the zones
+//! that can hold one.
 
 use std::sync::{Mutex, PoisonError};
 
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::UInt64Type;
 use foldhash::HashMap;
-use pennon_format::Result;
+use pennon_format::{Result, batch_bytes};
 use pennon_scan::{Order, Predicate, Scan, Set, Sources};
 
 use super::{KeyColumns, Keys};
-use crate::Job;
-use crate::feed::batch_bytes;
 
-/// What a sought key takes in the filter and the hash table, beside a few copies of its own bytes.
+use crate::{Batches, Job};
+
+/// The bytes that a sought key takes in the filter and the hash table, besides a few copies of the
+/// key itself.
 const BYTES_PER_KEY: usize = 160;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Match {
-    /// Which of the sought keys, counting from 0.
+    /// The index of the sought key.
     pub(crate) sought: u64,
-    /// The live row that has it.
+    /// The address of a live row that has the key.
     pub(crate) address: u64,
 }
 
 impl KeyColumns {
-    /// The live rows that have one of the keys, in the keys' order. Keys past the memory limit take further scans.
+    /// The live rows that have one of the keys, in the keys' order. Keys past the memory limit take
+    /// further scans.
     pub(crate) fn search(&self, keys: Keys, sources: &Sources, job: &Job) -> Result<Vec<Match>> {
-        let (mut matches, mut first) = (Vec::new(), 0);
+        let mut matches = Vec::new();
+        let mut first = 0;
         if sources.is_empty() {
             return Ok(matches);
         }
         let mut batches = keys()?.peekable();
         while batches.peek().is_some() {
-            let (mut chunk, mut bytes) = (Vec::new(), 0);
+            let mut chunk = Vec::new();
+            let mut bytes = 0;
             while let Some(batch) = batches
                 .next_if(|_| bytes < job.buffer_bytes())
                 .transpose()?
@@ -50,7 +55,31 @@ impl KeyColumns {
         Ok(matches)
     }
 
-    /// Passes every row that has one of the keys, and for a key of several columns some others.
+    /// For each of some keys, which may repeat, the address of a live row that has it.
+    pub(crate) fn find_rows(
+        &self,
+        keys: &RecordBatch,
+        sources: &Sources,
+        job: &Job,
+    ) -> Result<Vec<Option<u64>>> {
+        if keys.num_rows() == 0 {
+            return Ok(Vec::new());
+        }
+        let batches = || Ok(Box::new(std::iter::once(Ok(keys.clone()))) as Batches);
+        let matches = self.search(&batches, sources, job)?;
+        let encoded = self.encode(keys.columns())?;
+        let found: HashMap<_, _> = matches
+            .iter()
+            .map(|found| (encoded.row(found.sought as usize).data(), found.address))
+            .collect();
+        Ok(encoded
+            .iter()
+            .map(|key| found.get(key.data()).copied())
+            .collect())
+    }
+
+    /// A filter that passes every row with one of the keys. It tests each orderable column
+    /// separately, so it may pass other rows too.
     pub(crate) fn filter(&self, keys: &[RecordBatch]) -> Result<Predicate> {
         let mut terms = Vec::new();
         for (index, &column) in self.columns.iter().enumerate() {
@@ -107,10 +136,8 @@ impl KeyColumns {
         let matches = Mutex::new(Vec::new());
         job.queue(scan)?.for_each(|batch| {
             let (stored, addresses) = batch.columns().split_at(self.columns.len());
-            let (stored, addresses) = (
-                self.encode(stored)?,
-                addresses[0].as_primitive::<UInt64Type>().values(),
-            );
+            let stored = self.encode(stored)?;
+            let addresses = addresses[0].as_primitive::<UInt64Type>().values();
             let found = stored.iter().zip(addresses);
             let found = found.filter_map(|(key, &address)| {
                 Some(Match {

@@ -10,11 +10,13 @@ use pennon_format::{Error, Result};
 use super::{KeyColumns, Keys};
 use crate::Job;
 
-/// Enough suspects for one pass to find a true repeat among them, if there is one.
+/// The most repeated hashes whose keys are compared in one pass. So many are all but sure to
+/// include a true repeat, if there is one.
 const SUSPECTS: usize = 4096;
 
 impl KeyColumns {
-    /// There are `rows` keys. Ascending ones take one pass. Others take a pass for each bufferful of their hashes.
+    /// Fails if any of the `rows` keys is NULL or repeated. Ascending keys take one pass. Others
+    /// take another for each bufferful of their hashes.
     pub(crate) fn check_unique(&self, keys: Keys, rows: u64, job: &Job) -> Result<()> {
         if self.ascend(keys, job)? {
             return Ok(());
@@ -63,7 +65,8 @@ impl KeyColumns {
         })
     }
 
-    /// Goes on while `visit` says so, and says whether that was to the end.
+    /// Calls `visit` with each encoded key until it returns false, and returns whether it reached
+    /// the end. Fails on a NULL.
     fn visit(
         &self,
         keys: Keys,

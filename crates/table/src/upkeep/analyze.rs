@@ -1,3 +1,5 @@
+//! Makes the zone maps and the masks that a dataset lacks.
+
 use pennon_format::Result;
 use pennon_scan::{in_parallel, zones};
 
@@ -13,9 +15,11 @@ pub struct Analysis {
     pub stats: Stats,
 }
 
-/// Stores zone maps for the data files that lack sound ones, and the fresh tier's masks. It makes no new version.
+/// Stores zone maps for the data files that lack sound ones, and the fresh tier's masks. It makes
+/// no new version.
 pub fn analyze(snapshot: &Snapshot, job: &Job) -> Result<Analysis> {
-    let (schema, store) = (snapshot.schema(), &snapshot.manifest.store);
+    let schema = snapshot.schema();
+    let store = &snapshot.manifest.store;
     let fragments = snapshot
         .sources
         .iter()
@@ -46,8 +50,8 @@ pub fn analyze(snapshot: &Snapshot, job: &Job) -> Result<Analysis> {
         .fresh
         .iter()
         .try_for_each(|fresh| fresh.store_masks(|_| true, job))?;
-    let (files_analyzed, files_skipped) =
-        (lacking.len() as u64, (files.len() - lacking.len()) as u64);
+    let files_analyzed = lacking.len() as u64;
+    let files_skipped = (files.len() - lacking.len()) as u64;
     Ok(Analysis {
         files_analyzed,
         files_skipped,

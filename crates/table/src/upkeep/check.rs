@@ -1,8 +1,9 @@
-use std::sync::atomic::{AtomicU64, Ordering};
+//! Reads all of a dataset, to find what is damaged.
 
-use pennon_format::{ErrorKind, Result};
-use pennon_scan::{Scan, Sources};
+use pennon_format::{ErrorKind, Manifest, References, Result, Store};
+use pennon_scan::{Scan, Source, Sources};
 
+use crate::fresh::{self, SetAside};
 use crate::job::Tally;
 use crate::{Job, Snapshot, Stats};
 
@@ -18,9 +19,44 @@ pub struct Check {
     pub stats: Stats,
 }
 
-/// Decodes every live row, and goes on past what is damaged.
+/// Checks the latest version and its tier, as a new process would find them.
+pub fn check_latest(store: &Store, job: &Job) -> Result<Check> {
+    fresh::forget(store);
+    let mut problems = Problems::default();
+    let snapshot = match problems.note(Snapshot::latest(store))? {
+        Some(snapshot) => snapshot,
+        None => Snapshot::base(Manifest::latest(store)?),
+    };
+    problems.note(SetAside::all(store))?;
+    check_rest(&snapshot, problems, job)
+}
+
+/// Decodes every stored row, and goes on past what is damaged.
 pub fn check(snapshot: &Snapshot, job: &Job) -> Result<Check> {
-    let (manifest, width) = (&snapshot.manifest, snapshot.schema().columns.len());
+    check_rest(snapshot, Problems::default(), job)
+}
+
+#[derive(Default)]
+struct Problems(Vec<String>);
+
+impl Problems {
+    /// Records an error as a problem, once. Fails only if the job was interrupted.
+    fn note<T>(&mut self, outcome: Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Ok(value) => Ok(Some(value)),
+            Err(error) if error.kind() == ErrorKind::Interrupted => Err(error),
+            Err(error) => {
+                self.0
+                    .extend(Some(error.to_string()).filter(|problem| !self.0.contains(problem)));
+                Ok(None)
+            }
+        }
+    }
+}
+
+fn check_rest(snapshot: &Snapshot, mut problems: Problems, job: &Job) -> Result<Check> {
+    let manifest = &snapshot.manifest;
+    let width = snapshot.schema().columns.len();
     let tally = job.tally(Some(
         snapshot
             .sources
@@ -28,53 +64,56 @@ pub fn check(snapshot: &Snapshot, job: &Job) -> Result<Check> {
             .map(|source| u64::from(source.rows()))
             .sum(),
     ));
-    let (mut rows, mut problems) = (0, Vec::new());
+    let mut rows = 0;
     for source in snapshot.sources.iter() {
+        // A query may decode dead rows too, before it knows them to be dead.
+        let stored = match source.fragment() {
+            Some(fragment) => {
+                problems.note(fragment.check_row_lists())?;
+                Source::stored(fragment.without_deletions(), None)
+            }
+            None => source.clone(),
+        };
         let scan =
-            |columns| Scan::new(snapshot.schema(), &Sources::from([source.clone()]), columns);
-        if let Ok(read) = read(scan((0..width).collect()), Some(&tally), job) {
-            rows += read;
+            |columns| Scan::new(snapshot.schema(), &Sources::from([stored.clone()]), columns);
+        if problems
+            .note(read(scan((0..width).collect()), Some(&tally), job))?
+            .is_some()
+        {
+            rows += u64::from(problems.note(source.live_rows(&job.meter))?.unwrap_or(0));
             continue;
         }
-        // A fragment's columns may lie in several files.
-        for error in (0..width).filter_map(|column| read(scan(vec![column]), None, job).err()) {
-            if error.kind() == ErrorKind::Interrupted {
-                return Err(error);
-            }
-            problems.extend(Some(error.to_string()).filter(|problem| !problems.contains(problem)));
+        // Try each column alone to find all the damage, since they may lie in several files.
+        for column in 0..width {
+            problems.note(read(scan(vec![column]), None, job))?;
         }
     }
     if let Some(fresh) = &snapshot.fresh {
-        problems.extend(fresh.problems(snapshot.fresh_sources(), job)?);
+        let found = problems.note(fresh.problems(snapshot.fresh_sources(), job))?;
+        problems.0.extend(found.into_iter().flatten());
     }
-    // A clone's indices may lie in another dataset's folder.
-    for index in manifest
-        .indices
-        .iter()
-        .filter(|index| !index.is_system() && manifest.base_paths().next().is_none())
-    {
-        let folder = format!("_indices/{}", index.folder);
-        if manifest.store.list(&folder)?.is_empty() {
-            problems.push(format!(
+    for index in manifest.indices.iter().filter(|index| !index.is_system()) {
+        let Some((store, folder)) = problems.note(manifest.index_folder(index))? else {
+            continue;
+        };
+        if store.list(&folder)?.is_empty() {
+            problems.0.push(format!(
                 "index {} has no files in {}",
                 index.name,
-                manifest.store.locate(&folder)
+                store.locate(&folder)
             ));
         }
     }
+    problems.note(References::of(manifest).pinned())?;
     Ok(Check {
         version: manifest.version(),
         rows,
-        problems,
+        problems: problems.0,
         stats: job.stats(),
     })
 }
 
-fn read(scan: Scan, tally: Option<&Tally>, job: &Job) -> Result<u64> {
-    let rows = AtomicU64::new(0);
-    job.queue(scan)?.for_each(|batch| {
-        rows.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
-        tally.map_or(Ok(()), |tally| tally.add(batch.num_rows()))
-    })?;
-    Ok(rows.into_inner())
+fn read(scan: Scan, tally: Option<&Tally>, job: &Job) -> Result<()> {
+    job.queue(scan)?
+        .for_each(|batch| tally.map_or(Ok(()), |tally| tally.add(batch.num_rows())))
 }

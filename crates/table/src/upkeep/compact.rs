@@ -1,4 +1,5 @@
-//! Folds the fresh tier in, and rewrites small and much-deleted fragments so that other tools' indices stay valid.
+//! Folds the fresh tier into the base, and rewrites fragments that are small or have many deleted
+//! rows, while keeping other tools' indices valid.
 
 use std::sync::Arc;
 
@@ -7,11 +8,8 @@ use pennon_scan::{Scan, Worker};
 
 use crate::job::Tally;
 use crate::snapshot::sources_of;
-use crate::write::{FRAGMENT_BYTES, FRAGMENT_ROWS, Layout, commit_rebasing, retrying};
+use crate::write::{Destination, FRAGMENT_BYTES, FRAGMENT_ROWS, commit_rebasing, retrying};
 use crate::{Job, Snapshot, Stats, fresh};
-
-/// Lance's record of compactions that indices have not caught up with.
-const FRAGMENT_REUSE_INDEX: &str = "__lance_frag_reuse";
 
 /// What `compact` did.
 #[derive(Clone, Copy, Debug, Default)]
@@ -32,9 +30,16 @@ pub struct Compaction {
 }
 
 pub fn compact(store: &Store, job: &Job) -> Result<Compaction> {
+    let _span = tracing::info_span!("compact", dataset = store.root()).entered();
     Manifest::latest(store)?.check_writable()?;
     let (fresh_rows_folded, stale_rows_removed) = fresh::fold(store, job)?;
-    let done = retrying(store, job, || attempt(&Manifest::latest(store)?, job))?;
+    let done = retrying(store, job, || {
+        let latest = Manifest::latest(store)?;
+        match fresh::pending_restore(&latest)? {
+            Some(_) => fresh::settle(store, job).map(|_| None),
+            None => attempt(&latest, job),
+        }
+    })?;
     let fresh_rows_left = Snapshot::latest(store)?.fresh_rows(job)?;
     Ok(Compaction {
         fresh_rows_folded,
@@ -52,7 +57,7 @@ fn attempt(manifest: &Arc<Manifest>, job: &Job) -> Result<Option<Compaction>> {
     };
     let (runs, left): (Vec<_>, Vec<_>) = runs(manifest)?
         .into_iter()
-        .partition(|run| can_move(manifest, &run[0]));
+        .partition(|run| manifest.can_move(&run[0]));
     done.fragments_left_for_indices = left.iter().map(|run| run.len() as u64).sum();
     if runs.is_empty() {
         return Ok(Some(done));
@@ -62,7 +67,8 @@ fn attempt(manifest: &Arc<Manifest>, job: &Job) -> Result<Option<Compaction>> {
         .flatten()
         .map(|fragment| fragment.live_rows().map(u64::from))
         .sum::<Result<_>>()?;
-    let (staging, tally) = (Staging::new(&manifest.store), job.tally(Some(rows)));
+    let staging = Staging::new(&manifest.store);
+    let tally = job.tally(Some(rows));
     let mut groups = Vec::new();
     for run in &runs {
         let added = rewrite(&staging, manifest, run, &tally, job)?;
@@ -83,48 +89,20 @@ fn attempt(manifest: &Arc<Manifest>, job: &Job) -> Result<Option<Compaction>> {
     }))
 }
 
-/// For each index on columns, whether it covers the fragment.
-fn coverage(manifest: &Manifest, fragment: &Fragment) -> Vec<bool> {
-    let covers = |index: &pennon_format::Index| {
-        index
-            .fragments
-            .as_ref()
-            .is_none_or(|ids| ids.contains(fragment.id() as u32))
-    };
-    manifest
-        .indices
-        .iter()
-        .filter(|index| !index.is_system())
-        .map(covers)
-        .collect()
-}
-
-fn can_move(manifest: &Manifest, fragment: &Fragment) -> bool {
-    let coverage = coverage(manifest, fragment);
-    match manifest
-        .indices
-        .iter()
-        .any(|index| index.name == FRAGMENT_REUSE_INDEX)
-    {
-        true => coverage.is_empty(),
-        false => !coverage.contains(&true) || manifest.indices_follow_rows(),
-    }
-}
-
-/// Neighbours that are worth rewriting together. Each index covers all of a run or none of it.
+/// Runs of adjacent fragments that are worth rewriting together. Each index covers all of a run or
+/// none of it.
 fn runs(manifest: &Manifest) -> Result<Vec<Vec<Arc<Fragment>>>> {
     let mut marked = Vec::new();
     for fragment in &manifest.fragments {
-        let (stored, live) = (fragment.rows() as usize, fragment.live_rows()? as usize);
+        let stored = fragment.rows() as usize;
+        let live = fragment.live_rows()? as usize;
         let bytes = fragment.files().filter_map(|file| file.size()).sum::<u64>() as usize;
-        let (is_sparse, is_small) = (
-            live * 4 < stored * 3,
-            live < FRAGMENT_ROWS / 2 && bytes < FRAGMENT_BYTES / 4,
-        );
+        let is_sparse = live * 4 < stored * 3;
+        let is_small = live < FRAGMENT_ROWS / 2 && bytes < FRAGMENT_BYTES / 4;
         marked.push((
             fragment,
             is_sparse,
-            (is_sparse || is_small).then(|| coverage(manifest, fragment)),
+            (is_sparse || is_small).then(|| manifest.coverage(fragment)),
         ));
     }
     let runs = marked
@@ -151,7 +129,7 @@ fn rewrite(
         &sources_of(run),
         (0..manifest.schema.columns.len()).collect(),
     );
-    let mut added = Layout::of(staging, manifest).write(
+    let mut added = Destination::of(staging, manifest).write(
         Box::new(Worker::new(&job.queue(scan)?)),
         tally,
         job,

@@ -6,6 +6,6 @@ mod compact;
 mod vacuum;
 
 pub use analyze::{Analysis, analyze};
-pub use check::{Check, check};
+pub use check::{Check, check, check_latest};
 pub use compact::{Compaction, compact};
 pub use vacuum::{Vacuum, VacuumOptions, vacuum};

@@ -4,10 +4,14 @@ use std::collections::{BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
 use pennon_format::mem_wal::Tier;
-use pennon_format::{Manifest, Result, Store, if_found, list_branches, list_tags, list_versions};
+use pennon_format::{
+    Error, Manifest, References, Result, Store, VersionFile, if_found, list_detached_versions,
+    list_versions,
+};
 use pennon_scan::zones;
 
-use crate::{Job, Stats, fresh};
+use crate::fresh::{self, SetAside};
+use crate::{Job, Stats};
 
 const WEEK: Duration = Duration::from_secs(7 * 24 * 3600);
 const FOLDERS: [&str; 6] = [
@@ -38,7 +42,8 @@ impl Default for VacuumOptions {
 impl VacuumOptions {
     /// Keeps every version that was the latest within this time. By default, a week.
     ///
-    /// A file that no version has ever had is kept for at least a week, since a writer may be about to commit it.
+    /// A file that no version has ever had is kept for at least a week, since a writer may be about
+    /// to commit it.
     pub fn older_than(self, older_than: Duration) -> Self {
         Self { older_than, ..self }
     }
@@ -61,7 +66,13 @@ pub struct Vacuum {
 }
 
 pub fn vacuum(store: &Store, options: &VacuumOptions, job: &Job) -> Result<Vacuum> {
-    let latest = Manifest::latest(store)?;
+    let _span = tracing::info_span!("vacuum", dataset = store.root()).entered();
+    // Settle any restore first, since the version that shows it may be about to be removed.
+    let latest = if options.dry_run {
+        Manifest::latest(store)?
+    } else {
+        fresh::settle(store, job)?
+    };
     latest.check_writable()?;
     let live_tier = Tier::of(&latest)?.map(|tier| tier.folder);
     let is_swept =
@@ -72,7 +83,8 @@ pub fn vacuum(store: &Store, options: &VacuumOptions, job: &Job) -> Result<Vacuu
     let is_older = |time: SystemTime, age: Duration| {
         now.duration_since(time).is_ok_and(|elapsed| elapsed >= age)
     };
-    // Files are listed before versions, so that whatever is committed in between is seen to be needed.
+    // Files are listed before versions, so that whatever is committed in between is seen to be
+    // needed.
     let folders: Vec<_> = FOLDERS
         .into_iter()
         .chain(dead_tiers.iter().map(String::as_str))
@@ -81,14 +93,18 @@ pub fn vacuum(store: &Store, options: &VacuumOptions, job: &Job) -> Result<Vacuu
         .map_requests(&folders, |folder| store.walk(folder))?
         .concat();
 
-    let references = [list_tags(store)?, list_branches(store)?]
-        .into_iter()
-        .flatten();
-    let pinned: HashSet<u64> = references
-        .filter(|held| held.branch.is_none())
-        .map(|held| held.version)
-        .collect();
-    let (mut needed, mut released, mut done) = (HashSet::new(), HashSet::new(), Vacuum::default());
+    let Held {
+        versions: pinned,
+        files: mut needed,
+        folders: nested,
+    } = Held::find(&latest, job).map_err(|error| {
+        Error::new(
+            error.kind(),
+            format!("cannot tell what the tags and branches need, so nothing was removed: {error}"),
+        )
+    })?;
+    let mut released = HashSet::new();
+    let mut done = Vacuum::default();
     let mut replaced_at = None;
     for file in list_versions(store)?.into_iter().rev() {
         job.meter.check()?;
@@ -100,11 +116,13 @@ pub fn vacuum(store: &Store, options: &VacuumOptions, job: &Job) -> Result<Vacuu
             .is_some_and(|time| is_older(time, options.older_than));
         let goes = is_old && !pinned.contains(&manifest.version());
         done.versions_removed += u64::from(goes);
-        if goes { &mut released } else { &mut needed }
-            .extend(owners_in(&manifest).chain(Tier::of(&manifest)?.map(|tier| tier.folder)));
+        if goes { &mut released } else { &mut needed }.extend(owners_in(&manifest)?);
     }
 
-    for (path, stamp) in files {
+    for (path, stamp) in files
+        .into_iter()
+        .filter(|(path, _)| !nested.iter().any(|folder| path.starts_with(folder)))
+    {
         let is_abandoned = is_older(stamp.modified, options.older_than.max(WEEK));
         let tier = dead_tiers
             .iter()
@@ -118,7 +136,7 @@ pub fn vacuum(store: &Store, options: &VacuumOptions, job: &Job) -> Result<Vacuu
         }
     }
     if !options.dry_run {
-        // This needs the versions that are about to go.
+        // Retiring shards reads the versions that are about to be removed.
         fresh::retire_dead_shards(store, !needed.contains(Tier::shared_folder()), job)?;
         fresh::trim(&latest, job)?;
     }
@@ -134,10 +152,14 @@ pub fn vacuum(store: &Store, options: &VacuumOptions, job: &Job) -> Result<Vacuu
             done.files
                 .partition_point(|path| path.starts_with(FOLDERS[0])),
         );
+        let mut manifests = manifests.to_vec();
+        // One at a time and oldest first, so that a writer can tell from its version's parent that
+        // no number was freed.
+        manifests.sort_by_key(|path| VersionFile::at(path));
         let (in_order, others): (Vec<_>, Vec<_>) =
             others.iter().partition(|path| path.ends_with(".binpb"));
         let delete = |path: &String| job.meter.check().and_then(|()| store.delete(path));
-        store.map_requests(manifests, delete)?;
+        manifests.iter().try_for_each(delete)?;
         in_order.into_iter().try_for_each(delete)?;
         store.map_requests(&others, |path| delete(path))?;
         let folders = others
@@ -159,8 +181,84 @@ fn data_owner(name: &str) -> String {
     format!("data/{}", name.strip_suffix(".lance").unwrap_or(name))
 }
 
-/// The names under which a version holds on to files.
-fn owners_in(manifest: &Manifest) -> impl Iterator<Item = String> {
+/// What must stay, however old it is.
+struct Held {
+    versions: BTreeSet<u64>,
+    /// By the names that [`owner`] gives.
+    files: HashSet<String>,
+    /// The folders of other branches, which may lie within this branch's.
+    folders: Vec<String>,
+}
+
+impl Held {
+    fn find(latest: &Manifest, job: &Job) -> Result<Self> {
+        let store = &latest.store;
+        let references = References::of(latest);
+        let mut held = Self {
+            versions: references.pinned()?,
+            files: HashSet::new(),
+            folders: Vec::new(),
+        };
+        // `keep_set_aside` compares the table with the version that the restore made.
+        held.versions
+            .extend(SetAside::all(store)?.iter().map(|aside| aside.version));
+
+        let tags = references.tags()?;
+        let detached = list_detached_versions(store)?;
+        let versions: HashSet<_> = list_versions(store)?
+            .iter()
+            .chain(&detached)
+            .map(|file| file.version)
+            .collect();
+        if let Some(tag) = tags.iter().find(|tag| !versions.contains(&tag.version)) {
+            let message = format!(
+                "tag {} names version {} of {}, which is gone; delete the tag",
+                tag.name,
+                tag.version,
+                store.root()
+            );
+            return Err(Error::damaged(message));
+        }
+        for file in detached {
+            held.files.extend(owners_in(&*file.load(store)?)?);
+        }
+        // A branch outlives the version that it started from, if Lance's cleanup removes that or
+        // its parent is deleted.
+        for (name, branch) in references.other_branches()? {
+            held.folders.extend(
+                references
+                    .nested_folder(&name)
+                    .map(|folder| format!("{folder}/")),
+            );
+            for file in list_versions(&branch)?
+                .into_iter()
+                .chain(list_detached_versions(&branch)?)
+            {
+                job.meter.check()?;
+                held.files.extend(
+                    if_found(file.load(&branch))?
+                        .as_deref()
+                        .into_iter()
+                        .flat_map(shareable_owners_in),
+                );
+            }
+        }
+        Ok(held)
+    }
+}
+
+/// The [`owner`] names of all the files that a version needs.
+fn owners_in(manifest: &Manifest) -> Result<impl Iterator<Item = String>> {
+    let tier = Tier::of(manifest)?.map(|tier| tier.folder);
+    Ok(shareable_owners_in(manifest)
+        .chain(manifest.transaction_path())
+        .chain([manifest.path()])
+        .chain(tier))
+}
+
+/// The [`owner`] names of a version's files that may lie in a parent branch's folder. The names are
+/// random, so they mean the same in every branch.
+fn shareable_owners_in(manifest: &Manifest) -> impl Iterator<Item = String> {
     let data = manifest
         .fragments
         .iter()
@@ -174,13 +272,11 @@ fn owners_in(manifest: &Manifest) -> impl Iterator<Item = String> {
         .indices
         .iter()
         .map(|index| format!("_indices/{}", index.folder));
-    data.chain(deletions)
-        .chain(indices)
-        .chain(manifest.transaction_path())
-        .chain([manifest.path()])
+    data.chain(deletions).chain(indices)
 }
 
-/// The name that a version must hold for a file to be needed. `None` for a file that is not ours to remove.
+/// The name by which versions refer to a file. Related files, such as a data file and its zone
+/// maps, share one. `None` for a file that is not ours to remove.
 fn owner(path: &str) -> Option<String> {
     if let Some(data_file) = zones::data_file_of(path) {
         return Some(data_owner(data_file));
@@ -199,7 +295,7 @@ fn owner(path: &str) -> Option<String> {
         // Large blobs lie in a folder that is named after their data file.
         ("data", "blob") => Some(data_owner(rest.rsplit_once('/')?.0)),
         ("_indices", _) => Some(format!("_indices/{}", rest.split_once('/')?.0)),
-        // A detached version is in no listing, so nothing would show that it is needed.
+        // A detached version stays until its user removes it.
         ("_versions", "manifest") if !rest.starts_with('d') => Some(path.to_owned()),
         ("_deletions", "arrow" | "bin") | ("_transactions", "txn") => Some(path.to_owned()),
         _ => None,

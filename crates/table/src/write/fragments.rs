@@ -5,44 +5,52 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, MutableArrayData, RecordBatch, make_array};
 use arrow::datatypes::DataType;
+use pennon_format::{BATCH, batch_bytes, rows_within};
 use pennon_format::{
     Fragment, FragmentWriter, Manifest, NewFragment, Result, Staging, TableSchema,
 };
 use pennon_scan::in_parallel;
 use pennon_scan::zones::Recorder;
 
-use super::dictionaries::Dictionaries;
-use crate::feed::batch_bytes;
 use crate::job::Tally;
 use crate::{Batches, Job};
 
-/// As in Lance.
+/// The default limit on a fragment's rows, as in Lance.
 pub(crate) const FRAGMENT_ROWS: usize = 1 << 20;
 pub(crate) const FRAGMENT_BYTES: usize = 2 << 30;
-/// One reader can't keep more encoders busy than this.
+/// One reader of the input can't keep more encoders busy than this.
 const MOST_ENCODERS: usize = 8;
 /// An encoder takes batches whole, so larger ones would make larger pages.
 const BATCH_ROWS: usize = 65_536;
 
 /// Where new fragments go, and what they look like.
-pub(crate) struct Layout<'a> {
+pub(crate) struct Destination<'a> {
     pub(crate) staging: &'a Staging,
     pub(crate) schema: &'a TableSchema,
-    /// The dataset that they are for, if it exists.
+    /// The dataset that the fragments are for, if it exists.
     pub(crate) dataset: Option<&'a Manifest>,
     pub(crate) fragment_rows: usize,
 }
 
-/// The stream, which one encoder at a time reads a fragment's worth from.
+/// The input stream. One encoder at a time reads a fragment's worth of rows from it.
 struct Supply<'a> {
     batches: Option<Batches<'a>>,
     left_over: Option<RecordBatch>,
-    /// Rows that the last fragment could not take, and that come before those left over.
+    /// Rows that the last fragment could not take. They come before those in `left_over`.
     returned: Option<RecordBatch>,
     fragments: usize,
 }
 
 impl Supply<'_> {
+    /// Returns the first `rows` of a batch from [`Self::next`], and puts the rest back.
+    fn keep_first(&mut self, batch: RecordBatch, rows: usize) -> RecordBatch {
+        if rows >= batch.num_rows() {
+            return batch;
+        }
+        self.returned = Some(batch.slice(rows, batch.num_rows() - rows));
+        batch.slice(0, rows)
+    }
+
     fn next(&mut self, most_rows: usize) -> Result<Option<RecordBatch>> {
         if self.returned.is_some() {
             return Ok(self.returned.take());
@@ -59,13 +67,16 @@ impl Supply<'_> {
             }
         }
         Ok(self.left_over.as_mut().map(|batch| {
-            let rows = most_rows.min(batch.num_rows());
+            let rows = rows_within(
+                &batch.slice(0, most_rows.min(batch.num_rows())),
+                BATCH.most_bytes,
+            );
             std::mem::replace(batch, batch.slice(rows, batch.num_rows() - rows)).slice(0, rows)
         }))
     }
 }
 
-impl<'a> Layout<'a> {
+impl<'a> Destination<'a> {
     pub(crate) fn of(staging: &'a Staging, dataset: &'a Manifest) -> Self {
         Self {
             staging,
@@ -75,7 +86,7 @@ impl<'a> Layout<'a> {
         }
     }
 
-    /// The batches have the schema's types. The fragments keep their order, and have zone maps.
+    /// Writes batches of the schema's types as fragments with zone maps, keeping the rows' order.
     pub(crate) fn write(
         &self,
         batches: Batches,
@@ -89,8 +100,8 @@ impl<'a> Layout<'a> {
             job.threads.min(MOST_ENCODERS)
         };
         let buffer_bytes = job
-            .memory_limit
-            .map_or(job.buffer_bytes(), |_| job.buffer_bytes() / encoders);
+            .buffer_bytes()
+            .min(job.resources.memory_limit() / 4 / encoders);
         let supply = Mutex::new(Supply {
             batches: Some(batches),
             left_over: None,
@@ -102,7 +113,9 @@ impl<'a> Layout<'a> {
                 std::iter::from_fn(|| self.write_next(&supply, buffer_bytes, tally).transpose());
             written.collect::<Result<Vec<_>>>().inspect_err(|_| {
                 let mut supply = supply.lock().unwrap_or_else(PoisonError::into_inner);
-                (supply.batches, supply.left_over, supply.returned) = (None, None, None);
+                supply.batches = None;
+                supply.left_over = None;
+                supply.returned = None;
             })
         };
         let mut written = in_parallel(encoders, encoders, encode)?.concat();
@@ -116,7 +129,8 @@ impl<'a> Layout<'a> {
             .collect())
     }
 
-    /// Reads ahead as far as its buffer allows, so that the next encoder can start while this one is at work.
+    /// Writes one fragment, and returns it with its position in the stream. Buffers up to `room`
+    /// bytes of input, so that the next encoder can start reading while this one encodes.
     fn write_next(
         &self,
         supply: &Mutex<Supply>,
@@ -127,10 +141,8 @@ impl<'a> Layout<'a> {
         let Some(first) = supply.next(self.fragment_rows.min(BATCH_ROWS))? else {
             return Ok(None);
         };
-        let (mut writer, mut recorder) = (
-            FragmentWriter::create(self.staging, self.schema, self.dataset)?,
-            Recorder::new(self.schema),
-        );
+        let mut writer = FragmentWriter::create(self.staging, self.schema, self.dataset)?;
+        let mut recorder = Recorder::new(self.schema);
         let mut encode = |writer: &mut FragmentWriter, batch: RecordBatch| {
             recorder.record(&batch)?;
             writer.write(&RecordBatch::try_new(
@@ -139,21 +151,26 @@ impl<'a> Layout<'a> {
             )?)?;
             tally.add(batch.num_rows())
         };
-        let (mut rows, mut buffered) = (first.num_rows(), batch_bytes(&first));
-        let mut dictionaries = Dictionaries::of(&self.schema.arrow);
-        dictionaries.admit(&first)?;
+        let admitted = writer.admit(&first)?;
+        let first = supply.keep_first(first, admitted);
+        let mut rows = first.num_rows();
+        let mut buffered = batch_bytes(&first);
         let mut waiting = VecDeque::from([(buffered, first)]);
-        while rows < self.fragment_rows && writer.bytes() < FRAGMENT_BYTES {
+        while supply.returned.is_none()
+            && rows < self.fragment_rows
+            && writer.bytes() < FRAGMENT_BYTES
+        {
             tally.add(0)?;
             let Some(batch) = supply.next((self.fragment_rows - rows).min(BATCH_ROWS))? else {
                 break;
             };
-            if !dictionaries.admit(&batch)? {
+            if writer.admit(&batch)? < batch.num_rows() {
                 supply.returned = Some(batch);
                 break;
             }
             let bytes = batch_bytes(&batch);
-            (rows, buffered) = (rows + batch.num_rows(), buffered + bytes);
+            rows += batch.num_rows();
+            buffered += bytes;
             waiting.push_back((bytes, batch));
             while let Some((bytes, oldest)) = waiting.pop_front_if(|_| buffered > room) {
                 buffered -= bytes;
@@ -172,7 +189,8 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// Lance's encoder misplaces the NULLs of a slice of nested structs, so a column with structs is copied.
+/// Lance's encoder misplaces the NULLs of a slice of nested structs, so a column with structs is
+/// copied.
 fn unsliced(column: &ArrayRef) -> ArrayRef {
     fn has_struct(data_type: &DataType) -> bool {
         use DataType::*;

@@ -7,7 +7,7 @@ use pennon_format::{
 };
 
 use super::transaction::{Outcome, Removed, keys_of, rows_of};
-use super::{Change, FRAGMENT_ROWS, Layout, retrying, transact};
+use super::{Change, Destination, FRAGMENT_ROWS, retrying, transact};
 use crate::feed::Fit;
 use crate::keys::{KeyColumns, find_key};
 use crate::{Feed, Job, fresh};
@@ -70,6 +70,7 @@ fn exists(store: &Store) -> Error {
 
 pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> Result<Change> {
     const MOST_FRAGMENT_ROWS: usize = 1 << 30;
+    let _span = tracing::info_span!("import", dataset = store.root()).entered();
     let fragment_rows = options.rows_per_fragment.unwrap_or(FRAGMENT_ROWS);
     if !(1..=MOST_FRAGMENT_ROWS).contains(&fragment_rows) {
         return Err(Error::invalid(format!(
@@ -96,13 +97,13 @@ pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> 
     let staging = &Staging::new(store);
     let mut fit = Fit::whole(&feed.schema, &schema)?;
     let batches = Box::new(feed.batches.map(|batch| fit.apply(&batch?)));
-    let layout = Layout {
+    let destination = Destination {
         staging,
         schema: &schema,
         dataset: existing.as_deref(),
         fragment_rows,
     };
-    let added = layout.write(batches, &job.tally(feed.rows), job)?;
+    let added = destination.write(batches, &job.tally(feed.rows), job)?;
     let inserted = rows_of(&added);
     if let Some(key) = KeyColumns::of(&schema)? {
         key.check_unique(&|| keys_of(&key, &schema, &added, job), inserted, job)?;
@@ -135,7 +136,8 @@ fn appended_schema(manifest: &Manifest, options: &ImportOptions) -> Result<Arc<T
     }
 }
 
-/// `None` if the rows are to be appended after all, because another writer created the dataset first.
+/// Creates or overwrites the dataset, and returns the version. `None` if the rows must be appended
+/// after all, because another writer created the dataset first.
 fn replace(
     staging: &Staging,
     schema: &Arc<TableSchema>,
@@ -163,11 +165,38 @@ fn replace(
         }
         let committed = commit(staging, previous.as_deref(), &edit)?;
         if committed.is_some() && lock.is_some() {
-            // Starting the next tier makes up for a failure.
+            // If this fails, starting the next tier retires the shards.
             let _ = fresh::retire_dead_shards(store, true, job);
+        }
+        if let (Some(previous), Some(_)) = (&previous, &committed) {
+            warn_of_losses(previous, schema, job);
         }
         Ok(committed.map(|manifest| Some(manifest.version())))
     })
+}
+
+/// Warns if an overwrite dropped the table's key or indices, which its user may not expect.
+fn warn_of_losses(previous: &Manifest, schema: &TableSchema, job: &Job) {
+    let root = previous.store.root();
+    let key = previous.schema.key_names();
+    if !key.is_empty() && key != schema.key_names() {
+        job.warn(&format!(
+            "the overwrite of {root} dropped its key ({}); name it as the key to keep it",
+            key.join(", ")
+        ));
+    }
+    let indices = previous.index_names();
+    if !indices.is_empty() {
+        let noun = if indices.len() == 1 {
+            "index"
+        } else {
+            "indices"
+        };
+        job.warn(&format!(
+            "the overwrite of {root} dropped its {noun} {}",
+            indices.join(", ")
+        ));
+    }
 }
 
 fn append(

@@ -11,7 +11,8 @@ use crate::feed::{Fit, Held};
 use crate::keys::{KeyColumns, find_key};
 use crate::{Feed, Job};
 
-/// Merges the last row of each key, on the options' key or else the table's. With a key, it creates a missing table.
+/// Merges the feed's last row for each key, on the options' key or else the table's. If the options
+/// name a key, a missing table is created.
 pub fn merge_last(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> Result<Change> {
     let existing = if options.key.is_some() {
         Manifest::try_latest(store)?
@@ -37,17 +38,17 @@ pub fn merge_last(store: &Store, feed: Feed, options: &ImportOptions, job: &Job)
         .map(|&column| schema.arrow.field(column).name().clone())
         .collect();
     let mut fit = Fit::partial(&feed.schema, &schema)?;
-    let (given, key) = (fit.schema.clone(), KeyColumns::new(&schema, on)?);
+    let given = fit.schema.clone();
+    let key = KeyColumns::new(&schema, on)?;
     let on_given = find_key(&given, &names)?;
-    let rows = Held::new(
-        &given,
+    let rows = Held::of(
         feed.batches.map(|batch| fit.apply(&batch?)),
         job.buffer_bytes(),
     )?;
 
     let keys = rows
-        .batches()?
-        .map(|batch| key.encode(batch?.project(&on_given)?.columns()));
+        .iter()
+        .map(|batch| key.encode(batch.project(&on_given)?.columns()));
     let keys = keys.collect::<Result<Vec<_>>>()?;
     let mut seen = HashSet::new();
     let mut is_last: Vec<_> = keys
@@ -58,14 +59,14 @@ pub fn merge_last(store: &Store, feed: Feed, options: &ImportOptions, job: &Job)
         .collect();
     drop(seen);
     drop(keys);
-    let mut keep_last = move |batch: RecordBatch| {
+    let keep_last = move |batch: RecordBatch| {
         let kept: BooleanArray = is_last
             .drain(is_last.len() - batch.num_rows()..)
             .rev()
             .collect();
         Ok(filter_record_batch(&batch, &kept)?)
     };
-    let feed = Feed::new(given, rows.batches()?.map(move |batch| keep_last(batch?)));
+    let feed = Feed::new(given, rows.iter().map(keep_last));
     match existing {
         Some(_) => merge(store, feed, &MergeOptions::default().on(names), job),
         None => import(store, feed, options, job),

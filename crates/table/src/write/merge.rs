@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
 use arrow::compute::take_record_batch;
 use pennon_format::{Error, ErrorKind, Manifest, Result, Staging, Store, TableSchema};
-use pennon_scan::Sources;
+use pennon_scan::{Sources, Take};
 
 use super::transaction::{Outcome, Removed, keys_of, rows_of};
-use super::{Change, Layout, Transaction, transact};
+use super::{Change, Destination, Transaction, transact};
 use crate::feed::{Fit, Held};
 use crate::keys::{KeyColumns, Match, find_key};
 use crate::{Batches, Feed, Job, Snapshot};
@@ -71,12 +71,13 @@ struct Merge<'a> {
     on: KeyColumns,
     /// The table's columns that the source has, in the table's order.
     given: Vec<usize>,
-    /// Where among those the columns to match on are.
+    /// The positions in `given` of the columns to match on.
     on_given: Vec<usize>,
     source: Held,
 }
 
 pub fn merge(store: &Store, feed: Feed, options: &MergeOptions, job: &Job) -> Result<Change> {
+    let _span = tracing::info_span!("merge", dataset = store.root()).entered();
     let schema = Manifest::latest(store)?.schema.clone();
     let on = options.on.as_ref().map_or_else(
         || Ok(schema.key.clone()),
@@ -89,7 +90,7 @@ pub fn merge(store: &Store, feed: Feed, options: &MergeOptions, job: &Job) -> Re
         )));
     }
     let mut fit = Fit::partial(&feed.schema, &schema)?;
-    let (given, given_schema) = (fit.columns.clone(), fit.schema.clone());
+    let given = fit.columns.clone();
     let place = |column: &usize| {
         let name = schema.arrow.field(*column).name();
         given
@@ -100,7 +101,7 @@ pub fn merge(store: &Store, feed: Feed, options: &MergeOptions, job: &Job) -> Re
     let batches = feed
         .batches
         .map(|batch| job.meter.check().and_then(|()| fit.apply(&batch?)));
-    let source = Held::new(&given_schema, batches, job.buffer_bytes())?;
+    let source = Held::of(batches, job.buffer_bytes())?;
 
     let merge = Merge {
         options,
@@ -120,13 +121,14 @@ impl Merge<'_> {
     fn keys(&self) -> Result<Batches<'_>> {
         Ok(Box::new(
             self.source
-                .batches()?
-                .map(|batch| Ok(batch?.project(&self.on_given)?)),
+                .iter()
+                .map(|batch| Ok(batch.project(&self.on_given)?)),
         ))
     }
 
     fn attempt(&self, transaction: &Transaction) -> Result<Option<Change>> {
-        let (snapshot, job) = (&transaction.snapshot, transaction.job);
+        let snapshot = &transaction.snapshot;
+        let job = transaction.job;
         let manifest = &snapshot.manifest;
         if !manifest.schema.same_columns(&self.schema) {
             let message = format!(
@@ -157,13 +159,14 @@ impl Merge<'_> {
             batches = Box::new(batches.chain(self.inserted_rows(&matches)?));
         }
         let staging = &Staging::new(&manifest.store);
-        let added = Layout::of(staging, manifest).write(
+        let added = Destination::of(staging, manifest).write(
             batches,
             &job.tally(Some(self.source.rows)),
             job,
         )?;
         let updated = updates.len() as u64;
-        let (inserted, deleted) = (rows_of(&added) - updated, removed.count() - updated);
+        let inserted = rows_of(&added) - updated;
+        let deleted = removed.count() - updated;
 
         let allows = |newer: &Sources| Ok(self.on.search(&|| self.keys(), newer, job)?.is_empty());
         let outcome = Outcome {
@@ -199,15 +202,15 @@ impl Merge<'_> {
     fn with_matches<'a>(
         &'a self,
         mut matches: &'a [Match],
-    ) -> Result<impl Iterator<Item = Result<(RecordBatch, u64, &'a [Match])>> + Send + 'a> {
+    ) -> impl Iterator<Item = (RecordBatch, u64, &'a [Match])> + Send + 'a {
         let mut end = 0;
-        Ok(self.source.batches()?.map(move |batch| {
-            let (batch, first) = (batch?, end);
+        self.source.iter().map(move |batch| {
+            let first = end;
             end += batch.num_rows() as u64;
             let own;
             (own, matches) = matches.split_at(matches.partition_point(|found| found.sought < end));
-            Ok((batch, first, own))
-        }))
+            (batch, first, own)
+        })
     }
 
     fn updated_rows<'a>(
@@ -219,36 +222,25 @@ impl Merge<'_> {
         if matches.is_empty() {
             return Ok(Box::new(std::iter::empty()));
         }
-        let others = snapshot.scan(self.other_columns().collect());
-        // The table's own columns may be far wider than the source's.
-        let step = if others.columns.is_empty() {
-            usize::MAX
-        } else {
-            4096
+        let others = Arc::new(snapshot.scan(self.other_columns().collect()));
+        let updated = move |(batch, first, mut matches): (RecordBatch, u64, &'a [Match])| {
+            // The table's own columns may be far wider than the source's, so they decide the size
+            // of a batch.
+            let kept = Take::new(
+                &others,
+                matches.iter().map(|found| found.address).collect(),
+                &job.meter,
+            );
+            kept.map(move |kept| {
+                let kept = kept?;
+                let own;
+                (own, matches) = matches.split_at(kept.num_rows());
+                let rows =
+                    UInt64Array::from_iter_values(own.iter().map(|found| found.sought - first));
+                self.whole_rows(&take_record_batch(&batch, &rows)?, kept.columns().to_vec())
+            })
         };
-        let updated = move |batch: &RecordBatch, first: u64, matches: &[Match]| {
-            let rows =
-                UInt64Array::from_iter_values(matches.iter().map(|found| found.sought - first));
-            let addresses: Vec<_> = matches.iter().map(|found| found.address).collect();
-            let kept = if others.columns.is_empty() {
-                Vec::new()
-            } else {
-                pennon_scan::take(&others, &addresses, &job.meter)?
-            };
-            self.whole_rows(&take_record_batch(batch, &rows)?, kept)
-        };
-        let steps = self
-            .with_matches(matches)?
-            .flat_map(move |part| match part {
-                Ok((batch, first, matches)) => matches
-                    .chunks(step)
-                    .map(|some| Ok((batch.clone(), first, some)))
-                    .collect(),
-                Err(error) => vec![Err(error)],
-            });
-        Ok(Box::new(steps.map(move |step| {
-            step.and_then(|(batch, first, matches)| updated(&batch, first, matches))
-        })))
+        Ok(Box::new(self.with_matches(matches).flat_map(updated)))
     }
 
     fn inserted_rows<'a>(&'a self, matches: &'a [Match]) -> Result<Batches<'a>> {
@@ -266,9 +258,7 @@ impl Merge<'_> {
                 .map(|column| Fit::absent(self.schema.arrow.field(column), new.num_rows()));
             self.whole_rows(&new, absent.collect::<Result<_>>()?)
         };
-        Ok(Box::new(
-            self.with_matches(matches)?.map(move |part| inserted(part?)),
-        ))
+        Ok(Box::new(self.with_matches(matches).map(inserted)))
     }
 
     fn other_columns(&self) -> impl Iterator<Item = usize> {

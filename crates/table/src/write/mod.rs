@@ -1,6 +1,6 @@
 //! Changes to the base table. Each is one version, or nothing.
 
-mod dictionaries;
+mod absorb;
 mod fragments;
 mod import;
 mod last;
@@ -9,7 +9,7 @@ mod rebase;
 mod rows;
 mod transaction;
 
-pub(crate) use fragments::{FRAGMENT_BYTES, FRAGMENT_ROWS, Layout};
+pub(crate) use fragments::{Destination, FRAGMENT_BYTES, FRAGMENT_ROWS};
 pub use import::{ImportOptions, Mode, import};
 pub use last::merge_last;
 pub use merge::{MergeOptions, WhenMatched, WhenNotMatched, merge};

@@ -1,4 +1,5 @@
-//! Optimistic commits. An edit moves on to a newer version if nothing that it relied on changed, and is redone if not.
+//! Optimistic commits. An edit moves on to a newer version if nothing that it relied on changed,
+//! and is redone if not.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -14,7 +15,8 @@ use crate::snapshot::sources_of;
 const MOST_ATTEMPTS: u32 = 50;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
-/// Calls `attempt` until it gives something, and pauses in between for about as long as a rival's attempt takes.
+/// Calls `attempt` until it returns `Some`, or fails with a conflict after `MOST_ATTEMPTS`. Backs
+/// off for a random time that grows with the number and the duration of the attempts.
 pub(crate) fn retrying<T>(
     store: &Store,
     job: &Job,
@@ -26,6 +28,11 @@ pub(crate) fn retrying<T>(
         if let Some(done) = attempt()? {
             return Ok(done);
         }
+        tracing::debug!(
+            dataset = store.root(),
+            attempts,
+            "another writer got in between"
+        );
         std::thread::sleep(
             (started.elapsed() * attempts)
                 .min(LONGEST_PAUSE)
@@ -41,7 +48,8 @@ pub(crate) fn retrying<T>(
 
 /// Commits an edit that was made for `base`. `None` if it must be redone.
 ///
-/// `allows` sees the rows that other commits have added meanwhile, and says whether the edit still stands.
+/// `allows` sees the rows that other commits have added meanwhile, and says whether the edit still
+/// stands.
 pub(crate) fn commit_rebasing(
     staging: &Staging,
     base: &Arc<Manifest>,
@@ -51,7 +59,8 @@ pub(crate) fn commit_rebasing(
 ) -> Result<Option<Arc<Manifest>>> {
     let mut checked = base.clone();
     retrying(&staging.store, job, || {
-        // Looking first matters: vacuum frees the names of old versions, and a commit to one would be lost.
+        // Checking the latest version first avoids committing to a number that vacuum has freed,
+        // which would have to be undone.
         let latest = Manifest::latest(&staging.store)?;
         if latest.version() != checked.version() || latest.time() != checked.time() {
             if !still_applies(edit, &checked, &latest)?
@@ -85,6 +94,10 @@ fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
     if !same_kind || !old.schema.same_columns(&new.schema) || tier(old) != tier(new) {
         return Ok(false);
     }
+    // An unknown operation may affect the edit in any way, and a restore must be settled first.
+    if !new.follows_plainly(old)? {
+        return Ok(false);
+    }
     let kept = |id: u64| {
         old.fragment(id)
             .and_then(|before| Some((before, twin(before, new)?)))
@@ -116,11 +129,12 @@ fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
             };
             Ok(same_indices && groups.iter().flat_map(|(ids, _)| ids).all(untouched))
         }
-        _ => Ok(true),
+        Edit::Append { .. } => Ok(true),
+        Edit::Overwrite { .. } | Edit::StartMemWal | Edit::Settle { .. } => Ok(false),
     }
 }
 
-/// The fragments that may have a live row which the older version lacks. A restore brings deleted rows back.
+/// The fragments that may have a live row which the older version lacks.
 fn added_between(old: &Manifest, new: &Manifest) -> Result<Sources> {
     let mut added = Vec::new();
     for after in &new.fragments {

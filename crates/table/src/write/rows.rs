@@ -5,7 +5,7 @@ use arrow::datatypes::{Schema, UInt64Type};
 use pennon_format::{Error, Result, Staging};
 
 use super::transaction::{Outcome, Removed, keys_of, rows_of};
-use super::{Change, Layout, Transaction};
+use super::{Change, Destination, Transaction};
 use crate::feed::Fit;
 use crate::keys::KeyColumns;
 use crate::{Batches, Feed};
@@ -27,10 +27,8 @@ impl Transaction<'_> {
         for batch in rows {
             removed.extend(addresses(&batch?)?.iter().copied());
         }
-        let (staging, deleted) = (
-            &Staging::new(&self.snapshot.manifest.store),
-            removed.count(),
-        );
+        let staging = &Staging::new(&self.snapshot.manifest.store);
+        let deleted = removed.count();
         let version = self.commit(Outcome {
             staging,
             removed,
@@ -45,7 +43,8 @@ impl Transaction<'_> {
         }))
     }
 
-    /// Replaces rows. The feed has the table's columns and then the rows' addresses, and only `assigned` are new.
+    /// Replaces rows. The feed has the table's columns and then the rows' addresses. Only the
+    /// `assigned` columns have new values.
     pub fn update(&self, rows: Feed, assigned: &[usize]) -> Result<Option<Change>> {
         let manifest = &self.snapshot.manifest;
         let values: Vec<_> = rows
@@ -56,11 +55,9 @@ impl Transaction<'_> {
             .cloned()
             .collect();
         let mut fit = Fit::whole(&Schema::new(values), &manifest.schema)?;
-        let (staging, mut removed, mut replaced) = (
-            &Staging::new(&manifest.store),
-            Removed::default(),
-            Vec::new(),
-        );
+        let staging = &Staging::new(&manifest.store);
+        let mut removed = Removed::default();
+        let mut replaced = Vec::new();
         let batches = rows.batches.map(|batch| {
             let batch = batch?;
             removed.extend(addresses(&batch)?.iter().copied());
@@ -69,7 +66,7 @@ impl Transaction<'_> {
             }
             fit.apply(&batch)
         });
-        let added = Layout::of(staging, manifest).write(
+        let added = Destination::of(staging, manifest).write(
             Box::new(batches),
             &self.job.tally(rows.rows),
             self.job,

@@ -4,16 +4,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use pennon_format::{Edit, Error, NewFragment, Result, Staging, Store};
-use pennon_scan::{Scan, Sources, Worker, locate};
+use pennon_scan::{Scan, Sources, Worker, locate, take};
 use roaring::RoaringBitmap;
 
+use super::absorb::TinyFragments;
 use super::{Change, commit_rebasing, retrying};
 use crate::fresh::{self, Fold};
 use crate::keys::KeyColumns;
 use crate::snapshot::sources_of;
 use crate::{Batches, Job, Snapshot};
 
-/// Runs `attempt` on the latest snapshot, and again whenever it gives `None` because another writer got in its way.
+/// Runs `attempt` on the latest snapshot, and again whenever it gives `None` because another writer
+/// got in its way.
 ///
 /// The fresh tier's writers are stopped meanwhile, and the change's version folds the tier in.
 pub fn transact(
@@ -29,9 +31,14 @@ pub fn transact(
             .sources
             .iter()
             .any(|source| source.fragment().is_none());
-        if has_tail || lock.is_none() && snapshot.fresh.is_some() {
+        let is_restored = fresh::pending_restore(&snapshot.manifest)?.is_some();
+        if has_tail || is_restored || lock.is_none() && snapshot.fresh.is_some() {
             return Ok(None);
         }
+        snapshot
+            .set_aside_warning()
+            .iter()
+            .for_each(|warning| job.warn(warning));
         attempt(&Transaction { snapshot, job })
     })?;
     Ok(Change {
@@ -40,6 +47,7 @@ pub fn transact(
     })
 }
 
+/// One attempt at a change, based on one snapshot.
 pub struct Transaction<'a> {
     pub snapshot: Arc<Snapshot>,
     pub(super) job: &'a Job,
@@ -72,9 +80,11 @@ pub(super) struct Outcome<'a> {
     pub(super) staging: &'a Staging,
     pub(super) removed: Removed,
     pub(super) added: Vec<NewFragment>,
-    /// For each of the first added rows that replaces a row, that row's address. Needed only for stable row ids.
+    /// The addresses of the rows that the first added rows replace, in the same order. Needed only
+    /// for stable row ids.
     pub(super) replaced: Vec<u64>,
-    /// Whether the change stands if other writers have added these rows meanwhile.
+    /// Given the rows that other writers have added meanwhile, says whether the change still
+    /// stands.
     pub(super) allows: Option<Check<'a>>,
 }
 
@@ -91,6 +101,37 @@ impl Transaction<'_> {
             .map(|fragment| fragment.id())
     }
 
+    /// For each address, the base row whose stable id it has, as `fragment id << 32 | row`. A fresh
+    /// row has the id of the base row that it hides, if any.
+    fn origins_of(&self, addresses: &[u64]) -> Result<Vec<u64>> {
+        let origin = |&address: &u64| {
+            let (source, row) = locate(address);
+            self.fragment_id(source)
+                .map_or(NewFragment::NO_ORIGIN, |id| id << 32 | u64::from(row))
+        };
+        let mut origins: Vec<_> = addresses.iter().map(origin).collect();
+        let fresh: Vec<_> = (0..origins.len())
+            .filter(|&index| origins[index] == NewFragment::NO_ORIGIN)
+            .collect();
+        if fresh.is_empty() {
+            return Ok(origins);
+        }
+        let manifest = &self.snapshot.manifest;
+        let Some(key) = KeyColumns::of(&manifest.schema)? else {
+            return Ok(origins);
+        };
+        let scan = self.snapshot.scan(key.columns.clone());
+        let fresh_addresses: Vec<_> = fresh.iter().map(|&index| addresses[index]).collect();
+        let keys = take(&scan, &fresh_addresses, &self.job.meter)?;
+        let hidden = key.find_rows(&keys, &sources_of(&manifest.fragments), self.job)?;
+        for (index, hidden) in fresh.into_iter().zip(hidden) {
+            if let Some((source, row)) = hidden.map(locate) {
+                origins[index] = manifest.fragments[source].id() << 32 | u64::from(row);
+            }
+        }
+        Ok(origins)
+    }
+
     /// Gives the version that holds the outcome, or `None` if the attempt must be redone.
     pub(super) fn commit(&self, outcome: Outcome) -> Result<Option<u64>> {
         let Outcome {
@@ -101,17 +142,11 @@ impl Transaction<'_> {
             allows,
         } = outcome;
         let manifest = &self.snapshot.manifest;
-        let origin = |&address: &u64| {
-            let (source, row) = locate(address);
-            self.fragment_id(source)
-                .map_or(NewFragment::NO_ORIGIN, |id| id << 32 | u64::from(row))
-        };
-        let mut replaced = replaced.iter();
+        let mut origins = self.origins_of(&replaced)?.into_iter();
         for new in &mut added {
-            new.origins = replaced
+            new.origins = origins
                 .by_ref()
                 .take(new.fragment.rows() as usize)
-                .map(origin)
                 .collect();
         }
         if removed.0.is_empty() && added.is_empty() {
@@ -133,15 +168,19 @@ impl Transaction<'_> {
             return Ok(committed.map(|manifest| manifest.version()));
         }
         let deleted: BTreeMap<_, _> = deleted.collect();
-        let edit = match (deleted.is_empty(), added.is_empty()) {
-            (false, true) => Edit::Delete { deleted },
-            (true, false) if allows.is_none() => Edit::Append { added },
+        let edit = if added.is_empty() {
+            Edit::Delete { deleted }
+        } else if let Some(tiny) = TinyFragments::of(manifest) {
+            tiny.absorb(deleted, added, staging, self.job)?
+        } else if deleted.is_empty() && allows.is_none() {
+            Edit::Append { added }
+        } else {
             // Lance makes a racing merge on a key retry after an update, but not after an append.
-            _ => Edit::Update {
+            Edit::Update {
                 deleted,
                 added,
                 folded: Vec::new(),
-            },
+            }
         };
         let committed = commit_rebasing(
             staging,
@@ -153,7 +192,8 @@ impl Transaction<'_> {
         Ok(committed.map(|manifest| manifest.version()))
     }
 
-    /// Commits an outcome whose added rows must not have a key that the table keeps. They have no key twice.
+    /// Commits an outcome, unless an added row has the key of a row that the table keeps. The
+    /// caller must have checked that the added rows' keys are unique.
     pub(super) fn commit_new_keys(
         &self,
         key: &KeyColumns,

@@ -1,1 +1,3 @@
+//! Snapshots and writes, without SQL.
+
 mod fresh;

@@ -30,7 +30,7 @@ impl Disk {
                 root,
                 &StoreOptions {
                     watcher: Some(watcher),
-                    ..StoreOptions::default()
+                    ..StoreOptions::new(&super::RESOURCES)
                 },
             )
             .unwrap(),
@@ -43,7 +43,8 @@ impl Disk {
             return Err(io::Error::other("the process has died"));
         }
         self.steps_left = self.steps_left.map(|steps| steps - 1);
-        let (path, exists) = (path.components().collect::<PathBuf>(), path.exists());
+        let exists = path.exists();
+        let path = path.components().collect::<PathBuf>();
         if step == Step::Create {
             _ = if exists {
                 self.drafts.insert(path.clone())

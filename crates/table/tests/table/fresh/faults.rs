@@ -1,4 +1,5 @@
-//! Each change to the base table, on a table with a fresh tier and on one without, dies at every step in turn.
+//! Each change to the base table, on a table with a fresh tier and on one without, dies at every
+//! step in turn.
 
 use std::sync::Mutex;
 
@@ -16,7 +17,8 @@ fn fails_whole(change: impl Fn(&Store) -> Result<()>, expect: impl Fn(&mut Map))
             if has_tier {
                 upsert(&store, all([1, 20], 7));
             }
-            let (before, disk) = (read(&store), Arc::new(Mutex::new(Disk::default())));
+            let before = read(&store);
+            let disk = Arc::new(Mutex::new(Disk::default()));
             let mut after = before.clone();
             expect(&mut after);
 
@@ -28,10 +30,8 @@ fn fails_whole(change: impl Fn(&Store) -> Result<()>, expect: impl Fn(&mut Map))
                 .cut_power(&mut StdRng::seed_from_u64(steps.into()));
 
             let store = elsewhere(&store);
-            let (found, case) = (
-                read(&store),
-                format!("after {steps} steps, tier: {has_tier}, {outcome:?}"),
-            );
+            let found = read(&store);
+            let case = format!("after {steps} steps, tier: {has_tier}, {outcome:?}");
             assert!(
                 found == after || found == before && outcome.is_err(),
                 "{case}: {found:?}"

@@ -1,17 +1,19 @@
 //! The fresh tier, on a table of keys and values that a map stands in for.
 
+mod damage;
 mod disk;
 mod faults;
 mod reading;
 mod simulation;
+mod stalls;
 mod writing;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::Int64Type;
-use pennon_format::{Result, Store, StoreOptions};
+use pennon_format::{Resources, Result, Store, StoreOptions};
 use pennon_scan::{Meter, Plan, Queue, Scan, Window, Worker};
 use pennon_table::{
     Feed, ImportOptions, Job, Snapshot, VacuumOptions, Write, Writer, import, vacuum,
@@ -21,8 +23,10 @@ use tempfile::TempDir;
 type Row = (i64, Option<i64>);
 type Map = BTreeMap<i64, Option<i64>>;
 
+static RESOURCES: LazyLock<Arc<Resources>> = LazyLock::new(|| Resources::new(None));
+
 fn job() -> Job {
-    Job::new(2)
+    Job::new(2, &RESOURCES)
 }
 
 fn feed(rows: impl IntoIterator<Item = Row>) -> Feed<'static> {
@@ -44,7 +48,7 @@ fn create(rows: i64, rows_per_fragment: usize) -> (TempDir, Store) {
     let folder = TempDir::new().unwrap();
     let options = StoreOptions {
         sync: false,
-        ..StoreOptions::default()
+        ..StoreOptions::new(&RESOURCES)
     };
     let store = Store::open(folder.path().join("t.lance").to_str().unwrap(), &options).unwrap();
     let options = ImportOptions::default()

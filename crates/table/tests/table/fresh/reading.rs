@@ -1,8 +1,10 @@
+//! Queries over a fresh tier.
+
 use std::fs;
 
 use pennon_format::{ErrorKind, Version, ZONE_ROWS};
 use pennon_scan::{Counters, Key, Order, Predicate, Set};
-use pennon_table::{analyze, check, compact, flush, info};
+use pennon_table::{analyze, compact, flush, info};
 
 use super::*;
 
@@ -28,7 +30,8 @@ fn measured(scan: Scan) -> (Vec<Row>, Counters) {
 
 /// The number of live rows, and the rows that were scanned to find the masks.
 fn count(store: &Store) -> (u32, u64) {
-    let (snapshot, meter) = (Snapshot::latest(store).unwrap(), Arc::default());
+    let snapshot = Snapshot::latest(store).unwrap();
+    let meter = Arc::default();
     (
         snapshot
             .sources
@@ -111,7 +114,8 @@ fn a_new_write_extends_the_masks_through_a_pruned_scan() {
 #[test]
 fn masks_that_are_missing_or_damaged_are_found_again() {
     let (_folder, store) = with_generations();
-    let (expected, masks) = (read(&store), files(&store, "masks"));
+    let expected = read(&store);
+    let masks = files(&store, "masks");
     assert_eq!(count(&elsewhere(&store)), (10 * ZONE as u32, 0));
     let mut bytes = store.read(&masks[0]).unwrap().to_vec();
     let middle = bytes.len() / 2;
@@ -218,7 +222,8 @@ fn any_damage_to_an_entry_is_an_error() {
     let (_folder, store) = create(3, 10);
     (1..=3).for_each(|id| upsert(&store, all([id], 1)));
     let path = files(&store, "/wal/").swap_remove(2);
-    let (place, bytes) = (store.locate(&path), store.read(&path).unwrap());
+    let place = store.locate(&path);
+    let bytes = store.read(&path).unwrap();
     let is_refused = |what: &str| {
         let error = Snapshot::latest(&elsewhere(&store))
             .err()
@@ -250,21 +255,5 @@ fn any_damage_to_an_entry_is_an_error() {
             .unwrap_err()
             .kind(),
         ErrorKind::Damaged
-    );
-}
-
-#[test]
-fn check_finds_a_gap_of_any_length() {
-    let (_folder, store) = create(3, 10);
-    (0..12).for_each(|id| upsert(&store, all([id], 1)));
-    files(&store, "/wal/")[2..12]
-        .iter()
-        .for_each(|path| store.delete(path).unwrap());
-    let problems = check(&Snapshot::latest(&elsewhere(&store)).unwrap(), &job())
-        .unwrap()
-        .problems;
-    assert!(
-        matches!(&problems[..], [problem] if problem.contains("gap")),
-        "{problems:?}"
     );
 }

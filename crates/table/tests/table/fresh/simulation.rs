@@ -1,4 +1,5 @@
-//! Random writes, upkeep, takeovers, crashes and power cuts, checked against a map after every step.
+//! Random writes, upkeep, takeovers, crashes and power cuts, checked against a map after every
+//! step.
 
 use std::sync::Mutex;
 
@@ -80,13 +81,15 @@ struct World {
     writers: [Option<Writer>; 2],
     /// A process that only reads, and keeps what it has read.
     reader: Store,
-    /// What the table may hold. A write that failed may have happened, and until it is synced may be undone.
+    /// What the table may hold. A write that failed may have happened, and until it is synced may
+    /// be undone.
     possible: Vec<Map>,
 }
 
 impl World {
     fn perform(&mut self, action: &Action) -> Result<()> {
-        let (store, job) = (&self.store, &Job::new(1));
+        let store = &self.store;
+        let job = &Job::new(1, &RESOURCES);
         match action.clone() {
             Action::Write(index, kind, rows) => write(
                 self.writers[index].get_or_insert_with(|| writer(store)),
@@ -159,13 +162,15 @@ impl World {
         self.possible.dedup();
         if has_died {
             // One of the writers may be another process.
-            (self.writers[0], self.store) = (None, Disk::store(&self.disk, self.store.root()));
+            self.writers[0] = None;
+            self.store = Disk::store(&self.disk, self.store.root());
         }
         let cuts_power = random.random_bool(if has_died { 0.5 } else { 0.05 });
         if cuts_power {
             println!("the power is cut");
             self.disk.lock().unwrap().cut_power(random);
-            (self.writers, self.reader) = ([None, None], elsewhere(&self.reader));
+            self.writers = [None, None];
+            self.reader = elsewhere(&self.reader);
             self.store = Disk::store(&self.disk, self.store.root());
         }
         let found = self.verify(random);
@@ -184,10 +189,8 @@ impl World {
             self.possible
         );
 
-        let (skip, fetch) = (
-            random.random_range(0..KEYS as usize),
-            random.random_range(1..12),
-        );
+        let skip = random.random_range(0..KEYS as usize);
+        let fetch = random.random_range(1..12);
         let expected: Vec<_> = stored.iter().copied().skip(skip).take(fetch).collect();
         let anew = Snapshot::latest(&elsewhere(&self.reader)).unwrap();
         assert_eq!(
@@ -216,7 +219,8 @@ fn every_acknowledged_write_is_read_whatever_happens() {
         let mut random = StdRng::seed_from_u64(seed);
         let (_folder, reader) = create(KEYS / 2, 12);
         let disk = Arc::default();
-        let (store, possible) = (Disk::store(&disk, reader.root()), vec![read(&reader)]);
+        let store = Disk::store(&disk, reader.root());
+        let possible = vec![read(&reader)];
         let mut world = World {
             disk,
             store,

@@ -1,3 +1,5 @@
+//! Upserts, flushes and folds.
+
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
 use std::sync::{Barrier, Mutex};
@@ -21,7 +23,7 @@ fn watching_entries(store: &Store, watch: impl Fn(Step) + Send + Sync + 'static)
         store.root(),
         &StoreOptions {
             watcher: Some(watcher),
-            ..StoreOptions::default()
+            ..StoreOptions::new(&RESOURCES)
         },
     )
     .unwrap()
@@ -46,7 +48,8 @@ fn writes_that_wait_together_share_a_sync() {
             0
         }))
     });
-    let (writer, start) = (&writer(&slow), &Barrier::new(THREADS));
+    let writer = &writer(&slow);
+    let start = &Barrier::new(THREADS);
     thread::scope(|scope| {
         for id in 0..THREADS as i64 {
             scope.spawn(move || {
@@ -185,12 +188,16 @@ fn a_writer_keeps_the_tier_small() {
     assert_eq!(read(&store), as_map(&all(0..260, 20)));
 }
 
-/// Each write sets every key to the next number, so a consistent snapshot has one value, and never an old one.
+/// Each write sets every key to the next number, so a consistent snapshot has one value, and never
+/// an old one.
 #[test]
 fn readers_see_whole_writes_beside_compactors_and_vacuum() {
     let (_folder, store) = create(50, 20);
-    let (store, acknowledged, is_done) = (&store, &AtomicI64::new(0), &AtomicBool::new(false));
-    // Vacuum removes files from under the others, which is an error for them, and never a wrong answer.
+    let store = &store;
+    let acknowledged = &AtomicI64::new(0);
+    let is_done = &AtomicBool::new(false);
+    // Vacuum removes files from under the others, which is an error for them, and never a wrong
+    // answer.
     let may_lose_files = |outcome: Result<()>| {
         outcome.err().inspect(|error| {
             assert!(
