@@ -4,31 +4,38 @@ use std::io::Read;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
+use arrow::compute::take;
 use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
 
-use crate::batch::{Batches, assemble, generate};
+use crate::batch::{BatchLimit, Batches, assemble, cut, generate};
 use crate::csv::CsvFile;
 use crate::error::{Error, Result, guard};
+use crate::hive::Partitions;
 use crate::ipc::IpcReader;
 use crate::json::JsonFile;
 use crate::location::{Location, STANDARD_INPUT};
 use crate::options::{FileFormat, ReadOptions};
 use crate::parquet::ParquetFile;
+use crate::size::{min_value_bytes, total, value_bytes};
+use crate::statistics::ColumnStatistics;
 use crate::text::Settings;
 use crate::unify;
 
 /// Files with one schema, in parts that can be read independently and more than once.
 pub struct Input {
     schema: SchemaRef,
-    files: Vec<File>,
+    declared: SchemaRef,
+    files: Vec<InputFile>,
+    partitions: Partitions,
     parts: Vec<Part>,
 }
 
-struct File {
+struct InputFile {
     location: Location,
     schema: SchemaRef,
     reader: Reader,
+    batch_limit: BatchLimit,
 }
 
 enum Reader {
@@ -38,7 +45,9 @@ enum Reader {
     Json(JsonFile),
 }
 
+/// A Parquet row group, or the whole of another file.
 struct Part {
+    /// An index into [`Input::files`].
     file: usize,
     row_group: usize,
     rows: Option<u64>,
@@ -46,7 +55,7 @@ struct Part {
 
 impl Input {
     /// Opens files and matches their columns by name. Text files are read through once here, to
-    /// settle their types.
+    /// settle their types. Folders named `key=value` become columns too.
     ///
     /// A text file's column that `expected` has, in any letter case, takes its name and type.
     pub fn open(
@@ -58,10 +67,10 @@ impl Input {
         let files = paths.iter().map(|path| {
             let location = Location::of_path(path)?;
             let format = options.format.or_else(|| FileFormat::of_path(path));
-            let format = required(format, &location.name)?;
-            File::open(location, format, &settings)
+            let format = require_format(format, &location.name)?;
+            InputFile::open(location, format, &settings)
         });
-        Self::new(files.collect::<Result<_>>()?, &settings)
+        Self::new(files.collect::<Result<_>>()?, paths, &settings)
     }
 
     /// Like [`Input::open`] for standard input, which is first copied to a temporary file.
@@ -71,12 +80,16 @@ impl Input {
         expected: Option<&Schema>,
     ) -> Result<Self> {
         let settings = Settings::new(options, expected)?;
-        let format = required(options.format, STANDARD_INPUT)?;
+        let format = require_format(options.format, STANDARD_INPUT)?;
         let location = Location::spool(STANDARD_INPUT.to_owned(), reader)?;
-        Self::new(vec![File::open(location, format, &settings)?], &settings)
+        Self::new(
+            vec![InputFile::open(location, format, &settings)?],
+            &[],
+            &settings,
+        )
     }
 
-    fn new(files: Vec<File>, settings: &Settings) -> Result<Self> {
+    fn new(files: Vec<InputFile>, paths: &[PathBuf], settings: &Settings) -> Result<Self> {
         let Some(first) = files.first() else {
             return Err(Error::Invalid("no input file was given".to_owned()));
         };
@@ -85,38 +98,42 @@ impl Input {
             fields = unify::merge(&fields, file.schema.fields())
                 .map_err(|problem| Error::in_file(&file.location.name, problem))?;
         }
-        if let Some(file) = files.iter().find(|file| file.is_text()) {
-            if fields.is_empty() {
-                return Err(Error::in_file(
-                    &file.location.name,
-                    "it is empty, so it has no columns",
-                ));
-            }
+        let text_file = files.iter().find(|file| file.is_text());
+        if let Some(file) = text_file.filter(|_| fields.is_empty()) {
+            return Err(Error::in_file(
+                &file.location.name,
+                "it is empty, so it has no columns",
+            ));
+        }
+        let partitions = Partitions::of(paths, &fields, settings)?;
+        fields = fields
+            .iter()
+            .cloned()
+            .chain(partitions.new_fields())
+            .collect();
+        if let Some(file) = text_file {
             settings.check_overrides(&file.location.name, &fields)?;
             fields = fields.iter().map(unify::without_null_types).collect();
         }
-        let schema = Arc::new(Schema::new_with_metadata(
+        let declared = Arc::new(Schema::new_with_metadata(
             fields,
             first.schema.metadata().clone(),
         ));
         let mut parts = Vec::new();
-        for (file, File { reader, .. }) in files.iter().enumerate() {
-            let sizes = match reader {
-                Reader::Parquet(parquet) => parquet.row_group_sizes().map(Some).collect(),
-                Reader::Arrow => vec![None],
-                Reader::Csv(csv) => vec![Some(csv.rows)],
-                Reader::Json(json) => vec![Some(json.rows)],
-            };
-            let sizes = sizes.into_iter().enumerate();
-            parts.extend(sizes.map(|(row_group, rows)| Part {
-                file,
-                row_group,
-                rows,
-            }));
+        for (index, file) in files.iter().enumerate() {
+            for (row_group, rows) in file.part_rows().into_iter().enumerate() {
+                parts.push(Part {
+                    file: index,
+                    row_group,
+                    rows,
+                });
+            }
         }
         Ok(Self {
-            schema,
+            schema: with_wide_keys(&declared),
+            declared,
             files,
+            partitions,
             parts,
         })
     }
@@ -124,6 +141,18 @@ impl Input {
     /// The columns of all the files. A file that lacks one has NULLs there.
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    /// The same, with each dictionary's keys as the files declare them. As read, they have at least
+    /// 32 bits.
+    pub fn declared_schema(&self) -> SchemaRef {
+        self.declared.clone()
+    }
+
+    /// The keys of folders named `key=value` that are left out, since the expected columns lack
+    /// them.
+    pub fn unused_partitions(&self) -> &[String] {
+        &self.partitions.unused
     }
 
     /// The exact number of rows. It is unknown for Arrow files.
@@ -143,6 +172,41 @@ impl Input {
         self.parts.get(part)?.rows
     }
 
+    /// What Parquet footers and `key=value` folders say of a column in each part. A nested column
+    /// has no statistics.
+    pub fn statistics(&self, column: usize) -> Option<ColumnStatistics> {
+        let field = self
+            .schema
+            .fields()
+            .get(column)
+            .filter(|field| !field.data_type().is_nested())?;
+        let data_type = field.data_type();
+        let mut runs = Vec::new();
+        for parts in self.parts.chunk_by(|a, b| a.file == b.file) {
+            let index = parts[0].file;
+            let file = &self.files[index];
+            match unify::source(self.schema.fields(), file.schema.fields(), column) {
+                Some(own) => {
+                    let unknown = || ColumnStatistics::unknown(data_type, parts.len());
+                    runs.push(
+                        file.statistics(own)
+                            .map_or_else(unknown, |own| own.cast(data_type)),
+                    );
+                }
+                None => {
+                    let value = self.partitions.value(field.name(), index);
+                    let value = value.unwrap_or_else(|| new_null_array(data_type, 1));
+                    runs.extend(
+                        parts.iter().map(|part| {
+                            ColumnStatistics::constant(&value, part.rows).cast(data_type)
+                        }),
+                    );
+                }
+            }
+        }
+        ColumnStatistics::concat(&runs)
+    }
+
     /// Reads one part: all its columns, or those given, which may be none.
     pub fn read(&self, part: usize, columns: Option<&[usize]>) -> Result<Batches> {
         let no_part = || Error::Invalid(format!("the input has no part {part}"));
@@ -153,31 +217,47 @@ impl Input {
         let schema = self.schema.project(columns);
         let schema = Arc::new(schema.map_err(|error| Error::Invalid(error.to_string()))?);
 
-        // The file's own columns, in its own order, and where each lands in the result.
+        // Readers give the file's own columns once each, and in the file's order.
         let sources = unify::sources(self.schema.fields(), file.schema.fields());
-        let mut wanted: Vec<(usize, FieldRef)> = (columns.iter().zip(schema.fields()))
-            .filter_map(|(&column, field)| Some((sources[column]?, field.clone())))
-            .collect();
+        let mut wanted: Vec<(usize, FieldRef)> = Vec::new();
+        for (&column, field) in columns.iter().zip(schema.fields()) {
+            if let Some(own) = sources[column] {
+                wanted.push((own, field.clone()));
+            }
+        }
         wanted.sort_by_key(|(own, _)| *own);
         wanted.dedup_by_key(|(own, _)| *own);
-        let place = |own| wanted.binary_search_by_key(&own, |(own, _)| *own).ok();
-        let places: Vec<_> = columns
-            .iter()
-            .map(|&column| place(sources[column]?))
-            .collect();
+        let origin = |&column: &usize| match sources[column] {
+            Some(own) => ColumnOrigin::Own(wanted.partition_point(|(other, _)| *other < own)),
+            None => {
+                let value = self
+                    .partitions
+                    .value(self.schema.field(column).name(), part.file);
+                value.map_or(ColumnOrigin::Absent, ColumnOrigin::Constant)
+            }
+        };
+        let origins: Vec<_> = columns.iter().map(origin).collect();
 
-        let mut batches = file.read(part.row_group, &wanted)?;
+        // Cut before arranging, which may widen values, expand dictionaries and add columns.
+        let row_bytes = total(
+            origins
+                .iter()
+                .zip(schema.fields())
+                .map(|(origin, field)| origin.min_bytes(field)),
+        );
+        let limit = file.batch_limit.for_rows_of(row_bytes);
+        let mut batches = cut(file.read(part.row_group, &wanted)?, limit);
         let name = file.location.name.clone();
         Ok(generate(move || {
             let batch = batches.next().transpose()?;
             batch
-                .map(|batch| arrange(&name, &batch, &places, &schema))
+                .map(|batch| arrange(&name, &batch, &origins, &schema))
                 .transpose()
         }))
     }
 }
 
-impl File {
+impl InputFile {
     fn open(location: Location, format: FileFormat, settings: &Settings) -> Result<Self> {
         let of_fields = |fields: &Fields| Arc::new(Schema::new(fields.clone()));
         let (schema, reader) = match format {
@@ -195,15 +275,37 @@ impl File {
                 (of_fields(&json.fields), Reader::Json(json))
             }
         };
+        let batch_limit = match reader {
+            Reader::Csv(_) | Reader::Json(_) => settings.batch_limit(),
+            Reader::Parquet(_) | Reader::Arrow => BatchLimit::DEFAULT,
+        };
         Ok(Self {
             location,
             schema,
             reader,
+            batch_limit,
         })
+    }
+
+    /// The rows in each part, where that is known.
+    fn part_rows(&self) -> Vec<Option<u64>> {
+        match &self.reader {
+            Reader::Parquet(parquet) => parquet.row_group_rows().map(Some).collect(),
+            Reader::Arrow => vec![None],
+            Reader::Csv(csv) => vec![Some(csv.rows)],
+            Reader::Json(json) => vec![Some(json.rows)],
+        }
     }
 
     fn is_text(&self) -> bool {
         matches!(self.reader, Reader::Csv(_) | Reader::Json(_))
+    }
+
+    fn statistics(&self, column: usize) -> Option<ColumnStatistics> {
+        match &self.reader {
+            Reader::Parquet(parquet) => parquet.statistics(&self.location, column),
+            Reader::Arrow | Reader::Csv(_) | Reader::Json(_) => None,
+        }
     }
 
     fn read(&self, row_group: usize, wanted: &[(usize, FieldRef)]) -> Result<Batches> {
@@ -226,31 +328,61 @@ impl File {
     }
 }
 
+/// Where one column of the result comes from.
+pub(crate) enum ColumnOrigin {
+    /// A column of the file's batches.
+    Own(usize),
+    /// One value for all of the file's rows.
+    Constant(ArrayRef),
+    /// The file lacks the column, so it is all NULL.
+    Absent,
+}
+
+impl ColumnOrigin {
+    /// The least that a row of the column takes in the result.
+    fn min_bytes(&self, field: &Field) -> usize {
+        match self {
+            Self::Constant(value) => value_bytes(value, 0),
+            Self::Own(_) | Self::Absent => min_value_bytes(field.data_type()),
+        }
+    }
+}
+
+pub(crate) fn with_wide_keys(schema: &Schema) -> SchemaRef {
+    let fields: Fields = schema.fields().iter().map(unify::with_wide_keys).collect();
+    Arc::new(Schema::new_with_metadata(fields, schema.metadata().clone()))
+}
+
 /// Puts a file's columns in the order and types of `schema`.
-fn arrange(
+pub(crate) fn arrange(
     name: &str,
     batch: &RecordBatch,
-    places: &[Option<usize>],
+    origins: &[ColumnOrigin],
     schema: &SchemaRef,
 ) -> Result<RecordBatch> {
     guard(name, "its columns don't fit the common schema", || {
-        let mut columns = Vec::with_capacity(places.len());
-        for (place, field) in places.iter().zip(schema.fields()) {
+        let mut columns = Vec::with_capacity(origins.len());
+        for (origin, field) in origins.iter().zip(schema.fields()) {
             let data_type = field.data_type();
-            columns.push(match place {
-                Some(index) => {
-                    unify::conform(batch.column(*index), data_type).map_err(|cause| {
-                        format!("column \"{}\" as {data_type}: {cause}", field.name())
-                    })?
+            let column = match origin {
+                ColumnOrigin::Own(index) => batch.column(*index).clone(),
+                ColumnOrigin::Constant(value) => {
+                    take(value, &UInt32Array::from_value(0, batch.num_rows()), None)?
                 }
-                None => new_null_array(data_type, batch.num_rows()),
-            });
+                ColumnOrigin::Absent => new_null_array(data_type, batch.num_rows()),
+            };
+            let column = unify::conform(&column, data_type);
+            columns.push(
+                column.map_err(|cause| {
+                    format!("column \"{}\" as {data_type}: {cause}", field.name())
+                })?,
+            );
         }
         Ok(assemble(schema.clone(), columns, batch.num_rows())?)
     })
 }
 
-pub(crate) fn required(format: Option<FileFormat>, name: &str) -> Result<FileFormat> {
+pub(crate) fn require_format(format: Option<FileFormat>, name: &str) -> Result<FileFormat> {
     let problem = "can't tell its format; give --input-format parquet, csv, jsonl or arrow";
     format.ok_or_else(|| Error::in_file(name, problem))
 }

@@ -13,7 +13,7 @@ use arrow::ipc::convert::fb_to_schema;
 use arrow::ipc::reader::{FileDecoder, read_footer_length};
 use arrow::ipc::{self, Block, MessageHeader, MetadataVersion};
 
-use crate::batch::{BATCH_BYTES, Batches, generate, rows_per_batch};
+use crate::batch::{BATCH_BYTES, Batches, generate};
 use crate::error::{Fallible, Result, guard};
 use crate::location::{Cursor, Location};
 
@@ -35,7 +35,8 @@ pub(crate) struct IpcReader {
 impl IpcReader {
     /// Opens either format, as `.arrow` is used for both.
     pub fn open(location: &Location) -> Result<Self> {
-        let (name, file) = (&location.name, location.open()?);
+        let name = &location.name;
+        let file = location.open()?;
         if file
             .range(0, FILE_MAGIC.len())
             .is_ok_and(|magic| magic == FILE_MAGIC)
@@ -101,25 +102,14 @@ impl IpcReader {
         })
     }
 
-    /// The given columns, with the writer's batches cut down to the usual size.
+    /// The given columns, in the writer's batches, which may be of any size.
     pub fn batches(mut self, columns: Vec<usize>) -> Batches {
         self.decoder = self.decoder.with_projection(columns);
-        let mut rest: Option<(RecordBatch, usize)> = None;
-        generate(move || {
-            let Some((batch, step)) = rest.take().map_or_else(|| self.next(), |r| Ok(Some(r)))?
-            else {
-                return Ok(None);
-            };
-            if batch.num_rows() <= step {
-                return Ok(Some(batch));
-            }
-            rest = Some((batch.slice(step, batch.num_rows() - step), step));
-            Ok(Some(batch.slice(0, step)))
-        })
+        generate(move || self.next())
     }
 
-    /// The next batch that has rows, and how many of them to hand out at a time.
-    fn next(&mut self) -> Result<Option<(RecordBatch, usize)>> {
+    /// The next batch that has rows.
+    fn next(&mut self) -> Result<Option<RecordBatch>> {
         guard(&self.name, DAMAGED, || {
             while let Some(Message { block, bytes }) = (self.messages)()? {
                 if header(&bytes)?.header_type() == MessageHeader::DictionaryBatch {
@@ -128,12 +118,8 @@ impl IpcReader {
                 }
                 let batch = self.decoder.read_record_batch(&block, &bytes)?;
                 let batch = batch.ok_or("a message is empty")?;
-                let mut size = 0;
-                for column in batch.columns() {
-                    size += column.to_data().get_slice_memory_size()?;
-                }
-                if let Some(row_bytes) = size.checked_div(batch.num_rows()) {
-                    return Ok(Some((batch, rows_per_batch(row_bytes))));
+                if batch.num_rows() > 0 {
+                    return Ok(Some(batch));
                 }
             }
             Ok(None)
@@ -164,7 +150,8 @@ impl Message {
         }
         let mut bytes = [CONTINUATION, length].concat();
         append(reader, i32::from_le_bytes(length).into(), &mut bytes)?;
-        let (body_start, body_length) = (bytes.len(), header(&bytes)?.bodyLength());
+        let body_start = bytes.len();
+        let body_length = header(&bytes)?.bodyLength();
         append(reader, body_length, &mut bytes)?;
         check_lengths(header(&bytes)?, &bytes[body_start..]).ok_or("a length is impossible")?;
         let block = Block::new(0, body_start.try_into()?, body_length);

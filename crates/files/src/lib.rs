@@ -8,6 +8,7 @@
 mod batch;
 mod csv;
 mod error;
+mod hive;
 mod input;
 mod ipc;
 mod json;
@@ -17,13 +18,17 @@ mod names;
 mod options;
 mod output;
 mod parquet;
+mod size;
+mod statistics;
 mod text;
 mod unify;
 
 pub use batch::Batches;
 pub use error::{Error, Result};
+pub use hive::is_partitioned;
 pub use input::Input;
 pub use live::stream;
 pub use location::expand;
 pub use options::{FileFormat, ReadOptions};
 pub use output::Output;
+pub use statistics::ColumnStatistics;

@@ -8,25 +8,27 @@ use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::Schema;
 
-use crate::batch::{Batches, generate};
+use crate::batch::{BatchLimit, Batches, cut, generate};
 use crate::error::{Error, Result};
-use crate::input::{Input, required};
+use crate::input::{ColumnOrigin, Input, arrange, require_format, with_wide_keys};
 use crate::ipc::IpcReader;
 use crate::location::STANDARD_INPUT;
 use crate::options::{FileFormat, ReadOptions};
-use crate::text::{Feed, Settings, Text};
+use crate::size::decoded_bytes;
+use crate::text::{BlockSource, Settings, TextReader};
 use crate::{csv, json};
 
 const BLOCK_BYTES: usize = 16 << 10;
 const BLOCKS_AHEAD: usize = 256;
 const BATCHES_AHEAD: usize = 8;
 /// How long to wait for the reading thread when more input is very likely there already.
-const CATCH_UP: Duration = Duration::from_millis(100);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long to wait for an Arrow batch that may be in the middle of being decoded.
-const DECODING: Duration = Duration::from_millis(1);
+const DECODING_TIMEOUT: Duration = Duration::from_millis(1);
 
 /// Reads rows as they arrive, up to `batch_rows` a batch. A batch is short only when the input
-/// pauses or ends, or when its rows are very wide.
+/// pauses or ends, or when it has about 16 MiB. If `options` has [`ReadOptions::batch_rows`], that
+/// is the row count instead, and a batch may have up to 1 GiB.
 ///
 /// CSV and Arrow give the columns that they have, and JSON Lines those of `expected`. A bad row
 /// makes its whole batch an error. Parquet can only be read once all of it has arrived.
@@ -37,22 +39,26 @@ pub fn stream(
     batch_rows: usize,
 ) -> Result<Batches> {
     let settings = Settings::new(options, Some(expected))?;
-    let batch_rows = batch_rows.max(1);
+    let limit = match options.batch_rows {
+        Some(rows) => BatchLimit::chosen(rows),
+        None => BatchLimit {
+            rows: batch_rows.max(1),
+            ..BatchLimit::DEFAULT
+        },
+    };
     let text = |reader| {
-        Ok(Text::new(
+        Ok(TextReader::new(
             STANDARD_INPUT,
             Pipe::new(reader)?,
             settings.encoding,
         ))
     };
-    match required(options.format, STANDARD_INPUT)? {
-        FileFormat::Csv => csv::stream(text(reader)?, &settings, batch_rows),
-        FileFormat::JsonLines => Ok(json::stream(text(reader)?, &settings, batch_rows)),
+    match require_format(options.format, STANDARD_INPUT)? {
+        FileFormat::Csv => Ok(cut(csv::stream(text(reader)?, &settings, limit)?, limit)),
+        FileFormat::JsonLines => Ok(cut(json::stream(text(reader)?, &settings, limit), limit)),
         FileFormat::Arrow => {
-            let reader = IpcReader::from_stream(STANDARD_INPUT, BufReader::new(reader))?;
-            let columns = (0..reader.schema.fields().len()).collect();
-            let batches = in_background(reader.batches(columns), BATCHES_AHEAD)?;
-            Ok(regroup(batches, batch_rows, DECODING))
+            let batches = in_background(arrow_batches(reader)?, BATCHES_AHEAD)?;
+            Ok(regroup(batches, limit, DECODING_TIMEOUT))
         }
         FileFormat::Parquet => {
             let input = Input::spool(reader, options, Some(expected))?;
@@ -61,13 +67,21 @@ pub fn stream(
                     .read(part, None)
                     .unwrap_or_else(|error| Box::new([Err(error)].into_iter()))
             });
-            Ok(regroup(
-                in_background(batches, 1)?,
-                batch_rows,
-                Duration::MAX,
-            ))
+            Ok(regroup(in_background(batches, 1)?, limit, Duration::MAX))
         }
     }
+}
+
+/// All the columns of an Arrow stream, with wide dictionary keys so that its batches can be joined.
+fn arrow_batches(reader: impl Read + Send + 'static) -> Result<Batches> {
+    let reader = IpcReader::from_stream(STANDARD_INPUT, BufReader::new(reader))?;
+    let schema = with_wide_keys(&reader.schema);
+    let columns = 0..schema.fields().len();
+    let origins: Vec<_> = columns.clone().map(ColumnOrigin::Own).collect();
+    let batches = cut(reader.batches(columns.collect()), BatchLimit::DEFAULT);
+    Ok(Box::new(batches.map(move |batch| {
+        arrange(STANDARD_INPUT, &batch?, &origins, &schema)
+    })))
 }
 
 /// Drains an iterator on a thread, which ends with it or once nobody listens.
@@ -83,20 +97,18 @@ fn in_background<T: Send + 'static>(
     Ok(receiver)
 }
 
-/// Cuts and joins batches to `batch_rows`, waiting no longer than `patience` to fill one.
-fn regroup(
-    source: Receiver<Result<RecordBatch>>,
-    batch_rows: usize,
-    patience: Duration,
-) -> Batches {
+/// Cuts and joins batches to the limit, waiting no longer than `timeout` to fill one.
+fn regroup(source: Receiver<Result<RecordBatch>>, limit: BatchLimit, timeout: Duration) -> Batches {
+    // What was received but didn't fit into the last batch: the rest of a batch, or an error.
     let mut held = None;
     generate(move || {
-        let (mut pieces, mut room) = (Vec::new(), batch_rows);
-        while room > 0 {
+        let mut pieces = Vec::new();
+        let mut room = limit;
+        while room.rows > 0 && room.bytes > 0 {
             let wait = if pieces.is_empty() {
                 Duration::MAX
             } else {
-                patience
+                timeout
             };
             match held.take().or_else(|| source.recv_timeout(wait).ok()) {
                 None => break,
@@ -106,10 +118,19 @@ fn regroup(
                     break;
                 }
                 Some(Ok(batch)) => {
-                    let (rows, taken) = (batch.num_rows(), batch.num_rows().min(room));
-                    held = (taken < rows).then(|| Ok(batch.slice(taken, rows - taken)));
+                    let fitting = room.rows_that_fit(&batch);
+                    let taken = if pieces.is_empty() {
+                        fitting.max(1).min(batch.num_rows())
+                    } else {
+                        fitting
+                    };
                     pieces.push(batch.slice(0, taken));
-                    room -= taken;
+                    if taken < batch.num_rows() {
+                        held = Some(Ok(batch.slice(taken, batch.num_rows() - taken)));
+                        break;
+                    }
+                    room.rows -= taken;
+                    room.bytes = room.bytes.saturating_sub(decoded_bytes(&batch, 0..taken));
                 }
             }
         }
@@ -152,7 +173,7 @@ impl Pipe {
     }
 }
 
-impl Feed for Pipe {
+impl BlockSource for Pipe {
     fn block(&mut self) -> io::Result<Vec<u8>> {
         let block = self.peeked.take().or_else(|| self.blocks.recv().ok());
         let block = block.transpose()?.unwrap_or_default();
@@ -162,12 +183,13 @@ impl Feed for Pipe {
 
     fn is_ready(&mut self) -> bool {
         if self.peeked.is_none() {
-            let patience = if std::mem::take(&mut self.behind) {
-                CATCH_UP
+            let timeout = if self.behind {
+                CATCH_UP_TIMEOUT
             } else {
                 Duration::ZERO
             };
-            match self.blocks.recv_timeout(patience) {
+            self.behind = false;
+            match self.blocks.recv_timeout(timeout) {
                 Ok(block) => self.peeked = Some(block),
                 Err(error) => return error == RecvTimeoutError::Disconnected,
             }

@@ -1,5 +1,6 @@
 //! Finding input files, and reading their bytes from any number of threads.
 
+use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
 use std::os::unix::fs::FileExt;
@@ -11,7 +12,8 @@ use crate::error::{Error, Result};
 /// What messages call a reader, which has no name of its own.
 pub(crate) const STANDARD_INPUT: &str = "standard input";
 
-/// The paths that a pattern stands for, sorted. A path that exists is never taken as a glob.
+/// The paths that a pattern stands for, in natural order. A path that exists is never taken as a
+/// glob.
 pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
     if Path::new(pattern).exists() {
         return Ok(vec![pattern.into()]);
@@ -25,17 +27,40 @@ pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
         let source = io::Error::new(io::ErrorKind::NotFound, "no such file");
         return Err(Error::io(pattern, source));
     }
-    paths.sort();
+    paths.sort_by_cached_key(|path| (natural_key(path), path.clone()));
     Ok(paths)
+}
+
+/// Sorts folder by folder, and a run of digits by its value, so that `part-2` comes before
+/// `part-10`.
+fn natural_key(path: &Path) -> Vec<Vec<u8>> {
+    let name_key = |name: &OsStr| {
+        let mut key = Vec::new();
+        for run in name
+            .as_encoded_bytes()
+            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+        {
+            let digits = &run[run.iter().take_while(|&&byte| byte == b'0').count()..];
+            if run[0].is_ascii_digit() {
+                // Among other characters a number sorts as a digit does, and among numbers by its
+                // length first.
+                key.push(b'0');
+                key.extend(digits.len().to_be_bytes());
+            }
+            key.extend(digits);
+        }
+        key
+    };
+    path.iter().map(name_key).collect()
 }
 
 /// A file that can be read more than once.
 pub(crate) struct Location {
     pub name: String,
-    place: Place,
+    storage: Storage,
 }
 
-enum Place {
+enum Storage {
     /// Opened for each read, since an input may have more files than a process can keep open.
     Path(PathBuf),
     Spooled(Arc<File>),
@@ -52,8 +77,8 @@ impl Location {
                 "this is a folder; name its files, or use a glob",
             ))
         } else if metadata.is_file() {
-            let place = Place::Path(path.to_owned());
-            Ok(Self { name, place })
+            let storage = Storage::Path(path.to_owned());
+            Ok(Self { name, storage })
         } else {
             Self::spool(name, File::open(path).map_err(failed)?)
         }
@@ -64,15 +89,15 @@ impl Location {
         let failed = |error| Error::io(format_args!("copying {name} to a temporary file"), error);
         let mut file = tempfile::tempfile().map_err(failed)?;
         io::copy(&mut reader, &mut file).map_err(failed)?;
-        let place = Place::Spooled(Arc::new(file));
-        Ok(Self { name, place })
+        let storage = Storage::Spooled(Arc::new(file));
+        Ok(Self { name, storage })
     }
 
     pub fn open(&self) -> Result<Cursor> {
         let failed = |error| Error::io(&self.name, error);
-        let file = match &self.place {
-            Place::Path(path) => Arc::new(File::open(path).map_err(failed)?),
-            Place::Spooled(file) => file.clone(),
+        let file = match &self.storage {
+            Storage::Path(path) => Arc::new(File::open(path).map_err(failed)?),
+            Storage::Spooled(file) => file.clone(),
         };
         let size = file.metadata().map_err(failed)?.len();
         Ok(Cursor {

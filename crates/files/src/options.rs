@@ -71,13 +71,22 @@ pub struct ReadOptions {
     pub(crate) null: Option<String>,
     pub(crate) column_types: Vec<(String, String)>,
     pub(crate) batch_rows: Option<usize>,
+    pub(crate) wanted: Option<Vec<String>>,
 }
 
 impl ReadOptions {
-    /// The most rows in a batch of a text file, all of which one bad value turns into an error.
+    /// The rows in a batch of a text file or a live stream, however wide they are. One bad value
+    /// turns them all into an error.
     #[doc(hidden)]
     pub fn batch_rows(mut self, rows: usize) -> Self {
         self.batch_rows = Some(rows.max(1));
+        self
+    }
+
+    /// Only these columns matter. A text file's others are read as text, or left out.
+    #[doc(hidden)]
+    pub fn only_columns(mut self, names: Vec<String>) -> Self {
+        self.wanted = Some(names);
         self
     }
 

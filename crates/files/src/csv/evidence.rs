@@ -5,46 +5,47 @@
 use arrow::datatypes::{DataType, Field, TimeUnit};
 
 use crate::error::{Error, Result, excerpt};
-use crate::text::number::{Extent, Mark, Number, is_special};
-use crate::text::time::{Moment, Order, Span, clock};
+use crate::text::number::{DecimalMark, Number, NumberSummary, is_special};
+use crate::text::time::{DateOrder, DateSummary, DateTime, clock};
 use crate::text::{Cells, Settings, Spelling, is_missing, parse_bool};
 
 /// Two ways to read the same cells, such as day first and month first.
-struct Rivals<K, T> {
-    readings: [Reading<K, T>; 2],
+struct Candidates<K, T> {
+    pair: [Candidate<K, T>; 2],
     /// The line and text of the first cell that they both accept, with different results.
     disputed: Option<(u64, String)>,
 }
 
-struct Reading<K, T> {
+/// One way to read the cells. `key` names it, and `summary` gathers what it has read.
+struct Candidate<K, T> {
     key: K,
     summary: T,
     /// The line of the first cell that it can't read.
     failed: Option<u64>,
 }
 
-impl<K: Copy + PartialEq, T: Default> Rivals<K, T> {
+impl<K: Copy + PartialEq, T: Default> Candidates<K, T> {
     /// If one is `chosen`, the other is out from the start.
     fn new(keys: [K; 2], chosen: Option<K>) -> Self {
         let failed = |key| chosen.filter(|chosen| *chosen != key).map(|_| 0);
-        let readings = keys.map(|key| Reading {
+        let pair = keys.map(|key| Candidate {
             key,
             summary: T::default(),
             failed: failed(key),
         });
         Self {
-            readings,
+            pair,
             disputed: None,
         }
     }
 
     fn add<V: PartialEq>(&mut self, line: u64, text: &str, read: impl Fn(K, &mut T) -> Option<V>) {
-        let results = self.readings.each_mut().map(|reading| {
-            let result = reading
+        let results = self.pair.each_mut().map(|candidate| {
+            let result = candidate
                 .failed
                 .is_none()
-                .then(|| read(reading.key, &mut reading.summary))?;
-            reading.failed = result.is_none().then_some(line);
+                .then(|| read(candidate.key, &mut candidate.summary))?;
+            candidate.failed = result.is_none().then_some(line);
             result
         });
         if let ([Some(a), Some(b)], None) = (&results, &self.disputed)
@@ -54,19 +55,23 @@ impl<K: Copy + PartialEq, T: Default> Rivals<K, T> {
         }
     }
 
-    /// The one reading that takes every cell.
+    /// The candidate that reads every cell, if only one does.
     fn proven(&self) -> Option<K> {
-        match &self.readings {
+        match &self.pair {
             [a, b] if a.failed.is_some() == b.failed.is_some() => None,
             [a, b] => Some(if a.failed.is_none() { a.key } else { b.key }),
         }
     }
 
-    /// The reading that got furthest, so that an error names the cell that is really at fault.
-    /// A tie goes to `preferred`; without one, it is an error if it matters.
-    fn winner(&self, preferred: Option<K>) -> std::result::Result<&Reading<K, T>, &(u64, String)> {
-        let [a, b] = &self.readings;
-        let reach = |reading: &Reading<K, T>| reading.failed.unwrap_or(u64::MAX);
+    /// The candidate that got furthest, so that an error names the cell that is really at fault. A
+    /// tie goes to `preferred`. Without that, a cell on which both succeed but disagree is the
+    /// error.
+    fn winner(
+        &self,
+        preferred: Option<K>,
+    ) -> std::result::Result<&Candidate<K, T>, &(u64, String)> {
+        let [a, b] = &self.pair;
+        let reach = |candidate: &Candidate<K, T>| candidate.failed.unwrap_or(u64::MAX);
         match (&self.disputed, preferred) {
             (Some(cell), None) if a.failed.is_none() && b.failed.is_none() => Err(cell),
             _ if reach(a) == reach(b) && preferred == Some(b.key) => Ok(b),
@@ -75,7 +80,7 @@ impl<K: Copy + PartialEq, T: Default> Rivals<K, T> {
     }
 }
 
-struct Column {
+struct ColumnEvidence {
     name: String,
     declared: Option<Field>,
     has_values: bool,
@@ -84,13 +89,13 @@ struct Column {
     all_booleans: bool,
     all_times: bool,
     all_in_date_format: bool,
-    numbers: Rivals<Mark, Extent>,
-    dates: Rivals<Order, Span>,
+    numbers: Candidates<DecimalMark, NumberSummary>,
+    dates: Candidates<DateOrder, DateSummary>,
 }
 
 /// The evidence for all the columns of a file.
 pub(super) struct Evidence {
-    columns: Vec<Column>,
+    columns: Vec<ColumnEvidence>,
     settings: Settings,
     delimiter: u8,
 }
@@ -101,7 +106,7 @@ impl Evidence {
             .date_format
             .as_ref()
             .and_then(|format| format.order());
-        let column = |name: &String| Column {
+        let column = |name: &String| ColumnEvidence {
             name: name.clone(),
             declared: settings.declared(name),
             has_values: false,
@@ -110,8 +115,8 @@ impl Evidence {
             all_booleans: true,
             all_times: true,
             all_in_date_format: settings.date_format.is_some(),
-            numbers: Rivals::new([Mark::Point, Mark::Comma], settings.mark),
-            dates: Rivals::new([Order::DayFirst, Order::MonthFirst], order),
+            numbers: Candidates::new([DecimalMark::Point, DecimalMark::Comma], settings.mark),
+            dates: Candidates::new([DateOrder::DayFirst, DateOrder::MonthFirst], order),
         };
         Self {
             columns: names.iter().map(column).collect(),
@@ -136,9 +141,9 @@ impl Evidence {
                 .filter_map(|column| column.numbers.proven().filter(|_| column.has_fractions()))
         };
         let order = unanimous(columns().filter_map(|column| column.dates.proven()));
-        let conclude = |column: &Column| {
+        let conclude = |column: &ColumnEvidence| {
             // Semicolons are the sign of a locale where 1.234 may be over a thousand.
-            let usual = (self.delimiter != b';' && !column.has_comma).then_some(Mark::Point);
+            let usual = (self.delimiter != b';' && !column.has_comma).then_some(DecimalMark::Point);
             let mark = self.settings.mark.or_else(|| unanimous(marks())).or(usual);
             column.conclude(name, mark, order, &self.settings)
         };
@@ -151,7 +156,7 @@ fn unanimous<T: PartialEq>(mut votes: impl Iterator<Item = T>) -> Option<T> {
     votes.all(|vote| vote == first).then_some(first)
 }
 
-impl Column {
+impl ColumnEvidence {
     fn add(&mut self, line: u64, text: &str, settings: &Settings) {
         if text.is_empty() {
             return;
@@ -167,24 +172,24 @@ impl Column {
             self.all_in_date_format && format.and_then(|f| f.parse(text)).is_some();
         if self
             .numbers
-            .readings
+            .pair
             .iter()
-            .any(|reading| reading.failed.is_none())
+            .any(|candidate| candidate.failed.is_none())
         {
             self.has_comma = self.has_comma || text.contains(',');
         }
         let declared = self.declared.is_some();
-        self.numbers.add(line, text, |mark, extent| {
+        self.numbers.add(line, text, |mark, summary| {
             if is_special(text) {
-                extent.add_special();
+                summary.add_special();
                 return Some(false);
             }
             let number = Number::parse(text, mark).filter(|number| declared || !number.is_code)?;
-            extent.add(&number);
+            summary.add(&number);
             Some(number.has_fraction())
         });
-        self.dates.add(line, text, |order, span| {
-            Moment::parse(text, Some(order), format).inspect(|moment| span.add(moment))
+        self.dates.add(line, text, |order, summary| {
+            DateTime::parse(text, Some(order), format).inspect(|date_time| summary.add(date_time))
         });
     }
 
@@ -195,15 +200,15 @@ impl Column {
     }
 
     fn has_fractions(&self) -> bool {
-        let mut readings = self.numbers.readings.iter();
-        readings.any(|reading| reading.failed.is_none() && reading.summary.has_fractions())
+        let mut pair = self.numbers.pair.iter();
+        pair.any(|candidate| candidate.failed.is_none() && candidate.summary.has_fractions())
     }
 
     fn conclude(
         &self,
         name: &str,
-        mark: Option<Mark>,
-        order: Option<Order>,
+        mark: Option<DecimalMark>,
+        order: Option<DateOrder>,
         settings: &Settings,
     ) -> Result<(Field, Spelling)> {
         let declared = self.declared.as_ref().map(Field::data_type);
@@ -232,15 +237,21 @@ impl Column {
             ),
         };
         let spelling = Spelling {
-            mark: numbers.map(|reading| reading.key).unwrap_or_default(),
-            order: dates.map(|reading| reading.key),
+            mark: numbers.map(|candidate| candidate.key).unwrap_or_default(),
+            order: dates.map(|candidate| candidate.key),
             date_format: settings.date_format.clone(),
             missing_words: settings.options.null.is_none(),
         };
-        // Where points are the custom, 192.168.100.200 is no number.
-        let plausible = |key| key == Mark::Point || self.has_comma || mark != Some(Mark::Point);
-        let numbers = numbers.filter(|reading| reading.failed.is_none() && plausible(reading.key));
-        let inferred = match (numbers, dates.filter(|reading| reading.failed.is_none())) {
+        // With a decimal comma, 192.168.100.200 would be a number. Without any sign of one in the
+        // file, it is text.
+        let plausible =
+            |key| key == DecimalMark::Point || self.has_comma || mark != Some(DecimalMark::Point);
+        let numbers =
+            numbers.filter(|candidate| candidate.failed.is_none() && plausible(candidate.key));
+        let inferred = match (
+            numbers,
+            dates.filter(|candidate| candidate.failed.is_none()),
+        ) {
             _ if !self.has_values && self.has_missing_words => DataType::Utf8,
             _ if !self.has_values => DataType::Null,
             _ if self.all_booleans => DataType::Boolean,

@@ -2,10 +2,10 @@
 
 use std::collections::VecDeque;
 
-use super::layout::{is_value, line_length};
+use super::dialect::{is_value, line_length};
 use super::record::Record;
 use crate::error::{Error, Result};
-use crate::text::Text;
+use crate::text::TextReader;
 
 const TOTALS: [&str; 8] = [
     "total",
@@ -19,10 +19,11 @@ const TOTALS: [&str; 8] = [
 ];
 
 /// The line on which the last `lines` lines that hold anything begin.
-pub(super) fn first_line(mut text: Text, lines: usize) -> Result<u64> {
+pub(super) fn first_line(mut text: TextReader, lines: usize) -> Result<u64> {
     let mut last = VecDeque::new();
     loop {
-        let (line, mut is_empty) = (text.line(), true);
+        let line = text.line();
+        let mut is_empty = true;
         let found = text.next(true, |ahead, ended| {
             let length = line_length(ahead, ended);
             is_empty = ahead[..length.unwrap_or(0)]
@@ -41,14 +42,14 @@ pub(super) fn first_line(mut text: Text, lines: usize) -> Result<u64> {
 
 /// Follows the rows, to tell whether the last ones look like a footer.
 #[derive(Default)]
-pub(super) struct Footer {
+pub(super) struct FooterDetector {
     rows: u64,
     after_gap: bool,
-    /// The first line and the number of the latest rows that all look like one.
+    /// The latest run of rows that look like a footer: its first line, and how many rows it has.
     suspects: Option<(u64, usize)>,
 }
 
-impl Footer {
+impl FooterDetector {
     pub fn add_gap(&mut self) {
         self.after_gap = true;
     }
@@ -58,6 +59,7 @@ impl Footer {
         let mut filled = row.cells().flatten().filter(|cell| !cell.is_empty());
         let label = filled.next().unwrap_or_default();
         let is_suspect = match filled.next() {
+            // A note: one phrase in an otherwise empty row.
             None => {
                 let under_values = below_values && row.cells().next().flatten() == Some(label);
                 let set_apart = self.after_gap || self.suspects.is_some() || under_values;
@@ -75,14 +77,12 @@ impl Footer {
             }
         };
         let (first, count) = self.suspects.unwrap_or((line, 0));
-        *self = Self {
-            rows: self.rows + 1,
-            after_gap: false,
-            suspects: is_suspect.then_some((first, count + 1)),
-        };
+        self.suspects = is_suspect.then_some((first, count + 1));
+        self.rows += 1;
+        self.after_gap = false;
     }
 
-    /// To be called after the last row.
+    /// Fails if the rows ended with a run that looks like a footer.
     pub fn check(&self, name: &str) -> Result<()> {
         let Some((line, count)) = self.suspects else {
             return Ok(());

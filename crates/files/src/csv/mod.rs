@@ -1,8 +1,8 @@
-//! Reading CSV: a first pass settles the layout and types, and a second one parses.
+//! Reading CSV: a first pass settles the dialect and types, and a second one parses.
 
+mod dialect;
 mod evidence;
 mod footer;
-mod layout;
 mod record;
 
 use std::borrow::Cow;
@@ -11,13 +11,13 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 
-use crate::batch::{BATCH_ROWS, Batches, assemble, generate, rows_per_batch, slots};
+use crate::batch::{BatchLimit, Batches, assemble, generate};
 use crate::error::{Error, Result};
 use crate::location::Location;
-use crate::text::{Cell, Cells, Settings, Spelling, Text, parse_column};
+use crate::text::{Cell, Cells, Settings, Spelling, TextReader, limit_for_fields, parse_column};
+use dialect::Dialect;
 use evidence::Evidence;
-use footer::Footer;
-use layout::Layout;
+use footer::FooterDetector;
 use record::Record;
 
 /// What the first pass over a file found.
@@ -35,15 +35,15 @@ impl CsvFile {
             None | Some(0) => None,
             Some(lines) => Some(footer::first_line(text_of(location, settings)?, lines)?),
         };
-        let mut table = Table::new(text_of(location, settings)?, footer_line, settings)?;
-        let mut evidence = Evidence::new(&table.layout.names, table.layout.delimiter, settings);
+        let mut reader = RowReader::new(text_of(location, settings)?, footer_line, settings)?;
+        let mut evidence = Evidence::new(&reader.dialect.names, reader.dialect.delimiter, settings);
         let mut rows = 0;
-        while let Some(cells) = table.next(BATCH_ROWS)? {
+        while let Some(cells) = reader.next(BatchLimit::DEFAULT)? {
             evidence.add(&cells);
             rows += cells.rows() as u64;
         }
         if settings.options.skip_footer.is_none() {
-            table.footer.check(&location.name)?;
+            reader.footer.check(&location.name)?;
         }
         let (fields, spellings): (Vec<_>, _) =
             evidence.conclude(&location.name)?.into_iter().unzip();
@@ -63,32 +63,31 @@ impl CsvFile {
         columns: Vec<usize>,
         schema: SchemaRef,
     ) -> Result<Batches> {
-        let mut table = Table::new(
+        let mut reader = RowReader::new(
             text_of(location, &self.settings)?,
             self.footer_line,
             &self.settings,
         )?;
-        if table.layout.names.len() != self.fields.len() {
+        if reader.dialect.names.len() != self.fields.len() {
             return Err(Error::in_file(
                 &location.name,
                 "it changed while it was being read",
             ));
         }
         let spellings = self.spellings.clone();
-        let batch_rows = rows_per_batch(slots(schema.fields()).saturating_mul(4));
-        let batch_rows = self.settings.options.batch_rows.unwrap_or(batch_rows);
+        let limit = limit_for_fields(self.settings.batch_limit(), schema.fields());
         Ok(generate(move || {
-            let cells = table.next(batch_rows)?;
+            let cells = reader.next(limit)?;
             let columns = columns.iter().map(|&index| (index, &spellings[index]));
             cells
-                .map(|cells| parse(&table.text.name, &cells, columns, &schema))
+                .map(|cells| parse(&reader.text.name, &cells, columns, &schema))
                 .transpose()
         }))
     }
 }
 
-fn text_of(location: &Location, settings: &Settings) -> Result<Text> {
-    Ok(Text::new(
+fn text_of(location: &Location, settings: &Settings) -> Result<TextReader> {
+    Ok(TextReader::new(
         &location.name,
         location.open()?,
         settings.encoding,
@@ -96,32 +95,33 @@ fn text_of(location: &Location, settings: &Settings) -> Result<Text> {
 }
 
 /// Reads a live pipe. Spellings follow from the rows so far, and unexpected columns are text.
-pub(crate) fn stream(text: Text, settings: &Settings, batch_rows: usize) -> Result<Batches> {
+pub(crate) fn stream(text: TextReader, settings: &Settings, limit: BatchLimit) -> Result<Batches> {
     if settings.options.skip_footer.is_some_and(|lines| lines > 0) {
         return Err(Error::in_file(
             &text.name,
             "--skip-footer needs a file, since these rows are taken as they arrive",
         ));
     }
-    let mut table = Table::new(text, None, settings)?;
-    let names = &table.layout.names;
+    let mut reader = RowReader::new(text, None, settings)?;
+    let names = &reader.dialect.names;
     let field = |name: &String| {
         settings
             .declared(name)
             .unwrap_or(Field::new(name, DataType::Utf8, true))
     };
     let schema = Arc::new(Schema::new(names.iter().map(field).collect::<Fields>()));
+    let limit = limit_for_fields(limit, schema.fields());
     let mut settings = settings.clone();
     settings.expected = schema.fields().clone();
-    let mut evidence = Evidence::new(names, table.layout.delimiter, &settings);
+    let mut evidence = Evidence::new(names, reader.dialect.delimiter, &settings);
     Ok(generate(move || {
-        let Some(cells) = table.next(batch_rows)? else {
+        let Some(cells) = reader.next(limit)? else {
             return Ok(None);
         };
         evidence.add(&cells);
-        let columns = evidence.conclude(&table.text.name)?;
+        let columns = evidence.conclude(&reader.text.name)?;
         let spellings = columns.iter().map(|(_, spelling)| spelling).enumerate();
-        parse(&table.text.name, &cells, spellings, &schema).map(Some)
+        parse(&reader.text.name, &cells, spellings, &schema).map(Some)
     }))
 }
 
@@ -149,40 +149,43 @@ fn parse<'a>(
     .map_err(|error| Error::in_file(name, error))
 }
 
-/// The rows of data in a file.
-struct Table {
-    text: Text,
-    layout: Layout,
+/// Reads the rows of data, leaving out titles, headers, empty rows and a skipped footer.
+struct RowReader {
+    text: TextReader,
+    dialect: Dialect,
     null: Option<String>,
     /// Where the lines that the user wants skipped begin.
     footer_line: Option<u64>,
-    footer: Footer,
+    footer: FooterDetector,
 }
 
-impl Table {
-    fn new(mut text: Text, footer_line: Option<u64>, settings: &Settings) -> Result<Self> {
-        let layout = Layout::detect(&mut text, settings)?;
+impl RowReader {
+    fn new(mut text: TextReader, footer_line: Option<u64>, settings: &Settings) -> Result<Self> {
+        let dialect = Dialect::sniff(&mut text, settings)?;
         Ok(Self {
             text,
-            layout,
+            dialect,
             null: settings.options.null.clone(),
             footer_line,
-            footer: Footer::default(),
+            footer: FooterDetector::default(),
         })
     }
 
     /// Waits for one row, and adds those that are ready.
-    fn next(&mut self, max_rows: usize) -> Result<Option<Cells>> {
-        let (mut cells, mut record) = (Cells::default(), Record::default());
-        let (delimiter, width) = (self.layout.delimiter, self.layout.names.len());
+    fn next(&mut self, limit: BatchLimit) -> Result<Option<Cells>> {
+        let mut cells = Cells::default();
+        let mut record = Record::default();
+        let delimiter = self.dialect.delimiter;
+        let width = self.dialect.names.len();
         let keeps_empty_rows = self.null.as_deref() == Some("");
         let null = self.null.as_deref().filter(|null| !null.is_empty());
-        while !cells.is_full(max_rows)
+        while !cells.is_full(limit)
             && self
                 .footer_line
                 .is_none_or(|footer| self.text.line() < footer)
         {
-            let (line, wait) = (self.text.line(), cells.rows() == 0);
+            let line = self.text.line();
+            let wait = cells.rows() == 0;
             if !self
                 .text
                 .next(wait, |ahead, ended| record.parse(ahead, delimiter, ended))?
@@ -193,7 +196,7 @@ impl Table {
             let is_empty = record
                 .cells()
                 .all(|cell| matches!(cell, None | Some("\u{1a}")));
-            if line < self.layout.first_line || self.layout.is_header_again(&record) {
+            if line < self.dialect.first_line || self.dialect.is_header_again(&record) {
                 continue;
             } else if is_empty && !(keeps_empty_rows && record.len() >= width) {
                 self.footer.add_gap();
@@ -214,7 +217,7 @@ impl Table {
                 ));
             }
             self.footer
-                .add(line, &record, self.layout.starts_with_value);
+                .add(line, &record, self.dialect.starts_with_value);
             let row = record.cells().take(width);
             cells.push_row(
                 line,
@@ -225,7 +228,8 @@ impl Table {
     }
 
     fn ragged(&self, fields: usize) -> String {
-        let (width, delimiter) = (self.layout.names.len(), char::from(self.layout.delimiter));
+        let width = self.dialect.names.len();
+        let delimiter = char::from(self.dialect.delimiter);
         let plural = if width == 1 { "" } else { "s" };
         format!(
             "expected {width} field{plural} separated by {delimiter:?}, but found {fields}; \

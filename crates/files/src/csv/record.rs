@@ -3,7 +3,7 @@
 //! The `csv` crate can't do this job: it hides whether a field was quoted, which is what tells
 //! NULL from the empty string and padding from content.
 
-use crate::text::{MAX_COLUMNS, Step};
+use crate::text::{MAX_COLUMNS, RecordLength};
 
 #[derive(Default)]
 pub(super) struct Record {
@@ -13,8 +13,9 @@ pub(super) struct Record {
 }
 
 impl Record {
-    /// Replaces this record with the one that `text` starts with. `ended` says that no more follows.
-    pub fn parse(&mut self, text: &str, delimiter: u8, ended: bool) -> Step {
+    /// Replaces this record with the one that `text` starts with. `ended` says that no more
+    /// follows.
+    pub fn parse(&mut self, text: &str, delimiter: u8, ended: bool) -> RecordLength {
         self.text.clear();
         self.ends.clear();
         let bytes = text.as_bytes();
@@ -39,7 +40,7 @@ impl Record {
     }
 
     /// Adds one field, and measures it up to the delimiter or line end.
-    fn field(&mut self, text: &str, delimiter: u8, ended: bool) -> Step {
+    fn field(&mut self, text: &str, delimiter: u8, ended: bool) -> RecordLength {
         let bytes = text.as_bytes();
         let is_end = |byte: &u8| *byte == delimiter || matches!(byte, b'\n' | b'\r');
         let skip_padding = |from: usize| {
@@ -59,7 +60,10 @@ impl Record {
             let end = skip_padding(start + length + 2);
             if bytes.get(end).is_none_or(is_end) {
                 for (index, piece) in content.split("\"\"").enumerate() {
-                    self.text.extend([if index > 0 { "\"" } else { "" }, piece]);
+                    if index > 0 {
+                        self.text.push('"');
+                    }
+                    self.text.push_str(piece);
                 }
                 self.ends.push((self.text.len(), true));
                 return Ok(Some(end));
@@ -91,7 +95,8 @@ impl Record {
     pub fn cells(&self) -> impl Iterator<Item = Option<&str>> {
         let mut start = 0;
         self.ends.iter().map(move |&(end, quoted)| {
-            let field = &self.text[std::mem::replace(&mut start, end)..end];
+            let field = &self.text[start..end];
+            start = end;
             (quoted || !field.is_empty()).then_some(field)
         })
     }

@@ -1,6 +1,6 @@
 //! Reading JSON Lines, or one JSON array of objects.
 
-mod shape;
+mod infer;
 pub(crate) mod syntax;
 
 use std::sync::Arc;
@@ -8,11 +8,14 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::datatypes::{Fields, Schema, SchemaRef};
 
-use crate::batch::{BATCH_BYTES, BATCH_ROWS, Batches, assemble, generate, slots};
+use crate::batch::{BatchLimit, Batches, assemble, generate};
 use crate::error::{Error, Result, excerpt};
 use crate::location::Location;
-use crate::text::{Cell, Cells, Settings, Spelling, Step, Text, parse_column, split_objects};
-use shape::Inference;
+use crate::text::{
+    Cells, RecordLength, Settings, Spelling, TextReader, limit_for_fields, parse_column,
+    split_objects,
+};
+use infer::Inference;
 
 /// What a first pass over a file found.
 pub(crate) struct JsonFile {
@@ -23,13 +26,14 @@ pub(crate) struct JsonFile {
 
 impl JsonFile {
     pub fn open(location: &Location, settings: &Settings) -> Result<Self> {
-        let mut objects = Objects::new(Text::new(
+        let mut objects = ObjectReader::new(TextReader::new(
             &location.name,
             location.open()?,
             settings.encoding,
         ));
-        let (mut inference, mut rows) = (Inference::new(settings), 0);
-        while let Some(cells) = objects.next(BATCH_ROWS)? {
+        let mut inference = Inference::new(settings);
+        let mut rows = 0;
+        while let Some(cells) = objects.next(BatchLimit::DEFAULT)? {
             for (object, line) in cells.column(0).flatten().zip(&cells.lines) {
                 inference
                     .add(object)
@@ -37,7 +41,7 @@ impl JsonFile {
             }
             rows += cells.rows() as u64;
         }
-        // With no rows there are no keys, but there is nothing that wouldn't fit the table either.
+        // An empty file has no keys, so it takes the expected columns, and adds no rows to them.
         let fields = if rows == 0 {
             expected_fields(settings)
         } else {
@@ -57,20 +61,18 @@ impl JsonFile {
         columns: Vec<usize>,
         schema: SchemaRef,
     ) -> Result<Batches> {
-        let text = Text::new(&location.name, location.open()?, self.settings.encoding);
-        let parser = Parser::new(self.fields.clone(), columns, schema, &self.settings);
-        Ok(parser.batches(text, self.settings.options.batch_rows.unwrap_or(BATCH_ROWS)))
+        let text = TextReader::new(&location.name, location.open()?, self.settings.encoding);
+        let parser = RowParser::new(self.fields.clone(), columns, schema, &self.settings);
+        Ok(parser.batches(text, self.settings.batch_limit()))
     }
 }
 
 /// Reads a live pipe as the expected columns.
-pub(crate) fn stream(text: Text, settings: &Settings, batch_rows: usize) -> Batches {
+pub(crate) fn stream(text: TextReader, settings: &Settings, limit: BatchLimit) -> Batches {
     let fields = expected_fields(settings);
-    let (columns, schema) = (
-        (0..fields.len()).collect(),
-        Arc::new(Schema::new(fields.clone())),
-    );
-    Parser::new(fields, columns, schema, settings).batches(text, batch_rows)
+    let columns = (0..fields.len()).collect();
+    let schema = Arc::new(Schema::new(fields.clone()));
+    RowParser::new(fields, columns, schema, settings).batches(text, limit)
 }
 
 fn expected_fields(settings: &Settings) -> Fields {
@@ -81,37 +83,38 @@ fn expected_fields(settings: &Settings) -> Fields {
         .collect()
 }
 
-struct Parser {
+struct RowParser {
     /// Every key that a row may have.
     keys: Fields,
+    skips_other_keys: bool,
     columns: Vec<usize>,
     schema: SchemaRef,
     spelling: Spelling,
 }
 
-impl Parser {
+impl RowParser {
     fn new(keys: Fields, columns: Vec<usize>, schema: SchemaRef, settings: &Settings) -> Self {
         let date_format = settings.date_format.clone();
         let order = date_format.as_ref().and_then(|format| format.order());
+        let spelling = Spelling {
+            order,
+            date_format,
+            ..Spelling::default()
+        };
         Self {
             keys,
+            skips_other_keys: settings.options.wanted.is_some(),
             columns,
             schema,
-            spelling: Spelling {
-                order,
-                date_format,
-                ..Spelling::default()
-            },
+            spelling,
         }
     }
 
-    fn batches(self, text: Text, batch_rows: usize) -> Batches {
-        let mut objects = Objects::new(text);
-        // An absent key takes no text, but does take a cell.
-        let row_bytes = slots(&self.keys).saturating_mul(size_of::<Cell>() / 4);
-        let batch_rows = batch_rows.min(BATCH_BYTES / row_bytes.max(1)).max(1);
+    fn batches(self, text: TextReader, limit: BatchLimit) -> Batches {
+        let mut objects = ObjectReader::new(text);
+        let limit = limit_for_fields(limit, &self.keys);
         generate(move || {
-            let cells = objects.next(batch_rows)?;
+            let cells = objects.next(limit)?;
             cells
                 .map(|cells| self.parse(&objects.text.name, &cells))
                 .transpose()
@@ -119,7 +122,7 @@ impl Parser {
     }
 
     fn parse(&self, name: &str, cells: &Cells) -> Result<RecordBatch> {
-        let split = split_objects(cells.column(0), &self.keys)
+        let split = split_objects(cells.column(0), &self.keys, self.skips_other_keys)
             .map_err(|bad| Error::at_line(name, cells.lines[bad.row], bad.problem))?;
         let columns = self
             .columns
@@ -138,14 +141,14 @@ impl Parser {
     }
 }
 
-/// The text of each row. An object may span lines, so that pretty-printed files work.
-struct Objects {
-    text: Text,
+/// Reads the text of each row. An object may span lines, so that pretty-printed files work.
+struct ObjectReader {
+    text: TextReader,
     in_array: bool,
 }
 
-impl Objects {
-    fn new(text: Text) -> Self {
+impl ObjectReader {
+    fn new(text: TextReader) -> Self {
         Self {
             text,
             in_array: false,
@@ -153,10 +156,11 @@ impl Objects {
     }
 
     /// Waits for one row, and adds those that are ready.
-    fn next(&mut self, max_rows: usize) -> Result<Option<Cells>> {
+    fn next(&mut self, limit: BatchLimit) -> Result<Option<Cells>> {
         let mut cells = Cells::default();
-        while !cells.is_full(max_rows) {
-            let (line, wait) = (self.text.line(), cells.rows() == 0);
+        while !cells.is_full(limit) {
+            let line = self.text.line();
+            let wait = cells.rows() == 0;
             let found = self.text.next(wait, |ahead, ended| {
                 let length = token(ahead, ended, &mut self.in_array)?;
                 if let Some(length) = length.filter(|_| ahead.starts_with('{')) {
@@ -176,7 +180,7 @@ impl Objects {
 }
 
 /// Measures an object, or something that may stand between objects.
-fn token(text: &str, ended: bool, in_array: &mut bool) -> Step {
+fn token(text: &str, ended: bool, in_array: &mut bool) -> RecordLength {
     match (text.chars().next().unwrap_or_default(), *in_array) {
         ('{', _) => match syntax::measure(text)? {
             None if ended => Err("the input ends in the middle of this JSON object".to_owned()),

@@ -1,13 +1,14 @@
 //! Splitting JSON into the text of its values.
 //!
-//! Keys keep their order and numbers keep their digits, which a tree of parsed values would lose.
-//! `NaN` and `Infinity`, as Python writes them, count as numbers.
+//! `serde_json` only decodes the escapes in strings. It can't do the splitting, as it has no way to
+//! accept `NaN` and `Infinity`, which Python writes by default, nor `007` or a bare tab in a
+//! string. See `tests/files/libraries.rs`.
 
 use std::borrow::Cow;
 
 use crate::error::excerpt;
 use crate::text::number::is_special;
-use crate::text::{Cell, Step};
+use crate::text::{Cell, RecordLength};
 
 /// The deepest nesting of arrays and objects, the row itself included.
 const MAX_DEPTH: usize = 32;
@@ -27,17 +28,17 @@ impl Container {
     }
 }
 
-enum Stop {
+enum ScanError {
     Incomplete,
     Invalid(String),
 }
 
 /// The length of the object or array that the text starts with.
-pub(super) fn measure(text: &str) -> Step {
+pub(super) fn measure(text: &str) -> RecordLength {
     match (Scanner { text, at: 0 }).value(0) {
         Ok(value) => Ok(Some(value.len())),
-        Err(Stop::Incomplete) => Ok(None),
-        Err(Stop::Invalid(problem)) => Err(problem),
+        Err(ScanError::Incomplete) => Ok(None),
+        Err(ScanError::Invalid(problem)) => Err(problem),
     }
 }
 
@@ -52,7 +53,7 @@ pub(crate) fn split<'a>(
     let opens = text.as_bytes().first() == Some(&container.brackets().0);
     match opens.then(|| scanner.container(container, 0, &mut visit)) {
         Some(Ok(())) if scanner.at == text.len() => Ok(()),
-        Some(Err(Stop::Invalid(problem))) => Err(problem),
+        Some(Err(ScanError::Invalid(problem))) => Err(problem),
         _ if container == Container::Array => Err(format!("{} is not a JSON array", excerpt(text))),
         _ => Err(format!("{} is not a JSON object", excerpt(text))),
     }
@@ -82,6 +83,7 @@ pub(super) fn unquote(string: &str) -> Result<Cow<'_, str>, String> {
 
 type Visit<'v, 'a> = &'v mut dyn FnMut(Option<&'a str>, &'a str) -> Result<(), String>;
 
+/// Checks the syntax of a value and finds its end, without building it.
 struct Scanner<'a> {
     text: &'a str,
     at: usize,
@@ -93,30 +95,30 @@ impl<'a> Scanner<'a> {
     }
 
     /// Skips white space and looks at the next byte.
-    fn peek(&mut self) -> Result<u8, Stop> {
+    fn peek(&mut self) -> Result<u8, ScanError> {
         self.at += self
             .rest()
             .iter()
             .take_while(|byte| byte.is_ascii_whitespace())
             .count();
-        self.rest().first().copied().ok_or(Stop::Incomplete)
+        self.rest().first().copied().ok_or(ScanError::Incomplete)
     }
 
-    fn take(&mut self, byte: u8) -> Result<bool, Stop> {
+    fn take(&mut self, byte: u8) -> Result<bool, ScanError> {
         let found = self.peek()? == byte;
         self.at += usize::from(found);
         Ok(found)
     }
 
-    fn expected(&self, what: &str) -> Stop {
+    fn expected(&self, what: &str) -> ScanError {
         let found = self.text[self.at..].lines().next().unwrap_or_default();
-        Stop::Invalid(format!(
+        ScanError::Invalid(format!(
             "invalid JSON: expected {what} at {}",
             excerpt(found)
         ))
     }
 
-    fn value(&mut self, depth: usize) -> Result<&'a str, Stop> {
+    fn value(&mut self, depth: usize) -> Result<&'a str, ScanError> {
         let first = self.peek()?;
         let start = self.at;
         match first {
@@ -133,10 +135,10 @@ impl<'a> Scanner<'a> {
         kind: Container,
         depth: usize,
         visit: Visit<'_, 'a>,
-    ) -> Result<(), Stop> {
+    ) -> Result<(), ScanError> {
         if depth == MAX_DEPTH {
             let problem = format!("the JSON is nested deeper than the limit of {MAX_DEPTH} levels");
-            return Err(Stop::Invalid(problem));
+            return Err(ScanError::Invalid(problem));
         }
         let (_, close) = kind.brackets();
         self.at += 1;
@@ -147,7 +149,7 @@ impl<'a> Scanner<'a> {
             let key = (kind == Container::Object)
                 .then(|| self.key())
                 .transpose()?;
-            visit(key, self.value(depth + 1)?).map_err(Stop::Invalid)?;
+            visit(key, self.value(depth + 1)?).map_err(ScanError::Invalid)?;
             if self.take(close)? {
                 return Ok(());
             } else if !self.take(b',')? {
@@ -156,7 +158,7 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn key(&mut self) -> Result<&'a str, Stop> {
+    fn key(&mut self) -> Result<&'a str, ScanError> {
         if self.peek()? != b'"' {
             return Err(self.expected("a key in double quotes"));
         }
@@ -168,20 +170,20 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn string(&mut self) -> Result<(), Stop> {
+    fn string(&mut self) -> Result<(), ScanError> {
         self.at += 1;
         loop {
             let rest = self.rest();
             let stop = rest
                 .iter()
                 .position(|byte| matches!(byte, b'"' | b'\\' | b'\n'));
-            let stop = stop.ok_or(Stop::Incomplete)?;
+            let stop = stop.ok_or(ScanError::Incomplete)?;
             self.at += stop + 1;
             match rest[stop] {
                 b'"' => return Ok(()),
                 b'\\' => self.at += 1,
                 _ => {
-                    return Err(Stop::Invalid(
+                    return Err(ScanError::Invalid(
                         "invalid JSON: a string is never closed".into(),
                     ));
                 }
@@ -189,10 +191,14 @@ impl<'a> Scanner<'a> {
         }
     }
 
-    fn literal(&mut self) -> Result<(), Stop> {
+    fn literal(&mut self) -> Result<(), ScanError> {
         let ends =
             |byte: &u8| !(byte.is_ascii_alphanumeric() || matches!(byte, b'+' | b'-' | b'.'));
-        let length = self.rest().iter().position(ends).ok_or(Stop::Incomplete)?;
+        let length = self
+            .rest()
+            .iter()
+            .position(ends)
+            .ok_or(ScanError::Incomplete)?;
         let word = &self.text[self.at..][..length];
         if !(is_number(word) || matches!(word, "null" | "true" | "false") || is_special(word)) {
             return Err(self.expected("a value"));

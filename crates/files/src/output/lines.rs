@@ -5,7 +5,7 @@ use std::io::Write;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
-use super::value::{Object, Values};
+use super::value::{ObjectWriter, ValueWriter};
 use crate::error::Fallible;
 
 /// How much text is gathered for one write.
@@ -15,7 +15,9 @@ pub(super) fn csv_header(schema: &Schema, separator: u8, sink: &mut impl Write) 
     let fields = schema.fields();
     write_lines(usize::from(!fields.is_empty()), sink, |_, out| {
         for (index, field) in fields.iter().enumerate() {
-            out.extend((index > 0).then_some(char::from(separator)));
+            if index > 0 {
+                out.push(char::from(separator));
+            }
             let start = out.len();
             out.push_str(field.name());
             quote_from(start, separator, fields.len() == 1, out);
@@ -25,11 +27,16 @@ pub(super) fn csv_header(schema: &Schema, separator: u8, sink: &mut impl Write) 
 }
 
 pub(super) fn csv_rows(batch: &RecordBatch, separator: u8, sink: &mut impl Write) -> Fallible<()> {
-    let columns = batch.columns().iter().map(|column| Values::new(column));
+    let columns = batch
+        .columns()
+        .iter()
+        .map(|column| ValueWriter::new(column));
     let columns = columns.collect::<Fallible<Vec<_>>>()?;
     write_lines(batch.num_rows(), sink, |row, out| {
         for (index, column) in columns.iter().enumerate() {
-            out.extend((index > 0).then_some(char::from(separator)));
+            if index > 0 {
+                out.push(char::from(separator));
+            }
             if !column.is_null(row) {
                 let start = out.len();
                 column.write_plain(row, out)?;
@@ -45,15 +52,16 @@ pub(super) fn json_rows(
     batch: &RecordBatch,
     sink: &mut impl Write,
 ) -> Fallible<()> {
-    let object = Object::new(
+    let object = ObjectWriter::new(
         schema.fields().iter().map(|field| field.name()),
         batch.columns(),
     )?;
     write_lines(batch.num_rows(), sink, |row, out| object.write(row, out))
 }
 
-/// Quotes the field at the end of `out` if it would not be read back as it is. When it is `alone`
-/// in its row, no separator shows a reader that others are only text.
+/// Quotes the field at the end of `out` if it would not be read back as it is. A field that is
+/// `alone` in its row is quoted for any common separator, which a reader could otherwise take for
+/// the file's own.
 fn quote_from(start: usize, separator: u8, alone: bool, out: &mut String) {
     let field = &out[start..];
     let is_special = |byte| match byte {

@@ -67,7 +67,8 @@ impl<W: Write + Send> Output<W> {
         Ok(Self { schema, writer })
     }
 
-    /// Starts text whose fields are set apart by an ASCII character other than a quote or the end of a line.
+    /// Starts text whose fields are set apart by an ASCII character other than a quote or the end
+    /// of a line.
     pub fn separated(
         mut sink: W,
         schema: SchemaRef,

@@ -13,7 +13,7 @@ use crate::error::Fallible;
 type Lookup<'a, T> = Box<dyn Fn(usize) -> T + 'a>;
 
 /// A writer for the values of one array.
-pub(super) struct Values<'a> {
+pub(super) struct ValueWriter<'a> {
     nulls: Option<NullBuffer>,
     kind: Kind<'a>,
 }
@@ -22,14 +22,14 @@ enum Kind<'a> {
     /// Booleans and numbers, which JSON doesn't quote.
     Bare(ArrayFormatter<'a>),
     Text(ArrayFormatter<'a>),
-    List(Lookup<'a, Range<usize>>, Box<Values<'a>>),
-    Map(Lookup<'a, Range<usize>>, Box<[Values<'a>; 2]>),
-    Object(Object<'a>),
+    List(Lookup<'a, Range<usize>>, Box<ValueWriter<'a>>),
+    Map(Lookup<'a, Range<usize>>, Box<[ValueWriter<'a>; 2]>),
+    Object(ObjectWriter<'a>),
     /// Dictionaries, runs and unions: the value is in one of the children, at some row.
-    Indirect(Lookup<'a, (usize, usize)>, Vec<Values<'a>>),
+    Indirect(Lookup<'a, (usize, usize)>, Vec<ValueWriter<'a>>),
 }
 
-impl<'a> Values<'a> {
+impl<'a> ValueWriter<'a> {
     pub fn new(array: &'a dyn Array) -> Fallible<Self> {
         use DataType::*;
         let list = |range, items: &'a dyn Array| {
@@ -68,7 +68,7 @@ impl<'a> Values<'a> {
             }
             Struct(fields) => {
                 let names = fields.iter().map(|field| field.name());
-                Kind::Object(Object::new(names, array.as_struct().columns())?)
+                Kind::Object(ObjectWriter::new(names, array.as_struct().columns())?)
             }
             Dictionary(..) => {
                 let dictionary = array.as_any_dictionary();
@@ -176,16 +176,16 @@ impl<'a> Values<'a> {
 }
 
 /// A writer for named columns, as one JSON object a row.
-pub(super) struct Object<'a>(Vec<(String, Values<'a>)>);
+pub(super) struct ObjectWriter<'a>(Vec<(String, ValueWriter<'a>)>);
 
-impl<'a> Object<'a> {
+impl<'a> ObjectWriter<'a> {
     pub fn new<'n>(
         names: impl Iterator<Item = &'n String>,
         columns: &'a [arrow::array::ArrayRef],
     ) -> Fallible<Self> {
         let members = names.zip(columns);
-        let members =
-            members.map(|(name, column)| Ok((serde_json::to_string(name)?, Values::new(column)?)));
+        let members = members
+            .map(|(name, column)| Ok((serde_json::to_string(name)?, ValueWriter::new(column)?)));
         members.collect::<Fallible<_>>().map(Self)
     }
 
@@ -205,7 +205,9 @@ fn enclose<T>(
 ) -> Fallible<()> {
     out.push(open);
     for (index, item) in items.into_iter().enumerate() {
-        out.extend((index > 0).then_some(','));
+        if index > 0 {
+            out.push(',');
+        }
         write(item, out)?;
     }
     out.push(close);

@@ -3,14 +3,16 @@
 use std::ops::Range;
 
 use super::BadCell;
-use crate::batch::BATCH_BYTES;
+use crate::batch::BatchLimit;
 use crate::error::Error;
 
 /// Rows of equal width, stored end to end in one string.
 #[derive(Default)]
 pub(crate) struct Cells {
     text: String,
-    spans: Vec<Option<Range<usize>>>,
+    /// Where each cell is in `text`, row by row. The limits on batches and records keep `text` well
+    /// under 4 GiB.
+    spans: Vec<Option<Range<u32>>>,
     /// The line that each row starts on.
     pub lines: Vec<u64>,
 }
@@ -19,9 +21,9 @@ impl Cells {
     pub fn push_row<'a>(&mut self, line: u64, cells: impl IntoIterator<Item = Option<&'a str>>) {
         self.lines.push(line);
         self.spans.extend(cells.into_iter().map(|cell| {
-            let start = self.text.len();
+            let start = self.text.len() as u32;
             self.text.push_str(cell?);
-            Some(start..self.text.len())
+            Some(start..self.text.len() as u32)
         }));
     }
 
@@ -29,15 +31,18 @@ impl Cells {
         self.lines.len()
     }
 
-    pub fn is_full(&self, max_rows: usize) -> bool {
+    pub fn is_full(&self, limit: BatchLimit) -> bool {
         let bytes = self.text.len() + size_of_val(self.spans.as_slice());
-        self.rows() >= max_rows || bytes >= BATCH_BYTES
+        self.rows() >= limit.rows || bytes >= limit.bytes
     }
 
     pub fn column(&self, index: usize) -> impl Iterator<Item = Option<&str>> {
         let width = self.spans.len().checked_div(self.rows()).unwrap_or(1);
         let spans = self.spans.iter().skip(index).step_by(width.max(1));
-        spans.map(|span| span.clone().map(|span| &self.text[span]))
+        spans.map(|span| {
+            span.as_ref()
+                .map(|span| &self.text[span.start as usize..span.end as usize])
+        })
     }
 
     /// The error for a cell of these rows.

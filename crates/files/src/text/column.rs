@@ -10,20 +10,23 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::{DataType, FieldRef, Fields};
 use arrow::error::ArrowError;
 
-use super::number::Mark;
+use super::number::DecimalMark;
 use super::scalar::{Spelling, parse_scalars};
-use crate::batch::slots_of;
+use crate::batch::BatchLimit;
 use crate::error::excerpt;
 use crate::json::syntax::{self, Container};
+use crate::size::{min_row_bytes, row_slots, value_slots};
 use crate::{names, unify};
 
 /// The most values in one nested column of one batch. Sparse objects and NULL vectors take far
 /// more memory than the text that they come from.
 const MAX_SLOTS: usize = 1 << 26;
 
+/// The text of one value, or `None` for NULL.
 pub(crate) type Cell<'a> = Option<Cow<'a, str>>;
-pub(super) type Parsed = Result<ArrayRef, BadCell>;
+pub(super) type ParsedColumn = Result<ArrayRef, BadCell>;
 
+/// A cell that doesn't fit its type. `row` counts from the start of the batch.
 pub(crate) struct BadCell {
     pub row: usize,
     pub problem: String,
@@ -44,9 +47,25 @@ impl From<ArrowError> for BadCell {
     }
 }
 
-pub(crate) fn parse_column(cells: &[Cell], data_type: &DataType, spelling: &Spelling) -> Parsed {
+/// The limit with no more rows than can be parsed to these fields, however little text they have.
+pub(crate) fn limit_for_fields(limit: BatchLimit, fields: &Fields) -> BatchLimit {
+    let slots = row_slots(fields).max(1);
+    // While it is parsed, each slot takes a `Cell`, which is several times the size of most values.
+    let row_bytes = min_row_bytes(fields).max(slots.saturating_mul(size_of::<Cell>() / 4));
+    BatchLimit {
+        rows: limit.rows.min(MAX_SLOTS / slots),
+        ..limit
+    }
+    .for_rows_of(row_bytes)
+}
+
+pub(crate) fn parse_column(
+    cells: &[Cell],
+    data_type: &DataType,
+    spelling: &Spelling,
+) -> ParsedColumn {
     use DataType::*;
-    if slots_of(data_type).saturating_mul(cells.len()) > MAX_SLOTS {
+    if value_slots(data_type).saturating_mul(cells.len()) > MAX_SLOTS {
         return Err(BadCell::new(
             0,
             "the nested values are too many; read them as text with --type",
@@ -76,7 +95,7 @@ fn children(
     field: &FieldRef,
     outer: &Spelling,
     parent: impl Fn(usize) -> Option<usize>,
-) -> Parsed {
+) -> ParsedColumn {
     let mut missing = (0..cells.len()).filter(|&index| cells[index].is_none());
     if !field.is_nullable()
         && let Some(row) = missing.find_map(&parent)
@@ -87,7 +106,7 @@ fn children(
         ));
     }
     let spelling = Spelling {
-        mark: Mark::Point,
+        mark: DecimalMark::Point,
         missing_words: false,
         ..outer.clone()
     };
@@ -117,13 +136,17 @@ impl<'a> Flattened<'a> {
         size: Option<usize>,
         spelling: &Spelling,
     ) -> Result<Self, BadCell> {
-        let (mut keys, mut values, mut lengths) = (Vec::new(), Vec::new(), Vec::new());
+        let mut keys = Vec::new();
+        let mut values = Vec::new();
+        let mut lengths = Vec::new();
         for (row, cell) in cells.iter().enumerate() {
             let start = values.len();
             match spelling.present(cell) {
                 None => values.resize(start + size.unwrap_or(0), None),
                 Some(text) => syntax::split(text, container, |key, value| {
-                    keys.extend((container == Container::Object).then_some(Some(key)));
+                    if container == Container::Object {
+                        keys.push(Some(key));
+                    }
                     values.push(syntax::cell(value)?);
                     Ok(())
                 })
@@ -150,7 +173,7 @@ impl<'a> Flattened<'a> {
     }
 }
 
-fn lists(cells: &[Cell], item: &FieldRef, spelling: &Spelling) -> Parsed {
+fn lists(cells: &[Cell], item: &FieldRef, spelling: &Spelling) -> ParsedColumn {
     let flat = Flattened::new(cells, Container::Array, None, spelling)?;
     let values = children(&flat.values, item, spelling, |index| flat.parent(index))?;
     let nulls = Some(validity(cells, spelling));
@@ -162,7 +185,7 @@ fn lists(cells: &[Cell], item: &FieldRef, spelling: &Spelling) -> Parsed {
     )?))
 }
 
-fn vectors(cells: &[Cell], item: &FieldRef, size: i32, spelling: &Spelling) -> Parsed {
+fn vectors(cells: &[Cell], item: &FieldRef, size: i32, spelling: &Spelling) -> ParsedColumn {
     let flat = Flattened::new(
         cells,
         Container::Array,
@@ -183,7 +206,7 @@ fn vectors(cells: &[Cell], item: &FieldRef, size: i32, spelling: &Spelling) -> P
     )?))
 }
 
-fn maps(cells: &[Cell], entry: &FieldRef, sorted: bool, spelling: &Spelling) -> Parsed {
+fn maps(cells: &[Cell], entry: &FieldRef, sorted: bool, spelling: &Spelling) -> ParsedColumn {
     let DataType::Struct(fields) = entry.data_type() else {
         return Err(BadCell::new(0, "the map type has no keys and values"));
     };
@@ -202,10 +225,14 @@ fn maps(cells: &[Cell], entry: &FieldRef, sorted: bool, spelling: &Spelling) -> 
     )?))
 }
 
-fn structs(cells: &[Cell], fields: &Fields, spelling: &Spelling) -> Parsed {
+fn structs(cells: &[Cell], fields: &Fields, spelling: &Spelling) -> ParsedColumn {
     let nulls = validity(cells, spelling);
     let parent = |row| (row < nulls.len() && nulls.is_valid(row)).then_some(row);
-    let split = split_objects(cells.iter().map(|cell| spelling.present(cell)), fields)?;
+    let split = split_objects(
+        cells.iter().map(|cell| spelling.present(cell)),
+        fields,
+        false,
+    )?;
     let columns = split
         .iter()
         .zip(fields)
@@ -223,6 +250,7 @@ fn structs(cells: &[Cell], fields: &Fields, spelling: &Spelling) -> Parsed {
 pub(crate) fn split_objects<'a>(
     objects: impl Iterator<Item = Option<&'a str>>,
     fields: &Fields,
+    skips_other_keys: bool,
 ) -> Result<Vec<Vec<Cell<'a>>>, BadCell> {
     let by_name: HashMap<&str, usize> = fields.iter().map(|f| f.name().as_str()).zip(0..).collect();
     let mut columns = vec![Vec::new(); fields.len()];
@@ -236,10 +264,17 @@ pub(crate) fn split_objects<'a>(
                 .map(|_| next);
             let index = in_order
                 .or_else(|| by_name.get(key.as_ref()).copied())
-                .or_else(|| names::position(fields, &key))
-                .ok_or_else(|| {
-                    format!("the table has no column or field named {}", excerpt(&key))
-                })?;
+                .or_else(|| names::position(fields, &key));
+            let index = match index {
+                Some(index) => index,
+                None if skips_other_keys => return Ok(()),
+                None => {
+                    return Err(format!(
+                        "the table has no column or field named {}",
+                        excerpt(&key)
+                    ));
+                }
+            };
             if columns[index].len() > row {
                 return Err(format!(
                     "the key {} appears twice in one object",

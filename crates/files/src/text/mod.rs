@@ -2,16 +2,17 @@
 
 mod cells;
 mod column;
-mod decode;
+mod encoding;
 pub(crate) mod number;
+mod reader;
 mod scalar;
 mod settings;
 pub(crate) mod time;
 mod type_name;
 
 pub(crate) use cells::Cells;
-pub(crate) use column::{BadCell, Cell, parse_column, split_objects};
-pub(crate) use decode::{Feed, Step, Text, line_ends};
+pub(crate) use column::{BadCell, Cell, limit_for_fields, parse_column, split_objects};
+pub(crate) use reader::{BlockSource, RecordLength, TextReader, line_ends};
 pub(crate) use scalar::{Spelling, is_missing, parse_bool};
 pub(crate) use settings::Settings;
 

@@ -6,7 +6,7 @@ use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 
 /// The sign before a fraction. The other one may separate thousands.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Mark {
+pub(crate) enum DecimalMark {
     #[default]
     Point,
     Comma,
@@ -29,18 +29,25 @@ pub(crate) struct Number<'a> {
 }
 
 impl<'a> Number<'a> {
-    pub fn parse(text: &'a str, mark: Mark) -> Option<Self> {
+    pub fn parse(text: &'a str, mark: DecimalMark) -> Option<Self> {
         let bracketed = text
             .strip_prefix('(')
             .and_then(|text| text.strip_suffix(')'));
         let accounting = bracketed.or_else(|| text.strip_suffix('-'));
         let negated = accounting.or_else(|| text.strip_prefix(['-', '\u{2212}']));
         let unsigned = negated.or_else(|| text.strip_prefix('+')).unwrap_or(text);
-        let (mantissa, exponent) = match unsigned.bytes().position(|byte| byte | 0x20 == b'e') {
+        let (mantissa, exponent) = match unsigned
+            .bytes()
+            .position(|byte| byte.eq_ignore_ascii_case(&b'e'))
+        {
             Some(at) => (&unsigned[..at], Some(unsigned[at + 1..].parse().ok()?)),
             None => (unsigned, None),
         };
-        let mark = if mark == Mark::Point { b'.' } else { b',' };
+        let mark = if mark == DecimalMark::Point {
+            b'.'
+        } else {
+            b','
+        };
         let (whole, fraction) = match mantissa.bytes().position(|byte| byte == mark) {
             Some(at) => (&mantissa[..at], Some(&mantissa[at + 1..])),
             None => (mantissa, None),
@@ -93,7 +100,9 @@ impl<'a> Number<'a> {
             out.push('0');
             return Some(());
         }
-        out.extend(self.negative.then_some('-'));
+        if self.negative {
+            out.push('-');
+        }
         out.extend(digits);
         for _ in shift..0 {
             out.pop().filter(|digit| *digit == '0')?;
@@ -133,9 +142,9 @@ pub(crate) fn is_special(text: &str) -> bool {
         .any(|special| word.eq_ignore_ascii_case(special))
 }
 
-/// What a column's numbers need of a type.
+/// What has been seen of a column's numbers, which decides its type.
 #[derive(Clone, Default)]
-pub(crate) struct Extent {
+pub(crate) struct NumberSummary {
     whole_digits: usize,
     /// `None` while all are integers.
     fraction_digits: Option<usize>,
@@ -146,7 +155,7 @@ pub(crate) struct Extent {
     doubtful: bool,
 }
 
-impl Extent {
+impl NumberSummary {
     pub fn add(&mut self, number: &Number) {
         let digits = number.whole_digits().count();
         self.whole_digits = self.whole_digits.max(digits);

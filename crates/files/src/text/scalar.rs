@@ -11,16 +11,16 @@ use arrow::compute::kernels::cast_utils::{
 use arrow::datatypes::*;
 use chrono::{NaiveTime, TimeZone, Timelike, Utc};
 
-use super::column::{BadCell, Cell, Parsed};
-use super::number::{Mark, Number, is_special};
-use super::time::{DateFormat, Moment, Order, clock};
+use super::column::{BadCell, Cell, ParsedColumn};
+use super::number::{DecimalMark, Number, is_special};
+use super::time::{DateFormat, DateOrder, DateTime, clock};
 use crate::error::excerpt;
 
 /// How one column writes its values.
 #[derive(Clone, Default)]
 pub(crate) struct Spelling {
-    pub mark: Mark,
-    pub order: Option<Order>,
+    pub mark: DecimalMark,
+    pub order: Option<DateOrder>,
     pub date_format: Option<Arc<DateFormat>>,
     /// Whether words such as `n/a` stand for NULL outside text columns.
     pub missing_words: bool,
@@ -49,9 +49,13 @@ pub(crate) fn parse_bool(text: &str) -> Option<bool> {
     }
 }
 
-pub(super) fn parse_scalars(cells: &[Cell], data_type: &DataType, spelling: &Spelling) -> Parsed {
+pub(super) fn parse_scalars(
+    cells: &[Cell],
+    data_type: &DataType,
+    spelling: &Spelling,
+) -> ParsedColumn {
     use DataType::*;
-    let column = Column {
+    let parser = ScalarParser {
         cells,
         data_type,
         spelling,
@@ -59,7 +63,7 @@ pub(super) fn parse_scalars(cells: &[Cell], data_type: &DataType, spelling: &Spe
     let strings = || cells.iter().map(Option::as_deref);
     macro_rules! integers {
         ($type:ty) => {
-            column.exact::<$type>(0, |digits| digits.parse().ok())
+            parser.exact::<$type>(0, |digits| digits.parse().ok())
         };
     }
     downcast_integer! {
@@ -67,39 +71,39 @@ pub(super) fn parse_scalars(cells: &[Cell], data_type: &DataType, spelling: &Spe
         Utf8 => Ok(Arc::new(strings().collect::<StringArray>())),
         LargeUtf8 => Ok(Arc::new(strings().collect::<LargeStringArray>())),
         Utf8View => Ok(Arc::new(strings().collect::<StringViewArray>())),
-        Null => column.collect::<Vec<_>, ()>(|_| None).map(|_| new_null_array(&Null, cells.len())),
-        Boolean => Ok(Arc::new(column.collect::<BooleanArray, _>(any_bool)?)),
-        Float16 => column.floats::<Float16Type>(),
-        Float32 => column.floats::<Float32Type>(),
-        Float64 => column.floats::<Float64Type>(),
-        Decimal32(precision, scale) => column.decimals::<Decimal32Type>(*precision, *scale),
-        Decimal64(precision, scale) => column.decimals::<Decimal64Type>(*precision, *scale),
-        Decimal128(precision, scale) => column.decimals::<Decimal128Type>(*precision, *scale),
-        Decimal256(precision, scale) => column.decimals::<Decimal256Type>(*precision, *scale),
-        Date32 | Date64 => column.dates(),
-        Timestamp(unit, zone) => column.timestamps(*unit, zone.as_deref()),
-        Time32(unit) | Time64(unit) => column.times(*unit),
-        Duration(unit) => column.durations(*unit),
+        Null => parser.collect::<Vec<_>, ()>(|_| None).map(|_| new_null_array(&Null, cells.len())),
+        Boolean => Ok(Arc::new(parser.collect::<BooleanArray, _>(any_bool)?)),
+        Float16 => parser.floats::<Float16Type>(),
+        Float32 => parser.floats::<Float32Type>(),
+        Float64 => parser.floats::<Float64Type>(),
+        Decimal32(precision, scale) => parser.decimals::<Decimal32Type>(*precision, *scale),
+        Decimal64(precision, scale) => parser.decimals::<Decimal64Type>(*precision, *scale),
+        Decimal128(precision, scale) => parser.decimals::<Decimal128Type>(*precision, *scale),
+        Decimal256(precision, scale) => parser.decimals::<Decimal256Type>(*precision, *scale),
+        Date32 | Date64 => parser.dates(),
+        Timestamp(unit, zone) => parser.timestamps(*unit, zone.as_deref()),
+        Time32(unit) | Time64(unit) => parser.times(*unit),
+        Duration(unit) => parser.durations(*unit),
         Interval(IntervalUnit::YearMonth) => {
-            column.primitives::<IntervalYearMonthType>(|text| parse_interval_year_month(text).ok())
+            parser.primitives::<IntervalYearMonthType>(|text| parse_interval_year_month(text).ok())
         },
         Interval(IntervalUnit::DayTime) => {
-            column.primitives::<IntervalDayTimeType>(|text| parse_interval_day_time(text).ok())
+            parser.primitives::<IntervalDayTimeType>(|text| parse_interval_day_time(text).ok())
         },
-        Interval(IntervalUnit::MonthDayNano) => column
+        Interval(IntervalUnit::MonthDayNano) => parser
             .primitives::<IntervalMonthDayNanoType>(|text| parse_interval_month_day_nano(text).ok()),
-        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => column.binaries(),
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => parser.binaries(),
         _ => Err(BadCell::new(0, format!("{data_type} can't be read from text"))),
     }
 }
 
-struct Column<'a> {
+struct ScalarParser<'a> {
     cells: &'a [Cell<'a>],
     data_type: &'a DataType,
     spelling: &'a Spelling,
 }
 
-impl Column<'_> {
+impl ScalarParser<'_> {
     fn collect<A: FromIterator<Option<T>>, T>(
         &self,
         mut parse: impl FnMut(&str) -> Option<T>,
@@ -136,13 +140,13 @@ impl Column<'_> {
     fn primitives<T: ArrowPrimitiveType>(
         &self,
         parse: impl FnMut(&str) -> Option<T::Native>,
-    ) -> Parsed {
+    ) -> ParsedColumn {
         let values: PrimitiveArray<T> = self.collect(parse)?;
         Ok(Arc::new(values.with_data_type(self.data_type.clone())))
     }
 
     /// Relabels counts of a unit, or bytes, as the column's type.
-    fn relabel(&self, values: &dyn Array) -> Parsed {
+    fn relabel(&self, values: &dyn Array) -> ParsedColumn {
         Ok(cast(values, self.data_type)?)
     }
 
@@ -151,7 +155,7 @@ impl Column<'_> {
         &self,
         scale: i8,
         parse: impl Fn(&str) -> Option<T::Native>,
-    ) -> Parsed {
+    ) -> ParsedColumn {
         let mut digits = String::new();
         self.primitives::<T>(|text| {
             let whole = if scale == 0 { parse(text) } else { None };
@@ -167,7 +171,7 @@ impl Column<'_> {
         &self,
         precision: u8,
         scale: i8,
-    ) -> Parsed {
+    ) -> ParsedColumn {
         self.exact::<T>(scale, |digits| {
             digits
                 .parse()
@@ -176,10 +180,11 @@ impl Column<'_> {
         })
     }
 
-    fn floats<T: ArrowPrimitiveType + Parser>(&self) -> Parsed {
-        let (mark, mut plain) = (self.spelling.mark, String::new());
+    fn floats<T: ArrowPrimitiveType + Parser>(&self) -> ParsedColumn {
+        let mark = self.spelling.mark;
+        let mut plain = String::new();
         self.primitives::<T>(|text| {
-            let direct = if mark == Mark::Point || is_special(text) {
+            let direct = if mark == DecimalMark::Point || is_special(text) {
                 T::parse(text)
             } else {
                 None
@@ -192,27 +197,27 @@ impl Column<'_> {
         })
     }
 
-    fn moment(&self, text: &str) -> Option<Moment> {
-        Moment::parse(
+    fn date_time(&self, text: &str) -> Option<DateTime> {
+        DateTime::parse(
             text,
             self.spelling.order,
             self.spelling.date_format.as_deref(),
         )
     }
 
-    fn dates(&self) -> Parsed {
+    fn dates(&self) -> ParsedColumn {
         self.relabel(&self.collect::<Date32Array, _>(|text| {
-            let Moment { date, time, .. } = self.moment(text)?;
+            let DateTime { date, time, .. } = self.date_time(text)?;
             time.is_none_or(|time| time == NaiveTime::MIN)
                 .then(|| Date32Type::from_naive_date(date))
         })?)
     }
 
     /// A time without an offset is taken to be in the column's zone.
-    fn timestamps(&self, unit: TimeUnit, zone: Option<&str>) -> Parsed {
+    fn timestamps(&self, unit: TimeUnit, zone: Option<&str>) -> ParsedColumn {
         let zone = zone.map(str::parse::<Tz>).transpose()?;
         self.relabel(&self.collect::<Int64Array, _>(|text| {
-            let Moment { date, time, offset } = self.moment(text)?;
+            let DateTime { date, time, offset } = self.date_time(text)?;
             let local = date.and_time(time.unwrap_or_default());
             let instant = match (offset, zone) {
                 (Some(offset), _) => offset.from_local_datetime(&local).single()?.to_utc(),
@@ -223,7 +228,7 @@ impl Column<'_> {
         })?)
     }
 
-    fn times(&self, unit: TimeUnit) -> Parsed {
+    fn times(&self, unit: TimeUnit) -> ParsedColumn {
         let counts = self.collect::<Int64Array, _>(|text| {
             let (time, _) = clock(text).filter(|(_, rest)| rest.is_empty())?;
             ticks(
@@ -239,20 +244,20 @@ impl Column<'_> {
     }
 
     /// Durations as they are written out: `PT1.5S`, `-PT2S`, and `P0D` for none.
-    fn durations(&self, unit: TimeUnit) -> Parsed {
+    fn durations(&self, unit: TimeUnit) -> ParsedColumn {
         self.relabel(&self.collect::<Int64Array, _>(|text| {
             if text == "P0D" {
                 return Some(0);
             }
             let (sign, seconds) = text.strip_suffix('S')?.split_once("PT")?;
             let mut digits = sign.to_owned();
-            Number::parse(seconds, Mark::Point)?
+            Number::parse(seconds, DecimalMark::Point)?
                 .write_scaled(fraction_digits(unit), &mut digits)?;
             digits.parse().ok()
         })?)
     }
 
-    fn binaries(&self) -> Parsed {
+    fn binaries(&self) -> ParsedColumn {
         let values = self.cells.iter().enumerate().map(|(row, cell)| {
             let bytes = |text: &str| match (unhex(text), self.data_type) {
                 (Some(bytes), DataType::FixedSizeBinary(size)) if bytes.len() != *size as usize => {

@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{Field, Fields, Schema};
+use arrow::datatypes::{DataType, Field, Fields, Schema};
 use encoding_rs::Encoding;
 
-use super::number::Mark;
+use super::number::DecimalMark;
 use super::time::DateFormat;
 use super::type_name::parse_type;
+use crate::batch::BatchLimit;
 use crate::error::{Error, Result};
 use crate::names;
 use crate::options::ReadOptions;
@@ -16,7 +17,7 @@ use crate::options::ReadOptions;
 pub(crate) struct Settings {
     pub options: ReadOptions,
     pub encoding: Option<&'static Encoding>,
-    pub mark: Option<Mark>,
+    pub mark: Option<DecimalMark>,
     pub date_format: Option<Arc<DateFormat>>,
     /// The columns of the table that is being added to.
     pub expected: Fields,
@@ -44,8 +45,8 @@ impl Settings {
             })
         });
         let mark = options.decimal_separator.map(|mark| match mark {
-            '.' => Ok(Mark::Point),
-            ',' => Ok(Mark::Comma),
+            '.' => Ok(DecimalMark::Point),
+            ',' => Ok(DecimalMark::Comma),
             _ => Err(format!(
                 "--decimal-separator must be '.' or ',', not {mark:?}"
             )),
@@ -79,6 +80,10 @@ impl Settings {
     /// The field for a column whose type is given, by the table or by an override.
     pub fn declared(&self, name: &str) -> Option<Field> {
         let find = |fields: &Fields| Some(Field::clone(&fields[names::position(fields, name)?]));
+        if !self.wants(name) {
+            // As text, it can be neither malformed nor ambiguous.
+            return Some(Field::new(name, DataType::Utf8, true));
+        }
         let field = match (find(&self.expected), find(&self.overrides)) {
             (Some(field), Some(chosen)) => field.with_data_type(chosen.data_type().clone()),
             (None, Some(chosen)) => chosen.with_name(name),
@@ -87,7 +92,23 @@ impl Settings {
         Some(field.with_nullable(true))
     }
 
-    /// A misspelled override would otherwise do nothing, unnoticed.
+    /// The limit on a batch of a text file.
+    pub fn batch_limit(&self) -> BatchLimit {
+        self.options
+            .batch_rows
+            .map_or(BatchLimit::DEFAULT, BatchLimit::chosen)
+    }
+
+    /// Whether the caller needs the column's values.
+    pub fn wants(&self, name: &str) -> bool {
+        self.options
+            .wanted
+            .as_ref()
+            .is_none_or(|wanted| wanted.iter().any(|column| names::alike(column, name)))
+    }
+
+    /// Fails if `--type` names a column that `fields` lacks. A misspelled name would otherwise do
+    /// nothing, unnoticed.
     pub fn check_overrides(&self, name: &str, fields: &Fields) -> Result<()> {
         let mut columns = self.overrides.iter().map(|field| field.name());
         match columns.find(|column| names::position(fields, column).is_none()) {

@@ -6,7 +6,7 @@ use chrono::{Datelike, FixedOffset, Month, NaiveDate, NaiveTime, Timelike};
 
 /// Which comes first in a date such as 01/02/2024.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) enum Order {
+pub(crate) enum DateOrder {
     #[default]
     DayFirst,
     MonthFirst,
@@ -14,16 +14,20 @@ pub(crate) enum Order {
 
 /// A date, perhaps with a time of day and an offset from UTC.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Moment {
+pub(crate) struct DateTime {
     pub date: NaiveDate,
     pub time: Option<NaiveTime>,
     pub offset: Option<FixedOffset>,
 }
 
-impl Moment {
+impl DateTime {
     /// Tries the user's format, then the common spellings. Without an `order`, only dates that
     /// start with the year or name the month are accepted.
-    pub fn parse(text: &str, order: Option<Order>, format: Option<&DateFormat>) -> Option<Self> {
+    pub fn parse(
+        text: &str,
+        order: Option<DateOrder>,
+        format: Option<&DateFormat>,
+    ) -> Option<Self> {
         format.and_then(|format| format.parse(text)).or_else(|| {
             let (date, rest) = date(text, order)?;
             Self::with_time(date, rest)
@@ -62,21 +66,21 @@ impl DateFormat {
     }
 
     /// The order that the pattern implies for dates that are punctuated differently.
-    pub fn order(&self) -> Option<Order> {
+    pub fn order(&self) -> Option<DateOrder> {
         let first = self.0.iter().find(|item| matches!(item, Item::Numeric(..)));
         match first? {
-            Item::Numeric(Numeric::Day, _) => Some(Order::DayFirst),
-            Item::Numeric(Numeric::Month, _) => Some(Order::MonthFirst),
+            Item::Numeric(Numeric::Day, _) => Some(DateOrder::DayFirst),
+            Item::Numeric(Numeric::Month, _) => Some(DateOrder::MonthFirst),
             _ => None,
         }
     }
 
-    pub fn parse(&self, text: &str) -> Option<Moment> {
+    pub fn parse(&self, text: &str) -> Option<DateTime> {
         let mut parsed = Parsed::new();
         let rest = parse_and_remainder(&mut parsed, text, self.0.iter()).ok()?;
         let offset = parsed.to_fixed_offset().ok();
         match parsed.to_naive_datetime_with_offset(parsed.offset().unwrap_or(0)) {
-            Ok(at) => rest.is_empty().then(|| Moment {
+            Ok(at) => rest.is_empty().then(|| DateTime {
                 date: at.date(),
                 time: Some(at.time()),
                 offset,
@@ -84,7 +88,7 @@ impl DateFormat {
             Err(_) if parsed.hour_mod_12().is_some() => None,
             // %Y takes any number of digits, and would put 31/01/24 in the first century.
             Err(_) => {
-                Moment::with_time(parsed.to_naive_date().ok().filter(|d| d.year() > 99)?, rest)
+                DateTime::with_time(parsed.to_naive_date().ok().filter(|d| d.year() > 99)?, rest)
             }
         }
     }
@@ -101,7 +105,8 @@ fn two_digits(word: &str) -> Option<u32> {
     word.parse().ok().filter(|_| word.len() <= 2)
 }
 
-fn date(text: &str, order: Option<Order>) -> Option<(NaiveDate, &str)> {
+/// Parses a date from the start of the text, and returns it with the rest.
+fn date(text: &str, order: Option<DateOrder>) -> Option<(NaiveDate, &str)> {
     let (first, rest) = word(text);
     let separator = rest.chars().next().filter(|c| "-/. ".contains(*c))?;
     let (second, rest) = word(&rest[1..]);
@@ -134,9 +139,9 @@ fn date(text: &str, order: Option<Order>) -> Option<(NaiveDate, &str)> {
             third,
         )
     } else if third.len() != 4 && separator != '/' {
-        // And so is 1.2.10.
+        // 1.2.10 is more likely a version too.
         return None;
-    } else if order? == Order::DayFirst {
+    } else if order? == DateOrder::DayFirst {
         (third, two_digits(second)?, first)
     } else {
         (third, two_digits(first)?, second)
@@ -188,9 +193,9 @@ fn offset(zone: &str) -> Option<FixedOffset> {
     }
 }
 
-/// What a column's dates need of a type.
+/// What has been seen of a column's dates and times, which decides its type.
 #[derive(Clone, Default)]
-pub(crate) struct Span {
+pub(crate) struct DateSummary {
     has_time: bool,
     has_nanoseconds: bool,
     /// Some year is outside those that a count of nanoseconds holds.
@@ -199,15 +204,15 @@ pub(crate) struct Span {
     local: bool,
 }
 
-impl Span {
-    pub fn add(&mut self, moment: &Moment) {
-        self.has_time |= moment.time.is_some();
-        self.has_nanoseconds |= moment
+impl DateSummary {
+    pub fn add(&mut self, date_time: &DateTime) {
+        self.has_time |= date_time.time.is_some();
+        self.has_nanoseconds |= date_time
             .time
             .is_some_and(|time| time.nanosecond() % 1000 != 0);
-        self.is_distant |= !(1678..=2261).contains(&moment.date.year());
-        self.zoned |= moment.offset.is_some();
-        self.local |= moment.offset.is_none();
+        self.is_distant |= !(1678..=2261).contains(&date_time.date.year());
+        self.zoned |= date_time.offset.is_some();
+        self.local |= date_time.offset.is_none();
     }
 
     pub fn data_type(&self) -> DataType {

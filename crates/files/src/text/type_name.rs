@@ -29,7 +29,8 @@ fn parse(name: &str) -> Option<DataType> {
     if let Some(("decimal" | "numeric", digits)) = name.split_once('(') {
         let digits = digits.strip_suffix(')')?;
         let (precision, scale) = digits.split_once(',').unwrap_or((digits, "0"));
-        let (precision, scale) = (precision.parse().ok()?, scale.parse().ok()?);
+        let precision = precision.parse().ok()?;
+        let scale = scale.parse().ok()?;
         validate_decimal_precision_and_scale::<Decimal128Type>(precision, scale).ok()?;
         return Some(Decimal128(precision, scale));
     }

@@ -1,6 +1,8 @@
+//! Reading Parquet and Arrow files, whole and damaged.
+
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, FixedSizeBinaryArray, Int64Array, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow::ipc::CompressionType;
 use arrow::ipc::writer::{FileWriter, IpcWriteOptions};
 use parquet::arrow::ArrowWriter;
@@ -79,19 +81,6 @@ fn both_arrow_formats_are_read_in_batches() {
         assert_eq!(
             batches(&input, Some(&[1])).unwrap()[0],
             all.slice(0, 8192).project(&[1]).unwrap()
-        );
-    }
-}
-
-#[test]
-fn wide_rows_come_in_smaller_batches() {
-    let blobs = FixedSizeBinaryArray::new(1 << 20, vec![0u8; 40 << 20].into(), None);
-    let all = RecordBatch::try_from_iter([("blob", Arc::new(blobs) as ArrayRef)]).unwrap();
-    for format in [FileFormat::Parquet, FileFormat::Arrow] {
-        assert_eq!(
-            sizes(&open(format, &write(format, &all)).unwrap(), None).len(),
-            2,
-            "{format}"
         );
     }
 }

@@ -1,3 +1,5 @@
+//! Reading CSV as people and spreadsheets write it.
+
 use arrow::datatypes::DataType;
 
 use crate::support::*;
@@ -272,14 +274,6 @@ fn other_formats_do_not_pass_as_text() {
         let bytes = write(format, &read(CLEAN, &csv()).unwrap());
         assert_fails(read(bytes, &csv()), &[&format!("--input-format {format}")]);
     }
-}
-
-#[test]
-fn signs_alone_are_western() {
-    assert_eq!(
-        show(read(b"id,price\n1,\xa35\n2,\xa37\n", &csv()))[1],
-        "price Utf8: £5|£7"
-    );
 }
 
 #[test]

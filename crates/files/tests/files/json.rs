@@ -1,10 +1,13 @@
+//! Reading JSON Lines and JSON arrays.
+
 use arrow::datatypes::DataType;
 
 use crate::support::*;
 
 #[test]
 fn lines_and_arrays_read_alike_and_keep_key_order() {
-    let (first, second) = (r#"{"z":1,"a":"x\u00e9"}"#, r#"{"m":true, "z":2}"#);
+    let first = r#"{"z":1,"a":"x\u00e9"}"#;
+    let second = r#"{"m":true, "z":2}"#;
     let texts = [
         format!("{first}\n{second}"),
         format!("\u{feff}{first}\r\n\r\n{second}\r\n"),

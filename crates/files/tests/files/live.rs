@@ -1,3 +1,5 @@
+//! Reading a pipe while its writer is still at work.
+
 use std::io::{Cursor, Write, pipe};
 
 use arrow::datatypes::{DataType, Schema};

@@ -1,3 +1,5 @@
+//! Writing each format, and reading it back.
+
 use std::io::ErrorKind;
 use std::sync::Arc;
 
@@ -121,7 +123,11 @@ fn text_formats_carry_every_type() {
         for batch in [batch.slice(1, batch.num_rows() - 1), batch] {
             for (format, options) in [(FileFormat::Csv, csv()), (FileFormat::JsonLines, json())] {
                 let read_back = read_as(write(format, &batch), &options, batch.schema_ref());
-                assert_eq!(show(read_back), show(Ok(batch.clone())), "{format}");
+                // Dictionaries are read with 32-bit keys.
+                let expected = show(Ok(batch.clone()))
+                    .join("\n")
+                    .replace("Dictionary(Int8", "Dictionary(Int32");
+                assert_eq!(show(read_back).join("\n"), expected, "{format}");
             }
         }
     }

@@ -1,3 +1,5 @@
+//! Reading several files as one table.
+
 use std::io::ErrorKind;
 
 use pennon_files::{Error, FileFormat, Input, ReadOptions, Result, expand};

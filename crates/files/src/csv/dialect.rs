@@ -7,16 +7,17 @@ use csv_nose::Sniffer;
 use super::record::Record;
 use crate::error::{Error, Result};
 use crate::names;
-use crate::text::number::{Mark, Number};
-use crate::text::time::{Moment, Order};
-use crate::text::{Settings, Text, is_missing, line_ends, parse_bool};
+use crate::text::number::{DecimalMark, Number};
+use crate::text::time::{DateOrder, DateTime};
+use crate::text::{Settings, TextReader, is_missing, line_ends, parse_bool};
 
 const DELIMITERS: [u8; 4] = *b",\t;|";
 const SAMPLE_BYTES: usize = 128 << 10;
 const SAMPLE_ROWS: usize = 100;
 
+/// How a CSV file writes its table.
 #[derive(Clone)]
-pub(super) struct Layout {
+pub(super) struct Dialect {
     pub delimiter: u8,
     pub names: Vec<String>,
     /// The rows of data start on this line or after it.
@@ -27,7 +28,7 @@ pub(super) struct Layout {
     header: Option<Vec<String>>,
 }
 
-impl Layout {
+impl Dialect {
     /// Files that were joined end to end repeat their header, perhaps after a byte-order mark.
     pub fn is_header_again(&self, record: &Record) -> bool {
         let cells = record.cells().map(|cell| {
@@ -39,34 +40,18 @@ impl Layout {
             .is_some_and(|header| cells.eq(header.iter().map(String::as_str)))
     }
 
-    /// Consumes nothing that belongs to the table.
-    pub fn detect(text: &mut Text, settings: &Settings) -> Result<Self> {
+    /// Works out the dialect from the first rows. It consumes only the lines that [`skip_preamble`]
+    /// does.
+    pub fn sniff(text: &mut TextReader, settings: &Settings) -> Result<Self> {
         let options = &settings.options;
-        let skipped = options.skip_rows.unwrap_or(0) as u64;
-        let mut declared = None;
-        let mut at_table = false;
-        while !at_table {
-            let skip = text.line() <= skipped;
-            let more = text.next(true, |ahead, ended| {
-                let Some(length) = line_length(ahead, ended) else {
-                    return Ok(None);
-                };
-                match ahead[..length]
-                    .trim_matches(['\r', '\n', '"', ' '])
-                    .as_bytes()
-                {
-                    [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', byte] => declared = Some(*byte),
-                    line => at_table = !skip && !line.is_empty(),
-                }
-                Ok(Some(if at_table { 0 } else { length }))
-            })?;
-            at_table |= !more;
-        }
-        let (name, line) = (text.name.clone(), text.line());
+        let declared = skip_preamble(text, options.skip_rows.unwrap_or(0) as u64)?;
+        let name = text.name.clone();
+        let line = text.line();
         let (sample, ended) = text.peek(SAMPLE_BYTES)?;
         let delimiter = options.delimiter.or(declared);
         let delimiter = delimiter.unwrap_or_else(|| find_delimiter(&name, sample, ended));
-        // The first row may be longer than the sample, or malformed.
+        // Waits for the whole first row without consuming it. It may be longer than the sample, or
+        // malformed.
         text.next(true, |ahead, ended| {
             Ok(Record::default().parse(ahead, delimiter, ended)?.map(|_| 0))
         })?;
@@ -106,12 +91,39 @@ impl Layout {
             names,
             first_line: line + first.line + u64::from(header),
             starts_with_value: data.is_some_and(|row| is_value(&row.cells[0])),
-            header: (header && first.cells.len() > 1 && names_values(first, below))
+            header: (header && first.cells.len() > 1 && is_header_above_values(first, below))
                 .then(|| first.cells.clone()),
         })
     }
 }
 
+/// Consumes `skipped_lines`, and any empty or `sep=` lines after them. Returns the delimiter that
+/// `sep=` names.
+fn skip_preamble(text: &mut TextReader, skipped_lines: u64) -> Result<Option<u8>> {
+    let mut declared = None;
+    let mut at_table = false;
+    while !at_table {
+        let is_skipped = text.line() <= skipped_lines;
+        let found = text.next(true, |ahead, ended| {
+            let Some(length) = line_length(ahead, ended) else {
+                return Ok(None);
+            };
+            match ahead[..length]
+                .trim_matches(['\r', '\n', '"', ' '])
+                .as_bytes()
+            {
+                [b's' | b'S', b'e' | b'E', b'p' | b'P', b'=', byte] => declared = Some(*byte),
+                line => at_table = !is_skipped && !line.is_empty(),
+            }
+            // A length of 0 leaves the table's first line unread.
+            Ok(Some(if at_table { 0 } else { length }))
+        })?;
+        at_table |= !found;
+    }
+    Ok(declared)
+}
+
+/// The length of the first line with its line end, or `None` if more of it may follow.
 pub(super) fn line_length(text: &str, ended: bool) -> Option<usize> {
     text.find(['\n', '\r'])
         .map(|at| at + 1)
@@ -119,14 +131,15 @@ pub(super) fn line_length(text: &str, ended: bool) -> Option<usize> {
 }
 
 /// A row of the sample that is not empty.
-struct Row {
+struct SampleRow {
     /// Counted from the start of the sample.
     line: u64,
     cells: Vec<String>,
     after_gap: bool,
 }
 
-impl Row {
+impl SampleRow {
+    /// Whether the cell is there and not empty.
     fn has(&self, column: usize) -> bool {
         self.cells.get(column).is_some_and(|cell| !cell.is_empty())
     }
@@ -142,23 +155,25 @@ impl Row {
 
 /// Whether a cell is a number, date or boolean, as a column's name seldom is.
 pub(super) fn is_value(cell: &str) -> bool {
-    let is_number = [Mark::Point, Mark::Comma]
+    let is_number = [DecimalMark::Point, DecimalMark::Comma]
         .iter()
         .any(|mark| Number::parse(cell, *mark).is_some());
     is_number || is_date(cell) || parse_bool(cell).is_some()
 }
 
 fn is_date(cell: &str) -> bool {
-    let orders = [Order::DayFirst, Order::MonthFirst];
+    let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
     orders
         .into_iter()
-        .any(|order| Moment::parse(cell, Some(order), None).is_some())
+        .any(|order| DateTime::parse(cell, Some(order), None).is_some())
 }
 
 /// Stops at a malformed row, which the real pass will report.
-fn sample_rows(mut text: &str, delimiter: u8, ended: bool) -> Vec<Row> {
-    let (mut rows, mut record) = (Vec::new(), Record::default());
-    let (mut line, mut after_gap) = (0, false);
+fn sample_rows(mut text: &str, delimiter: u8, ended: bool) -> Vec<SampleRow> {
+    let mut rows = Vec::new();
+    let mut record = Record::default();
+    let mut line = 0;
+    let mut after_gap = false;
     while !text.is_empty()
         && rows.len() < SAMPLE_ROWS
         && let Ok(Some(length)) = record.parse(text, delimiter, ended)
@@ -166,13 +181,15 @@ fn sample_rows(mut text: &str, delimiter: u8, ended: bool) -> Vec<Row> {
         let cells = record
             .cells()
             .map(|cell| cell.unwrap_or_default().trim().to_owned());
-        let row = Row {
+        let row = SampleRow {
             line,
             cells: cells.collect(),
             after_gap,
         };
         after_gap = row.filled() == 0;
-        rows.extend((!after_gap).then_some(row));
+        if !after_gap {
+            rows.push(row);
+        }
         line += line_ends(&text[..length]);
         text = &text[length..];
     }
@@ -180,7 +197,7 @@ fn sample_rows(mut text: &str, delimiter: u8, ended: bool) -> Vec<Row> {
 }
 
 /// The most common number of fields above one, and how many rows have it.
-fn usual_width(rows: &[Row]) -> Option<(usize, usize)> {
+fn usual_width(rows: &[SampleRow]) -> Option<(usize, usize)> {
     let widths = || {
         rows.iter()
             .map(|row| row.cells.len())
@@ -190,8 +207,10 @@ fn usual_width(rows: &[Row]) -> Option<(usize, usize)> {
     counted.min_by_key(|(_, count)| Reverse(*count))
 }
 
-/// The sniffer finds a delimiter even in a single column of words or dates, so it only chooses
-/// among those that split the rows most evenly.
+/// The delimiter that splits the most rows into the same number of fields.
+///
+/// `csv_nose` only breaks ties, because it finds a delimiter even in a single column of words or
+/// dates.
 fn find_delimiter(name: &str, sample: &str, ended: bool) -> u8 {
     let scores = DELIMITERS.map(|delimiter| {
         let rows = sample_rows(sample, delimiter, ended);
@@ -220,7 +239,7 @@ fn find_delimiter(name: &str, sample: &str, ended: bool) -> u8 {
 
 /// How many rows are titles or notes. Without good evidence there are none, and a narrow first
 /// row then makes the second one an error.
-fn table_start(rows: &[Row]) -> usize {
+fn table_start(rows: &[SampleRow]) -> usize {
     let Some((width, _)) = usual_width(&rows[rows.len() / 2..]) else {
         return 0;
     };
@@ -228,17 +247,20 @@ fn table_start(rows: &[Row]) -> usize {
     let used: Vec<usize> = (1..width)
         .filter(|&i| rows.iter().any(|row| row.has(i)))
         .collect();
-    let is_full = |row: &Row| row.cells.len() > 1 && used.iter().all(|&column| row.has(column));
+    let is_full =
+        |row: &SampleRow| row.cells.len() > 1 && used.iter().all(|&column| row.has(column));
     let start = rows.iter().position(is_full).unwrap_or(0);
-    let (notes, first, below) = (&rows[..start], &rows[start], &rows[start + 1..]);
-    let is_title = |row: &Row| {
+    let notes = &rows[..start];
+    let first = &rows[start];
+    let below = &rows[start + 1..];
+    let is_title = |row: &SampleRow| {
         let is_phrase = row.cells.iter().any(|cell| cell.contains(' '));
         row.filled() == 1 && (first.after_gap || is_phrase || (width > 2 && !first.has_value()))
     };
-    let is_remark = |row: &Row| row.cells[0].starts_with('#');
+    let is_remark = |row: &SampleRow| row.cells[0].starts_with('#');
     let set_apart = first.after_gap && !first.has_value();
     let only_titles = notes.iter().all(|row| is_title(row) || is_remark(row));
-    if names_values(first, below) || set_apart || only_titles {
+    if is_header_above_values(first, below) || set_apart || only_titles {
         start
     } else {
         0
@@ -246,7 +268,7 @@ fn table_start(rows: &[Row]) -> usize {
 }
 
 /// Whether the row is all words, and one of them stands above a column that is mostly values.
-fn names_values(row: &Row, below: &[Row]) -> bool {
+fn is_header_above_values(row: &SampleRow, below: &[SampleRow]) -> bool {
     let is_mostly_values = |column: usize| {
         let cells = below.iter().filter_map(|row| row.cells.get(column));
         let cells = cells.filter(|cell| !cell.is_empty() && !is_missing(cell));
@@ -258,8 +280,9 @@ fn names_values(row: &Row, below: &[Row]) -> bool {
             .any(is_mostly_values)
 }
 
-/// `None` for a row such as `country,2023,2024` above rows of a word and two numbers.
-fn is_header(first: &Row, below: &[Row], settings: &Settings) -> Option<bool> {
+/// Whether the first row holds names. That is unknown for one such as `country,2023,2024` above
+/// rows of a word and two numbers.
+fn is_header(first: &SampleRow, below: &[SampleRow], settings: &Settings) -> Option<bool> {
     let is_name = |(column, cell): (usize, &String)| {
         let mut cells = below
             .iter()
@@ -284,8 +307,9 @@ fn is_header(first: &Row, below: &[Row], settings: &Settings) -> Option<bool> {
     (!periods).then_some(false)
 }
 
-/// Unnamed, empty columns at the end are only trailing separators.
-fn header_names(header: &Row, below: &[Row], settings: &Settings) -> Vec<String> {
+/// The columns' names. Unnamed, empty columns at the end come from trailing delimiters, and are
+/// dropped.
+fn header_names(header: &SampleRow, below: &[SampleRow], settings: &Settings) -> Vec<String> {
     let is_used = |&column: &usize| header.has(column) || below.iter().any(|row| row.has(column));
     let width = (0..header.cells.len())
         .rfind(is_used)
@@ -304,8 +328,9 @@ fn header_names(header: &Row, below: &[Row], settings: &Settings) -> Vec<String>
     )
 }
 
-/// The table's names if the user says that there is no header and the rows are as wide.
-fn made_up_names(first: &Row, settings: &Settings) -> Vec<String> {
+/// Names for a file without a header: those of the expected columns if the user said that there is
+/// no header and the rows have as many fields, and otherwise `column1`, `column2` and so on.
+fn made_up_names(first: &SampleRow, settings: &Settings) -> Vec<String> {
     if settings.options.header.is_some() && settings.expected.len() == first.cells.len() {
         settings
             .expected

@@ -6,20 +6,20 @@ use std::collections::HashMap;
 use arrow::datatypes::{DataType, Field, Fields};
 
 use super::syntax::{self, Container};
-use crate::text::number::{Extent, Mark, Number, is_special};
-use crate::text::time::{Moment, Span};
+use crate::text::number::{DecimalMark, Number, NumberSummary, is_special};
+use crate::text::time::{DateSummary, DateTime};
 use crate::text::{MAX_COLUMNS, Settings};
 
 /// What the values at one place in the rows have in common.
-enum Shape {
+enum ValueType {
     Unknown,
     /// Only strings such as `"NaN"`, which are floats if numbers join them.
     Special,
     Boolean,
-    Number(Extent),
-    Moment(Span),
-    List(Box<Shape>),
-    Object(Members),
+    Number(NumberSummary),
+    DateTime(DateSummary),
+    List(Box<ValueType>),
+    Object(ObjectType),
     /// Strings, or values of different kinds.
     Text,
     Declared(Field),
@@ -27,14 +27,14 @@ enum Shape {
 
 /// The keys of objects, in the order that they first appeared.
 #[derive(Default)]
-struct Members {
-    shapes: Vec<(String, Shape)>,
+struct ObjectType {
+    members: Vec<(String, ValueType)>,
     by_key: HashMap<String, usize>,
 }
 
 /// The columns of a file.
 pub(super) struct Inference<'a> {
-    columns: Members,
+    columns: ObjectType,
     context: Context<'a>,
 }
 
@@ -46,7 +46,7 @@ struct Context<'a> {
 impl<'a> Inference<'a> {
     pub fn new(settings: &'a Settings) -> Self {
         Self {
-            columns: Members::default(),
+            columns: ObjectType::default(),
             context: Context { settings, keys: 0 },
         }
     }
@@ -60,12 +60,12 @@ impl<'a> Inference<'a> {
     }
 }
 
-impl Members {
+impl ObjectType {
     fn add(&mut self, object: &str, is_row: bool, context: &mut Context) -> Result<(), String> {
         let mut next = 0;
         syntax::split(object, Container::Object, |key, value| {
             let in_order = self
-                .shapes
+                .members
                 .get(next)
                 .filter(|(name, _)| *name == key)
                 .map(|_| next);
@@ -74,7 +74,7 @@ impl Members {
                 None => self.insert(key, is_row, context)?,
             };
             next = index + 1;
-            self.shapes[index].1.add(value, context)
+            self.members[index].1.add(value, context)
         })
     }
 
@@ -91,29 +91,29 @@ impl Members {
                  --type COLUMN=text reads a column as JSON text"
             ));
         }
-        let (name, shape) = match is_row.then(|| context.settings.declared(&key)).flatten() {
-            Some(field) => (field.name().clone(), Shape::Declared(field)),
-            None => (key.to_string(), Shape::Unknown),
+        let (name, value_type) = match is_row.then(|| context.settings.declared(&key)).flatten() {
+            Some(field) => (field.name().clone(), ValueType::Declared(field)),
+            None => (key.to_string(), ValueType::Unknown),
         };
         // Keys that differ in letter case may name one declared column.
         let index = *self.by_key.entry(name.clone()).or_insert_with(|| {
-            self.shapes.push((name, shape));
-            self.shapes.len() - 1
+            self.members.push((name, value_type));
+            self.members.len() - 1
         });
         self.by_key.insert(key.into_owned(), index);
         Ok(index)
     }
 
     fn fields(&self) -> Fields {
-        let field = |(name, shape): &(String, Shape)| match shape {
-            Shape::Declared(field) => field.clone(),
-            _ => Field::new(name, shape.data_type(), true),
+        let field = |(name, value_type): &(String, ValueType)| match value_type {
+            ValueType::Declared(field) => field.clone(),
+            _ => Field::new(name, value_type.data_type(), true),
         };
-        self.shapes.iter().map(field).collect()
+        self.members.iter().map(field).collect()
     }
 }
 
-impl Shape {
+impl ValueType {
     fn add(&mut self, value: &str, context: &mut Context) -> Result<(), String> {
         let first = value.bytes().next().unwrap_or_default();
         if value == "null" {
@@ -123,37 +123,38 @@ impl Shape {
         let numeric = !matches!(first, b'"' | b'[' | b'{' | b't' | b'f');
         match (&*self, first) {
             (Self::Unknown | Self::Special, _) if numeric => {
-                let mut extent = Extent::default();
+                let mut summary = NumberSummary::default();
                 if matches!(self, Self::Special) {
-                    extent.add_special();
+                    summary.add_special();
                 }
-                *self = Self::Number(extent);
+                *self = Self::Number(summary);
             }
             (Self::Unknown, b'"') if special => *self = Self::Special,
-            (Self::Unknown, b'"') => *self = Self::Moment(Span::default()),
+            (Self::Unknown, b'"') => *self = Self::DateTime(DateSummary::default()),
             (Self::Unknown, b'[') => *self = Self::List(Box::new(Self::Unknown)),
-            (Self::Unknown, b'{') => *self = Self::Object(Members::default()),
+            (Self::Unknown, b'{') => *self = Self::Object(ObjectType::default()),
             (Self::Unknown, _) => *self = Self::Boolean,
             _ => {}
         }
         match (&mut *self, first) {
             (Self::Text | Self::Declared(_), _) | (Self::Boolean, b't' | b'f') => {}
             (Self::Special, _) if special => {}
-            (Self::Number(extent), _) if special => extent.add_special(),
-            (Self::Number(extent), _) if numeric => match Number::parse(value, Mark::Point) {
-                Some(number) if !number.is_code => extent.add(&number),
+            (Self::Number(summary), _) if special => summary.add_special(),
+            (Self::Number(summary), _) if numeric => match Number::parse(value, DecimalMark::Point)
+            {
+                Some(number) if !number.is_code => summary.add(&number),
                 _ => *self = Self::Text,
             },
-            (Self::Moment(span), b'"') => {
-                match moment(&syntax::unquote(value)?, context.settings) {
-                    Some(moment) => span.add(&moment),
+            (Self::DateTime(summary), b'"') => {
+                match parse_date_time(&syntax::unquote(value)?, context.settings) {
+                    Some(date_time) => summary.add(&date_time),
                     None => *self = Self::Text,
                 }
             }
             (Self::List(item), b'[') => {
                 syntax::split(value, Container::Array, |_, value| item.add(value, context))?;
             }
-            (Self::Object(members), b'{') => members.add(value, false, context)?,
+            (Self::Object(object), b'{') => object.add(value, false, context)?,
             _ => *self = Self::Text,
         }
         Ok(())
@@ -163,12 +164,10 @@ impl Shape {
         match self {
             Self::Unknown => DataType::Null,
             Self::Boolean => DataType::Boolean,
-            Self::Number(extent) => extent.data_type(),
-            Self::Moment(span) => span.data_type(),
+            Self::Number(summary) => summary.data_type(),
+            Self::DateTime(summary) => summary.data_type(),
             Self::List(item) => DataType::new_list(item.data_type(), true),
-            Self::Object(members) if !members.shapes.is_empty() => {
-                DataType::Struct(members.fields())
-            }
+            Self::Object(object) if !object.members.is_empty() => DataType::Struct(object.fields()),
             Self::Object(_) | Self::Special | Self::Text => DataType::Utf8,
             Self::Declared(field) => field.data_type().clone(),
         }
@@ -176,11 +175,11 @@ impl Shape {
 }
 
 /// JSON says that strings are strings, so only ISO 8601 and the user's format count as dates.
-fn moment(text: &str, settings: &Settings) -> Option<Moment> {
+fn parse_date_time(text: &str, settings: &Settings) -> Option<DateTime> {
     let custom = settings
         .date_format
         .as_ref()
         .and_then(|format| format.parse(text));
     let iso = matches!(text.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, ..]);
-    custom.or_else(|| Moment::parse(text, None, None).filter(|_| iso))
+    custom.or_else(|| DateTime::parse(text, None, None).filter(|_| iso))
 }

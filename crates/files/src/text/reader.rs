@@ -2,24 +2,24 @@
 
 use std::io::{self, Read};
 
-use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
-use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use encoding_rs::{Decoder, DecoderResult, Encoding};
 
 use super::MAX_RECORD_BYTES;
+use super::encoding::{detect, not_text};
 use crate::error::{Error, Result};
 use crate::location::Cursor;
 
 const FILE_BLOCK_BYTES: usize = 256 << 10;
 
 /// Bytes that arrive in blocks.
-pub(crate) trait Feed: Send {
+pub(crate) trait BlockSource: Send {
     /// Waits for the next block, which is empty only at the end.
     fn block(&mut self) -> io::Result<Vec<u8>>;
     /// Whether `block` would return without waiting for a writer.
     fn is_ready(&mut self) -> bool;
 }
 
-impl Feed for Cursor {
+impl BlockSource for Cursor {
     fn block(&mut self) -> io::Result<Vec<u8>> {
         let mut block = Vec::with_capacity(FILE_BLOCK_BYTES);
         self.take(FILE_BLOCK_BYTES as u64).read_to_end(&mut block)?;
@@ -33,12 +33,12 @@ impl Feed for Cursor {
 
 /// What a parser makes of the text ahead: the length of one record, `None` if the record isn't
 /// all there yet, or what is wrong with it.
-pub(crate) type Step = std::result::Result<Option<usize>, String>;
+pub(crate) type RecordLength = std::result::Result<Option<usize>, String>;
 
 /// Decoded text, with a position and a line number.
-pub(crate) struct Text {
+pub(crate) struct TextReader {
     pub name: String,
-    feed: Box<dyn Feed>,
+    source: Box<dyn BlockSource>,
     /// `None` while all has been ASCII, which says nothing about the encoding.
     decoder: Option<Decoder>,
     buffer: String,
@@ -51,6 +51,7 @@ pub(crate) struct Text {
 
 #[derive(Clone, Copy, PartialEq)]
 enum State {
+    /// Nothing has been read yet.
     Fresh,
     Open,
     Ended,
@@ -58,11 +59,15 @@ enum State {
     Malformed(&'static Encoding),
 }
 
-impl Text {
-    pub fn new(name: &str, feed: impl Feed + 'static, encoding: Option<&'static Encoding>) -> Self {
+impl TextReader {
+    pub fn new(
+        name: &str,
+        source: impl BlockSource + 'static,
+        encoding: Option<&'static Encoding>,
+    ) -> Self {
         Self {
             name: name.to_owned(),
-            feed: Box::new(feed),
+            source: Box::new(source),
             decoder: encoding.map(Encoding::new_decoder),
             buffer: String::new(),
             position: 0,
@@ -79,19 +84,24 @@ impl Text {
 
     /// Gives `parse` the text ahead and whether that is all, until it finds a whole record.
     /// Returns false at the end, and also when the input pauses unless told to `wait`.
-    pub fn next(&mut self, wait: bool, mut parse: impl FnMut(&str, bool) -> Step) -> Result<bool> {
+    pub fn next(
+        &mut self,
+        wait: bool,
+        mut parse: impl FnMut(&str, bool) -> RecordLength,
+    ) -> Result<bool> {
         loop {
             if self.after_return && !self.ahead().is_empty() {
                 self.position += usize::from(self.ahead().starts_with('\n'));
                 self.after_return = false;
             }
-            let (ahead, ended) = (self.ahead(), self.state == State::Ended);
-            let step = if ahead.is_empty() {
+            let ahead = self.ahead();
+            let ended = self.state == State::Ended;
+            let parsed = if ahead.is_empty() {
                 Ok(None)
             } else {
                 parse(ahead, ended)
             };
-            let length = step.map_err(|problem| self.error(problem))?;
+            let length = parsed.map_err(|problem| self.error(problem))?;
             if length.unwrap_or(ahead.len()) > MAX_RECORD_BYTES {
                 return Err(self.error(format!(
                     "this record is longer than the limit of {} MiB; is a quote left open?",
@@ -102,7 +112,7 @@ impl Text {
                 self.advance(length);
                 return Ok(true);
             }
-            if ended || !(wait || self.feed.is_ready()) {
+            if ended || !(wait || self.source.is_ready()) {
                 return Ok(false);
             }
             // Doubling keeps the repeated parsing of a long record linear.
@@ -114,7 +124,7 @@ impl Text {
 
     /// The text ahead and whether that is all, after taking in up to `bytes` without waiting.
     pub fn peek(&mut self, bytes: usize) -> Result<(&str, bool)> {
-        while self.ahead().len() < bytes && self.state == State::Open && self.feed.is_ready() {
+        while self.ahead().len() < bytes && self.state == State::Open && self.source.is_ready() {
             self.fill()?;
         }
         Ok((self.ahead(), self.state == State::Ended))
@@ -135,6 +145,7 @@ impl Text {
         self.position += length;
     }
 
+    /// Drops the text that has been consumed, and decodes one more block.
     fn fill(&mut self) -> Result<()> {
         if let State::Malformed(encoding) = self.state {
             let problem = format!(
@@ -147,9 +158,10 @@ impl Text {
                 problem,
             ));
         }
-        self.buffer.drain(..std::mem::take(&mut self.position));
+        self.buffer.drain(..self.position);
+        self.position = 0;
         let block = self
-            .feed
+            .source
             .block()
             .map_err(|error| Error::io(&self.name, error))?;
         if self.state == State::Fresh
@@ -185,56 +197,9 @@ impl Text {
 
 /// Counts LF, CRLF and lone CR.
 pub(crate) fn line_ends(text: &str) -> u64 {
-    let feeds = text.matches('\n').count();
+    let line_feeds = text.matches('\n').count();
     let returns = text
         .match_indices('\r')
         .filter(|(at, _)| !text[at + 1..].starts_with('\n'));
-    (feeds + returns.count()) as u64
-}
-
-/// What to do with a file that starts like another format, any of which would decode as some legacy encoding.
-fn not_text(start: &[u8]) -> Option<&'static str> {
-    Some(match start {
-        [0x1f, 0x8b, ..]
-        | [0x28, 0xb5, 0x2f, 0xfd, ..]
-        | [0xfd, b'7', b'z', b'X', b'Z', ..]
-        | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => "it is compressed; unpack it first",
-        [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            "it is a workbook or an archive; save or unpack it as CSV"
-        }
-        [b'P', b'A', b'R', b'1', 0x15, ..] => "it is Parquet; give --input-format parquet",
-        [b'A', b'R', b'R', b'O', b'W', b'1', 0, ..] | [0xff, 0xff, 0xff, 0xff, ..] => {
-            "it is Arrow; give --input-format arrow"
-        }
-        [0xff, 0xfe, 0, 0, ..] | [0, 0, 0xfe, 0xff, ..] => "it is UTF-32; save it as UTF-8",
-        _ => return None,
-    })
-}
-
-/// The encoding, unless the block is plain ASCII. A byte-order mark overrules it in the decoder.
-fn detect(block: &[u8], at_start: bool) -> Option<&'static Encoding> {
-    match block {
-        [1..=127, 0, 1..=127, 0, ..] if at_start => return Some(UTF_16LE),
-        [0, 1..=127, 0, 1..=127, ..] if at_start => return Some(UTF_16BE),
-        _ if block.is_ascii() => return None,
-        _ => {}
-    }
-    // UTF-8 with a few bad bytes is damaged, and must not pass as some other encoding.
-    let (mut good, mut bad) = (0, 0);
-    for chunk in block.utf8_chunks() {
-        good += chunk.valid().chars().filter(|c| !c.is_ascii()).count();
-        bad += chunk.invalid().len();
-    }
-    if good > bad {
-        return Some(UTF_8);
-    }
-    // The detector goes by words. With none to go by, it takes the sign in £5 for a Polish letter.
-    let is_letter = |byte: u8| byte.is_ascii_alphabetic() || !byte.is_ascii();
-    let in_word = |pair: &[u8]| !pair.is_ascii() && pair.iter().copied().all(is_letter);
-    if block.last().is_some_and(u8::is_ascii) && !block.windows(2).any(in_word) {
-        return Some(WINDOWS_1252);
-    }
-    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
-    detector.feed(block, false);
-    Some(detector.guess(None, Utf8Detection::Allow))
+    (line_feeds + returns.count()) as u64
 }
