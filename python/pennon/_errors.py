@@ -42,4 +42,4 @@ class InternalError(Error):
 
 
 class FreshRowsWarning(UserWarning):
-    """One version of a base table was opened, which leaves out its fresh tier."""
+    """Fresh rows are left out, as when one version is opened, or after a restore."""

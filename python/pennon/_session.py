@@ -22,7 +22,8 @@ class Session:
 
     Args:
         threads: How many threads do the work. By default, one a core.
-        memory_limit: The bytes past which sorts, aggregates and merges spill to disk.
+        memory_limit: The bytes that queries, writes and caches share. Past it, work
+            spills to disk. By default, four fifths of the machine's memory.
         sync: Whether a write reaches a local disk before it is reported.
         storage_options: Settings of an object store, over those of the environment.
     """
@@ -135,6 +136,7 @@ class Session:
             _inputs.count("rows_per_fragment", rows_per_fragment),
             dict(storage_options or {}),
         )
+        self._warn(UserWarning)
         return self.open(path, storage_options=storage_options)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -147,6 +149,6 @@ class Session:
             process, _pennon.Session(*self._settings)
         )
 
-    def _warn(self) -> None:
+    def _warn(self, category: type[Warning] = FreshRowsWarning) -> None:
         for message in self._native().take_warnings():
-            warnings.warn(message, FreshRowsWarning, stacklevel=3)
+            warnings.warn(message, category, stacklevel=3)

@@ -1,12 +1,13 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Sequence
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pennon import _display, _inputs, _pennon, _reports
-from pennon._errors import Error, InvalidError
+from pennon._errors import Error, FreshRowsWarning, InvalidError
 from pennon._inputs import Columns, Data
 from pennon._parameters import Parameters
 from pennon._result import Result
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import pyarrow
 
     from pennon._session import Session
+
+Report = TypeVar("Report")
 
 
 class Table:
@@ -96,7 +99,7 @@ class Table:
 
     def info(self) -> _reports.Info:
         """Describe the table: its rows, its files and its fresh tier."""
-        return self._native().info()
+        return self._warned(self._native().info())
 
     def history(self) -> list[_reports.Commit]:
         """The versions that still exist, oldest first."""
@@ -108,7 +111,9 @@ class Table:
         The rows go to the fresh tier. On return they are durable, and every Pennon
         query sees them. Plain Lance readers do after `compact`.
         """
-        return self._native().upsert(_inputs.rows(data, self._session))
+        written = self._native().upsert(_inputs.rows(data, self._session))
+        self._session._warn(UserWarning)
+        return written
 
     def delete(self, keys: Data | Sequence[Any]) -> _reports.Written:
         """Delete rows by key, through the fresh tier.
@@ -117,7 +122,7 @@ class Table:
             keys: Rows that have the key's columns, or a list of the key's values,
                 which are tuples if it has several columns.
         """
-        return self._native().delete(self._keys(keys))
+        return self._warned(self._native().delete(self._keys(keys)))
 
     def writer(
         self, *, batch_rows: int | None = None, maintenance: bool = True
@@ -130,7 +135,7 @@ class Table:
             maintenance: Whether to flush and compact in the background.
         """
         rows = _inputs.count("batch_rows", batch_rows)
-        return Writer(self, self._native().writer(rows, maintenance))
+        return Writer(self, self._warned(self._native().writer(rows, maintenance)))
 
     def merge(
         self,
@@ -149,15 +154,28 @@ class Table:
             when_not_matched: What to do with a row of the data that has none.
         """
         rows, columns = _inputs.rows(data, self._session), _inputs.names(on)
-        return self._native().merge(rows, columns, when_matched, when_not_matched)
+        change = self._native().merge(rows, columns, when_matched, when_not_matched)
+        self._session._warn(UserWarning)
+        return change
 
     def flush(self) -> _reports.Flush:
         """Turn the unflushed entries of the fresh tier's log into a generation."""
-        return self._native().flush()
+        return self._warned(self._native().flush())
 
     def compact(self) -> _reports.Compaction:
         """Fold the fresh tier into the base, and rewrite small or sparse fragments."""
-        return self._native().compact()
+        return self._warned(self._native().compact())
+
+    def keep_set_aside(self) -> _reports.Written:
+        """Write again the upserts and deletes that another tool's restore set aside.
+
+        A key that has been changed since the restore stays as it is.
+        """
+        return self._warned(self._native().keep_set_aside())
+
+    def drop_set_aside(self) -> bool:
+        """Remove for good what a restore set aside, and say whether there was any."""
+        return self._warned(self._native().drop_set_aside())
 
     def analyze(self) -> _reports.Analysis:
         """Store zone maps for the data files that another writer made."""
@@ -165,7 +183,7 @@ class Table:
 
     def check(self) -> _reports.Check:
         """Read every row, and name what is damaged."""
-        return self._native().check()
+        return self._warned(self._native().check())
 
     def vacuum(
         self, older_than: timedelta | None = None, *, dry_run: bool = False
@@ -178,7 +196,7 @@ class Table:
         """
         if older_than is not None and older_than < timedelta(0):
             raise InvalidError("older_than must not be negative")
-        return self._native().vacuum(older_than, dry_run)
+        return self._warned(self._native().vacuum(older_than, dry_run))
 
     def __arrow_c_schema__(self) -> object:
         return self._native().header().__arrow_c_schema__()
@@ -205,6 +223,12 @@ class Table:
         return self._by_process.get(process) or self._by_process.setdefault(
             process, self._session._native().open(*self._opening)
         )
+
+    def _warned(self, report: Report) -> Report:
+        """Passes on the warnings of the call that gave `report`."""
+        for message in self._session._native().take_warnings():
+            warnings.warn(message, FreshRowsWarning, stacklevel=3)
+        return report
 
     def _as_input(self) -> object:
         return self._native()

@@ -25,7 +25,9 @@ class Writer:
 
     def upsert(self, data: Data) -> Written:
         """Add each row, or replace the whole row that has its key."""
-        return self._native.upsert(_inputs.rows(data, self._table._session))
+        written = self._native.upsert(_inputs.rows(data, self._table._session))
+        self._table._session._warn(UserWarning)
+        return written
 
     def delete(self, keys: Data | Sequence[Any]) -> Written:
         """Delete rows by key, given as for `Table.delete`."""

@@ -45,7 +45,8 @@ impl Failure {
     }
 }
 
-/// A bare `?` on I/O is for writing results. Other I/O says what it was doing, through [`Failure::io`].
+/// A bare `?` on I/O is for writing results. Other I/O says what it was doing, through
+/// [`Failure::io`].
 impl From<io::Error> for Failure {
     fn from(error: io::Error) -> Self {
         match error.kind() {
@@ -80,13 +81,8 @@ impl From<ArrowError> for Failure {
 }
 
 pub fn catch_panic(work: impl FnOnce() -> Result<()>) -> Result<()> {
-    panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let formatted = payload.downcast_ref::<String>().map(String::as_str);
-        let message = formatted
-            .or(payload.downcast_ref::<&str>().copied())
-            .unwrap_or("unknown cause");
-        Err(Failure::Failed(format!("internal error: {message}")))
-    })
+    panic::catch_unwind(AssertUnwindSafe(work))
+        .unwrap_or_else(|payload| Err(pennon::Error::from_panic(payload).into()))
 }
 
 #[cfg(test)]

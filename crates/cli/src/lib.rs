@@ -10,7 +10,6 @@ mod sql;
 mod values;
 
 use std::ffi::OsString;
-use std::panic;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
 
@@ -35,37 +34,39 @@ struct Cli {
 
 /// Runs a command line, whose first word is the program's name, and returns its exit status.
 ///
-/// This takes over the process's signals and panic hook, and exits by itself for help and for wrong usage.
-pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+/// This takes over the process's signals and panic hook, and exits by itself for help and for wrong
+/// usage.
+///
+/// `set_variable` sets a variable of the environment. It is called before the command has started
+/// any thread.
+pub fn main(
+    arguments: impl IntoIterator<Item = OsString>,
+    set_variable: impl FnOnce(&str, &str),
+) -> u8 {
     let matches = Cli::command().get_matches_from(arguments);
     let command = Cli::from_arg_matches(&matches)
         .unwrap_or_else(|error| error.exit())
         .command;
-    size_encoder_pool(
-        matches
-            .subcommand()
-            .and_then(|(_, flags)| flags.try_get_one("threads").ok()?.copied()),
-    );
-    // The library turns its dependencies' panics on damaged files into errors, which are reported once, below.
-    panic::set_hook(Box::new(|_| {}));
+
+    // Lance's encoder runs on a pool of its own, which only the environment can size.
+    let threads = matches
+        .subcommand()
+        .and_then(|(_, flags)| flags.try_get_one::<usize>("threads").ok()?.copied());
+    let threads =
+        threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
+    set_variable("LANCE_CPU_THREADS", &threads.to_string());
+
+    pennon_format::diagnostics::install();
     failure::catch_panic(|| run(command))
         .inspect_err(Failure::report)
         .err()
         .map_or(0, |failure| failure.status())
 }
 
-/// Lance's encoder runs on a pool of its own, which only the environment can size.
-#[allow(unsafe_code)]
-fn size_encoder_pool(threads: Option<usize>) {
-    let threads =
-        threads.unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from));
-    // SAFETY: this calls C's `setenv` before the command has started any thread that could read the environment.
-    unsafe { std::env::set_var("LANCE_CPU_THREADS", threads.to_string()) };
-}
-
 fn run(command: Command) -> Result<()> {
     signals::install().map_err(|error| Failure::io("cannot handle signals", error))?;
-    // Ctrl-C also ends the other programs of a pipeline, so a failure that follows it is only a symptom.
+    // Ctrl-C also ends the other programs of a pipeline, so a failure that follows it is only a
+    // symptom.
     command
         .run()
         .or_else(|failure| signals::check().and(Err(failure)))

@@ -38,7 +38,8 @@ pub fn install() -> io::Result<()> {
                         remove_unfinished_output();
                         let _ = low_level::emulate_default_handler(signal);
                     }
-                    // With SIGXFSZ caught, a write past the limit on file sizes fails like any other.
+                    // With SIGXFSZ caught, a write past the limit on file sizes fails like any
+                    // other.
                     _ => {}
                 }
             }
@@ -81,6 +82,8 @@ fn current_session() -> MutexGuard<'static, Option<Session>> {
     SESSION.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
+/// Asks the work to stop. A second Ctrl-C ends the process, as does the end of [`GRACE`] outside
+/// the shell.
 fn interrupt() {
     if INTERRUPTED.swap(true, SeqCst) {
         abandon();
@@ -96,7 +99,8 @@ fn interrupt() {
     }
 }
 
-/// Prints nothing, since the work may be stuck on the very pipe that a message would go to.
+/// Ends the process at once. It prints nothing, since the work may be stuck on the pipe that it
+/// would print to.
 fn abandon() -> ! {
     remove_unfinished_output();
     low_level::exit(Failure::Interrupted.status().into())
@@ -109,17 +113,19 @@ fn remove_unfinished_output() {
 }
 
 /// Reading a mapped page that is no longer in its file raises SIGBUS. The read can't fail or be
-/// skipped, so the error has to be reported from inside the handler, for which there is no safe API.
+/// skipped, so the error has to be reported from inside the handler, for which there is no safe
+/// API.
 #[allow(unsafe_code)]
 fn explain_bus_errors() -> io::Result<()> {
     const MESSAGE: &[u8] =
         b"error: a data file was truncated, or its disk failed, while it was being read\n";
     static REPORTED: AtomicBool = AtomicBool::new(false);
 
-    // SAFETY: the handler uses only atomics and the async-signal-safe `write`, `unlink` and `_exit`,
-    // and its pointers are to statics.
+    // SAFETY: the handler uses only atomics and the async-signal-safe `write`, `unlink` and
+    // `_exit`, and its pointers are to statics.
     unsafe {
-        // Otherwise Rust's own handler runs first and restores the default, which a second thread's fault then meets.
+        // Otherwise Rust's own handler runs first and restores the default, which a second thread's
+        // fault then meets.
         libc::signal(SIGBUS, libc::SIG_DFL);
         low_level::register(SIGBUS, || {
             // Other threads return, and fault again until the first has ended the process.

@@ -29,6 +29,7 @@ pub(crate) fn is_dataset(path: &str) -> bool {
         || path.contains("://") && !has_file_extension
 }
 
+/// The local files that a path or a glob names.
 pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
     if is_url(pattern) {
         return Err(Error::unsupported(format!(
@@ -71,7 +72,7 @@ impl Catalog {
         }
     }
 
-    /// Another catalog that opens paths as this one does.
+    /// A catalog that holds only `named`, and opens paths with this one's options.
     pub(crate) fn with_only(&self, named: BTreeMap<String, Entry>) -> Self {
         Self {
             named: Mutex::new(named),
@@ -100,9 +101,10 @@ impl Catalog {
         lock(&self.named).insert(name.to_owned(), Entry::Provider(provider));
     }
 
-    /// Exactly, or else in any letter case if only one matches so.
+    /// Looks a name up exactly, or else ignoring case if that matches only one entry.
     fn find(&self, name: &str) -> Option<(String, Entry)> {
-        let (named, lowercase) = (lock(&self.named), name.to_lowercase());
+        let named = lock(&self.named);
+        let lowercase = name.to_lowercase();
         let mut alike = named
             .iter()
             .filter(|(known, _)| known.to_lowercase() == lowercase);
@@ -121,7 +123,7 @@ impl Catalog {
         }
     }
 
-    /// The path that a name was registered for, or that it is.
+    /// The path registered under `name`, or `name` itself if it is an unregistered path.
     pub(crate) fn stored_at(&self, name: &str) -> Option<String> {
         self.path_of(name)
             .or_else(|| (is_path(name) && self.find(name).is_none()).then(|| name.to_owned()))

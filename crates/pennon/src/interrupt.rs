@@ -1,3 +1,5 @@
+//! Stops one call, and leaves the rest of its session running.
+
 use std::cell::RefCell;
 use std::sync::{Arc, Mutex};
 
@@ -11,7 +13,8 @@ thread_local! {
     static CURRENT: RefCell<Option<Interrupt>> = const { RefCell::new(None) };
 }
 
-/// Stops some statements and operations, and leaves a session's others running. Its clones are the same interrupt.
+/// Stops some statements and operations, and leaves a session's others running. Its clones are the
+/// same interrupt.
 ///
 /// ```
 /// # fn main() -> pennon::Result<()> {
@@ -25,17 +28,18 @@ thread_local! {
 #[derive(Clone, Debug, Default)]
 pub struct Interrupt {
     meter: Arc<Meter>,
-    /// Of the sessions in which it has work.
+    /// Wakes each session in which this interrupt has work.
     wakers: Arc<Mutex<Vec<watch::Sender<()>>>>,
 }
 
 impl Interrupt {
-    /// One that has not been triggered.
+    /// Creates an interrupt that has not been triggered.
     pub fn new() -> Self {
         Self::default()
     }
 
-    /// Runs `work`. Whatever that starts on this thread answers to the interrupt, even after `work` has returned.
+    /// Runs `work`. Anything that it starts on this thread can be stopped by this interrupt, even
+    /// after `work` has returned.
     pub fn scope<T>(&self, work: impl FnOnce() -> T) -> T {
         struct Restore(Option<Interrupt>);
         impl Drop for Restore {
@@ -47,7 +51,8 @@ impl Interrupt {
         work()
     }
 
-    /// Makes its work fail with [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted), promptly and for good.
+    /// Makes the work started in its scopes fail promptly with
+    /// [`ErrorKind::Interrupted`](crate::ErrorKind::Interrupted). This can't be undone.
     pub fn trigger(&self) {
         self.meter.interrupt();
         lock(&self.wakers)
@@ -55,12 +60,12 @@ impl Interrupt {
             .for_each(|waker| waker.send_replace(()));
     }
 
-    /// Fails once it has been triggered, for work of your own.
+    /// Fails once the interrupt has been triggered. Call it to make your own work interruptible.
     pub fn check(&self) -> Result<()> {
         self.meter.check()
     }
 
-    /// A meter that the interrupt of this thread's scope reaches, if it is in one.
+    /// A new meter, tied to the interrupt whose scope this thread is in, if any.
     pub(crate) fn new_meter(waker: &watch::Sender<()>) -> Arc<Meter> {
         let Some(current) = CURRENT.with_borrow(Clone::clone) else {
             return Arc::default();

@@ -1,7 +1,8 @@
 //! Fast SQL on Lance datasets.
 //!
-//! A [`Session`] runs SQL and opens a [`Table`], which can be written to, kept in shape, or registered in your own
-//! DataFusion `SessionContext`. Calls block, and do their work on the session's own threads.
+//! A [`Session`] runs SQL and opens a [`Table`], which can be written to, kept in shape, or
+//! registered in your own DataFusion `SessionContext`. Calls block, and do their work on the
+//! session's own threads.
 //!
 //! ```
 //! # fn main() -> pennon::Result<()> {
@@ -23,6 +24,7 @@
 mod catalog;
 #[cfg(feature = "distributed")]
 mod cluster;
+mod engine;
 mod error;
 mod exec;
 mod filter;

@@ -1,3 +1,5 @@
+//! A statement with its parameters and its own tables, before it runs.
+
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -65,14 +67,16 @@ impl Query {
         self
     }
 
-    /// Runs it, as [`Session::sql`] does.
+    /// Runs the statement, as [`Session::sql`] does.
     pub fn run(self) -> Result<Rows> {
         block_on(self.start())
     }
 
-    /// Sets it going on the session's threads. The future, which any runtime can await, gives what [`Self::run`] does.
+    /// Starts the statement on the session's threads. Any runtime can await the future, which gives
+    /// what [`Self::run`] does.
     ///
-    /// Dropping the future stops a query, but not a write: use an [`Interrupt`](crate::Interrupt) for that.
+    /// Dropping the future stops a query, but not a write: use an [`Interrupt`](crate::Interrupt)
+    /// for that.
     pub fn start(self) -> impl Future<Output = Result<Rows>> + Send + 'static {
         run::start(self)
     }

@@ -12,8 +12,9 @@ use datafusion::execution::SendableRecordBatchStream;
 use futures::{FutureExt, StreamExt};
 use pennon_table::{Feed, Job};
 use tokio::sync::{mpsc, oneshot};
+use tracing::Instrument;
 
-use crate::error::{from_engine, from_panic, interrupted};
+use crate::error::{from_engine, interrupted};
 use crate::{Error, Result, Session, Stats};
 
 /// The rows of a statement, batch by batch. Dropping it stops the work.
@@ -41,10 +42,13 @@ impl Rows {
         workers: Vec<(String, Job)>,
         start: Start,
     ) -> impl Future<Output = Result<Self>> + use<Start> {
-        let ((sender, batches), (started, schema)) = (mpsc::channel(2), oneshot::channel());
-        let (mut stop, meter) = (session.0.stop.subscribe(), job.meter.clone());
-        session.0.runtime.handle.spawn(async move {
-            // A write is left to notice an interruption itself, so that it never commits after it has been said to fail.
+        let (sender, batches) = mpsc::channel(2);
+        let (started, schema) = oneshot::channel();
+        let mut stop = session.0.stop.subscribe();
+        let meter = job.meter.clone();
+        let task = async move {
+            // A write runs within `start`, and checks for interrupts itself, so that it never
+            // commits after a failure has been reported.
             let stream = caught(start).await;
             let _ = started.send(
                 stream
@@ -66,12 +70,18 @@ impl Rows {
                 biased;
                 () = stopped => Err(interrupted()),
                 () = sender.closed() => return,
-                // Last, since busy work uses up the task's turn and leaves nothing for what is polled after it.
+                // Polled last, since busy work uses up the task's budget and would starve later
+                // branches.
                 end = caught(forward) => end,
             };
             drop(stream);
             let _ = sender.send(end).await;
-        });
+        };
+        session
+            .0
+            .engine
+            .workers()
+            .spawn(task.instrument(tracing::info_span!("statement")));
         async move {
             let schema = schema.await.unwrap_or_else(|_| Err(interrupted()))?;
             Ok(Self {
@@ -102,7 +112,8 @@ impl Rows {
         stats
     }
 
-    /// On a cluster, each worker's address and its part of [`Self::stats`], which it reports after the last row.
+    /// On a cluster, each worker's address and its part of [`Self::stats`], which it reports after
+    /// the last row.
     pub fn worker_stats(&self) -> Vec<(String, Stats)> {
         self.workers
             .iter()
@@ -110,7 +121,8 @@ impl Rows {
             .collect()
     }
 
-    /// What the iterator would give next, for async code on any runtime. Dropping the future loses no rows.
+    /// What the iterator would give next, for async code on any runtime. Dropping the future loses
+    /// no rows.
     pub async fn next_batch(&mut self) -> Option<Result<RecordBatch>> {
         if self.finished.is_some() {
             return None;
@@ -127,7 +139,8 @@ impl Rows {
         next
     }
 
-    /// The same rows, for whatever takes an Arrow reader, such as [`Source::batches`](crate::Source::batches).
+    /// The same rows, for whatever takes an Arrow reader, such as
+    /// [`Source::batches`](crate::Source::batches).
     pub fn into_reader(self) -> impl RecordBatchReader + Send {
         let schema = self.schema();
         let batches =
@@ -139,7 +152,8 @@ impl Rows {
         Feed::new(self.schema(), self)
     }
 
-    /// For a new table. That a query happens to give no NULL must not forbid them for good.
+    /// A feed for a new table, with every column nullable: a query that happens to give no NULLs
+    /// must not make the table forbid them.
     pub(crate) fn into_nullable_feed(self) -> Feed<'static> {
         let fields = self
             .schema
@@ -162,7 +176,7 @@ impl Rows {
     }
 }
 
-/// Unlike an executor's, this works inside another executor.
+/// Blocks on a future. Unlike an executor's `block_on`, this may be called inside another executor.
 pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
     struct Unpark(Thread);
     impl Wake for Unpark {
@@ -170,10 +184,8 @@ pub(crate) fn block_on<T>(future: impl Future<Output = T>) -> T {
             self.0.unpark();
         }
     }
-    let (waker, mut future) = (
-        Arc::new(Unpark(thread::current())).into(),
-        std::pin::pin!(tokio::task::unconstrained(future)),
-    );
+    let waker = Arc::new(Unpark(thread::current())).into();
+    let mut future = std::pin::pin!(tokio::task::unconstrained(future));
     loop {
         match future.as_mut().poll(&mut Context::from_waker(&waker)) {
             Poll::Pending => thread::park(),
@@ -186,7 +198,7 @@ async fn caught<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
     AssertUnwindSafe(work)
         .catch_unwind()
         .await
-        .unwrap_or_else(|payload| Err(from_panic(payload)))
+        .unwrap_or_else(|payload| Err(Error::from_panic(payload)))
 }
 
 impl Iterator for Rows {

@@ -1,22 +1,19 @@
-//! A thread budget, a memory limit, settings, and named tables.
+//! Settings and named tables, on an engine.
 
 use std::collections::BTreeMap;
-use std::num::NonZero;
 use std::sync::{Arc, Mutex, Weak};
 
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
 };
-use datafusion::common::config::ConfigOptions;
-use datafusion::execution::memory_pool::FairSpillPool;
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::prelude::{SessionConfig, SessionContext};
-use pennon_format::{Manifest, Store, StoreOptions, Threads};
+use pennon_format::{Manifest, Store, StoreOptions};
 use pennon_scan::Meter;
 use pennon_table::{Job, OnProgress};
 use tokio::sync::watch;
 
 use crate::catalog::{Catalog, ScanFunction, snapshot_at};
+use crate::engine::Engine;
 use crate::error::{EngineResult, from_engine};
 use crate::settings::Settings;
 use crate::statement::lock;
@@ -30,7 +27,8 @@ use crate::{
 pub struct SessionBuilder {
     threads: Option<usize>,
     memory_limit: Option<usize>,
-    store: StoreOptions,
+    skips_sync: bool,
+    storage_options: BTreeMap<String, String>,
     read_options: ReadOptions,
     folder: Option<String>,
     on_progress: Option<OnProgress>,
@@ -41,7 +39,7 @@ pub struct SessionBuilder {
     token: Option<String>,
 }
 
-pub(crate) type OnWarning = Arc<dyn Fn(&str) + Send + Sync>;
+pub(crate) use pennon_table::OnWarning;
 
 impl SessionBuilder {
     /// How many threads do the work. By default, one a core.
@@ -52,7 +50,10 @@ impl SessionBuilder {
         }
     }
 
-    /// Past this many bytes, sorts, aggregates and merges spill to the temporary folder. By default there is no limit.
+    /// The bytes that queries, writes and caches share. Past it, work spills to the temporary
+    /// folder.
+    ///
+    /// By default, four fifths of the container's or the machine's memory.
     pub fn memory_limit(self, bytes: usize) -> Self {
         Self {
             memory_limit: Some(bytes),
@@ -61,24 +62,27 @@ impl SessionBuilder {
     }
 
     /// Whether a write to a local disk is synced before it is reported. It is, by default.
-    pub fn sync(mut self, sync: bool) -> Self {
-        self.store.sync = sync;
-        self
+    pub fn sync(self, sync: bool) -> Self {
+        Self {
+            skips_sync: !sync,
+            ..self
+        }
     }
 
-    /// Settings of an object store, such as `endpoint`, which take precedence over the environment's.
+    /// Settings of an object store, such as `endpoint`, which take precedence over the
+    /// environment's.
     pub fn storage_options(
         mut self,
         options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
     ) -> Self {
-        self.store.remote = options
+        self.storage_options = options
             .into_iter()
             .map(|(key, value)| (key.into(), value.into()))
             .collect::<BTreeMap<_, _>>();
         self
     }
 
-    /// Settles what the readers of CSV and other files would otherwise detect.
+    /// Sets options that the readers of CSV and other files would otherwise detect.
     pub fn read_options(self, read_options: ReadOptions) -> Self {
         Self {
             read_options,
@@ -86,7 +90,8 @@ impl SessionBuilder {
         }
     }
 
-    /// Where `CREATE TABLE name` puts `name.lance`. Without one, a new table must be given by its path.
+    /// Where `CREATE TABLE name` puts `name.lance`. Without one, a new table must be given by its
+    /// path.
     pub fn folder(self, folder: impl Into<String>) -> Self {
         Self {
             folder: Some(folder.into()),
@@ -110,7 +115,8 @@ impl SessionBuilder {
         }
     }
 
-    /// Spreads queries over the workers at these addresses, each `HOST:PORT`. Writes stay in this process.
+    /// Spreads queries over the workers at these addresses, each `HOST:PORT`. Writes stay in this
+    /// process.
     #[cfg(feature = "distributed")]
     pub fn workers(self, addresses: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
@@ -130,32 +136,26 @@ impl SessionBuilder {
 
     /// Starts the session's threads.
     pub fn build(self) -> Result<Session> {
-        const MOST_THREADS: usize = 1024;
-        let threads = self
-            .threads
-            .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, NonZero::get));
-        if !(1..=MOST_THREADS).contains(&threads) {
-            return Err(Error::invalid(format!(
-                "the number of threads must be from 1 to {MOST_THREADS}"
-            )));
-        }
-        let mut runtime = tokio::runtime::Builder::new_multi_thread();
-        runtime
-            .worker_threads(threads)
-            .thread_name("pennon")
-            .thread_stack_size(pennon_sql::STACK_BYTES);
-        let runtime = Threads::start(runtime.enable_all())?;
-        let catalog = Arc::new(Catalog::new(self.store.clone(), self.read_options.clone()));
-        let context = self.context(threads, &catalog).map_err(from_engine)?;
-        let (stop, meters) = (watch::Sender::new(()), Mutex::default());
-        let store = Arc::new(self.store.clone());
+        let engine = Engine::start(self.threads, self.memory_limit)?;
+        let store = Arc::new(StoreOptions {
+            sync: !self.skips_sync,
+            remote: self.storage_options.clone(),
+            ..StoreOptions::new(&engine.resources)
+        });
+        let catalog = Arc::new(Catalog::new(
+            StoreOptions::clone(&store),
+            self.read_options.clone(),
+        ));
         let shared = Shared {
-            runtime,
-            threads,
-            context,
+            context: self
+                .context(&engine, &store, &catalog)
+                .map_err(from_engine)?,
+            engine,
+            store: store.clone(),
             catalog,
-            stop,
-            meters,
+            stop: watch::Sender::new(()),
+            meters: Mutex::default(),
+            temporary_changes: Default::default(),
             #[cfg(feature = "distributed")]
             cluster: crate::cluster::Cluster::new(
                 &self.workers,
@@ -167,54 +167,50 @@ impl SessionBuilder {
         Ok(Session(Arc::new(shared), store))
     }
 
-    fn fit_to_memory(&self, threads: usize, options: &mut ConfigOptions) {
-        let reserved = &mut options.execution.sort_spill_reservation_bytes;
-        *reserved = self
-            .memory_limit
-            .map_or(*reserved, |limit| (*reserved).min(limit / threads / 8));
-    }
-
-    fn context(&self, threads: usize, catalog: &Arc<Catalog>) -> EngineResult<SessionContext> {
+    fn context(
+        &self,
+        engine: &Engine,
+        store: &StoreOptions,
+        catalog: &Arc<Catalog>,
+    ) -> EngineResult<SessionContext> {
         let mut config = SessionConfig::new()
-            .with_target_partitions(threads)
+            .with_target_partitions(engine.threads)
             .with_option_extension(Settings::default());
         let options = config.options_mut();
         options.catalog.create_default_catalog_and_schema = false;
         rules::configure(options);
-        self.fit_to_memory(threads, options);
-        let mut environment = RuntimeEnvBuilder::new();
-        if let Some(limit) = self.memory_limit {
-            environment = environment.with_memory_pool(Arc::new(FairSpillPool::new(limit)));
-        }
-        let (catalogs, schemas) = (
-            MemoryCatalogProviderList::new(),
-            MemoryCatalogProvider::new(),
-        );
+        engine.fit_to_memory(options);
+        let catalogs = MemoryCatalogProviderList::new();
+        let schemas = MemoryCatalogProvider::new();
         schemas.register_schema(&options.catalog.default_schema, catalog.clone())?;
         catalogs.register_catalog(options.catalog.default_catalog.clone(), Arc::new(schemas));
-        let state = pennon_sql::session_state(config, environment.build_arc()?)
+        let state = pennon_sql::session_state(config, engine.environment.clone())
             .with_catalog_list(Arc::new(catalogs));
         let context = SessionContext::new_with_state(rules::install(state).build());
         context.register_udtf(
             "pennon_scan",
-            Arc::new(ScanFunction(self.store.clone(), self.on_warning.clone())),
+            Arc::new(ScanFunction(store.clone(), self.on_warning.clone())),
         );
         Ok(context)
     }
 }
 
-/// Runs SQL and opens tables. Its clones share everything, and may be used from several threads at once.
+/// Runs SQL and opens tables. Its clones share everything, and may be used from several threads at
+/// once.
 #[derive(Clone)]
 pub struct Session(pub(crate) Arc<Shared>, Arc<StoreOptions>);
 
 pub(crate) struct Shared {
-    pub(crate) runtime: Threads,
-    threads: usize,
+    pub(crate) engine: Engine,
+    /// The builder's storage options, which paths in SQL use.
+    store: Arc<StoreOptions>,
     pub(crate) context: SessionContext,
     pub(crate) catalog: Arc<Catalog>,
-    /// Changes whenever some of the running work is to stop, which its meter then says.
+    /// Signalled on any interrupt. Each running task then checks its meter to see if it must stop.
     pub(crate) stop: watch::Sender<()>,
     meters: Mutex<Vec<Weak<Meter>>>,
+    /// Held while a temporary table changes.
+    pub(crate) temporary_changes: tokio::sync::Mutex<()>,
     #[cfg(feature = "distributed")]
     pub(crate) cluster: Option<crate::cluster::Cluster>,
     setup: SessionBuilder,
@@ -231,14 +227,15 @@ impl Session {
         SessionBuilder::default()
     }
 
-    /// Runs one statement. A query's rows are computed as they are read. Any other statement is done on return.
+    /// Runs one statement. A query's rows are computed as they are read. Any other statement is
+    /// done on return.
     pub fn sql(&self, sql: &str) -> Result<Rows> {
         self.query(sql).run()
     }
 
     /// Starts a statement that has parameters, or tables of its own.
     pub fn query(&self, sql: &str) -> Query {
-        let session = Self(self.0.clone(), Arc::new(self.0.setup.store.clone()));
+        let session = Self(self.0.clone(), self.0.store.clone());
         Query {
             session,
             sql: sql.to_owned(),
@@ -247,7 +244,8 @@ impl Session {
         }
     }
 
-    /// A clone that opens and imports with more settings of an object store. Paths in SQL keep the builder's.
+    /// A clone that opens and imports with extra object-store options. Paths in SQL still use the
+    /// builder's options.
     pub fn with_storage_options(
         &self,
         options: impl IntoIterator<Item = (impl Into<String>, impl Into<String>)>,
@@ -261,7 +259,7 @@ impl Session {
         Self(self.0.clone(), Arc::new(store))
     }
 
-    /// Names a dataset, a file or a glob as a table. Each statement sees it as it is then.
+    /// Registers a dataset, a file or a glob as a table. Each statement sees its current contents.
     pub fn register(&self, name: &str, path: &str) -> Result<()> {
         self.0.catalog.register_path(name, path)
     }
@@ -277,7 +275,8 @@ impl Session {
         self.0.catalog.names()
     }
 
-    /// The name and the path of every `NAME.lance` in a folder, on a disk or in an object store, sorted.
+    /// The name and the path of every `NAME.lance` in a folder, on a disk or in an object store,
+    /// sorted.
     pub fn datasets_in(&self, folder: &str) -> Result<Vec<(String, String)>> {
         let store = self.store(folder)?;
         if !store.is_remote() {
@@ -286,7 +285,7 @@ impl Session {
         let dataset = |entry: &String| {
             Some((
                 entry.strip_suffix(".lance")?.to_owned(),
-                store.locate(entry),
+                store.location_of(entry),
             ))
         };
         let mut datasets: Vec<_> = store.list("")?.iter().filter_map(dataset).collect();
@@ -310,7 +309,8 @@ impl Session {
 
     /// Writes a source's rows to a dataset, as one version.
     pub fn import(&self, source: Source, dataset: &str, options: ImportOptions) -> Result<Change> {
-        let (store, job) = (self.store(dataset)?, self.job());
+        let store = self.store(dataset)?;
+        let job = self.job();
         let existing = if options.appends() {
             Manifest::try_latest(&store)?
         } else {
@@ -324,7 +324,8 @@ impl Session {
         pennon_table::import(&store, feed, &options, &job)
     }
 
-    /// Makes the statements and operations that are running fail with [`Interrupted`](crate::ErrorKind::Interrupted), promptly.
+    /// Makes the statements and operations that are running fail with
+    /// [`Interrupted`](crate::ErrorKind::Interrupted), promptly.
     pub fn interrupt(&self) {
         lock(&self.0.meters)
             .iter()
@@ -334,7 +335,20 @@ impl Session {
     }
 
     pub(crate) fn store(&self, path: &str) -> Result<Store> {
-        Store::open(path, &self.1)
+        self.0.engine.open(path, &self.1)
+    }
+
+    #[cfg(feature = "distributed")]
+    pub(crate) fn store_options(&self) -> &StoreOptions {
+        &self.1
+    }
+
+    pub(crate) fn warn(&self, warning: &str) {
+        self.0
+            .setup
+            .on_warning
+            .iter()
+            .for_each(|report| report(warning));
     }
 
     pub(crate) fn read_options(&self) -> &ReadOptions {
@@ -350,20 +364,15 @@ impl Session {
         self.0.setup.token.as_deref()
     }
 
-    #[cfg(feature = "distributed")]
-    pub(crate) fn fit_to_memory(&self, options: &mut ConfigOptions) {
-        self.0.setup.fit_to_memory(self.0.threads, options);
-    }
-
     pub(crate) fn syncs(&self) -> bool {
-        self.0.setup.store.sync
+        self.0.store.sync
     }
 
     /// The resources of a new operation, which [`Self::interrupt`] reaches.
     pub(crate) fn job(&self) -> Job {
-        let mut job = Job::new(self.0.threads);
-        (job.memory_limit, job.on_progress) =
-            (self.0.setup.memory_limit, self.0.setup.on_progress.clone());
+        let mut job = Job::new(self.0.engine.threads, &self.0.engine.resources);
+        job.on_progress = self.0.setup.on_progress.clone();
+        job.on_warning = self.0.setup.on_warning.clone();
         job.meter = Interrupt::new_meter(&self.0.stop);
         let mut meters = lock(&self.0.meters);
         meters.retain(|meter| meter.strong_count() > 0);

@@ -36,7 +36,7 @@ impl Settings {
         }
     }
 
-    /// The defaults, in a context that is not Pennon's own.
+    /// The settings in `options`, or the defaults in a context that is not Pennon's own.
     pub(crate) fn of(options: &ConfigOptions) -> Self {
         options
             .extensions

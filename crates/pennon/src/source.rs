@@ -1,3 +1,5 @@
+//! Where the rows of a write come from.
+
 use std::io::Read;
 use std::sync::Arc;
 
@@ -32,7 +34,8 @@ impl Source {
         ))
     }
 
-    /// The bytes of a file, whose format the session's [`ReadOptions`](crate::ReadOptions) must name.
+    /// The bytes of a file, whose format the session's [`ReadOptions`](crate::ReadOptions) must
+    /// name.
     pub fn reader(reader: impl Read + Send + 'static) -> Self {
         Self(Origin::Reader(Box::new(reader)))
     }
@@ -47,7 +50,7 @@ impl Source {
         Self(Origin::Table(table.clone()))
     }
 
-    /// The columns of a text file that `expected` has take their types from it.
+    /// Opens the source. A text file's columns take their types from `expected`, where it has them.
     pub(crate) fn feed(
         self,
         session: &Session,
@@ -82,7 +85,14 @@ impl Source {
             Origin::Reader(reader) => Input::spool(reader, options, expected),
         };
         let input = input.map_err(from_files)?;
-        let (schema, rows, parts) = (input.schema(), input.rows(), 0..input.parts());
+        for name in input.unused_partitions() {
+            session.warn(&format!(
+                "the table has no column {name}, so the folders named {name}=... are left out"
+            ));
+        }
+        let schema = input.declared_schema();
+        let rows = input.rows();
+        let parts = 0..input.parts();
         Ok(Feed {
             rows,
             ..Feed::new(schema, read_parts(Arc::new(input), parts, None))
@@ -118,7 +128,8 @@ fn datasets(session: &Session, paths: &[String], job: &Job) -> Result<Feed<'stat
 
 fn rows_of(snapshots: &[Arc<Snapshot>], job: &Job) -> Result<Feed<'static>> {
     let schema = snapshots[0].schema().arrow.clone();
-    let (mut queues, mut rows) = (Vec::new(), Some(0));
+    let mut queues = Vec::new();
+    let mut rows = Some(0);
     for snapshot in snapshots {
         if snapshot.schema().arrow.fields() != schema.fields() {
             let [path, first] =
@@ -137,10 +148,11 @@ fn rows_of(snapshots: &[Arc<Snapshot>], job: &Job) -> Result<Feed<'static>> {
         });
         queues.push(Queue::new(Arc::new(plan), &job.meter));
     }
+    let declared = snapshots[0].schema().declared.clone();
     Ok(Feed {
         rows,
         ..Feed::new(
-            schema,
+            declared,
             queues.into_iter().flat_map(|queue| Worker::new(&queue)),
         )
     })

@@ -1,4 +1,5 @@
-//! What the parts of one statement share. It travels in the configuration of the statement's own DataFusion state.
+//! What the parts of one statement share. It travels in the configuration of the statement's own
+//! DataFusion state.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -10,6 +11,7 @@ use pennon_table::{Job, Snapshot};
 
 use crate::Result;
 
+/// Locks a mutex, ignoring poisoning.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
@@ -22,7 +24,8 @@ pub(crate) struct Statement {
 }
 
 impl Statement {
-    /// Starts a statement in a state, which it must see only the given snapshots of their datasets in.
+    /// Attaches a new statement to `state`. If `seen` is given, the statement reads that snapshot
+    /// of its dataset instead of the latest.
     pub(crate) fn begin(state: &mut SessionState, job: &Job, seen: Option<&Arc<Snapshot>>) {
         let snapshots = seen
             .into_iter()
@@ -45,9 +48,12 @@ impl Statement {
         if let Some(known) = snapshots.get(store.root()) {
             return Ok(known.clone());
         }
-        Ok(snapshots
-            .entry(store.root().to_owned())
-            .or_insert(latest()?)
-            .clone())
+        let snapshot = latest()?;
+        snapshot
+            .set_aside_warning()
+            .iter()
+            .for_each(|warning| self.job.warn(warning));
+        snapshots.insert(store.root().to_owned(), snapshot.clone());
+        Ok(snapshot)
     }
 }

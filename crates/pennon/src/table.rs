@@ -1,3 +1,5 @@
+//! An open dataset: its writes, its upkeep and its description.
+
 use std::sync::{Arc, Mutex};
 
 use arrow::datatypes::SchemaRef;
@@ -61,24 +63,27 @@ impl Table {
         }
     }
 
+    fn warn_of_set_aside_writes(&self) {
+        let latest = self.writable().and_then(Manifest::latest).ok();
+        if let Some(warning) = latest.and_then(|latest| pennon_table::set_aside_warning(&latest)) {
+            self.session.warn(&warning);
+        }
+    }
+
     /// The dataset's absolute path, or its URL.
     pub fn path(&self) -> &str {
         self.store.root()
     }
 
-    /// The table's columns.
+    /// The table's columns. Queries give a dictionary 32-bit keys if it is declared with narrower
+    /// ones.
     pub fn schema(&self) -> Result<SchemaRef> {
-        Ok(self.manifest()?.schema.arrow.clone())
+        Ok(self.manifest()?.schema.declared.clone())
     }
 
-    /// The names of the key's columns. None if the table has no key.
+    /// The names of the key's columns. Empty if the table has no key.
     pub fn key(&self) -> Result<Vec<String>> {
-        let schema = &self.manifest()?.schema;
-        Ok(schema
-            .key
-            .iter()
-            .map(|&column| schema.arrow.field(column).name().clone())
-            .collect())
+        Ok(self.manifest()?.schema.key_names())
     }
 
     /// The version of the base table.
@@ -86,18 +91,23 @@ impl Table {
         Ok(self.manifest()?.version())
     }
 
-    /// The table for a DataFusion `SessionContext` of your own, whose threads, settings and SQL dialect then apply.
+    /// The table for a DataFusion `SessionContext` of your own, whose threads, settings and SQL
+    /// dialect then apply.
     ///
-    /// Its scans prune, filter and take dynamic filters as a [`Session`]'s do. Each query sees the latest rows.
+    /// Its scans prune, filter and take dynamic filters as a [`Session`]'s do. Each query sees the
+    /// latest rows.
     pub fn provider(&self) -> Result<Arc<dyn TableProvider>> {
-        Ok(Arc::new(self.fixed.clone().map_or_else(
-            || LanceTable::latest(&self.store),
-            |fixed| Ok(LanceTable::fixed(fixed)),
-        )?))
+        let table = match &self.fixed {
+            Some(snapshot) => LanceTable::fixed(snapshot.clone()),
+            None => LanceTable::latest(&self.store)?,
+        };
+        Ok(Arc::new(table.keeping(&self.session.0.engine)))
     }
 
-    /// Describes the table. It reads no values but the keys, and those only if there are fresh rows.
+    /// Describes the table. It reads no values but the keys, and those only if there are fresh
+    /// rows.
     pub fn info(&self) -> Result<Info> {
+        self.warn_of_set_aside_writes();
         pennon_table::info(&*self.snapshot()?)
     }
 
@@ -108,18 +118,21 @@ impl Table {
 
     /// Updates, deletes and inserts rows by key, as one version.
     pub fn merge(&self, source: Source, options: MergeOptions) -> Result<Change> {
-        let (store, job) = (self.writable()?, self.session.job());
+        let store = self.writable()?;
+        let job = self.session.job();
         pennon_table::merge(
             store,
-            source.feed(&self.session, Some(&*self.schema()?), &job)?,
+            source.feed(&self.session, Some(&self.manifest()?.schema.arrow), &job)?,
             &options,
             &job,
         )
     }
 
-    /// Adds each row, or replaces the whole row that has its key, through the fresh tier. See [`Writer::upsert`].
+    /// Adds each row, or replaces the whole row that has its key, through the fresh tier. See
+    /// [`Writer::upsert`].
     ///
-    /// Unlike a [`Writer`], each call takes over from any other writer. Dropping the table waits for upkeep.
+    /// Unlike a [`Writer`], each call takes over from any other writer. Dropping the table waits
+    /// for upkeep.
     pub fn upsert(&self, source: Source) -> Result<Written> {
         self.own_writer()?.upsert(source)
     }
@@ -131,6 +144,7 @@ impl Table {
 
     /// A writer for a stream of upserts and deletes. The table must have a key.
     pub fn writer(&self, options: WriterOptions) -> Result<Writer> {
+        self.warn_of_set_aside_writes();
         Writer::open(self, options)
     }
 
@@ -144,34 +158,57 @@ impl Table {
         }
     }
 
-    /// Turns the unflushed entries of the fresh tier into generations, which fences another tool's writer of them.
+    /// Turns the fresh tier's unflushed log entries into generations. This fences another tool's
+    /// writer of those entries.
     pub fn flush(&self) -> Result<Flush> {
+        self.warn_of_set_aside_writes();
         pennon_table::flush(self.writable()?, &self.session.job())
     }
 
-    /// Folds the fresh tier into the base, and rewrites small and much-deleted fragments. It fences no writer.
+    /// Folds the fresh tier into the base, and rewrites small and much-deleted fragments. It fences
+    /// no writer.
     pub fn compact(&self) -> Result<Compaction> {
+        self.warn_of_set_aside_writes();
         pennon_table::compact(self.writable()?, &self.session.job())
     }
 
-    /// Stores zone maps for the data files that lack them, and the masks of the fresh tier. It makes no new version.
+    /// Reapplies the upserts and deletes that another tool's restore set aside, except for keys
+    /// that have changed since.
+    pub fn keep_set_aside(&self) -> Result<Written> {
+        pennon_table::keep_set_aside(self.writable()?, &self.session.job())
+    }
+
+    /// Removes for good the upserts and deletes that another tool's restore set aside. Says whether
+    /// there were any.
+    pub fn drop_set_aside(&self) -> Result<bool> {
+        pennon_table::drop_set_aside(self.writable()?, &self.session.job())
+    }
+
+    /// Stores zone maps for the data files that lack them, and the masks of the fresh tier. It
+    /// makes no new version.
     pub fn analyze(&self) -> Result<Analysis> {
         pennon_table::analyze(&*self.snapshot()?, &self.session.job())
     }
 
     /// Reads every row, and names what is damaged.
     pub fn check(&self) -> Result<Check> {
-        pennon_table::check(&*self.snapshot()?, &self.session.job())
+        self.warn_of_set_aside_writes();
+        match &self.fixed {
+            Some(snapshot) => pennon_table::check(snapshot, &self.session.job()),
+            None => pennon_table::check_latest(&self.store, &self.session.job()),
+        }
     }
 
     /// Removes old versions, and the files that nothing needs.
     pub fn vacuum(&self, options: VacuumOptions) -> Result<Vacuum> {
+        self.warn_of_set_aside_writes();
         pennon_table::vacuum(self.writable()?, &options, &self.session.job())
     }
 }
 
 pub(crate) fn read_only(snapshot: &Snapshot) -> Error {
-    let (root, version) = (snapshot.manifest.store.root(), snapshot.manifest.version());
+    let root = snapshot.manifest.store.root();
+    let version = snapshot.manifest.version();
     Error::invalid(format!(
         "{root} was opened at version {version}, so it cannot be changed"
     ))

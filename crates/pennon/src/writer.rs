@@ -31,7 +31,8 @@ impl WriterOptions {
         }
     }
 
-    /// Whether the writer flushes and compacts in the background, which keeps queries fast. It does, by default.
+    /// Whether the writer flushes and compacts in the background, which keeps queries fast. It
+    /// does, by default.
     pub fn maintenance(self, maintains: bool) -> Self {
         Self {
             leaves_maintenance: !maintains,
@@ -39,7 +40,8 @@ impl WriterOptions {
         }
     }
 
-    /// Called after each batch with how many of the source's rows are durable. An error from it stops the write.
+    /// Called after each batch with how many of the source's rows are durable. An error from it
+    /// stops the write.
     pub fn on_durable(self, report: impl Fn(u64) -> Result<()> + Send + Sync + 'static) -> Self {
         Self {
             on_durable: Some(Arc::new(report)),
@@ -48,10 +50,12 @@ impl WriterOptions {
     }
 }
 
-/// Upserts and deletes rows by key, from [`Table::writer`]. Every query sees a write once it has returned.
+/// Upserts and deletes rows by key, from [`Table::writer`]. Every query sees a write once it has
+/// returned.
 ///
-/// Threads may share a writer, and writes that meet then share a sync. Once a writer on another machine or of another
-/// tool has taken over, or the table was overwritten, every write fails with [`ErrorKind::Conflict`].
+/// Threads may share a writer, and writes that meet then share a sync. Once a writer on another
+/// machine or of another tool has taken over, or the table was overwritten, every write fails with
+/// [`ErrorKind::Conflict`].
 pub struct Writer {
     session: Session,
     log: pennon_table::Writer,
@@ -76,14 +80,15 @@ impl Writer {
         self.log.is_current()
     }
 
-    /// Adds each row, or replaces the whole row that has its key. A column that the source lacks becomes NULL.
+    /// Adds each row, or replaces the whole row that has its key. A column that the source lacks
+    /// becomes NULL.
     ///
     /// The rows of a [`Source::reader`] are written as they arrive.
     pub fn upsert(&self, source: Source) -> Result<Written> {
         self.write(Write::Upsert, source)
     }
 
-    /// Deletes the rows that have the source's keys.
+    /// Deletes the rows that have the source's keys. Its other columns are ignored.
     pub fn delete(&self, keys: Source) -> Result<Written> {
         self.write(Write::Delete, keys)
     }
@@ -102,13 +107,24 @@ impl Writer {
                 .map_or(Ok(()), |report| report(rows))
         };
         self.log
-            .write(kind, self.feed(source, &job)?, acknowledge, &job)
+            .write(kind, self.feed(kind, source, &job)?, acknowledge, &job)
     }
 
-    fn feed(&self, source: Source, job: &Job) -> Result<Feed<'static>> {
-        let (expected, options) = (&self.log.schema().arrow, self.session.read_options());
+    fn feed(&self, kind: Write, source: Source, job: &Job) -> Result<Feed<'static>> {
+        let table = self.log.schema();
+        let expected = &table.arrow;
+        let mut options = self.session.read_options().clone();
+        if kind == Write::Delete {
+            options = options.only_columns(
+                table
+                    .key
+                    .iter()
+                    .map(|&key| expected.field(key).name().clone())
+                    .collect(),
+            );
+        }
         let only_path = match source.0 {
-            Origin::Reader(reader) => return self.stream(reader, options, expected),
+            Origin::Reader(reader) => return self.stream(reader, &options, expected),
             Origin::Paths(ref paths) if paths.len() == 1 && self.options.batch_rows.is_some() => {
                 Some(paths[0].clone())
             }
@@ -118,12 +134,15 @@ impl Writer {
             .options
             .batch_rows
             .into_iter()
-            .fold(options.clone(), ReadOptions::batch_rows);
+            .fold(options, ReadOptions::batch_rows);
         let error = match source.feed_with(&self.session, &options, Some(expected), job) {
             Ok(feed) => return Ok(feed.in_batches_of(self.options.batch_rows)),
             Err(error) => error,
         };
-        // A malformed row keeps a text file from being opened. The batches before it are written all the same.
+        // A malformed row makes opening a text file fail, but the batches before it must still be
+        // written, so reread it as a stream. Partitioned files are left out, since a stream would
+        // lack the columns that their folders name.
+        let only_path = only_path.filter(|path| !pennon_files::is_partitioned(Path::new(path)));
         let good_part = only_path
             .filter(|_| error.kind() == ErrorKind::Invalid)
             .and_then(|path| {

@@ -1,4 +1,5 @@
-//! Waits for work on other threads, without the GIL, so that the caller's is free to notice Ctrl-C.
+//! Waits for work on other threads, without the GIL, so that the caller's thread is free to notice
+//! Ctrl-C.
 
 use std::ops::ControlFlow::{Break, Continue};
 use std::pin::{Pin, pin};
@@ -20,10 +21,12 @@ const SIGNAL_INTERVAL: Duration = Duration::from_millis(20);
 const INTERRUPT_GRACE: Duration = Duration::from_secs(2);
 const FORK_GRACE: Duration = Duration::from_secs(1);
 
-/// The calls in progress. It rises only under the GIL, and in a forked child it keeps those of the parent for good.
+/// The number of calls in progress. It rises only under the GIL. A forked child inherits the count
+/// of calls that will never end there, and so learns that it was forked during one.
 static RUNNING: AtomicUsize = AtomicUsize::new(0);
 
-/// Counts in [`RUNNING`] until it is dropped, which must not wait for the GIL.
+/// One call, counted in [`RUNNING`] until this is dropped. That must not need the GIL, which
+/// [`before_fork`] holds.
 struct Running(Handle);
 
 impl Running {
@@ -53,6 +56,7 @@ impl Drop for Running {
     }
 }
 
+/// The pool of helper threads. A forked child has none of its parent's, and makes its own.
 fn helpers(_: Python) -> PyResult<Handle> {
     // Locked only under the GIL, so never while another thread forks.
     static HELPERS: Mutex<Option<(u32, Handle)>> = Mutex::new(None);
@@ -73,16 +77,13 @@ fn helpers(_: Python) -> PyResult<Handle> {
         .thread_name("pennon-call")
         .thread_stack_size(8 << 20)
         .build()?;
-    Ok(current
-        .insert((
-            std::process::id(),
-            Box::leak(Box::new(runtime)).handle().clone(),
-        ))
-        .1
-        .clone())
+    // It is never dropped, since that would wait for its threads.
+    let handle = Box::leak(Box::new(runtime)).handle();
+    *current = Some((std::process::id(), handle.clone()));
+    Ok(handle.clone())
 }
 
-/// Lets other threads' calls end. It keeps the GIL, so that no more begin.
+/// Waits a little for other threads' calls to end. It keeps the GIL, so that no more begin.
 #[pyfunction]
 pub fn before_fork() {
     let started = Instant::now();
@@ -91,7 +92,7 @@ pub fn before_fork() {
     }
 }
 
-/// Runs work that blocks on a helper thread.
+/// Runs blocking work on a helper thread.
 pub fn call<T: Send + 'static>(
     py: Python,
     work: impl FnOnce() -> Result<T> + Send + 'static,
@@ -99,24 +100,30 @@ pub fn call<T: Send + 'static>(
     call_under(py, &Interrupt::new(), work)
 }
 
-/// The same, for work that later calls go on with under `interrupt`.
+/// [`call`] with the caller's own interrupt, for work that later calls continue, such as a
+/// statement's rows.
 pub fn call_under<T: Send + 'static>(
     py: Python,
     interrupt: &Interrupt,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
-    let (running, scope) = (Running::begin(py)?, interrupt.clone());
+    let running = Running::begin(py)?;
+    let scope = interrupt.clone();
     let receiver = caught(|| Ok(running.on_helper(move || scope.scope(work))));
     watch(py, interrupt, receiver.map_err(exception)?)
 }
 
-/// The same, for work that never blocks. It starts on the caller's thread, which spares a lookup two trips to another.
+/// Waits for a future, which must never block.
+///
+/// It moves to a helper thread only if it is not soon ready, which spares a quick lookup two
+/// switches of thread.
 pub fn wait<T: Send + 'static>(
     py: Python,
     interrupt: &Interrupt,
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> PyResult<T> {
-    let (running, mut work) = (Running::begin(py)?, Box::pin(work));
+    let running = Running::begin(py)?;
+    let mut work = Box::pin(work);
     let start = move || match poll_for(work.as_mut(), SIGNAL_INTERVAL) {
         Some(outcome) => outcome.map(Break),
         None => Ok(Continue(running.on_helper(move || block_on(work)))),
@@ -127,6 +134,8 @@ pub fn wait<T: Send + 'static>(
     }
 }
 
+/// Waits for a helper's outcome, and interrupts its work if one of Python's signal handlers raises
+/// an exception.
 fn watch<T: Send>(
     py: Python,
     interrupt: &Interrupt,
@@ -152,7 +161,7 @@ fn watch<T: Send>(
     }
 }
 
-/// For use inside a [`call`].
+/// Blocks until a future is ready. It ignores signals, so it is for use on a helper thread.
 pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     let mut work = pin!(work);
     loop {
@@ -162,6 +171,7 @@ pub fn block_on<T>(work: impl Future<Output = T>) -> T {
     }
 }
 
+/// `None` if the future is still pending after `longest`.
 fn poll_for<T>(work: Pin<&mut impl Future<Output = T>>, longest: Duration) -> Option<T> {
     struct Unpark(Thread);
     impl Wake for Unpark {
@@ -169,8 +179,10 @@ fn poll_for<T>(work: Pin<&mut impl Future<Output = T>>, longest: Duration) -> Op
             self.0.unpark();
         }
     }
-    let (waker, started) = (Arc::new(Unpark(thread::current())).into(), Instant::now());
-    // On a thread of a runtime, its budget for one task would never be renewed.
+    let waker = Arc::new(Unpark(thread::current())).into();
+    let started = Instant::now();
+    // Tokio makes a task yield after so much work. No scheduler polls this one, so it would stay
+    // pending for good.
     let mut work = pin!(tokio::task::unconstrained(work));
     loop {
         match work.as_mut().poll(&mut Context::from_waker(&waker)) {

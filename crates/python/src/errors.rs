@@ -30,12 +30,5 @@ pub fn exception(error: Error) -> PyErr {
 }
 
 pub fn caught<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
-        let formatted = payload.downcast_ref::<String>().map(String::as_str);
-        Err(Error::internal(
-            formatted
-                .or(payload.downcast_ref::<&str>().copied())
-                .unwrap_or("unknown cause"),
-        ))
-    })
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| Err(Error::from_panic(payload)))
 }

@@ -17,9 +17,11 @@ use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use crate::errors::{caught, exception};
+use crate::stream::Stream;
 
 const STREAM: &CStr = c"arrow_array_stream";
 
+/// A table in memory.
 #[pyclass(frozen, module = "pennon._pennon")]
 #[derive(Clone)]
 pub struct Frame {
@@ -37,13 +39,8 @@ impl Frame {
     ) -> PyResult<Bound<'py, PyCapsule>> {
         // The interface lets a producer leave casting to its consumer.
         let _ = requested_schema;
-        export_stream(
-            py,
-            RecordBatchIterator::new(
-                self.batches.clone().into_iter().map(Ok),
-                self.schema.clone(),
-            ),
-        )
+        let batches = self.batches.clone().into_iter().map(Ok);
+        export_stream(py, RecordBatchIterator::new(batches, self.schema.clone()))
     }
 
     fn __arrow_c_schema__<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
@@ -89,6 +86,7 @@ impl Frame {
     }
 }
 
+/// Text that refuses to grow past a length, so that formatting a huge value stops early.
 struct Clipped {
     text: String,
     most_bytes: usize,
@@ -114,16 +112,18 @@ impl Frame {
         }
     }
 
-    /// The same memory, which any thread may then let go of at any time.
+    /// The same batches, with no copy, made safe to drop on any thread at any time.
     ///
-    /// Releasing Python's memory takes the GIL, and an interpreter that is ending kills the thread that asks for it.
+    /// Releasing Python's memory takes the GIL, and an interpreter that is ending kills the thread
+    /// that asks for it.
     pub fn guarded(self) -> Result<Self> {
         let guard = Arc::new(Guard(self.batches));
         let guarded = |batch: &RecordBatch| {
+            // SAFETY: the batch is one of the guard's own.
             let columns = batch
                 .columns()
                 .iter()
-                .map(|column| make_array(guard.hold(column.to_data())));
+                .map(|column| make_array(unsafe { guard.hold(column.to_data()) }));
             let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
             Ok(RecordBatch::try_new_with_options(
                 batch.schema(),
@@ -131,21 +131,27 @@ impl Frame {
                 &options,
             )?)
         };
+        let batches = guard.0.iter().map(guarded).collect::<Result<_>>()?;
         Ok(Self {
-            batches: guard.0.iter().map(guarded).collect::<Result<_>>()?,
+            batches,
             schema: self.schema,
         })
     }
 }
 
+/// Owns batches whose memory is Python's, and releases them only while the interpreter can take
+/// them back.
 struct Guard(Vec<RecordBatch>);
 
 // Its batches are never changed, only dropped.
 impl std::panic::RefUnwindSafe for Guard {}
 
 impl Guard {
-    /// `data` must be part of the guard's own batches.
-    fn hold(self: &Arc<Self>, data: ArrayData) -> ArrayData {
+    /// The same array, with buffers that keep the guard alive in place of their own allocations.
+    ///
+    /// # Safety
+    /// `data` is part of the guard's own batches.
+    unsafe fn hold(self: &Arc<Self>, data: ArrayData) -> ArrayData {
         let hold = |buffer: &Buffer| {
             // SAFETY: the guard's batches keep these bytes alive.
             unsafe {
@@ -164,19 +170,19 @@ impl Guard {
             ))
         });
         let buffers = data.buffers().iter().map(hold).collect();
+        // SAFETY: a child is part of the same batch.
         let children = data
             .child_data()
             .iter()
-            .map(|child| self.hold(child.clone()))
+            .map(|child| unsafe { self.hold(child.clone()) })
             .collect();
+        let builder = data
+            .into_builder()
+            .nulls(nulls)
+            .buffers(buffers)
+            .child_data(children);
         // SAFETY: every buffer has the bytes of the one that it replaces.
-        unsafe {
-            data.into_builder()
-                .nulls(nulls)
-                .buffers(buffers)
-                .child_data(children)
-                .build_unchecked()
-        }
+        unsafe { builder.build_unchecked() }
     }
 }
 
@@ -211,12 +217,12 @@ pub fn export_stream(
     PyCapsule::new_with_value(py, FFI_ArrowArrayStream::new(Box::new(batches)), STREAM)
 }
 
-pub fn import_stream(exporter: &Bound<PyAny>) -> PyResult<FFI_ArrowArrayStream> {
+pub fn import_stream(exporter: &Bound<PyAny>) -> PyResult<Stream> {
     let capsule = exporter
         .call_method0("__arrow_c_stream__")?
         .cast_into::<PyCapsule>()?;
-    // SAFETY: a capsule of this name holds a stream. This moves it out, and leaves it marked as released.
-    Ok(unsafe {
-        FFI_ArrowArrayStream::from_raw(capsule.pointer_checked(Some(STREAM))?.cast().as_ptr())
-    })
+    let stream = capsule.pointer_checked(Some(STREAM))?;
+    // SAFETY: a capsule of this name holds a stream. This moves it out, and leaves it marked as
+    // released.
+    Ok(unsafe { Stream::new(FFI_ArrowArrayStream::from_raw(stream.cast().as_ptr())) })
 }

@@ -5,8 +5,7 @@ use std::sync::Arc;
 use arrow::array::{RecordBatch, RecordBatchIterator, RecordBatchReader};
 use arrow::datatypes::{DataType, SchemaRef};
 use arrow::error::ArrowError;
-use arrow::ffi_stream::{ArrowArrayStreamReader, FFI_ArrowArrayStream};
-use pennon::datafusion::common::ScalarValue;
+use pennon::datafusion::common::{DataFusionError, ScalarValue};
 use pennon::datafusion::logical_expr::binary::type_union_resolution;
 use pennon::{Error, Interrupt, Query, Result, Source};
 use pyo3::prelude::*;
@@ -14,17 +13,20 @@ use pyo3::types::{PyBytes, PyList};
 
 use crate::frame::{Frame, import_stream};
 use crate::rows::Cursor;
+use crate::stream::{Stream, StreamReader};
 use crate::table::Table;
 
+/// Rows to query or to write.
 pub enum Input {
     Paths(Vec<String>),
     Table(Arc<pennon::Table>),
     Frame(Frame),
-    Result(
+    /// The rows of another statement.
+    Rows(
         SchemaRef,
         Box<dyn Iterator<Item = Result<RecordBatch>> + Send>,
     ),
-    Stream(FFI_ArrowArrayStream),
+    Stream(Stream),
 }
 
 impl FromPyObject<'_, '_> for Input {
@@ -39,7 +41,7 @@ impl FromPyObject<'_, '_> for Input {
             Self::Frame(frame.get().clone())
         } else if let Ok(cursor) = object.cast::<Cursor>() {
             let (schema, batches) = cursor.get().batches()?;
-            Self::Result(schema, Box::new(batches))
+            Self::Rows(schema, Box::new(batches))
         } else {
             Self::Stream(import_stream(&object)?)
         })
@@ -55,7 +57,7 @@ impl Input {
                 frame.batches.into_iter().map(Ok),
                 frame.schema,
             )),
-            Self::Result(schema, batches) => {
+            Self::Rows(schema, batches) => {
                 let batches = batches
                     .map(|batch| batch.map_err(|error| ArrowError::ExternalError(error.into())));
                 Source::batches(RecordBatchIterator::new(batches, schema))
@@ -64,13 +66,16 @@ impl Input {
         })
     }
 
-    /// Whether [`Self::name_in`] may block.
+    /// Whether [`Self::register_in`] may block.
     pub fn is_stream(&self) -> bool {
-        matches!(self, Self::Result(..) | Self::Stream(_))
+        matches!(self, Self::Rows(..) | Self::Stream(_))
     }
 
-    /// A stream is read into memory, since a statement may scan it more than once, and plans by its size.
-    pub fn name_in(self, query: Query, name: &str, interrupt: &Interrupt) -> Result<Query> {
+    /// Makes this a table of the query.
+    ///
+    /// A stream is read into memory, since a statement may scan it more than once, and plans by its
+    /// size.
+    pub fn register_in(self, query: Query, name: &str, interrupt: &Interrupt) -> Result<Query> {
         let frame = match self {
             Self::Paths(paths) if paths.len() == 1 => return Ok(query.path(name, &paths[0])),
             Self::Paths(_) => {
@@ -80,7 +85,7 @@ impl Input {
             }
             Self::Table(table) => return Ok(query.table(name, &table)),
             Self::Frame(frame) => frame,
-            Self::Result(schema, batches) => Frame {
+            Self::Rows(schema, batches) => Frame {
                 schema,
                 batches: batches.collect::<Result<_>>()?,
             },
@@ -99,14 +104,15 @@ impl Input {
     }
 }
 
-fn reader(stream: FFI_ArrowArrayStream) -> Result<ArrowArrayStreamReader> {
-    ArrowArrayStreamReader::try_new(stream).map_err(|error| {
+fn reader(stream: Stream) -> Result<StreamReader> {
+    StreamReader::new(stream).map_err(|error| {
         Error::invalid(format!(
             "the Arrow stream cannot be read as a table: {error}"
         ))
     })
 }
 
+/// The value of a placeholder in a statement.
 pub enum Parameter {
     Plain(ScalarValue),
     /// A value's text, and its Arrow type.
@@ -140,39 +146,45 @@ impl FromPyObject<'_, '_> for Parameter {
 
 impl Parameter {
     pub fn value(self) -> Result<ScalarValue> {
-        let refused = |error| Error::invalid(format!("a parameter cannot be bound: {error}"));
         match self {
             Self::Plain(value) => Ok(value),
             Self::Typed(text, data_type) => {
-                ScalarValue::try_from_string(text, &data_type.parse()?).map_err(refused)
+                ScalarValue::try_from_string(text, &data_type.parse()?).map_err(unbindable)
             }
-            Self::List(items) => {
-                let items = items
+            Self::List(items) => list_of(
+                &items
                     .into_iter()
                     .map(Self::value)
-                    .collect::<Result<Vec<_>>>()?;
-                let mut types: Vec<_> = items
-                    .iter()
-                    .map(ScalarValue::data_type)
-                    .filter(|of| !of.is_null())
-                    .collect();
-                types.dedup();
-                let common = if types.is_empty() {
-                    Some(DataType::Null)
-                } else {
-                    type_union_resolution(&types)
-                };
-                let common = common.ok_or_else(|| {
-                    Error::invalid("the items of a list parameter differ in type")
-                })?;
-                let items = items
-                    .iter()
-                    .map(|item| item.cast_to(&common).map_err(refused));
-                Ok(ScalarValue::List(ScalarValue::new_list_nullable(
-                    &items.collect::<Result<Vec<_>>>()?,
-                    &common,
-                )))
-            }
+                    .collect::<Result<Vec<_>>>()?,
+            ),
         }
     }
+}
+
+/// A list of the items, cast to a type that holds them all.
+fn list_of(items: &[ScalarValue]) -> Result<ScalarValue> {
+    let mut types: Vec<_> = items
+        .iter()
+        .map(ScalarValue::data_type)
+        .filter(|data_type| !data_type.is_null())
+        .collect();
+    types.dedup();
+    let common = if types.is_empty() {
+        Some(DataType::Null)
+    } else {
+        type_union_resolution(&types)
+    };
+    let common =
+        common.ok_or_else(|| Error::invalid("the items of a list parameter differ in type"))?;
+    let items = items
+        .iter()
+        .map(|item| item.cast_to(&common).map_err(unbindable))
+        .collect::<Result<Vec<_>>>()?;
+    Ok(ScalarValue::List(ScalarValue::new_list_nullable(
+        &items, &common,
+    )))
+}
+
+fn unbindable(error: DataFusionError) -> Error {
+    Error::invalid(format!("a parameter cannot be bound: {error}"))
 }

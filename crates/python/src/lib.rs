@@ -1,4 +1,5 @@
-//! The native part of the Python package, whose public face is in `python/pennon`. Internal to Pennon.
+//! The native part of the Python package, whose public face is in `python/pennon`. Internal to
+//! Pennon.
 
 mod call;
 mod errors;
@@ -8,6 +9,7 @@ mod owned;
 mod reports;
 mod rows;
 mod session;
+mod stream;
 mod table;
 
 #[global_allocator]
@@ -35,13 +37,17 @@ mod _pennon {
     #[pymodule_init]
     fn init() {
         // Every panic becomes an exception, which says it once. The hook is this library's alone.
-        std::panic::set_hook(Box::new(|_| {}));
+        pennon_format::diagnostics::install();
     }
 
     /// Runs the `pennon` command, and returns its exit status.
     #[pyfunction]
     fn main(py: Python, arguments: Vec<OsString>) -> u8 {
-        let status = py.detach(|| pennon_cli::main(arguments));
+        let set_variable = |name: &str, value: &str| {
+            // Without the variable, the encoder only has a thread for each core.
+            let _ = Python::attach(|py| py.import("os")?.getattr("environ")?.set_item(name, value));
+        };
+        let status = py.detach(|| pennon_cli::main(arguments, set_variable));
         // Only a Rust program does this by itself as it ends.
         let _ = std::io::stdout().flush();
         status

@@ -7,6 +7,8 @@ pub trait Report {
     fn report(self, py: Python) -> PyResult<Py<PyAny>>;
 }
 
+/// Copies the listed fields into the dataclass of the same name. A field after `;` is itself a
+/// report.
 macro_rules! reports {
     ($($name:ident { $($field:ident),* $(; $stats:ident)? })*) => {$(
         impl Report for pennon::$name {

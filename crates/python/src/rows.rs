@@ -14,51 +14,54 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 
 use crate::call::{block_on, wait};
 use crate::frame::{Frame, export_stream};
-use crate::owned::Owned;
+use crate::owned::ProcessLocal;
 use crate::reports::Report;
 
+/// How far a statement's rows have been read.
 struct Reading {
     rows: pennon::Rows,
     /// Read from the statement, and not handed on.
-    ahead: VecDeque<RecordBatch>,
+    buffered: VecDeque<RecordBatch>,
     /// Given again to every later reader, so that none takes part of a result for all of it.
     failure: Option<Error>,
-    /// The cursor that has taken rows away.
-    taker: Option<Arc<()>>,
+    /// The identity of the one cursor that may take rows away, once any has.
+    consumer: Option<Arc<()>>,
 }
 
 impl Reading {
     async fn pull(&mut self) -> Result<Option<RecordBatch>> {
-        self.failure.clone().map_or(Ok(()), Err)?;
-        self.rows
-            .next_batch()
-            .await
-            .transpose()
-            .inspect_err(|error| self.failure = Some(error.clone()))
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        let next = self.rows.next_batch().await.transpose();
+        next.inspect_err(|error| self.failure = Some(error.clone()))
     }
 
+    /// Batches with at least `wanted` rows, or with all, which stay buffered.
     async fn first(&mut self, wanted: usize) -> Result<Vec<RecordBatch>> {
-        if self.taker.is_some() {
+        if self.consumer.is_some() {
             return Err(self.failure.clone().unwrap_or_else(streamed));
         }
-        let mut rows: usize = self.ahead.iter().map(RecordBatch::num_rows).sum();
+        let mut rows: usize = self.buffered.iter().map(RecordBatch::num_rows).sum();
         while rows < wanted
             && let Some(batch) = self.pull().await?
         {
             rows += batch.num_rows();
-            self.ahead.push_back(batch);
+            self.buffered.push_back(batch);
         }
-        Ok(self.ahead.iter().cloned().collect())
+        Ok(self.buffered.iter().cloned().collect())
     }
 
-    async fn take(&mut self, taker: &Arc<()>) -> Result<Option<RecordBatch>> {
-        if !Arc::ptr_eq(self.taker.get_or_insert_with(|| taker.clone()), taker) {
+    /// The next batch, which is then gone from the result.
+    async fn take(&mut self, consumer: &Arc<()>) -> Result<Option<RecordBatch>> {
+        let first_consumer = self.consumer.get_or_insert_with(|| consumer.clone());
+        if !Arc::ptr_eq(first_consumer, consumer) {
             return Err(streamed());
         }
-        if self.ahead.is_empty() {
+        if self.buffered.is_empty() {
             self.pull().await
         } else {
-            Ok(self.ahead.pop_front())
+            Ok(self.buffered.pop_front())
         }
     }
 }
@@ -74,7 +77,7 @@ fn streamed() -> Error {
 pub struct Rows {
     schema: SchemaRef,
     interrupt: Interrupt,
-    reading: Arc<Owned<Mutex<Reading>>>,
+    reading: Arc<ProcessLocal<Mutex<Reading>>>,
 }
 
 impl Rows {
@@ -82,14 +85,14 @@ impl Rows {
         let schema = rows.schema();
         let reading = Reading {
             rows,
-            ahead: VecDeque::new(),
+            buffered: VecDeque::new(),
             failure: None,
-            taker: None,
+            consumer: None,
         };
         Self {
             schema,
             interrupt,
-            reading: Arc::new(Owned::new(Mutex::new(reading))),
+            reading: Arc::new(ProcessLocal::new(Mutex::new(reading))),
         }
     }
 
@@ -124,7 +127,7 @@ impl Rows {
     }
 
     fn is_streamed(&self, py: Python) -> PyResult<bool> {
-        self.read(py, async |reading| Ok(reading.taker.is_some()))
+        self.read(py, async |reading| Ok(reading.consumer.is_some()))
     }
 
     fn stats(&self, py: Python) -> PyResult<Py<PyAny>> {
@@ -133,7 +136,10 @@ impl Rows {
     }
 
     fn cancel(&self) -> PyResult<()> {
-        self.reading.get().map(|_| self.interrupt.trigger())
+        // This fails in a forked child.
+        self.reading.get()?;
+        self.interrupt.trigger();
+        Ok(())
     }
 
     fn cursor(&self) -> Cursor {
@@ -144,23 +150,28 @@ impl Rows {
     }
 }
 
-/// Takes no rows until it is first read, since DuckDB opens streams that it only asks for their schema.
+/// A reader that takes rows out of a result.
+///
+/// It claims the result only when it is first read, since DuckDB opens streams just to ask for
+/// their schema.
 #[pyclass(frozen, module = "pennon._pennon")]
 #[derive(Clone)]
 pub struct Cursor {
     rows: Rows,
+    /// Compared by address.
     identity: Arc<()>,
 }
 
 impl Cursor {
-    /// For reading inside a call.
+    /// The remaining rows, to be read on a helper thread.
     pub fn batches(
         &self,
     ) -> PyResult<(
         SchemaRef,
         impl Iterator<Item = Result<RecordBatch>> + Send + use<>,
     )> {
-        let (reading, identity) = (self.rows.reading.get()?, self.identity.clone());
+        let reading = self.rows.reading.get()?;
+        let identity = self.identity.clone();
         let next =
             move || block_on(async { reading.lock().await.take(&identity).await }).transpose();
         Ok((self.rows.schema.clone(), std::iter::from_fn(next)))
@@ -174,8 +185,10 @@ impl Cursor {
         )
     }
 
-    /// For a consumer in C, on any thread. If it holds the GIL, the statement may need that released.
-    fn take_for_consumer(&self) -> std::result::Result<Option<RecordBatch>, ArrowError> {
+    /// For an exported stream, which may be read on any thread. If that thread holds the GIL, the
+    /// statement may need it, so this attaches to Python in order to release the GIL while it
+    /// waits.
+    fn take_for_export(&self) -> std::result::Result<Option<RecordBatch>, ArrowError> {
         let taken = Python::try_attach(|py| {
             self.take(py).map_err(|error| {
                 // Arrow's C interface carries text alone, which a NUL would end.
@@ -204,7 +217,7 @@ impl Cursor {
 
     fn export<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyCapsule>> {
         let cursor = self.clone();
-        let batches = std::iter::from_fn(move || cursor.take_for_consumer().transpose());
+        let batches = std::iter::from_fn(move || cursor.take_for_export().transpose());
         export_stream(
             py,
             RecordBatchIterator::new(batches, self.rows.schema.clone()),

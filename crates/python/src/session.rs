@@ -1,3 +1,5 @@
+//! A session: it runs statements, and opens and creates tables.
+
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, SystemTime};
@@ -8,26 +10,26 @@ use pyo3::prelude::*;
 use crate::call::{call, call_under, wait};
 use crate::errors::InvalidError;
 use crate::input::{Input, Parameter};
-use crate::owned::Owned;
+use crate::owned::ProcessLocal;
 use crate::rows::Rows;
 use crate::table::Table;
 
 type StorageOptions = BTreeMap<String, String>;
 
 #[derive(FromPyObject)]
-enum Moment {
+enum VersionArgument {
     Number(u64),
     Tag(String),
     Time(SystemTime),
 }
 
-impl From<Moment> for Version {
-    fn from(moment: Moment) -> Self {
-        match moment {
-            Moment::Number(number) => Self::Number(number),
-            Moment::Tag(tag) => Self::Tag(tag),
+impl From<VersionArgument> for Version {
+    fn from(version: VersionArgument) -> Self {
+        match version {
+            VersionArgument::Number(number) => Self::Number(number),
+            VersionArgument::Tag(tag) => Self::Tag(tag),
             // Python drops the nanoseconds of a commit's time, which must still find that commit.
-            Moment::Time(time) => Self::Time(time + Duration::from_nanos(999)),
+            VersionArgument::Time(time) => Self::Time(time + Duration::from_nanos(999)),
         }
     }
 }
@@ -49,7 +51,7 @@ pub fn choose<T: Copy>(argument: &str, word: &str, choices: &[(&str, T)]) -> PyR
 
 #[pyclass(frozen, module = "pennon._pennon")]
 pub struct Session {
-    session: Owned<pennon::Session>,
+    session: ProcessLocal<pennon::Session>,
     warnings: Arc<Mutex<Vec<String>>>,
 }
 
@@ -75,14 +77,15 @@ impl Session {
             .sync(sync)
             .storage_options(storage)
             .on_warning(note);
-        builder = threads
-            .into_iter()
-            .fold(builder, pennon::SessionBuilder::threads);
-        builder = memory_limit
-            .into_iter()
-            .fold(builder, pennon::SessionBuilder::memory_limit);
+        if let Some(threads) = threads {
+            builder = builder.threads(threads);
+        }
+        if let Some(memory_limit) = memory_limit {
+            builder = builder.memory_limit(memory_limit);
+        }
+        let session = call(py, || builder.build())?;
         Ok(Self {
-            session: Owned::new(call(py, || builder.build())?),
+            session: ProcessLocal::new(session),
             warnings,
         })
     }
@@ -99,8 +102,9 @@ impl Session {
         named: Vec<(String, Parameter)>,
         tables: Vec<(String, Input)>,
     ) -> PyResult<Rows> {
-        let (session, interrupt) = (self.session.get()?, Interrupt::new());
-        let (own_interrupt, scope) = (interrupt.clone(), interrupt.clone());
+        let session = self.session.get()?;
+        let interrupt = Interrupt::new();
+        let input_interrupt = interrupt.clone();
         let has_streams = tables.iter().any(|(_, table)| table.is_stream());
         let start = move || {
             let mut query = session.query(&sql);
@@ -111,14 +115,18 @@ impl Session {
                 query = query.bind_named(&name, parameter.value()?);
             }
             for (name, table) in tables {
-                query = table.name_in(query, &name, &own_interrupt)?;
+                query = table.register_in(query, &name, &input_interrupt)?;
             }
             Ok(query.start())
         };
-        let rows = match has_streams {
-            true => wait(py, &interrupt, call_under(py, &interrupt, start)?),
-            false => wait(py, &interrupt, async move { scope.scope(start)?.await }),
-        }?;
+        let rows = if has_streams {
+            // Reading a stream blocks, so the statement starts on a helper thread.
+            let started = call_under(py, &interrupt, start)?;
+            wait(py, &interrupt, started)?
+        } else {
+            let scope = interrupt.clone();
+            wait(py, &interrupt, async move { scope.scope(start)?.await })?
+        };
         Ok(Rows::new(rows, interrupt))
     }
 
@@ -126,15 +134,15 @@ impl Session {
         &self,
         py: Python,
         path: String,
-        moment: Option<Moment>,
+        version: Option<VersionArgument>,
         storage: StorageOptions,
     ) -> PyResult<Table> {
         let session = self.session.get()?.with_storage_options(storage);
-        let table = call(py, move || match moment {
-            Some(moment) => session.open_at(&path, moment.into()),
+        let table = call(py, move || match version {
+            Some(version) => session.open_at(&path, version.into()),
             None => session.open(&path),
         })?;
-        Ok(Table(Owned::new(table)))
+        Ok(Table(ProcessLocal::new(table)))
     }
 
     #[expect(
@@ -157,10 +165,12 @@ impl Session {
             ("overwrite", Mode::Overwrite),
         ];
         let mut options = ImportOptions::default().mode(choose("mode", mode, &modes)?);
-        options = key.into_iter().fold(options, ImportOptions::key);
-        options = rows_per_fragment
-            .into_iter()
-            .fold(options, ImportOptions::rows_per_fragment);
+        if let Some(key) = key {
+            options = options.key(key);
+        }
+        if let Some(rows_per_fragment) = rows_per_fragment {
+            options = options.rows_per_fragment(rows_per_fragment);
+        }
         let session = self.session.get()?.with_storage_options(storage);
         call(py, move || {
             session.import(rows.source()?, &path, options).map(drop)

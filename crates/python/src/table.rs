@@ -1,3 +1,5 @@
+//! An open table, and a writer to its fresh tier.
+
 use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
@@ -10,12 +12,12 @@ use pyo3::prelude::*;
 use crate::call::call;
 use crate::frame::Frame;
 use crate::input::Input;
-use crate::owned::Owned;
+use crate::owned::ProcessLocal;
 use crate::reports::Report;
 use crate::session::choose;
 
 #[pyclass(frozen, module = "pennon._pennon")]
-pub struct Table(pub Owned<pennon::Table>);
+pub struct Table(pub ProcessLocal<pennon::Table>);
 
 impl Table {
     fn call<T: Send + 'static>(
@@ -75,10 +77,12 @@ impl Table {
             ("insert", WhenNotMatched::Insert),
             ("ignore", WhenNotMatched::Ignore),
         ];
-        let options = MergeOptions::default()
+        let mut options = MergeOptions::default()
             .when_matched(choose("when_matched", when_matched, &matched)?)
             .when_not_matched(choose("when_not_matched", when_not_matched, &not_matched)?);
-        let options = on.into_iter().fold(options, MergeOptions::on);
+        if let Some(on) = on {
+            options = options.on(on);
+        }
         self.call(py, move |table| table.merge(rows.source()?, options))?
             .report(py)
     }
@@ -94,17 +98,24 @@ impl Table {
     }
 
     fn writer(&self, py: Python, batch_rows: Option<usize>, maintenance: bool) -> PyResult<Writer> {
-        let options = batch_rows.into_iter().fold(
-            WriterOptions::default().maintenance(maintenance),
-            WriterOptions::batch_rows,
-        );
-        Ok(Writer(Owned::new(RwLock::new(Some(
-            self.call(py, |table| table.writer(options))?,
-        )))))
+        let mut options = WriterOptions::default().maintenance(maintenance);
+        if let Some(batch_rows) = batch_rows {
+            options = options.batch_rows(batch_rows);
+        }
+        let writer = self.call(py, |table| table.writer(options))?;
+        Ok(Writer(ProcessLocal::new(RwLock::new(Some(writer)))))
     }
 
     fn flush(&self, py: Python) -> PyResult<Py<PyAny>> {
         self.call(py, pennon::Table::flush)?.report(py)
+    }
+
+    fn keep_set_aside(&self, py: Python) -> PyResult<Py<PyAny>> {
+        self.call(py, pennon::Table::keep_set_aside)?.report(py)
+    }
+
+    fn drop_set_aside(&self, py: Python) -> PyResult<bool> {
+        self.call(py, pennon::Table::drop_set_aside)
     }
 
     fn compact(&self, py: Python) -> PyResult<Py<PyAny>> {
@@ -125,17 +136,17 @@ impl Table {
         older_than: Option<Duration>,
         dry_run: bool,
     ) -> PyResult<Py<PyAny>> {
-        let options = older_than.into_iter().fold(
-            VacuumOptions::default().dry_run(dry_run),
-            VacuumOptions::older_than,
-        );
+        let mut options = VacuumOptions::default().dry_run(dry_run);
+        if let Some(older_than) = older_than {
+            options = options.older_than(older_than);
+        }
         self.call(py, |table| table.vacuum(options))?.report(py)
     }
 }
 
 /// `None` once it is closed.
 #[pyclass(frozen, module = "pennon._pennon")]
-pub struct Writer(Owned<RwLock<Option<pennon::Writer>>>);
+pub struct Writer(ProcessLocal<RwLock<Option<pennon::Writer>>>);
 
 impl Writer {
     fn write(
@@ -147,12 +158,10 @@ impl Writer {
         let writer = self.0.get()?;
         let written = call(py, move || {
             let writer = writer.read().unwrap_or_else(PoisonError::into_inner);
-            write(
-                writer
-                    .as_ref()
-                    .ok_or_else(|| Error::invalid("the writer is closed"))?,
-                rows.source()?,
-            )
+            let open = writer
+                .as_ref()
+                .ok_or_else(|| Error::invalid("the writer is closed"))?;
+            write(open, rows.source()?)
         });
         written?.report(py)
     }

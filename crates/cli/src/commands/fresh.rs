@@ -1,10 +1,10 @@
-//! `upsert`, `delete` and `flush`: the commands of the fresh tier.
+//! `upsert`, `delete`, `flush` and `set-aside`: the commands of the fresh tier.
 
 use std::io::{self, Write as _};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use clap::Args;
+use clap::{ArgGroup, Args};
 use pennon::{Error, Source, Writer, WriterOptions, Written};
 
 use crate::console::{counted, say};
@@ -52,38 +52,38 @@ impl Write {
         summary: fn(u64) -> String,
     ) -> Result<()> {
         let source = self.input.source(&[self.source])?;
-        let (durable, prints) = (Arc::new(AtomicU64::new(0)), self.ack);
+        let durable = Arc::new(AtomicU64::new(0));
         let count = durable.clone();
+        let prints = self.ack;
+        let on_durable = move |rows| {
+            count.store(rows, Ordering::Relaxed);
+            // Unlike a closed pipe after a query, this leaves work undone, so it is a failure.
+            let printed = if prints {
+                writeln!(io::stdout(), "{rows}")
+            } else {
+                Ok(())
+            };
+            printed.map_err(|error| Error::io("write to", "standard output", &error))
+        };
         let options = WriterOptions::default()
             .maintenance(!self.no_maintenance)
-            .on_durable(move |rows| {
-                count.store(rows, Ordering::Relaxed);
-                // Unlike a closed pipe after a query, this leaves work undone, so it is a failure.
-                let printed = if prints {
-                    writeln!(io::stdout(), "{rows}")
-                } else {
-                    Ok(())
-                };
-                printed.map_err(|error| Error::io("write to", "standard output", &error))
-            });
+            .on_durable(on_durable);
         let options = apply(options, self.batch_rows, WriterOptions::batch_rows);
 
-        let written = perform(
-            self.writing.session().read_options(self.input.options()),
-            |session| {
-                let writer = session.open(&self.dataset)?.writer(options)?;
-                let written = write(&writer, source).map_err(|error| {
-                    match durable.load(Ordering::Relaxed) {
-                        0 => error,
-                        rows => Error::new(
-                            error.kind(),
-                            format!("{error} (after {} had been written)", counted(rows, "row")),
-                        ),
-                    }
+        let session = self.writing.session().read_options(self.input.options());
+        let written = perform(session, |session| {
+            let writer = session.open(&self.dataset)?.writer(options)?;
+            let written =
+                write(&writer, source).map_err(|error| match durable.load(Ordering::Relaxed) {
+                    0 => error,
+                    rows => Error::new(
+                        error.kind(),
+                        format!("{error} (after {} had been written)", counted(rows, "row")),
+                    ),
                 })?;
-                writer.close().map(|()| written)
-            },
-        )?;
+            writer.close()?;
+            Ok(written)
+        })?;
         self.writing.work.report(written.stats);
         if self.ack {
             Ok(())
@@ -107,13 +107,49 @@ impl Flush {
             session.open(&self.dataset)?.flush()
         })?;
         self.writing.work.report(done.stats);
-        match done.generations {
-            0 => say("Nothing to flush"),
-            generations => say(&format!(
-                "Flushed {} into {}",
-                counted(done.rows, "row"),
-                counted(generations, "generation")
-            )),
+        if done.generations == 0 {
+            return say("Nothing to flush");
         }
+        let rows = counted(done.rows, "row");
+        let generations = counted(done.generations, "generation");
+        say(&format!("Flushed {rows} into {generations}"))
+    }
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("choice").args(["keep", "drop"]).required(true))]
+pub struct SetAside {
+    /// The dataset that was restored
+    dataset: String,
+    /// Write them again, but for the keys that have been changed since the restore
+    #[arg(long)]
+    keep: bool,
+    /// Remove them for good
+    #[arg(long)]
+    drop: bool,
+    #[command(flatten)]
+    writing: Writing,
+}
+
+impl SetAside {
+    pub fn run(self) -> Result<()> {
+        if self.keep {
+            let kept = perform(self.writing.session(), |session| {
+                session.open(&self.dataset)?.keep_set_aside()
+            })?;
+            self.writing.work.report(kept.stats);
+            return say(&format!(
+                "Kept the set-aside writes of {}",
+                counted(kept.rows, "key")
+            ));
+        }
+        let was_any = perform(self.writing.session(), |session| {
+            session.open(&self.dataset)?.drop_set_aside()
+        })?;
+        say(if was_any {
+            "Dropped the set-aside writes"
+        } else {
+            "Nothing is set aside"
+        })
     }
 }

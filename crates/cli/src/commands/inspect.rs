@@ -45,6 +45,7 @@ impl Info {
     }
 }
 
+/// The label and the value of each line. A line whose value is empty is left out.
 fn facts(info: &pennon::Info) -> Vec<(&'static str, String)> {
     let count = |number| HumanCount(number).to_string();
     let unless_zero = |rows, meaning| {
@@ -101,9 +102,13 @@ fn facts(info: &pennon::Info) -> Vec<(&'static str, String)> {
 }
 
 fn info_as_json(info: &pennon::Info) -> Value {
-    let columns = info.schema.fields().iter().map(
-        |field| json!({ "name": field.name(), "type": field.data_type().to_string(), "nullable": field.is_nullable() }),
-    );
+    let columns = info.schema.fields().iter().map(|field| {
+        json!({
+            "name": field.name(),
+            "type": field.data_type().to_string(),
+            "nullable": field.is_nullable(),
+        })
+    });
     json!({
         "path": info.path,
         "version": info.version,
@@ -140,10 +145,9 @@ impl History {
     pub fn run(self) -> Result<()> {
         let commits = perform(self.storage.session(), |session| {
             session.open(&self.dataset)?.history()
-        })?
-        .into_iter();
+        })?;
         if self.json {
-            let objects = commits.map(|commit| {
+            let objects = commits.into_iter().map(|commit| {
                 json!({
                     "version": commit.version,
                     "time": timestamp(commit.time),
@@ -165,11 +169,9 @@ impl History {
             text("writer"),
             text("tags"),
         ];
-        let rows = commits.map(|commit| {
-            let (version, rows) = (
-                commit.version.to_string(),
-                HumanCount(commit.rows).to_string(),
-            );
+        let rows = commits.into_iter().map(|commit| {
+            let version = commit.version.to_string();
+            let rows = HumanCount(commit.rows).to_string();
             let time = timestamp(commit.time).unwrap_or_default();
             [
                 version,
@@ -184,7 +186,8 @@ impl History {
     }
 }
 
-/// RFC 3339 in UTC, unrounded so that `--version` finds the same version from it. None for an absurd time.
+/// RFC 3339 in UTC, unrounded so that `--version` finds the same version from it. None for an
+/// absurd time.
 fn timestamp(time: SystemTime) -> Option<String> {
     let elapsed = time.duration_since(UNIX_EPOCH).ok()?;
     let time =

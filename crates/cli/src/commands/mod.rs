@@ -26,6 +26,8 @@ pub enum Command {
     Delete(fresh::Write),
     /// Turn the log of upserts and deletes into a generation
     Flush(fresh::Flush),
+    /// Keep or drop the upserts and deletes that a restore has set aside
+    SetAside(fresh::SetAside),
     /// Fold upserts and deletes into the base table, and rewrite small and mostly deleted fragments
     Compact(upkeep::Compact),
     /// Store zone maps for data files that another writer made
@@ -52,6 +54,7 @@ impl Command {
             Self::Upsert(command) => command.upsert(),
             Self::Delete(command) => command.delete(),
             Self::Flush(command) => command.run(),
+            Self::SetAside(command) => command.run(),
             Self::Compact(command) => command.run(),
             Self::Analyze(command) => command.run(),
             Self::Check(command) => command.run(),

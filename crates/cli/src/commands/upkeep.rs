@@ -26,18 +26,16 @@ impl Compact {
         self.writing.work.report(done.stats);
         let has_folded = done.fresh_rows_folded + done.stale_rows_removed > 0;
         if has_folded {
-            let (fresh, stale) = (
-                counted(done.fresh_rows_folded, "fresh row"),
-                counted(done.stale_rows_removed, "stale row"),
-            );
+            let fresh = counted(done.fresh_rows_folded, "fresh row");
+            let stale = counted(done.stale_rows_removed, "stale row");
             say(&format!(
                 "Folded {fresh} into the base table, and removed {stale}"
             ))?;
         }
         if done.fresh_rows_left > 0 {
+            let left = counted(done.fresh_rows_left, "fresh row");
             say(&format!(
-                "Left {} that a writer has not flushed, or has written meanwhile",
-                counted(done.fresh_rows_left, "fresh row")
+                "Left {left} that a writer has not flushed, or has written meanwhile"
             ))?;
         }
         let rewritten = match done.fragments_removed {
@@ -71,10 +69,8 @@ impl Analyze {
             session.open(&self.dataset)?.analyze()
         })?;
         self.writing.work.report(done.stats);
-        let (analyzed, skipped) = (
-            counted(done.files_analyzed, "data file"),
-            HumanCount(done.files_skipped),
-        );
+        let analyzed = counted(done.files_analyzed, "data file");
+        let skipped = HumanCount(done.files_skipped);
         say(&format!(
             "Analyzed {analyzed}; {skipped} already had zone maps"
         ))
@@ -102,10 +98,8 @@ impl Check {
                 found.version
             ));
         }
-        let (count, list) = (
-            counted(found.problems.len() as u64, "problem"),
-            found.problems.join("\n  "),
-        );
+        let count = counted(found.problems.len() as u64, "problem");
+        let list = found.problems.join("\n  ");
         Err(Failure::Failed(format!(
             "version {} of {} has {count}:\n  {list}",
             found.version, self.dataset
@@ -147,10 +141,8 @@ impl Vacuum {
         } else {
             "Removed"
         };
-        let (versions, files) = (
-            counted(done.versions_removed, "version"),
-            counted(done.files.len() as u64, "file"),
-        );
+        let versions = counted(done.versions_removed, "version");
+        let files = counted(done.files.len() as u64, "file");
         say(&format!(
             "{verb} {versions} and {files} ({})",
             HumanBytes(done.bytes)

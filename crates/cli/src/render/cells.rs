@@ -26,6 +26,7 @@ const OPTIONS: FormatOptions<'static> = FormatOptions::new()
     .with_duration_format(DurationFormat::Pretty)
     .with_formatter_factory(Some(&Shortener));
 
+/// A formatter for each column of a batch.
 pub struct Cells<'a>(Vec<ArrayFormatter<'a>>);
 
 impl<'a> Cells<'a> {
@@ -66,6 +67,7 @@ impl ArrayFormatterFactory for Shortener {
     }
 }
 
+/// `None` for a type whose values are never shortened.
 fn shortening(array: &dyn Array) -> Option<ArrayFormatter<'_>> {
     let numeric = |item: &Field| item.data_type().is_numeric();
     Some(match array.data_type() {

@@ -6,7 +6,8 @@ use unicode_width::UnicodeWidthStr;
 
 use super::{Column, Kind, Row};
 
-/// No column is padded past this. A wider cell pushes its own row's frame out, rather than every row's.
+/// No column is padded past this. A wider cell pushes its own row's frame out, rather than every
+/// row's.
 pub const MAX_WIDTH: usize = 160;
 
 pub struct Grid {

@@ -35,7 +35,7 @@ pub fn markdown(
     })
 }
 
-/// Markup that shows as this very text, on one line of the table.
+/// Escapes text so that Markdown shows it unchanged, and keeps it within one cell.
 fn literal(text: &str) -> String {
     let characters: Vec<char> = text.replace("\r\n", "\n").chars().collect();
     let in_word = |index: Option<usize>| {

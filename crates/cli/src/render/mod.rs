@@ -23,6 +23,7 @@ use crate::failure::Result;
 /// The texts of one row, safe to print.
 type Row = Vec<String>;
 
+/// How a column is aligned, and whether its values may be cut.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
     /// Aligned to the right, and misleading if cut.
@@ -66,19 +67,19 @@ impl Column {
     }
 }
 
-/// Writes a result as a table: its two ends on a terminal, and every row anywhere else.
+/// Writes a result as a table: its first and last rows on a terminal, and every row anywhere else.
 pub fn table(
     out: &mut impl Write,
     schema: &Schema,
     batches: impl Iterator<Item = Result<RecordBatch>>,
     terminal_width: Option<usize>,
 ) -> Result<()> {
-    if schema
+    let is_query_plan = schema
         .fields()
         .iter()
         .map(|field| field.name())
-        .eq(["plan_type", "plan"])
-    {
+        .eq(["plan_type", "plan"]);
+    if is_query_plan {
         return for_each_row(batches, |row| {
             Ok(out.write_all(escape_lines(&row.join(":\n")).as_bytes())?)
         });
@@ -106,10 +107,11 @@ pub fn print_listing<const N: usize>(
 /// Prints the columns of a schema on standard output.
 pub fn print_columns(schema: &Schema) -> Result<()> {
     let rows = schema.fields().iter().map(|field| {
+        let nullable = if field.is_nullable() { "yes" } else { "no" };
         [
             field.name().clone(),
             field.data_type().to_string(),
-            if field.is_nullable() { "yes" } else { "no" }.into(),
+            nullable.into(),
         ]
     });
     print_listing(

@@ -36,11 +36,8 @@ pub fn preview(
 
     let mut grid = Grid::new(columns);
     rows.iter().for_each(|row| grid.widen_for(row));
-    let widths = fit(
-        &narrowest_widths(columns, &grid.widths, &rows),
-        &grid.widths,
-        terminal_width,
-    );
+    let narrowest = narrowest_widths(columns, &grid.widths, &rows);
+    let widths = fit(&narrowest, &grid.widths, terminal_width);
     let cut = |row: &Row| -> Row {
         row.iter()
             .zip(&widths)
@@ -70,7 +67,8 @@ struct Ends {
 
 impl Ends {
     fn push(&mut self, batch: &RecordBatch) -> Result<()> {
-        let (cells, length) = (Cells::new(batch)?, batch.num_rows());
+        let cells = Cells::new(batch)?;
+        let length = batch.num_rows();
         let row = |index| -> Result<Row> {
             Ok(cells
                 .row(index)?
@@ -93,6 +91,7 @@ impl Ends {
     }
 }
 
+/// How far each column may be cut. Only text is, so any other column stays as wide as its values.
 fn narrowest_widths(columns: &[Column], widest: &[usize], rows: &[Row]) -> Vec<usize> {
     let narrowest = |(index, column): (usize, &Column)| {
         let whole_values = rows
@@ -104,7 +103,8 @@ fn narrowest_widths(columns: &[Column], widest: &[usize], rows: &[Row]) -> Vec<u
     columns.iter().enumerate().map(narrowest).collect()
 }
 
-/// The widths of as many leading columns as fit at their narrowest, with the spare room shared out evenly.
+/// The widths of as many leading columns as fit at their narrowest, with the spare room shared out
+/// evenly.
 fn fit(narrowest: &[usize], widest: &[usize], terminal_width: usize) -> Vec<usize> {
     let needed = |widths: &[usize]| widths.iter().sum::<usize>() + Grid::frame_width(widths.len());
     let count = (1..=narrowest.len())
@@ -127,6 +127,7 @@ fn fit(narrowest: &[usize], widest: &[usize], terminal_width: usize) -> Vec<usiz
     widths
 }
 
+/// "3 rows", or "90 rows (40 shown)".
 fn tally(count: usize, shown: usize, noun: &str) -> String {
     let all = counted(count as u64, noun);
     if shown < count {

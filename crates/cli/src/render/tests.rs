@@ -1,3 +1,5 @@
+//! Tables as a terminal shows them.
+
 use std::sync::Arc;
 
 use arrow::array::{

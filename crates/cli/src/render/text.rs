@@ -35,7 +35,8 @@ pub fn shorten(text: &str, width: usize) -> String {
         used < width
     };
     let mut kept: String = text.chars().take_while(fits).collect();
-    // Some sequences, such as a symbol with an emoji selector, are wider than the sum of their characters.
+    // Some sequences, such as a symbol with an emoji selector, are wider than the sum of their
+    // characters.
     while kept.width() >= width && kept.pop().is_some() {}
     kept + ELLIPSIS
 }

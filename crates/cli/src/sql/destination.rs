@@ -10,7 +10,8 @@ use tempfile::TempPath;
 
 use crate::signals;
 
-/// Names for a descriptor that is already open. Even if it leads to a regular file, that must not be replaced.
+/// Names for a descriptor that is already open. Even if it leads to a regular file, that must not
+/// be replaced.
 const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
 
 /// A temporary file that takes its target's place on [`Staged::commit`], and is removed if dropped.
@@ -30,11 +31,12 @@ pub fn standard_output() -> io::Result<File> {
     Ok(io::stdout().as_fd().try_clone_to_owned()?.into())
 }
 
+/// Opens a path for results. A regular file is staged, and a device or a pipe is written in place.
 pub fn create(path: &Path) -> io::Result<(File, Option<Staged>)> {
     let existing = fs::metadata(path).ok();
-    if existing.as_ref().is_some_and(|found| !found.is_file())
-        || DESCRIPTORS.iter().any(|name| path.starts_with(name))
-    {
+    let is_special = existing.as_ref().is_some_and(|found| !found.is_file());
+    let is_descriptor = DESCRIPTORS.iter().any(|name| path.starts_with(name));
+    if is_special || is_descriptor {
         return Ok((OpenOptions::new().append(true).open(path)?, None));
     }
     // A symbolic link stays, and the file that it points to is replaced.
@@ -69,10 +71,8 @@ mod tests {
     #[test]
     fn a_file_is_replaced_only_on_commit_and_keeps_its_links_and_permissions() -> io::Result<()> {
         let folder = tempfile::tempdir()?;
-        let (real, link) = (
-            folder.path().join("real.csv"),
-            folder.path().join("link.csv"),
-        );
+        let real = folder.path().join("real.csv");
+        let link = folder.path().join("link.csv");
         fs::write(&real, "old")?;
         fs::set_permissions(&real, Permissions::from_mode(0o640))?;
         std::os::unix::fs::symlink(&real, &link)?;

@@ -73,7 +73,7 @@ impl Sql {
         printer.finish(!self.writing.no_sync)
     }
 
-    /// None calls for the shell.
+    /// The statements to run, or `None` if the shell should ask for them.
     fn script(&self) -> Result<Option<String>> {
         match (&self.sql, &self.file) {
             (Some(sql), _) => Ok(Some(sql.clone())),
@@ -109,18 +109,24 @@ impl Sql {
     }
 }
 
-/// Runs statements in order, up to the first that fails.
+/// Runs statements in order, up to the first that fails. A closed pipe ends only the query that
+/// meets it.
 fn run_script(session: &Session, script: &str, printer: &mut Printer, work: &Work) -> Result<()> {
+    let mut outcome = Ok(());
     for statement in pennon::split_statements(script)? {
         signals::check()?;
         let mut rows = session.sql(statement)?;
+        // A Ctrl-C that came just before the statement began found nothing to stop.
+        signals::check()?;
         let schema = rows.schema();
-        printer.print(
-            schema,
-            rows.by_ref()
-                .map(|batch| signals::check().and(batch.map_err(Failure::from))),
-        )?;
-        work.report_with_workers(rows.stats(), rows.worker_stats());
+        let batches = rows
+            .by_ref()
+            .map(|batch| signals::check().and(batch.map_err(Failure::from)));
+        match printer.print(schema, batches) {
+            Ok(()) => work.report_with_workers(rows.stats(), rows.worker_stats()),
+            Err(Failure::ClosedPipe) => outcome = Err(Failure::ClosedPipe),
+            Err(failure) => return Err(failure),
+        }
     }
-    Ok(())
+    outcome
 }

@@ -66,7 +66,11 @@ pub struct Printer {
 
 impl Printer {
     pub fn open(path: Option<&Path>, format: Option<Format>) -> Result<Self> {
-        let format = format.map_or_else(|| path.map_or(Ok(Format::Table), Format::of_path), Ok)?;
+        let format = match (format, path) {
+            (Some(format), _) => format,
+            (None, Some(path)) => Format::of_path(path)?,
+            (None, None) => Format::Table,
+        };
         let (file, staged) = match path.filter(|path| *path != Path::new("-")) {
             Some(path) => destination::create(path)
                 .map_err(|error| Failure::io(format!("cannot write {}", path.display()), error))?,
@@ -91,6 +95,7 @@ impl Printer {
         mut batches: impl Iterator<Item = Result<RecordBatch>>,
     ) -> Result<()> {
         if schema.fields().is_empty() {
+            // A statement with no result must still run to its end.
             return batches.try_for_each(|batch| batch.map(drop));
         }
         // A query that fails before its first row leaves no header behind.

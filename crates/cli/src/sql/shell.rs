@@ -100,7 +100,8 @@ fn print_schema(session: &Session, table: &str) -> Result<()> {
     )
 }
 
-/// Reads entries and remembers them. The shell works without a history file, so that file's errors are ignored.
+/// Reads entries and remembers them. The shell works without a history file, so that file's errors
+/// are ignored.
 struct Prompt {
     config: Config,
     history: FileHistory,
@@ -132,7 +133,8 @@ impl Prompt {
     }
 
     fn read(&mut self) -> rustyline::Result<String> {
-        // An editor takes over SIGINT for as long as it lives, so none may be alive while a statement runs.
+        // An editor takes over SIGINT for as long as it lives, so none may be alive while a
+        // statement runs.
         let mut editor = Editor::with_history(self.config.clone(), mem::take(&mut self.history))?;
         editor.set_helper(Some(UntilSemicolon));
         let entry = editor.readline("pennon> ");
@@ -158,7 +160,8 @@ fn history_file() -> Option<PathBuf> {
     Some(folder.join("history"))
 }
 
-/// Makes Enter start a new line until the statement is complete, so that history holds it as one entry.
+/// Makes Enter start a new line until the statement is complete, so that history holds it as one
+/// entry.
 struct UntilSemicolon;
 
 impl Validator for UntilSemicolon {

@@ -1,4 +1,5 @@
-//! Scans and takes, as messages. Each names its snapshot by a pin, so that all workers read the same rows.
+//! Scans and takes, as messages. Each names its snapshot by a pin, so that all workers read the
+//! same rows.
 
 use std::fmt;
 use std::sync::Arc;
@@ -17,8 +18,8 @@ use pennon_sql::{ForgetExec, is_framed};
 use pennon_table::Snapshot;
 use prost::Message;
 
+use super::datasets::Datasets;
 use super::measures::Term;
-use super::roots::Roots;
 use crate::error::{EngineResult, to_engine};
 use crate::exec::{Request, ScanExec, TakeExec, new_meter};
 use crate::filter::StaticFilter;
@@ -79,7 +80,7 @@ fn malformed() -> datafusion::common::DataFusionError {
     exec_datafusion_err!("a worker was sent a scan that does not fit its table")
 }
 
-/// Positions that are below `end`.
+/// Converts column positions from a message, and fails unless all are below `end`.
 fn within(columns: &[u32], end: usize) -> EngineResult<Vec<usize>> {
     let column = |&column: &u32| {
         Some(column as usize)
@@ -124,7 +125,8 @@ impl Read {
             self.filter_columns = narrow(&filter.columns);
         }
         if let Some(fused) = &request.fused {
-            (self.is_fused, self.keys) = (true, narrow(&fused.keys));
+            self.is_fused = true;
+            self.keys = narrow(&fused.keys);
             self.measures = fused.measures.iter().map(Term::of).collect();
         }
         Ok(self)
@@ -137,11 +139,9 @@ impl Read {
     }
 
     fn scan(&self, snapshot: &Snapshot) -> EngineResult<Scan> {
-        let (stored, descending, nulls_first) = (
-            snapshot.schema().columns.len(),
-            self.descending,
-            self.nulls_first,
-        );
+        let stored = snapshot.schema().columns.len();
+        let descending = self.descending;
+        let nulls_first = self.nulls_first;
         let preferred = within(self.preferred_column.as_slice(), stored)?;
         Ok(Scan {
             preference: preferred.first().map(|&column| Preference {
@@ -169,7 +169,7 @@ impl Read {
             let schema = table.arrow.project(&columns)?;
             let expr =
                 parse_physical_expr(expr, context, &schema, &DefaultPhysicalExtensionCodec {})?;
-            // The message does not say that arithmetic fails on overflow.
+            // Serialization loses the overflow checks on arithmetic, so they are added again.
             EngineResult::Ok(StaticFilter {
                 table: table.clone(),
                 columns,
@@ -177,7 +177,8 @@ impl Read {
             })
         };
         let fused = || {
-            let (schema, keys) = (self.schema()?, within(&self.keys, table.columns.len())?);
+            let schema = self.schema()?;
+            let keys = within(&self.keys, table.columns.len())?;
             let types = schema
                 .fields()
                 .iter()
@@ -191,10 +192,8 @@ impl Read {
             let measures = measures.collect::<Option<_>>().ok_or_else(malformed)?;
             Fused::new(table, keys, measures, String::new()).ok_or_else(malformed)
         };
-        let (filter, fused) = (
-            self.filter.as_ref().map(filter).transpose()?,
-            self.is_fused.then(fused).transpose()?,
-        );
+        let filter = self.filter.as_ref().map(filter).transpose()?;
+        let fused = self.is_fused.then(fused).transpose()?;
         Ok(Request {
             snapshot,
             filter,
@@ -204,8 +203,23 @@ impl Read {
     }
 }
 
-/// A coordinator has no roots, and only encodes.
-pub(super) struct Codec(pub(super) Option<Arc<Roots>>);
+/// Fails unless a scan's filter survives serialization unchanged.
+pub(super) fn check_filter(request: &Request, context: &TaskContext) -> EngineResult<()> {
+    let Some(filter) = &request.filter else {
+        return Ok(());
+    };
+    let schema = filter.table.arrow.project(&filter.columns)?;
+    let sent = serialize_physical_expr(&filter.expr, &DefaultPhysicalExtensionCodec {})?;
+    let received = parse_physical_expr(&sent, context, &schema, &DefaultPhysicalExtensionCodec {})?;
+    if received.to_string() == filter.expr.to_string() {
+        Ok(())
+    } else {
+        not_impl_err!("this filter on a worker")
+    }
+}
+
+/// Encodes and decodes Pennon's plan nodes. Holds `None` on a coordinator, which only encodes.
+pub(super) struct Codec(pub(super) Option<Arc<Datasets>>);
 
 impl fmt::Debug for Codec {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
@@ -215,7 +229,7 @@ impl fmt::Debug for Codec {
 
 impl PhysicalExtensionCodec for Codec {
     fn try_encode(&self, node: Node, buffer: &mut Vec<u8>) -> EngineResult<()> {
-        // It holds nothing, and is the one node with an empty message.
+        // `ForgetExec` has no state, and is the only node encoded as an empty message.
         if node.is::<ForgetExec>() {
             return Ok(());
         }
@@ -228,7 +242,7 @@ impl PhysicalExtensionCodec for Codec {
             return not_impl_err!("{} on a worker", node.name());
         };
         let bytes = read.encode_to_vec();
-        // Only decoding has a limit on nesting.
+        // Protobuf limits nesting only when decoding, so check now that a worker can decode this.
         Read::decode(&bytes[..]).map_err(|error| exec_datafusion_err!("{error}"))?;
         buffer.extend(bytes);
         Ok(())
@@ -251,12 +265,15 @@ impl PhysicalExtensionCodec for Codec {
         if let ([], [input]) = (bytes, inputs) {
             return Ok(ForgetExec::over(input.clone()));
         }
-        let (read, roots) = Read::decode(bytes)
+        let (read, datasets) = Read::decode(bytes)
             .ok()
             .zip(self.0.as_ref())
             .ok_or_else(malformed)?;
-        let snapshot = roots.snapshot(&read.root, &read.pin).map_err(to_engine)?;
-        let (scan, config) = (read.scan(&snapshot)?, context.session_config());
+        let snapshot = datasets
+            .snapshot(&read.root, &read.pin)
+            .map_err(to_engine)?;
+        let scan = read.scan(&snapshot)?;
+        let config = context.session_config();
         if let [input] = inputs {
             return Ok(Arc::new(TakeExec::new(
                 input.clone(),

@@ -1,4 +1,5 @@
-//! Turns a panic in a worker's task into an error. Otherwise its stream would just end, like a whole answer.
+//! Turns a panic in a worker's task into an error. Otherwise the task's stream would just end, and
+//! look like a complete result.
 
 use std::fmt;
 use std::panic::AssertUnwindSafe;
@@ -12,11 +13,13 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use datafusion_distributed::BroadcastExec;
 use futures::StreamExt;
 
-use crate::error::{EngineResult, from_panic, to_engine};
+use crate::Error;
+use crate::error::{EngineResult, to_engine};
 
 type Node = Arc<dyn ExecutionPlan>;
 
-/// A head that deals rows out to other tasks is replaced when the task starts, so it must stay on top.
+/// Wraps a stage in a guard. A repartition or broadcast at its root is replaced when the task
+/// starts, so the guard goes below that node.
 pub(super) fn guarded(stage: Node) -> EngineResult<Node> {
     if stage.is::<RepartitionExec>() || stage.is::<BroadcastExec>() {
         let input = stage.children()[0].clone();
@@ -61,8 +64,9 @@ impl ExecutionPlan for GuardExec {
         context: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
         let batches = AssertUnwindSafe(self.0.execute(partition, context)?).catch_unwind();
-        let batches = batches
-            .map(|batch| batch.unwrap_or_else(|payload| Err(to_engine(from_panic(payload)))));
+        let batches = batches.map(|batch| {
+            batch.unwrap_or_else(|payload| Err(to_engine(Error::from_panic(payload))))
+        });
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             batches,

@@ -1,4 +1,5 @@
-//! Connections to workers. They carry the token, notice a worker that stalls, and add up what each has read.
+//! Connections to workers. They carry the token, notice a worker that stalls, and add up what each
+//! has read.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
@@ -35,7 +36,8 @@ pub(super) const PING_INTERVAL: Duration = Duration::from_secs(2);
 /// How long a peer may take to accept a connection, or to answer a ping.
 pub(super) const PATIENCE: Duration = Duration::from_secs(10);
 
-/// A process's connections, on a thread of their own, so that a busy query never looks like a dead peer.
+/// A process's connections, on a thread of their own, so that a busy query never looks like a dead
+/// peer.
 pub(super) struct Network {
     pub(super) runtime: Threads,
     pub(super) authorization: Option<HeaderValue>,
@@ -68,7 +70,7 @@ impl Network {
         }))
     }
 
-    /// It connects when it is used, and again after a failure.
+    /// The cached channel to a worker. It connects on first use, and reconnects after a failure.
     fn channel(&self, url: &Url) -> Result<Channel> {
         let mut channels = lock(&self.channels);
         if let Some(channel) = channels.get(url) {
@@ -88,7 +90,7 @@ impl Network {
     }
 }
 
-/// `HOST:PORT`, or the same after `http://`.
+/// Parses `HOST:PORT` or `http://HOST:PORT`.
 pub(super) fn parse_address(address: &str) -> Result<Url> {
     let url = Url::parse(&if address.contains("://") {
         address.to_owned()
@@ -143,7 +145,8 @@ struct Link {
 }
 
 impl Link {
-    /// Names the worker in a failure of the connection. An error of the query itself passes unchanged.
+    /// Names the worker in a failure of the connection. An error of the query itself passes
+    /// unchanged.
     fn blame(&self) -> impl Fn(DataFusionError) -> DataFusionError + use<> {
         let name = self.name.clone();
         move |error| {
@@ -222,7 +225,8 @@ impl WorkerChannel for Link {
     }
 }
 
-/// EXPLAIN ANALYZE matches metrics to nodes by position, so those of the nodes that the worker added must go.
+/// Adds a task's counters to its worker's meter. Also drops the metrics of nodes that the worker
+/// added, since EXPLAIN ANALYZE matches metrics to nodes by position.
 fn count(task: &mut TaskMetrics, meter: &Meter) {
     task.pre_order_plan_metrics
         .retain(|metrics| !is_added(metrics));

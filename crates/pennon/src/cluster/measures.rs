@@ -10,7 +10,7 @@ const OPERATORS: [Operator; 3] = [Operator::Add, Operator::Subtract, Operator::M
 pub(super) struct Term {
     #[prost(string, tag = "1")]
     name: String,
-    /// Of 128 bits each. A double is its bits.
+    /// Little-endian 128-bit integers. A double is stored as its bit pattern.
     #[prost(bytes = "vec", repeated, tag = "2")]
     numbers: Vec<Vec<u8>>,
     #[prost(message, repeated, tag = "3")]

@@ -1,11 +1,13 @@
-//! Spreads a query over workers. `datafusion-distributed` cuts the plan into stages and moves their rows.
+//! Spreads a query over workers. `datafusion-distributed` cuts the plan into stages and moves their
+//! rows.
 
 mod codec;
+mod datasets;
 mod guard;
 mod link;
 mod measures;
 mod plan;
-mod roots;
+mod sendable;
 mod settings;
 mod worker;
 

@@ -3,14 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
-use async_trait::async_trait;
-use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
-use datafusion::common::{exec_datafusion_err, not_impl_err};
+use datafusion::common::not_impl_err;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::memory::MemorySourceConfig;
-use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion_distributed::{
     ChannelResolver, DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt,
@@ -18,14 +15,12 @@ use datafusion_distributed::{
     RouteTasksEventResponse, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
     SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
 };
-use datafusion_proto::physical_plan::AsExecutionPlan;
-use datafusion_proto::protobuf::PhysicalPlanNode;
 use pennon_table::Job;
-use prost::Message;
 use url::Url;
 
 use super::codec::Codec;
 use super::link::{Links, Network, name_of, parse_address};
+use super::sendable::Sendable;
 use super::{RELEASE, settings};
 use crate::error::{EngineResult, from_engine};
 use crate::exec::{ScanExec, Spread};
@@ -34,7 +29,8 @@ use crate::{Error, Result, rules};
 
 type Node = Arc<dyn ExecutionPlan>;
 
-/// With one partition or one task, a plan has no place to be cut, and would stay with the coordinator.
+/// The fewest partitions and tasks to plan for. With only one, a plan has no place to be cut into
+/// stages, and would stay on the coordinator.
 const LEAST_WIDTH: usize = 2;
 
 #[derive(Clone)]
@@ -74,7 +70,7 @@ impl Cluster {
             .transpose()
     }
 
-    /// Each worker's part in a statement.
+    /// Each worker's name, and a job whose meter counts that worker's part of the statement.
     pub(crate) fn parts(&self, job: &Job) -> Vec<(String, Job)> {
         let mut part = job.clone();
         let named = |url| {
@@ -84,7 +80,7 @@ impl Cluster {
         self.urls.iter().map(named).collect()
     }
 
-    /// `None` if the query is one for the coordinator alone.
+    /// Runs a query on the workers. `None` if the coordinator must run it alone.
     pub(crate) async fn query(
         &self,
         state: &SessionState,
@@ -156,7 +152,8 @@ impl Cluster {
             .clone()
             .with_target_partitions(partitions)
             .with_extension(Arc::new(Spread));
-        let (urls, tasks) = (self.urls.clone(), self.urls.len().max(LEAST_WIDTH));
+        let urls = self.urls.clone();
+        let tasks = self.urls.len().max(LEAST_WIDTH);
         config.set_distributed_passthrough_headers(settings::to_headers(config.options())?)?;
         config.set_distributed_worker_resolver(self.clone());
         config.set_distributed_channel_resolver(links);
@@ -181,7 +178,7 @@ impl Cluster {
             let leaf = DistributedLeafExec::try_new(event.plan.clone(), shares);
             Some(leaf.map(|leaf| ScaleUpLeafNodeEventResponse::new(Arc::new(leaf))))
         });
-        // A worker gets the same share each time, which its caches then hold.
+        // Send each share to the same worker every time, so that its caches stay warm.
         config.set_distributed_route_tasks_handler(move |event: RouteTasksEvent| {
             (event.task_count == urls.len()).then(|| Ok(RouteTasksEventResponse::new(urls.clone())))
         });
@@ -194,7 +191,8 @@ impl Cluster {
     }
 }
 
-/// Finds a worker that is gone, or of another release, before any work starts. Gives its number of threads.
+/// Returns a worker's thread count. Fails, before any work starts, if the worker is unreachable or
+/// runs another release.
 async fn greet(links: &Links, url: &Url) -> Result<usize> {
     let ask = async {
         links
@@ -217,7 +215,8 @@ async fn greet(links: &Links, url: &Url) -> Result<usize> {
         })
 }
 
-/// In a spread plan a subquery becomes a join, which would repeat rows where a subquery of several rows must fail.
+/// Refuses an uncorrelated scalar subquery that may have several rows. A distributed plan makes it
+/// a join, which would repeat rows instead of failing.
 fn require_single_rows(plan: &LogicalPlan) -> EngineResult<()> {
     let check = |expr: &Expr| match expr {
         Expr::ScalarSubquery(query)
@@ -244,30 +243,4 @@ fn explained(plan: &Node) -> EngineResult<Node> {
         LogicalPlan::explain_schema(),
         None,
     )?)
-}
-
-/// Plans a query, and fails unless every part of it can be sent to a worker.
-#[derive(Debug)]
-struct Sendable;
-
-#[async_trait]
-impl QueryPlanner for Sendable {
-    async fn create_physical_plan(
-        &self,
-        plan: &LogicalPlan,
-        state: &SessionState,
-    ) -> EngineResult<Node> {
-        let plan = rules::Planner.create_physical_plan(plan, state).await?;
-        // A plan is never cut right above a leaf, so whatever gathers a bare scan's rows would run in every task.
-        let plan = plan.transform_up(|node| match node.is::<ScanExec>() {
-            true => Ok(Transformed::yes(
-                Arc::new(CooperativeExec::new(node)) as Node
-            )),
-            false => Ok(Transformed::no(node)),
-        })?;
-        let bytes = PhysicalPlanNode::try_from_physical_plan(plan.data.clone(), &Codec(None))?
-            .encode_to_vec();
-        PhysicalPlanNode::decode(&bytes[..]).map_err(|error| exec_datafusion_err!("{error}"))?;
-        Ok(plan.data)
-    }
 }

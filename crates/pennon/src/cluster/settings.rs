@@ -11,7 +11,8 @@ use crate::settings::Settings;
 
 const HEADER: &str = "pennon-settings";
 
-/// A scan carries its own switches, and the options of the planner have done their work by now.
+/// Encodes the changed execution options and `pennon.dynamic_filters` as a JSON header. Scans carry
+/// their own switches, and workers need no planner options.
 pub(super) fn to_headers(options: &ConfigOptions) -> EngineResult<HeaderMap> {
     let defaults = ConfigOptions::default().entries();
     let changed = options.entries().into_iter().filter(|entry| {

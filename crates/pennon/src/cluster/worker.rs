@@ -8,8 +8,6 @@ use std::sync::Arc;
 use constant_time_eq::constant_time_eq;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::SessionState;
-use datafusion::execution::object_store::{DefaultObjectStoreRegistry, ObjectStoreUrl};
-use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion_distributed::{
     DistributedExt, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
@@ -24,11 +22,11 @@ use tonic::transport::server::TcpIncoming;
 use tower::ServiceExt;
 
 use super::codec::Codec;
+use super::datasets::Datasets;
 use super::guard::guarded;
 use super::link::{Links, Network, PATIENCE, PING_INTERVAL};
-use super::roots::Roots;
 use super::{RELEASE, settings};
-use crate::error::{EngineResult, from_engine};
+use crate::error::EngineResult;
 use crate::rows::block_on;
 use crate::rules::RouteDynamicFilters;
 use crate::settings::Settings;
@@ -52,7 +50,8 @@ impl Default for WorkerOptions {
 }
 
 impl WorkerOptions {
-    /// `HOST:PORT`, by default `127.0.0.1:7411`. Port 0 picks a free one. Beyond loopback, the session needs a token.
+    /// `HOST:PORT`, by default `127.0.0.1:7411`. Port 0 picks a free one. Beyond loopback, the
+    /// session needs a token.
     pub fn listen(self, address: impl Into<String>) -> Self {
         Self {
             listen: address.into(),
@@ -60,7 +59,8 @@ impl WorkerOptions {
         }
     }
 
-    /// Adds a folder or a URL under which datasets may be read. Without any, that is the working folder.
+    /// Adds a folder or a URL under which datasets may be read. Without any, that is the working
+    /// folder.
     pub fn root(mut self, root: impl Into<String>) -> Self {
         self.roots.push(root.into());
         self
@@ -74,13 +74,12 @@ pub struct Worker {
     tasks: Arc<Tasks>,
 }
 
-/// What every task is given.
+/// The state that all of a worker's tasks share.
 struct Tasks {
     session: Session,
     job: Job,
-    roots: Arc<Roots>,
+    datasets: Arc<Datasets>,
     network: Arc<Network>,
-    environment: Arc<RuntimeEnv>,
 }
 
 impl Session {
@@ -88,14 +87,16 @@ impl Session {
     pub fn worker(&self, options: WorkerOptions) -> Result<Worker> {
         let WorkerOptions { listen, roots } = options;
         let network = Network::start(self.token())?;
-        let roots = Arc::new(Roots::new(
-            self,
-            &if roots.is_empty() {
-                vec![".".to_owned()]
-            } else {
-                roots
-            },
-        )?);
+        let roots = if roots.is_empty() {
+            vec![".".to_owned()]
+        } else {
+            roots
+        };
+        let engine = self.0.engine.confined_to(&roots)?;
+        let datasets = Arc::new(Datasets {
+            engine,
+            options: self.store_options().clone(),
+        });
         let failed =
             |error| Error::new(ErrorKind::Io, format!("cannot listen on {listen}: {error}"));
         let wanted = listen.to_socket_addrs().map_err(failed)?.min();
@@ -110,13 +111,11 @@ impl Session {
             .map_err(failed)?
             .with_nodelay(Some(true));
         let address = incoming.local_addr().map_err(failed)?;
-        let environment = without_files(&self.0.context.runtime_env()).map_err(from_engine)?;
         let tasks = Tasks {
             session: self.clone(),
             job: self.job(),
-            roots,
+            datasets,
             network: network.clone(),
-            environment,
         };
         let tasks = Arc::new(tasks);
         Ok(Worker {
@@ -127,16 +126,6 @@ impl Session {
     }
 }
 
-/// DataFusion's own readers and writers would reach past the roots.
-fn without_files(environment: &RuntimeEnv) -> EngineResult<Arc<RuntimeEnv>> {
-    let registry = Arc::new(DefaultObjectStoreRegistry::new());
-    let environment = RuntimeEnvBuilder::from_runtime_env(environment)
-        .with_object_store_registry(registry)
-        .build_arc()?;
-    environment.deregister_object_store(ObjectStoreUrl::local_filesystem().as_ref())?;
-    Ok(environment)
-}
-
 impl Drop for Worker {
     fn drop(&mut self) {
         self.tasks.job.meter.interrupt();
@@ -144,7 +133,7 @@ impl Drop for Worker {
 }
 
 impl Worker {
-    /// Where it listens.
+    /// The address that the worker listens on.
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -156,7 +145,8 @@ impl Worker {
 
     /// Blocks until [`Session::interrupt`] stops it.
     pub fn wait(&mut self) -> Result<()> {
-        let (mut stop, meter) = (self.tasks.session.0.stop.subscribe(), &self.tasks.job.meter);
+        let mut stop = self.tasks.session.0.stop.subscribe();
+        let meter = &self.tasks.job.meter;
         block_on(async {
             tokio::select! {
                 () = async { while meter.check().is_ok() && stop.changed().await.is_ok() {} } => Ok(()),
@@ -179,17 +169,19 @@ impl Tasks {
             .with_version(format!("{RELEASE} {}", self.job.threads))
             .into_worker_server();
         let service = tower::service_fn(move |request: Request<Body>| {
-            let (tasks, worker) = (self.clone(), worker.clone());
+            let tasks = self.clone();
+            let worker = worker.clone();
             async move {
                 if !tasks.admits(request.headers().get(AUTHORIZATION)) {
                     return Ok(Status::unauthenticated("the token is missing or wrong").into_http());
                 }
-                // What a call spawns stays on the threads where it runs, and those must be the session's.
+                // Tasks that a request spawns stay on the runtime that handles it, so handle it on
+                // the session's threads.
                 let reply = tasks
                     .session
                     .0
-                    .runtime
-                    .handle
+                    .engine
+                    .workers()
                     .spawn(worker.oneshot(request))
                     .await;
                 reply.unwrap_or_else(|error| {
@@ -219,19 +211,20 @@ impl Tasks {
             .unwrap_or_default()
             .with_option_extension(Settings::default());
         settings::apply(&query.headers, config.options_mut())?;
-        self.session.fit_to_memory(config.options_mut());
-        config.set_distributed_user_codec(Codec(Some(self.roots.clone())));
+        self.session.0.engine.fit_to_memory(config.options_mut());
+        config.set_distributed_user_codec(Codec(Some(self.datasets.clone())));
         config.set_distributed_channel_resolver(Links {
             network: self.network.clone(),
             meters: HashMap::new(),
         });
-        // A dynamic filter is shared state, which no message can carry.
+        // A dynamic filter is shared state that can't be serialized, so each worker routes its own.
         config.set_distributed_worker_plan_rewrite_handler(|event: WorkerPlanRewriteEvent| {
             let routed =
                 RouteDynamicFilters.optimize(event.plan, event.session_config.options())?;
             guarded(routed).map(WorkerPlanRewriteEventResponse::new)
         });
-        let mut builder = pennon_sql::session_state(config, self.environment.clone());
+        let mut builder =
+            pennon_sql::session_state(config, self.datasets.engine.environment.clone());
         builder
             .aggregate_functions()
             .get_or_insert_default()

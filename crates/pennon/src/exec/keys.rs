@@ -1,4 +1,5 @@
-//! Notes the keys that go into a join's hash table, so that the scan on its other side can drop the rows that lack one.
+//! Collects the keys on a hash join's build side, so that the scan on its probe side can drop rows
+//! that have no match.
 
 use std::fmt;
 use std::sync::{Arc, Mutex, OnceLock};
@@ -20,26 +21,28 @@ use pennon_scan::{Integers, Order, Predicate, Set};
 use crate::error::EngineResult;
 use crate::statement::lock;
 
-/// Up to this many keys, an exact set is quick to build. Only it can pick out zones among keys that lie far apart.
+/// Up to this many keys, an exact set is quick to build. Only a set can skip the zones between keys
+/// that lie far apart.
 const FEW_KEYS: usize = 1024;
-/// More keys than these make no filter: integers as a bitmap, and others as a set.
+/// Past these counts of keys no filter is built. Integers go in a bitmap, other types in a set.
 const MOST_INTEGERS: usize = 1 << 24;
 const MOST_OTHERS: usize = 1 << 16;
 
 /// Arrays, and their total length.
 type Gathered = (Vec<ArrayRef>, usize);
 
+/// All the build side's keys, in a form that a scan can test.
 enum Known {
     Set(Set),
     Integers(Arc<Integers>),
 }
 
-/// The values of one key column on the side that is hashed.
+/// The values of one key column on a join's build side.
 pub(crate) struct JoinKeys {
     pub(crate) expr: Arc<dyn PhysicalExpr>,
     order: Order,
     nulls_match: bool,
-    /// The arrays so far, unless they became too many, and the partitions that have ended.
+    /// The keys so far (`None` once there are too many), and the partitions that have finished.
     gathered: Mutex<(Option<Gathered>, Vec<usize>)>,
     known: OnceLock<Known>,
 }
@@ -118,7 +121,7 @@ impl JoinKeys {
     }
 }
 
-/// Passes its input on unchanged.
+/// Passes a join's build side through unchanged, and records its keys.
 pub(crate) struct KeysExec {
     pub(crate) input: Arc<dyn ExecutionPlan>,
     pub(crate) keys: Vec<Arc<JoinKeys>>,
@@ -189,10 +192,8 @@ impl ExecutionPlan for KeysExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
-        let (all, partitions) = (
-            self.keys.clone(),
-            self.input.output_partitioning().partition_count(),
-        );
+        let all = self.keys.clone();
+        let partitions = self.input.output_partitioning().partition_count();
         let mut input = self.input.execute(partition, context)?;
         let batches = futures::stream::poll_fn(move |context| {
             let Some(batch) = std::task::ready!(input.poll_next_unpin(context)).transpose()? else {

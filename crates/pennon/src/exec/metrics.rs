@@ -1,4 +1,5 @@
-//! Counters as DataFusion's metrics, which EXPLAIN ANALYZE shows and workers send to their coordinator.
+//! Counters as DataFusion's metrics, which EXPLAIN ANALYZE shows and workers send to their
+//! coordinator.
 
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
 use pennon_scan::{Counters, Meter};
@@ -42,7 +43,7 @@ pub(crate) fn counters_in(metrics: &MetricsSet) -> Counters {
     counters
 }
 
-/// The metrics of a node that a coordinator's plan lacks.
+/// Metrics that mark a node as added after planning, and so absent from a coordinator's plan.
 pub(crate) fn added() -> MetricsSet {
     let metrics = ExecutionPlanMetricsSet::new();
     MetricBuilder::new(&metrics).global_counter(ADDED).add(1);

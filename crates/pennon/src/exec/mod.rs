@@ -3,6 +3,7 @@
 mod keys;
 mod metrics;
 mod ordered;
+mod reserve;
 mod scan;
 mod take;
 
@@ -24,6 +25,7 @@ pub(crate) use keys::{JoinKeys, KeysExec};
 pub(crate) use metrics::added;
 #[cfg(feature = "distributed")]
 pub(crate) use metrics::{counters_in, is_added};
+pub(crate) use reserve::ReserveExec;
 pub(crate) use scan::{Request, ScanExec};
 pub(crate) use take::TakeExec;
 
@@ -31,10 +33,11 @@ use crate::Result;
 use crate::error::to_engine;
 use crate::statement::Statement;
 
-/// How long a task may keep its thread from the others.
+/// How long a task may run before it yields its thread.
 const TURN: Duration = Duration::from_millis(2);
 
-/// Marks a statement that is planned for a cluster, where a scan has a partition for each thread of a worker.
+/// Marks a statement that is planned for a cluster, where a scan has a partition for each thread of
+/// a worker.
 pub(crate) struct Spread;
 
 impl Spread {
@@ -44,10 +47,8 @@ impl Spread {
 }
 
 pub(crate) fn leaf_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanProperties> {
-    let (equivalences, partitioning) = (
-        EquivalenceProperties::new(schema),
-        Partitioning::UnknownPartitioning(partitions),
-    );
+    let equivalences = EquivalenceProperties::new(schema);
+    let partitioning = Partitioning::UnknownPartitioning(partitions);
     let properties = PlanProperties::new(
         equivalences,
         partitioning,
@@ -57,7 +58,8 @@ pub(crate) fn leaf_properties(schema: SchemaRef, partitions: usize) -> Arc<PlanP
     Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative))
 }
 
-/// Computes batches on the thread that asks for them. Empty ones only give it the chance to let another task run.
+/// Streams an iterator's batches, computing them on the polling thread. Empty batches are dropped,
+/// and serve only as points at which to yield.
 pub(crate) fn stream_of(
     schema: SchemaRef,
     mut batches: impl Iterator<Item = Result<RecordBatch>> + Send + 'static,

@@ -26,7 +26,8 @@ struct Ordered {
     queue: Arc<Queue>,
     projector: Option<Arc<Projector>>,
     running: VecDeque<Batches>,
-    /// How many morsels may run. It starts at one if a limit may make the later ones needless.
+    /// How many morsels may run at once. Under a limit it starts at one and doubles, since later
+    /// morsels may not be needed.
     width: usize,
     window: Window,
 }
@@ -88,7 +89,8 @@ impl Ordered {
     }
 
     fn start_morsel(&self) -> Option<Batches> {
-        let (mut worker, projector) = (Worker::new(&self.queue), self.projector.clone());
+        let mut worker = Worker::new(&self.queue);
+        let projector = self.projector.clone();
         worker.claim()?;
         let batches = stream_of(
             self.queue.schema(),
@@ -110,10 +112,8 @@ impl Ordered {
 
 /// Computes the batches in a task of their own, which ends when the stream is dropped.
 fn ahead(mut batches: Batches) -> Batches {
-    let ((sender, mut receiver), room) = (
-        mpsc::unbounded_channel(),
-        Arc::new(Semaphore::new(AHEAD_BYTES)),
-    );
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    let room = Arc::new(Semaphore::new(AHEAD_BYTES));
     let task = SpawnedTask::spawn(async move {
         while let Some(batch) = batches.next().await {
             let bytes = batch

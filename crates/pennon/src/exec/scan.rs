@@ -30,18 +30,19 @@ use crate::provider::Fused;
 use crate::settings::Settings;
 use crate::statement::lock;
 
-/// The share of its zones' rows that a filter is taken to pass.
+/// The estimated fraction of rows that pass a filter, in the zones that pruning leaves.
 const SELECTIVITY: f64 = 0.2;
 
+/// What the planner asks of a scan, beyond the `Scan` itself.
 pub(crate) struct Request {
     pub(crate) snapshot: Arc<Snapshot>,
     pub(crate) filter: Option<StaticFilter>,
-    /// An ordered scan has one partition, and workers of its own behind it.
+    /// Whether rows come in stored order. Such a scan has one partition, fed by its own workers.
     pub(crate) is_ordered: bool,
     pub(crate) fused: Option<Fused>,
 }
 
-/// A run of the plan, and the partitions that have joined it.
+/// One execution of the plan: its queue of morsels, and the partitions that have joined it.
 type Run = (Arc<Queue>, Vec<usize>);
 
 #[derive(Clone)]
@@ -49,7 +50,7 @@ pub(crate) struct ScanExec {
     pub(crate) request: Arc<Request>,
     pub(crate) plan: Arc<Plan>,
     dynamic: Vec<Arc<DynamicFilter>>,
-    /// Computed by an ordered scan's workers, since nothing above it runs in parallel.
+    /// A projection that an ordered scan's workers compute, since nothing above runs in parallel.
     projector: Option<Arc<Projector>>,
     is_spread: bool,
     properties: Arc<PlanProperties>,
@@ -95,7 +96,7 @@ impl ScanExec {
         }
     }
 
-    /// Scans that together read the same rows, each about as many as the others.
+    /// Splits the scan into scans of about equal size that together read the same rows.
     #[cfg(feature = "distributed")]
     pub(crate) fn shares(&self, count: usize) -> Vec<Self> {
         let share = |plan| Self {
@@ -106,7 +107,7 @@ impl ScanExec {
         self.plan.shares(count).into_iter().map(share).collect()
     }
 
-    /// The table's column that one of the scan's is.
+    /// Maps an output column of the scan to its position in the table's schema.
     fn position(&self, output: usize) -> Option<usize> {
         self.request
             .fused
@@ -116,7 +117,8 @@ impl ScanExec {
             .copied()
     }
 
-    /// `columns` says which of the scan's columns each of the condition's is. `None` if the filter is of no use here.
+    /// Adds a dynamic filter, or returns `None` if the scan can't use it. `columns` pairs each
+    /// column of the condition with an output column of the scan.
     pub(crate) fn with_dynamic_filter(
         &self,
         condition: &Condition,
@@ -126,7 +128,8 @@ impl ScanExec {
             .iter()
             .filter_map(|&(own, output)| Some((own, self.position(output)?)))
             .collect();
-        // It would change which rows a window holds.
+        // An ordered scan takes none: dropping rows would change which fall within its LIMIT and
+        // OFFSET.
         let filter = DynamicFilter::new(condition, &self.plan.scan.schema, columns)
             .filter(|_| !self.request.is_ordered)?;
         let dynamic = self
@@ -142,7 +145,7 @@ impl ScanExec {
         })
     }
 
-    /// Partitions share a queue. One that comes a second time starts a new run.
+    /// The queue that all partitions share. Executing a partition a second time starts a new run.
     fn queue(&self, partition: usize) -> Arc<Queue> {
         let mut run = lock(&self.run);
         run.take_if(|(_, joined)| joined.contains(&partition));
@@ -193,7 +196,8 @@ impl fmt::Debug for ScanExec {
 
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, format: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let (scan, manifest) = (&self.plan.scan, &self.request.snapshot.manifest);
+        let scan = &self.plan.scan;
+        let manifest = &self.request.snapshot.manifest;
         let name = |&column: &usize| {
             scan.schema
                 .columns
@@ -265,7 +269,7 @@ impl ExecutionPlan for ScanExec {
         Ok(self)
     }
 
-    /// The operators above make new filters, so the old ones no longer hold.
+    /// Drops the dynamic filters, since the operators above make new ones when they are reset.
     fn reset_state(self: Arc<Self>) -> EngineResult<Arc<dyn ExecutionPlan>> {
         Ok(Arc::new(Self {
             dynamic: Vec::new(),
@@ -294,7 +298,8 @@ impl ExecutionPlan for ScanExec {
         &self,
         projection: &ProjectionExec,
     ) -> EngineResult<Option<Arc<dyn ExecutionPlan>>> {
-        // Rows that the window drops later, or that the host's own LIMIT does, must not make an expression fail.
+        // Don't compute a projection on rows that a LIMIT or OFFSET drops later: they must not make
+        // an expression fail.
         if !self.request.is_ordered
             || self.is_spread
             || self.projector.is_some()
@@ -339,7 +344,7 @@ impl ExecutionPlan for ScanExec {
                     .or(updated);
             }
         }
-        // They only spare work, so none counts as applied.
+        // Dynamic filters only save work, so none is reported as applied.
         let answer = FilterPushdownPropagation::all_unsupported(offered);
         Ok(FilterPushdownPropagation {
             updated_node: updated.map(|scan| Arc::new(scan) as _),
@@ -352,15 +357,16 @@ impl ExecutionPlan for ScanExec {
         partition: usize,
         _: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
-        let (queue, schema) = (self.queue(partition), self.schema());
+        let queue = self.queue(partition);
+        let schema = self.schema();
         let stream = match &self.request.fused {
             Some(fused) => stream_of(schema.clone(), Aggregator::new(&fused.aggregation, &queue)),
             None if self.request.is_ordered => {
                 ordered::stream(queue, self.projector.clone(), schema.clone())
             }
             None => {
-                let (mut worker, empty) =
-                    (Worker::new(&queue), RecordBatch::new_empty(schema.clone()));
+                let mut worker = Worker::new(&queue);
+                let empty = RecordBatch::new_empty(schema.clone());
                 let next = move || {
                     worker
                         .next_in_morsel()

@@ -16,13 +16,13 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
 };
-use futures::StreamExt;
-use pennon_scan::{Meter, Scan};
+use futures::TryStreamExt;
+use pennon_scan::{Meter, Scan, Take};
 use pennon_table::Snapshot;
 
 use crate::error::{EngineResult, to_engine};
 
-/// Its columns are its input's, the last of which is the address, and then the scan's.
+/// Outputs its input's columns, the last of which is the row address, then the fetched columns.
 #[derive(Clone)]
 pub(crate) struct TakeExec {
     input: Arc<dyn ExecutionPlan>,
@@ -129,7 +129,7 @@ impl ExecutionPlan for TakeExec {
         ))
     }
 
-    /// A filter on the input's columns goes down. One on a column that is added here finds none there, and stays.
+    /// Pushes down filters on the input's columns. Filters on fetched columns stay above.
     fn gather_filters_for_pushdown(
         &self,
         _: FilterPushdownPhase,
@@ -148,21 +148,35 @@ impl ExecutionPlan for TakeExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
-        let (scan, meter, schema) = (self.scan.clone(), self.meter.clone(), self.schema());
+        let scan = self.scan.clone();
+        let meter = self.meter.clone();
+        let schema = self.schema();
         let rows = MetricBuilder::new(&self.metrics).output_rows(partition);
-        let batches = self.input.execute(partition, context)?.map(move |batch| {
-            let batch = batch?;
+        let with_taken = move |batch: RecordBatch| {
             rows.add(batch.num_rows());
             let addresses = batch
                 .column(batch.num_columns() - 1)
                 .as_primitive::<UInt64Type>()
                 .values();
-            let taken = pennon_scan::take(&scan, addresses, &meter).map_err(to_engine)?;
-            Ok(RecordBatch::try_new(
-                schema.clone(),
-                [batch.columns(), &taken].concat(),
-            )?)
-        });
+            let schema = schema.clone();
+            let mut start = 0;
+            futures::stream::iter(
+                Take::new(&scan, addresses.to_vec(), &meter).map(move |taken| {
+                    let taken = taken.map_err(to_engine)?;
+                    let given = batch.slice(start, taken.num_rows());
+                    start += taken.num_rows();
+                    EngineResult::Ok(RecordBatch::try_new(
+                        schema.clone(),
+                        [given.columns(), taken.columns()].concat(),
+                    )?)
+                }),
+            )
+        };
+        let batches = self
+            .input
+            .execute(partition, context)?
+            .map_ok(with_taken)
+            .try_flatten();
         Ok(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             batches,

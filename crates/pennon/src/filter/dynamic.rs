@@ -1,4 +1,5 @@
-//! Filters that tighten while a query runs. Any part of one that the scan can't test cheaply counts as true.
+//! Filters that tighten while a query runs. Any part of one that the scan can't test cheaply counts
+//! as true.
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -12,22 +13,24 @@ use super::Translator;
 use crate::exec::JoinKeys;
 use crate::statement::lock;
 
+/// The origin of a dynamic filter.
 #[derive(Clone)]
 pub(crate) enum Condition {
     /// DataFusion's threshold for a top-k, a `min` or a `max`.
     Threshold(Arc<dyn PhysicalExpr>),
-    /// One that DataFusion pushed down itself. A join's takes no account of NULL keys, so they all pass.
+    /// A filter that DataFusion pushed down itself. Its join filters ignore NULL keys, so all NULLs
+    /// must pass.
     Foreign(Arc<dyn PhysicalExpr>),
-    /// Its one column must have one of the keys.
+    /// A join's build-side keys, one of which the filtered column must equal.
     Keys(Arc<JoinKeys>),
 }
 
 pub(crate) struct DynamicFilter {
     condition: Condition,
     table: Arc<TableSchema>,
-    /// Each is a column of the condition, the table's column that it is, and the order of that.
+    /// For each column: its index in the condition, its position in the table, and its ordering.
     columns: Vec<(usize, usize, Order)>,
-    /// Shared by the scan's workers, with its generation.
+    /// The latest translation and the generation it was made from, shared by the scan's workers.
     translated: Mutex<Option<(u64, Predicate)>>,
 }
 
@@ -46,7 +49,8 @@ impl DynamicFilter {
             Some((own, column, Order::of_column(table.columns.get(column)?)?))
         };
         let columns: Vec<_> = columns.into_iter().filter_map(orderable).collect();
-        let (condition, table) = (condition.clone(), table.clone());
+        let condition = condition.clone();
+        let table = table.clone();
         (!columns.is_empty()).then(|| Self {
             condition,
             table,
@@ -100,7 +104,8 @@ impl Dynamic for DynamicFilter {
     }
 
     fn current(&self) -> Predicate {
-        let (mut translated, generation) = (lock(&self.translated), self.generation());
+        let mut translated = lock(&self.translated);
+        let generation = self.generation();
         translated.take_if(|(seen, _)| *seen != generation);
         translated
             .get_or_insert_with(|| (generation, self.translate()))

@@ -29,7 +29,7 @@ use crate::{Error, Result};
 /// A WHERE clause that the scan applies exactly.
 pub(crate) struct StaticFilter {
     pub(crate) table: Arc<TableSchema>,
-    /// The table's columns that the expression's are.
+    /// Maps each column index of `expr` to a position in the table's schema.
     pub(crate) columns: Vec<usize>,
     pub(crate) expr: Arc<dyn PhysicalExpr>,
 }
@@ -52,7 +52,7 @@ impl StaticFilter {
         columns.sort_unstable();
         let schema = DFSchema::try_from(table.arrow.project(&columns)?)?;
         let mut expr = create_physical_expr(&filter, &schema, state.execution_props())?;
-        // A caller's own context keeps its own dialect.
+        // Only Pennon's sessions check for overflow. A caller's own context keeps its dialect.
         if state.config().get_extension::<Statement>().is_some() {
             expr = pennon_sql::checked(expr)?;
         }
@@ -64,10 +64,8 @@ impl StaticFilter {
     }
 
     pub(crate) fn predicate(&self) -> Predicate {
-        let (position, otherwise) = (
-            |index| self.columns.get(index).copied(),
-            |expr: &_, wanted| self.opaque(expr, wanted),
-        );
+        let position = |index| self.columns.get(index).copied();
+        let otherwise = |expr: &_, wanted| self.opaque(expr, wanted);
         Translator {
             table: &self.table,
             position: &position,
@@ -83,9 +81,12 @@ impl StaticFilter {
             .collect();
         used.sort_unstable();
         used.dedup();
-        let field = |(index, &column): (usize, &usize)| match used.contains(&index) {
-            true => self.table.columns[column].field.clone(),
-            false => Arc::new(Field::new("", DataType::Null, true)),
+        let field = |(index, &column): (usize, &usize)| {
+            if used.contains(&index) {
+                self.table.columns[column].field.clone()
+            } else {
+                Arc::new(Field::new("", DataType::Null, true))
+            }
         };
         let schema = Arc::new(Schema::new(
             self.columns
@@ -111,7 +112,8 @@ impl fmt::Display for StaticFilter {
     }
 }
 
-/// A part of a filter that DataFusion evaluates. The filter's other columns are left blank, so that none is renumbered.
+/// A part of a filter that DataFusion evaluates. Columns that this part does not use are passed as
+/// NULL arrays, so that column indices stay valid.
 struct Evaluated {
     expr: Arc<dyn PhysicalExpr>,
     wanted: bool,

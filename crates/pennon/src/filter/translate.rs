@@ -12,50 +12,26 @@ use datafusion::physical_expr::expressions::{
 };
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use pennon_format::TableSchema;
-use pennon_scan::{Comparison, Key, Like, Order, Predicate, Set};
+use pennon_scan::{Comparison, ExactType, Key, Like, Operand, Order, Predicate};
 
 type Expr = Arc<dyn PhysicalExpr>;
 
 pub(super) struct Translator<'a> {
     pub(super) table: &'a TableSchema,
-    /// The table's column that one of the expression's is.
+    /// Maps a column index of the expression to a position in the table's schema.
     pub(super) position: &'a dyn Fn(usize) -> Option<usize>,
-    /// Stands in for a part that has no translation.
+    /// Makes the predicate for a part that can't be translated, given the truth value wanted.
     pub(super) otherwise: &'a dyn Fn(&Expr, bool) -> Predicate,
-}
-
-/// An orderable column of the table, perhaps with its floats made canonical.
-struct Operand {
-    column: usize,
-    order: Order,
-    is_canonical: bool,
-}
-
-impl Operand {
-    /// Passes the values that are in the set, or those that are not.
-    fn test(&self, set: Set, inside: bool, nulls_pass: bool) -> Predicate {
-        let set = if self.is_canonical {
-            set.of_canonical(self.order)
-        } else {
-            set
-        };
-        Predicate::within(
-            self.column,
-            self.order,
-            if inside { set } else { set.complement() },
-            nulls_pass,
-        )
-    }
 }
 
 /// Whether a cast cannot fail, and leaves each value's key as it is.
 fn keeps_keys(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
-    let limits = |data_type| Order::of(data_type).map_or((0, 0), Order::limits);
+    let integer = |data_type| Order::of(data_type).map(ExactType::integer);
     match (from, to) {
-        _ if from.is_integer() && to.is_integer() => {
-            limits(to).0 <= limits(from).0 && limits(from).1 <= limits(to).1
-        }
+        _ if from.is_integer() && to.is_integer() => integer(from)
+            .zip(integer(to))
+            .is_some_and(|(from, to)| from.widening(to).is_some()),
         (Decimal128(digits, scale), Decimal128(new_digits, new_scale)) => {
             scale == new_scale && digits <= new_digits
         }
@@ -66,7 +42,7 @@ fn keeps_keys(from: &DataType, to: &DataType) -> bool {
     }
 }
 
-/// The input column whose keys are the expression's.
+/// The index of the input column that `expr` reads, bare or under a cast that keeps its keys.
 pub(crate) fn stored_column(
     expr: &Expr,
     type_of: &dyn Fn(usize) -> Option<DataType>,
@@ -84,8 +60,8 @@ fn literal(expr: &Expr) -> Option<&ScalarValue> {
     expr.downcast_ref().map(Literal::value)
 }
 
-/// The keys of constants that an operand is compared with.
-fn keys(values: ArrayRef, operand: &Operand) -> Option<Vec<Option<Key>>> {
+/// Converts constants to keys, or `None` if they can't be compared with the operand.
+fn keys(values: ArrayRef, operand: Operand) -> Option<Vec<Option<Key>>> {
     let values = match values.data_type() {
         DataType::Utf8View | DataType::BinaryView => {
             arrow::compute::cast(&values, &DataType::LargeBinary).ok()?
@@ -94,19 +70,26 @@ fn keys(values: ArrayRef, operand: &Operand) -> Option<Vec<Option<Key>>> {
     };
     let order = Order::of(values.data_type())?;
     let is_integer = |order| matches!(order, Order::Signed(_) | Order::Unsigned(_));
-    (order == operand.order || is_integer(order) && is_integer(operand.order))
-        .then(|| order.keys(&values).ok())?
+    let is_comparable =
+        order == operand.order() || is_integer(order) && is_integer(operand.order());
+    if is_comparable {
+        order.keys(&values).ok()
+    } else {
+        None
+    }
 }
 
 impl Translator<'_> {
-    /// The rows for which the expression is `wanted`. Those for which it is NULL never pass.
+    /// A predicate for the rows where `expr` equals `wanted`. Rows where it is NULL never pass.
     pub(super) fn translate(&self, expr: &Expr, wanted: bool) -> Predicate {
         if let Some(not) = expr.downcast_ref::<NotExpr>() {
             return self.translate(not.arg(), !wanted);
         }
         match expr.downcast_ref::<BinaryExpr>().map(BinaryExpr::op) {
             Some(operator @ (Operator::And | Operator::Or)) => {
-                let (mut terms, mut pending) = (Vec::new(), vec![expr]);
+                // A long chain is walked without recursion, which could overflow the stack.
+                let mut terms = Vec::new();
+                let mut pending = vec![expr];
                 while let Some(next) = pending.pop() {
                     match next
                         .downcast_ref::<BinaryExpr>()
@@ -128,7 +111,8 @@ impl Translator<'_> {
         }
     }
 
-    /// A partitioned join gives each partition's filter as a branch. A row that passes has passed one of them.
+    /// Translates a CASE as the OR of its branches. A partitioned join's filter is such a CASE,
+    /// with a branch for each partition.
     pub(super) fn any_branch(&self, expr: &Expr) -> Option<Predicate> {
         let case = expr.downcast_ref::<CaseExpr>()?;
         let branches = case
@@ -141,20 +125,24 @@ impl Translator<'_> {
         ))
     }
 
+    /// An orderable column of the table, perhaps inside the call that makes its floats canonical.
     fn operand(&self, expr: &Expr) -> Option<Operand> {
-        let call = expr
+        let canonical = expr
             .downcast_ref::<ScalarFunctionExpr>()
             .filter(|call| call.name() == pennon_sql::CANONICAL);
-        let of_table = |index| self.table.columns.get((self.position)(index)?);
-        let type_of = |index| Some(of_table(index)?.field.data_type().clone());
-        let index = stored_column(
-            call.map_or(Some(expr), |call| call.args().first())?,
-            &type_of,
-        )?;
-        Some(Operand {
-            column: (self.position)(index)?,
-            order: Order::of_column(of_table(index)?)?,
-            is_canonical: call.is_some(),
+        let inner = match canonical {
+            Some(call) => call.args().first()?,
+            None => expr,
+        };
+        let table_column = |index| self.table.columns.get((self.position)(index)?);
+        let type_of = |index| Some(table_column(index)?.field.data_type().clone());
+        let index = stored_column(inner, &type_of)?;
+        let order = Order::of_column(table_column(index)?)?;
+        let operand = Operand::new((self.position)(index)?, order);
+        Some(if canonical.is_some() {
+            operand.canonical()
+        } else {
+            operand
         })
     }
 
@@ -164,37 +152,11 @@ impl Translator<'_> {
         } else if let Some(binary) = expr.downcast_ref::<BinaryExpr>() {
             self.comparison(binary, wanted)
         } else if let Some(test) = expr.downcast_ref::<IsNullExpr>() {
-            Some(
-                self.operand(test.arg())?
-                    .test(Set::nothing(), wanted, wanted),
-            )
+            Some(self.operand(test.arg())?.is_null(wanted))
         } else if let Some(test) = expr.downcast_ref::<IsNotNullExpr>() {
-            Some(
-                self.operand(test.arg())?
-                    .test(Set::everything(), wanted, !wanted),
-            )
+            Some(self.operand(test.arg())?.is_null(!wanted))
         } else if let Some(list) = expr.downcast_ref::<InListExpr>() {
-            let operand = self.operand(list.expr())?;
-            let values = list
-                .list()
-                .iter()
-                .map(|value| literal(value).cloned())
-                .collect::<Option<Vec<_>>>()?;
-            let (keys, inside) = (
-                keys(ScalarValue::iter_to_array(values).ok()?, &operand)?,
-                wanted != list.negated(),
-            );
-            // Beside a NULL, no value is known to be absent from the list.
-            let is_never = !inside && keys.contains(&None);
-            Some(if is_never {
-                Predicate::constant(false)
-            } else {
-                operand.test(
-                    Set::points(keys.into_iter().flatten().collect()),
-                    inside,
-                    false,
-                )
-            })
+            self.in_list(list, wanted)
         } else if let Some(like) = expr
             .downcast_ref::<LikeExpr>()
             .filter(|like| !like.case_insensitive())
@@ -202,63 +164,72 @@ impl Translator<'_> {
             let pattern = Like::parse(literal(like.pattern())?.try_as_str()??, Some('\\'))?;
             self.like(like.expr(), pattern, wanted == like.negated())
         } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
-            let [text, part] = call.args() else {
-                return None;
-            };
-            let part = literal(part)?.try_as_str()??;
-            let parts: &[&str] = match call.name() {
-                "starts_with" => &[part, ""],
-                "ends_with" => &["", part],
-                "contains" => &["", part, ""],
-                _ => return None,
-            };
-            self.like(
-                text,
-                Like::of_parts(parts.iter().map(|part| part.as_bytes().to_vec())),
-                !wanted,
-            )
+            self.text_function(call, wanted)
         } else {
+            // A boolean column on its own.
             Some(
                 self.operand(expr)?
-                    .test(Set::points(vec![Key::Number(0)]), !wanted, false),
+                    .compare(Comparison::NotEqual, Key::Number(0), wanted),
             )
         }
+    }
+
+    fn in_list(&self, list: &InListExpr, wanted: bool) -> Option<Predicate> {
+        let operand = self.operand(list.expr())?;
+        let values = list
+            .list()
+            .iter()
+            .map(|value| literal(value).cloned())
+            .collect::<Option<Vec<_>>>()?;
+        let constants = keys(ScalarValue::iter_to_array(values).ok()?, operand)?;
+        Some(operand.is_in(constants, wanted != list.negated()))
+    }
+
+    fn text_function(&self, call: &ScalarFunctionExpr, wanted: bool) -> Option<Predicate> {
+        let [text, part] = call.args() else {
+            return None;
+        };
+        let part = literal(part)?.try_as_str()??;
+        let parts: &[&str] = match call.name() {
+            "starts_with" => &[part, ""],
+            "ends_with" => &["", part],
+            "contains" => &["", part, ""],
+            _ => return None,
+        };
+        let pattern = Like::of_parts(parts.iter().map(|part| part.as_bytes().to_vec()));
+        self.like(text, pattern, !wanted)
     }
 
     fn like(&self, text: &Expr, pattern: Like, negated: bool) -> Option<Predicate> {
         let operand = self
             .operand(text)
-            .filter(|operand| operand.order == Order::Bytes)?;
-        Some(Predicate::like(operand.column, pattern, negated))
+            .filter(|operand| operand.order() == Order::Bytes)?;
+        Some(Predicate::like(operand.column(), pattern, negated))
     }
 
     fn comparison(&self, binary: &BinaryExpr, wanted: bool) -> Option<Predicate> {
-        let (operand, operator, value) = match literal(binary.right()) {
+        let (column, operator, value) = match literal(binary.right()) {
             Some(value) => (binary.left(), *binary.op(), value),
             None => (binary.right(), binary.op().swap()?, literal(binary.left())?),
         };
+        let operand = self.operand(column)?;
+        let constant = || keys(value.to_array().ok()?, operand)?.pop();
         let comparison = match operator {
-            Operator::Eq | Operator::IsNotDistinctFrom => Comparison::Equal,
-            Operator::NotEq | Operator::IsDistinctFrom => Comparison::NotEqual,
+            Operator::IsDistinctFrom => return Some(operand.is_distinct_from(constant()?, wanted)),
+            Operator::IsNotDistinctFrom => {
+                return Some(operand.is_distinct_from(constant()?, !wanted));
+            }
+            Operator::Eq => Comparison::Equal,
+            Operator::NotEq => Comparison::NotEqual,
             Operator::Lt => Comparison::Less,
             Operator::LtEq => Comparison::LessOrEqual,
             Operator::Gt => Comparison::Greater,
             Operator::GtEq => Comparison::GreaterOrEqual,
             _ => return None,
         };
-        let operand = self.operand(operand)?;
-        let is_two_valued = matches!(
-            operator,
-            Operator::IsDistinctFrom | Operator::IsNotDistinctFrom
-        );
-        let wants_equal = wanted == (comparison == Comparison::Equal);
-        Some(match keys(value.to_array().ok()?, &operand)?.pop()? {
-            Some(key) => operand.test(
-                Set::comparing(comparison, key),
-                wanted,
-                is_two_valued && !wants_equal,
-            ),
-            None if is_two_valued => operand.test(Set::nothing(), wants_equal, wants_equal),
+        Some(match constant()? {
+            Some(constant) => operand.compare(comparison, constant, wanted),
+            // A comparison with NULL is neither true nor false.
             None => Predicate::constant(false),
         })
     }

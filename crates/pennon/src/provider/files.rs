@@ -1,5 +1,6 @@
+//! Files, and batches in memory, as a table.
+
 use std::fmt;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -8,13 +9,16 @@ use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::stats::{Precision, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::logical_expr::{Expr, TableType};
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use pennon_files::Input;
+use pennon_format::{normal_schema, normalize};
 use pennon_table::{Batches, Feed};
 
+use super::prune;
 use crate::error::EngineResult;
 use crate::exec::{leaf_properties, stream_of};
+use crate::settings::Settings;
 use crate::source::read_parts;
 use crate::{Error, Result};
 
@@ -26,7 +30,7 @@ pub(crate) struct FileTable {
     is_ordered: bool,
 }
 
-/// Rows in runs that can be read apart.
+/// A table's rows, split into parts that can be read independently.
 #[derive(Clone)]
 enum Parts {
     Files(Arc<Input>),
@@ -41,23 +45,30 @@ impl Parts {
         }
     }
 
-    fn rows(&self) -> Option<u64> {
-        match self {
-            Self::Files(input) => input.rows(),
-            Self::Memory(_, batches) => {
-                Some(batches.iter().map(|batch| batch.num_rows() as u64).sum())
-            }
-        }
+    /// The rows in some parts, if that is known for all of them.
+    fn rows(&self, parts: impl IntoIterator<Item = usize>) -> Option<u64> {
+        let part_rows = |part| match self {
+            Self::Files(input) => input.part_rows(part),
+            Self::Memory(_, batches) => Some(batches[part].num_rows() as u64),
+        };
+        parts
+            .into_iter()
+            .try_fold(0u64, |sum, part| sum.checked_add(part_rows(part)?))
     }
 
-    fn read(self, parts: Range<usize>, columns: Option<Vec<usize>>) -> Batches<'static> {
-        match self {
-            Self::Files(input) => Box::new(read_parts(input, parts, columns)),
-            Self::Memory(_, batches) => Box::new(parts.map(move |part| match &columns {
-                Some(columns) => Ok(batches[part].project(columns)?),
-                None => Ok(batches[part].clone()),
-            })),
-        }
+    fn read(self, parts: Vec<usize>, columns: Option<Vec<usize>>) -> Batches<'static> {
+        let parts = parts.into_iter();
+        let batches: Batches =
+            match self {
+                Self::Files(input) => Box::new(parts.flat_map(move |part| {
+                    read_parts(input.clone(), part..part + 1, columns.clone())
+                })),
+                Self::Memory(_, batches) => Box::new(parts.map(move |part| match &columns {
+                    Some(columns) => Ok(batches[part].project(columns)?),
+                    None => Ok(batches[part].clone()),
+                })),
+            };
+        Box::new(batches.map(|batch| normalize(batch?)))
     }
 }
 
@@ -89,9 +100,10 @@ impl FileTable {
                 }),
             );
         }
+        let input = Parts::Memory(normal_schema(&schema), parts.into());
         Ok(Self {
             path: format!("{name} in memory"),
-            input: Parts::Memory(schema, parts.into()),
+            input,
             is_ordered: false,
         })
     }
@@ -127,28 +139,47 @@ impl TableProvider for FileTable {
     }
 
     fn statistics(&self) -> Option<Statistics> {
+        let rows = self.input.rows(0..self.input.count())?;
         Some(
             Statistics::new_unknown(&self.schema())
-                .with_num_rows(Precision::Inexact(self.input.rows()? as usize)),
+                .with_num_rows(Precision::Inexact(rows as usize)),
         )
+    }
+
+    /// A filter only rules out whole parts, so it must still be applied to the rows of the others.
+    fn supports_filters_pushdown(
+        &self,
+        filters: &[&Expr],
+    ) -> EngineResult<Vec<TableProviderFilterPushDown>> {
+        let support = |filter: &&Expr| match self.input {
+            Parts::Files(_) if prune::can_prune(filter) => TableProviderFilterPushDown::Inexact,
+            _ => TableProviderFilterPushDown::Unsupported,
+        };
+        Ok(filters.iter().map(support).collect())
     }
 
     async fn scan(
         &self,
         state: &dyn Session,
         projection: Option<&Vec<usize>>,
-        _: &[Expr],
+        filters: &[Expr],
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let schema = datafusion::common::project_schema(&self.schema(), projection)?;
+        let prunes = !filters.is_empty() && Settings::of(state.config_options()).pruning;
+        let parts = match &self.input {
+            Parts::Files(input) if prunes => prune::parts_to_read(input, filters, state),
+            input => (0..input.count()).collect(),
+        };
         let threads = if self.is_ordered || limit.is_some() {
             1
         } else {
             state.config().target_partitions()
         };
-        let properties = leaf_properties(schema, threads.min(self.input.count()).max(1));
+        let properties = leaf_properties(schema, threads.min(parts.len()).max(1));
         Ok(Arc::new(FilesExec {
             table: self.clone(),
+            parts,
             columns: projection.cloned(),
             properties,
         }))
@@ -158,18 +189,29 @@ impl TableProvider for FileTable {
 #[derive(Debug)]
 struct FilesExec {
     table: FileTable,
+    /// The parts that the filters left, in order. Each partition reads a run of them.
+    parts: Vec<usize>,
     columns: Option<Vec<usize>>,
     properties: Arc<PlanProperties>,
 }
 
 impl DisplayAs for FilesExec {
     fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
+        let partitions = self.properties.partitioning.partition_count();
         write!(
             formatter,
-            "PennonFiles: {}, partitions={}",
-            self.table.path,
-            self.properties.partitioning.partition_count()
-        )
+            "PennonFiles: {}, partitions={partitions}",
+            self.table.path
+        )?;
+        if let Parts::Files(input) = &self.table.input {
+            write!(
+                formatter,
+                ", row_groups={}/{}",
+                self.parts.len(),
+                input.parts()
+            )?;
+        }
+        Ok(())
     }
 }
 
@@ -196,11 +238,12 @@ impl ExecutionPlan for FilesExec {
     fn partition_statistics(&self, partition: Option<usize>) -> EngineResult<Arc<Statistics>> {
         let rows = self
             .table
-            .statistics()
-            .filter(|_| partition.is_none())
-            .map(|statistics| statistics.num_rows);
+            .input
+            .rows(self.parts.iter().copied())
+            .filter(|_| partition.is_none());
+        let rows = rows.map_or(Precision::Absent, |rows| Precision::Inexact(rows as usize));
         Ok(Arc::new(
-            Statistics::new_unknown(&self.schema()).with_num_rows(rows.unwrap_or_default()),
+            Statistics::new_unknown(&self.schema()).with_num_rows(rows),
         ))
     }
 
@@ -209,13 +252,11 @@ impl ExecutionPlan for FilesExec {
         partition: usize,
         _: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
-        let input = self.table.input.clone();
-        let first_part =
-            |partition| input.count() * partition / self.properties.partitioning.partition_count();
-        let parts = first_part(partition)..first_part(partition + 1);
-        Ok(stream_of(
-            self.schema(),
-            input.read(parts, self.columns.clone()),
-        ))
+        let start = |partition| {
+            self.parts.len() * partition / self.properties.partitioning.partition_count()
+        };
+        let parts = self.parts[start(partition)..start(partition + 1)].to_vec();
+        let batches = self.table.input.clone().read(parts, self.columns.clone());
+        Ok(stream_of(self.schema(), batches))
     }
 }

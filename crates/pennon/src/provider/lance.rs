@@ -1,3 +1,5 @@
+//! A Lance dataset as a table, with what the operators above its scan want of it.
+
 use std::any::Any;
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -18,6 +20,7 @@ use pennon_scan::{Preference, Scan, Window};
 use pennon_table::Snapshot;
 
 use crate::Result;
+use crate::engine::Engine;
 use crate::error::{EngineResult, to_engine};
 use crate::exec::{Request, ScanExec};
 use crate::filter::StaticFilter;
@@ -27,11 +30,11 @@ use crate::statement::{Statement, lock};
 /// What the operators above a scan want of it. Columns are positions in the snapshot's schema.
 #[derive(Clone, Default)]
 pub(crate) struct Hints {
-    /// The rows must come in stored order, and only those in the window.
+    /// If set, rows come in stored order, limited to this LIMIT and OFFSET window.
     pub(crate) ordered: Option<Window>,
     pub(crate) is_top_k: bool,
     pub(crate) preference: Option<Preference>,
-    /// The scan gives this aggregate's partial rows.
+    /// If set, the scan outputs this aggregate's partial results instead of the table's rows.
     pub(crate) fused: Option<Fused>,
 }
 
@@ -45,14 +48,14 @@ impl Hints {
 pub(crate) struct Fused {
     pub(crate) aggregation: Arc<Aggregation>,
     pub(crate) keys: Vec<usize>,
-    /// The aggregates, as the query has them.
+    /// The aggregate calls as text, for EXPLAIN.
     pub(crate) description: String,
     #[cfg_attr(not(feature = "distributed"), allow(dead_code))]
     pub(crate) measures: Vec<Measure>,
 }
 
 impl Fused {
-    /// `None` if the scan can't compute it.
+    /// `None` if the scan can't compute this aggregate.
     pub(crate) fn new(
         table: &TableSchema,
         keys: Vec<usize>,
@@ -69,20 +72,23 @@ impl Fused {
     }
 }
 
-/// A dataset. A view or a caller's context may keep one for long, so its snapshot is chosen when it is scanned.
+/// A dataset as a table. A view or a caller's context may keep it for a long time, so the snapshot
+/// to read is chosen at each scan.
 #[derive(Clone)]
 pub(crate) struct LanceTable {
     schema: SchemaRef,
     snapshot: Arc<Snapshot>,
-    /// `None` if the snapshot is the only one wanted.
+    /// Set if the table follows the latest version, and `None` if it is fixed at `snapshot`.
     following: Option<Arc<Following>>,
     pub(crate) hints: Hints,
+    /// Keeps the caches alive in a caller's own context, which may outlast the session.
+    _engine: Option<Engine>,
 }
 
 struct Following {
     /// When the table's own snapshot was the latest.
     as_of: Instant,
-    /// In a caller's context, the query that scanned it last, and what that saw.
+    /// In a caller's context: the start time of the last query, and the snapshot that it read.
     last_query: Mutex<Option<(DateTime<Utc>, Arc<Snapshot>)>>,
 }
 
@@ -102,6 +108,7 @@ impl LanceTable {
             snapshot,
             following: None,
             hints: Hints::default(),
+            _engine: None,
         }
     }
 
@@ -114,6 +121,13 @@ impl LanceTable {
             following,
             ..Self::fixed(Snapshot::latest(store)?)
         })
+    }
+
+    pub(crate) fn keeping(self, engine: &Engine) -> Self {
+        Self {
+            _engine: Some(engine.clone()),
+            ..self
+        }
     }
 
     pub(crate) fn of(source: &Arc<dyn TableSource>) -> Option<&Self> {
@@ -155,7 +169,7 @@ impl LanceTable {
         }
     }
 
-    /// What the state's query sees.
+    /// The snapshot that the state's query reads. All scans of this table in a query share it.
     pub(crate) fn snapshot(&self, state: &dyn Session) -> EngineResult<Arc<Snapshot>> {
         let Some(following) = &self.following else {
             return Ok(self.snapshot.clone());
@@ -172,10 +186,8 @@ impl LanceTable {
             };
             return statement.snapshot(store, latest).map_err(to_engine);
         }
-        let (query, mut last) = (
-            state.execution_props().query_execution_start_time,
-            lock(&following.last_query),
-        );
+        let query = state.execution_props().query_execution_start_time;
+        let mut last = lock(&following.last_query);
         if let Some((_, seen)) = last.as_ref().filter(|(last, _)| Some(*last) == query) {
             return Ok(seen.clone());
         }
@@ -184,11 +196,13 @@ impl LanceTable {
         Ok(snapshot)
     }
 
-    /// Where a column that the query was planned with is in the schema of the snapshot that it reads.
+    /// A column's position in the `current` schema. Fails if it has changed since planning.
     pub(crate) fn position(&self, name: &str, current: &TableSchema) -> EngineResult<usize> {
-        let planned = self.snapshot.schema().arrow.field_with_name(name).ok();
-        match (current.arrow.column_with_name(name), planned) {
-            (Some((position, field)), Some(planned)) if field == planned => Ok(position),
+        let planned = self.snapshot.schema();
+        match (current.position(name), planned.position(name)) {
+            (Some(now), Some(then)) if current.arrow.field(now) == planned.arrow.field(then) => {
+                Ok(now)
+            }
             (None, None) if name == Scan::ADDRESS => Ok(current.columns.len()),
             _ => plan_err!(
                 "column {name} of {} has changed since the view or table was defined",
@@ -242,7 +256,8 @@ impl TableProvider for LanceTable {
         filters: &[Expr],
         limit: Option<usize>,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
-        let (snapshot, settings) = (self.snapshot(state)?, Settings::of(state.config_options()));
+        let snapshot = self.snapshot(state)?;
+        let settings = Settings::of(state.config_options());
         let position = |name: &str| self.position(name, snapshot.schema());
         let columns = match (&self.hints.fused, projection) {
             (Some(fused), _) => Ok(fused.aggregation.columns()),

@@ -2,6 +2,7 @@
 
 mod files;
 mod lance;
+mod prune;
 
 pub(crate) use files::FileTable;
 pub(crate) use lance::{Fused, Hints, LanceTable};

@@ -1,51 +1,39 @@
-//! An aggregate's argument as the scan's arithmetic, where that gives exactly Arrow's values and errors.
+//! Translates an aggregate's argument into the scan's arithmetic, where that gives exactly Arrow's
+//! values and errors.
 
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
 use pennon_scan::aggregate::{self, Expr as Fused};
-use pennon_scan::{Key, Order};
-
-const ANY: (i128, i128) = (i128::MIN, i128::MAX);
+use pennon_scan::{ExactExpr, ExactType, Key, Order};
 
 pub(super) struct Arithmetic<'a> {
     pub(super) schema: &'a DFSchema,
-    /// The table's column of a name.
+    /// Finds a column's position in the table's schema by its name.
     pub(super) position: &'a dyn Fn(&str) -> Option<usize>,
 }
 
-/// The digits after the point of an integer or a decimal.
-fn scale(data_type: &DataType) -> Option<u32> {
+/// `None` for anything but an integer, or a decimal whose scale is not negative.
+fn exact_type(data_type: &DataType) -> Option<ExactType> {
     match data_type {
-        DataType::Decimal128(_, scale) => u32::try_from(*scale).ok(),
-        other => other.is_integer().then_some(0),
+        DataType::Decimal128(precision, scale) => {
+            ExactType::decimal(*precision, u8::try_from(*scale).ok()?)
+        }
+        integer if integer.is_integer() => Order::of(integer).map(ExactType::integer),
+        _ => None,
     }
 }
 
-fn range(data_type: &DataType) -> Option<(i128, i128)> {
-    match data_type {
-        DataType::Decimal128(digits, _) => 10_i128
-            .checked_pow((*digits).into())
-            .map(|past| (1 - past, past - 1)),
-        other => Order::of(other).map(Order::limits),
+/// A constant of an exact type that is not NULL.
+fn exact_constant(value: &ScalarValue) -> Option<Fused> {
+    let data_type = value.data_type();
+    exact_type(&data_type)?;
+    let array = value.to_array().ok()?;
+    let key = Order::of(&data_type)?.keys(&array).ok()?.pop()?;
+    match key? {
+        Key::Number(unscaled) => Some(Fused::Integer(unscaled)),
+        Key::Bytes(_) => None,
     }
-}
-
-fn shifted(value: Fused, digits: u32, range: (i128, i128)) -> Option<Fused> {
-    let factor = 10_i128.checked_pow(digits)?;
-    Some(match value {
-        _ if digits == 0 => value,
-        Fused::Integer(number) => Fused::Integer(
-            number
-                .checked_mul(factor)
-                .filter(|number| (range.0..=range.1).contains(number))?,
-        ),
-        _ => Fused::Exact(
-            aggregate::Operator::Multiply,
-            Box::new([value, Fused::Integer(factor)]),
-            range,
-        ),
-    })
 }
 
 impl Arithmetic<'_> {
@@ -53,13 +41,7 @@ impl Arithmetic<'_> {
         match expr {
             Expr::Column(column) => (self.position)(&column.name).map(Fused::Column),
             Expr::Literal(ScalarValue::Float64(number), _) => number.map(Fused::Float),
-            Expr::Literal(value, _) => {
-                let order = scale(&value.data_type()).and(Order::of(&value.data_type()))?;
-                let Key::Number(number) = order.keys(&value.to_array().ok()?).ok()?.pop()?? else {
-                    return None;
-                };
-                Some(Fused::Integer(number))
-            }
+            Expr::Literal(value, _) => exact_constant(value),
             Expr::Cast(cast) => self.cast(&cast.expr, cast.field.data_type()),
             Expr::BinaryExpr(binary) => self.binary(binary, &expr.get_type(self.schema).ok()?),
             _ => None,
@@ -67,25 +49,23 @@ impl Arithmetic<'_> {
     }
 
     fn cast(&self, expr: &Expr, to: &DataType) -> Option<Fused> {
-        let (value, from) = (self.translate(expr)?, expr.get_type(self.schema).ok()?);
-        match (&from, to) {
-            (DataType::Float32 | DataType::Float64, DataType::Float64) => Some(value),
-            (_, DataType::Float64) => Some(Fused::ToFloat(
-                Box::new(value),
-                10_f64.powi(scale(&from)? as i32),
-            )),
-            _ => {
-                let (digits, from, to) = (
-                    scale(to)?.checked_sub(scale(&from)?)?,
-                    range(&from)?,
-                    range(to)?,
-                );
-                // Only a cast that cannot fail, so that its error is never needed.
-                let factor = 10_i128.checked_pow(digits)?;
-                (to.0 <= from.0.checked_mul(factor)? && from.1.checked_mul(factor)? <= to.1)
-                    .then(|| shifted(value, digits, to))?
-            }
+        let value = self.translate(expr)?;
+        let from = expr.get_type(self.schema).ok()?;
+        if matches!(
+            (&from, to),
+            (DataType::Float32 | DataType::Float64, DataType::Float64)
+        ) {
+            return Some(value);
         }
+        let from = exact_type(&from)?;
+        if *to == DataType::Float64 {
+            let divisor = 10_f64.powi(from.scale().into());
+            return Some(Fused::ToFloat(Box::new(value), divisor));
+        }
+        let to = exact_type(to)?;
+        // A cast that may fail stays with DataFusion, which words its error differently.
+        from.widening(to)?;
+        Some(ExactExpr::new(value, from).rescale(to)?.expr)
     }
 
     fn binary(&self, binary: &BinaryExpr, result: &DataType) -> Option<Fused> {
@@ -95,39 +75,33 @@ impl Arithmetic<'_> {
             Operator::Multiply => aggregate::Operator::Multiply,
             _ => return None,
         };
-        let (left, right) = (
-            self.translate(&binary.left)?,
-            self.translate(&binary.right)?,
-        );
-        let types = [
-            binary.left.get_type(self.schema).ok()?,
-            binary.right.get_type(self.schema).ok()?,
-        ];
-        let are_alike = types.iter().all(|operand| operand == result);
-        match (result, &types) {
-            (DataType::Float64, _) if are_alike => {
-                Some(Fused::Inexact(operator, Box::new([left, right])))
-            }
-            _ if result.is_integer() && are_alike => Some(Fused::Exact(
-                operator,
-                Box::new([left, right]),
-                range(result)?,
-            )),
-            (
-                DataType::Decimal128(..),
-                [a @ DataType::Decimal128(..), b @ DataType::Decimal128(..)],
-            ) => {
-                let (a, b, wanted) = (scale(a)?, scale(b)?, scale(result)?);
-                let operands = match binary.op {
-                    Operator::Multiply => (a + b == wanted).then_some([left, right])?,
-                    _ => [
-                        shifted(left, wanted.checked_sub(a)?, ANY)?,
-                        shifted(right, wanted.checked_sub(b)?, ANY)?,
-                    ],
-                };
-                Some(Fused::Exact(operator, Box::new(operands), ANY))
-            }
-            _ => None,
+        let left = self.translate(&binary.left)?;
+        let right = self.translate(&binary.right)?;
+        let left_type = binary.left.get_type(self.schema).ok()?;
+        let right_type = binary.right.get_type(self.schema).ok()?;
+        let types = [&left_type, &right_type, result];
+        if types == [&DataType::Float64; 3] {
+            return Some(Fused::Inexact(operator, Box::new([left, right])));
         }
+
+        let mut left = ExactExpr::new(left, exact_type(&left_type)?);
+        let mut right = ExactExpr::new(right, exact_type(&right_type)?);
+        if result.is_integer() && types == [result; 3] {
+            return left.apply(operator, right, exact_type(result)?);
+        }
+        if !types
+            .iter()
+            .all(|data_type| matches!(data_type, DataType::Decimal128(..)))
+        {
+            return None;
+        }
+        // Arrow lets a decimal outgrow its precision, and brings the terms of a sum to one scale by
+        // itself.
+        let result = exact_type(result)?.unbounded();
+        if operator != aggregate::Operator::Multiply {
+            left = left.rescale(result)?;
+            right = right.rescale(result)?;
+        }
+        left.apply(operator, right, result)
     }
 }

@@ -31,7 +31,7 @@ impl<'a> Chain<'a> {
         }
     }
 
-    /// The dataset, unless another rule has had its say about this scan.
+    /// The scanned dataset, unless another rule has already given this scan hints.
     pub(super) fn table(&self) -> Option<&'a LanceTable> {
         LanceTable::of(&self.scan.source).filter(|table| table.hints.is_empty())
     }
@@ -61,13 +61,15 @@ impl<'a> Chain<'a> {
     /// Rewrites an expression on the chain's output as one on the scan's.
     pub(super) fn inline(&self, expr: &Expr) -> EngineResult<Expr> {
         const MOST_NODES: usize = 10_000;
-        let (mut expr, mut nodes) = (expr.clone(), 0);
+        let mut expr = expr.clone();
+        let mut nodes = 0;
         for step in &self.steps {
             let inputs = step.inputs()[0].schema();
             let replace = |part: Expr| {
                 nodes += 1;
                 let column = match &part {
-                    // Projections that each use their input twice would double the expression at every step.
+                    // Projections that each use their input twice would double the expression at
+                    // every step.
                     _ if nodes > MOST_NODES => {
                         return datafusion::common::plan_err!("too large to inline");
                     }
@@ -85,7 +87,7 @@ impl<'a> Chain<'a> {
     }
 }
 
-/// The same node, schema and all, over another input.
+/// Replaces a node's input without recomputing its schema.
 pub(super) fn with_input(node: &LogicalPlan, input: LogicalPlan) -> EngineResult<LogicalPlan> {
     Ok(node
         .clone()
@@ -93,7 +95,7 @@ pub(super) fn with_input(node: &LogicalPlan, input: LogicalPlan) -> EngineResult
         .data)
 }
 
-/// An expression under the name that a column of a plan has.
+/// Aliases `expr` to the qualifier and name of a column of `plan`.
 pub(super) fn named_as(expr: Expr, plan: &datafusion::common::DFSchema, column: usize) -> Expr {
     let (qualifier, field) = plan.qualified_field(column);
     expr.alias_qualified(qualifier.cloned(), field.name())

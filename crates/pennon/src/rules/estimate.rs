@@ -13,7 +13,7 @@ use crate::filter::StaticFilter;
 use crate::provider::LanceTable;
 use crate::settings::Settings;
 
-/// The share of rows that a condition passes, where it can't be tried.
+/// The assumed fraction of rows that pass a condition that can't be sampled.
 pub(super) const SELECTIVITY: f64 = 0.25;
 const UNKNOWN_ROWS: f64 = 10_000.0;
 
@@ -32,7 +32,7 @@ impl Estimate {
         }
     }
 
-    /// The domain of an expression on a plan that has this schema.
+    /// Estimates an expression's distinct values as the largest domain among its columns.
     pub(super) fn domain(&self, expr: &Expr, schema: &DFSchema) -> f64 {
         let columns = expr
             .column_refs()

@@ -1,4 +1,5 @@
-//! Moves an aggregate's work on rows into the scan. What is left above it merges the scan's partial rows.
+//! Moves an aggregate's work on rows into the scan. What is left above it merges the scan's partial
+//! rows.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -94,7 +95,7 @@ pub(super) fn rewrite(
         && measures
             .iter()
             .all(|(measure, _)| *measure == Measure::Rows);
-    // DataFusion answers that from the scan's count of rows.
+    // DataFusion answers an unfiltered `count(*)` from the scan's exact row count.
     if only_counts
         && snapshot
             .sources
@@ -205,7 +206,8 @@ impl Partials<'_> {
         let ([argument], true) = (&params.args[..], is_plain) else {
             return None;
         };
-        let (result_type, sum) = (call.get_type(self.schema).ok()?, self.sum);
+        let result_type = call.get_type(self.schema).ok()?;
+        let sum = self.sum;
         let value = || self.arithmetic.translate(argument);
         match func.name() {
             "count" => {
@@ -219,7 +221,7 @@ impl Partials<'_> {
                     DataType::Int64,
                     sum,
                 );
-                // It is never NULL, and this tells DataFusion so.
+                // The count is never NULL. The CASE makes DataFusion infer that too.
                 when(count.clone().is_not_null(), count)
                     .otherwise(lit(0_i64))
                     .ok()
@@ -262,7 +264,7 @@ impl Partials<'_> {
     }
 }
 
-/// The scan's extremes of floats are canonical already.
+/// Strips the call that makes floats canonical, since the scan's `min` and `max` already are.
 fn uncanonical(expr: &Expr) -> &Expr {
     match expr {
         Expr::ScalarFunction(call) if call.name() == pennon_sql::CANONICAL => {

@@ -1,4 +1,5 @@
-//! Chooses the order of joins, and hashes the smaller side of each. DataFusion would keep the order of the text.
+//! Chooses the order of joins, and hashes the smaller side of each. DataFusion would keep the order
+//! in which the query lists them.
 
 use std::sync::Arc;
 
@@ -8,7 +9,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection};
 use datafusion::optimizer::OptimizerRule;
-use datafusion::optimizer::optimize_projections::OptimizeProjections;
+use pennon_sql::PruneColumns;
 
 use super::estimate::{Estimate, SELECTIVITY};
 use crate::error::EngineResult;
@@ -28,9 +29,9 @@ pub(super) fn reorder(plan: LogicalPlan, state: &SessionState) -> EngineResult<L
         return Ok(plan);
     }
     let planned = visit(&plan, state)?.plan;
-    // The new joins pass on every column of their inputs.
+    // The new joins output every column of their inputs, so prune columns again.
     let is_subquery = matches!(planned, LogicalPlan::Subquery(_));
-    let narrow = |plan| OptimizeProjections::new().rewrite(plan, state);
+    let narrow = |plan| PruneColumns.rewrite(plan, state);
     Ok(if is_subquery {
         planned.map_children(narrow)
     } else {
@@ -56,7 +57,7 @@ impl Part {
         self.estimate.domain(expr, self.plan.schema())
     }
 
-    /// With the columns that another plan has, in its order.
+    /// Projects the plan to the columns of `wanted`, in that order.
     fn shaped_as(self, wanted: &LogicalPlan) -> EngineResult<Self> {
         let columns: Vec<_> = wanted
             .schema()
@@ -109,7 +110,9 @@ fn swapped(join: &Join, part: &Part) -> EngineResult<Part> {
         .iter()
         .map(|(left, right)| (right.clone(), left.clone()))
         .collect();
-    let (left, right, kind) = (join.right.clone(), join.left.clone(), join.join_type.swap());
+    let left = join.right.clone();
+    let right = join.left.clone();
+    let kind = join.join_type.swap();
     let swapped = Join::try_new(
         left,
         right,
@@ -137,17 +140,33 @@ fn is_plain_join(plan: &LogicalPlan) -> bool {
     join.join_type == JoinType::Inner && join.null_equality == NullEquality::NullEqualsNothing
 }
 
+/// What ties two parts together, from the cheapest to join to the dearest.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum Link {
+    Keys,
+    /// A non-equality condition, such as a range. It keeps fewer rows than a cross join.
+    Filter,
+    None,
+}
+
+/// Whether a filter needs both parts, and no other.
+fn links(filter: &Expr, a: &Part, b: &Part) -> bool {
+    let is_there =
+        |column: &&_| a.plan.schema().has_column(column) || b.plan.schema().has_column(column);
+    !a.has(filter) && !b.has(filter) && filter.column_refs().iter().all(is_there)
+}
+
 /// Inner joins that may be done in any order.
 #[derive(Default)]
 struct Graph<'a> {
     leaves: Vec<&'a LogicalPlan>,
-    /// Each is some keys that must all be equal.
+    /// Equivalence classes: all the keys in one class must be equal.
     classes: Vec<Vec<&'a Expr>>,
     filters: Vec<&'a Expr>,
 }
 
 impl<'a> Graph<'a> {
-    /// Says whether the conditions can be moved.
+    /// Adds a tree of joins to the graph. Returns false if a volatile filter forbids reordering.
     fn add(&mut self, plan: &'a LogicalPlan) -> bool {
         match plan {
             LogicalPlan::Projection(projection)
@@ -184,7 +203,8 @@ impl<'a> Graph<'a> {
         }
     }
 
-    /// Whether no two leaves share a column's name, and each key of a class belongs to a leaf of its own.
+    /// Whether no two leaves share a column's name, and each key of a class belongs to a leaf of
+    /// its own.
     fn is_sound(&self) -> bool {
         let owner = |key: &&Expr| {
             let has = |leaf: &&LogicalPlan| {
@@ -210,9 +230,10 @@ impl<'a> Graph<'a> {
         names.is_ok() && self.classes.iter().all(has_own_leaves)
     }
 
-    /// Again and again, joins the two parts that give the fewest rows.
+    /// Joins greedily: each step takes the pair with the best link, and then the fewest rows.
     fn join_all(&self, mut parts: Vec<Part>) -> EngineResult<Part> {
-        // As with a foreign key, all the values of a class are taken to be among those of its smallest table.
+        // As with a foreign key, all the values of a class are taken to be among those of its
+        // smallest table.
         let domain = |key: &&Expr| {
             parts
                 .iter()
@@ -249,10 +270,17 @@ impl<'a> Graph<'a> {
                     .map(|(.., domain)| domain)
                     .product::<f64>()
                     .min(most);
-                (
-                    shared(a, b).next().is_none(),
-                    parts[a].estimate.rows * parts[b].estimate.rows / values,
-                )
+                let rows = parts[a].estimate.rows * parts[b].estimate.rows / values;
+                if shared(a, b).next().is_some() {
+                    (Link::Keys, rows)
+                } else if filters
+                    .iter()
+                    .any(|filter| links(filter, &parts[a], &parts[b]))
+                {
+                    (Link::Filter, rows)
+                } else {
+                    (Link::None, rows)
+                }
             };
             let pairs = (0..parts.len())
                 .flat_map(|b| (0..b).map(move |a| (a, b)))
@@ -270,7 +298,8 @@ impl<'a> Graph<'a> {
             let on = shared(small, large)
                 .map(|(left, right, _)| (left.clone(), right.clone()))
                 .collect();
-            let (left, right) = (&parts[small], &parts[large]);
+            let left = &parts[small];
+            let right = &parts[large];
             let is_ready = |filter: &mut &Expr| {
                 let has = |column: &&_| {
                     left.plan.schema().has_column(column) || right.plan.schema().has_column(column)
@@ -287,7 +316,8 @@ impl<'a> Graph<'a> {
                 rows,
                 domains: [&left.estimate.domains[..], &right.estimate.domains].concat(),
             };
-            let (left, right) = (Arc::new(left.plan.clone()), Arc::new(right.plan.clone()));
+            let left = Arc::new(left.plan.clone());
+            let right = Arc::new(right.plan.clone());
             let join = Join::try_new(
                 left,
                 right,

@@ -2,15 +2,19 @@
 
 mod arithmetic;
 mod chain;
+mod distinct;
 mod estimate;
 mod fuse;
+mod interrupts;
 mod joins;
+mod memory;
 mod order;
 mod plain;
 mod route;
 mod take;
 mod top_k;
 mod turns;
+mod whole_window;
 
 use std::sync::Arc;
 
@@ -24,20 +28,22 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_planner::{DefaultPhysicalPlanner, PhysicalPlanner};
 
+pub(crate) use memory::with_sort_batches;
 pub(crate) use plain::optimize;
 pub(crate) use route::RouteDynamicFilters;
 
 use crate::error::EngineResult;
 use crate::exec::Spread;
 use crate::settings::Settings;
+use crate::statement::Statement;
 
 pub(crate) fn configure(options: &mut ConfigOptions) {
-    // A scan spreads itself over the threads, and dealing out an ordered one's batches would shuffle them.
+    // A scan is already parallel, and round-robin would shuffle an ordered scan's batches.
     options.optimizer.enable_round_robin_repartition = false;
-    // One hash table that every thread probes spares the larger side a trip through a repartition.
+    // One hash table that every thread probes avoids repartitioning the larger side.
     options.optimizer.hash_join_single_partition_threshold = 64 << 20;
     options.optimizer.hash_join_single_partition_threshold_rows = 2 << 20;
-    // Its guesses at sizes would undo the sides that `joins` chose.
+    // DataFusion's size estimates would undo the build sides that `joins` chose.
     options.optimizer.join_reordering = false;
     options.execution.skip_physical_aggregate_schema_check = true;
 }
@@ -48,21 +54,17 @@ pub(crate) fn install(state: SessionStateBuilder) -> SessionStateBuilder {
         .with_query_planner(Arc::new(Planner))
 }
 
-/// A plan for a cluster has no `routing`, since each worker does that for its own task.
+/// The physical optimizer's rules. `routing` is `None` for a cluster, where each worker routes the
+/// dynamic filters of its own task.
 pub(crate) fn physical(
     routing: Option<RouteDynamicFilters>,
 ) -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
-    let mut rules = pennon_sql::physical_rules();
-    // It follows columns by name, and so can move a filter to the wrong side of a join. The logical pass has done its work.
-    rules.retain(|rule| rule.name() != "FilterPushdown");
-    if let Some(stock) = rules
-        .iter()
-        .position(|rule| rule.name() == "FilterPushdown(Post)")
-    {
-        rules.splice(stock..=stock, routing.map(|rule| Arc::new(rule) as _));
-    }
-    rules.push(Arc::new(turns::TakeTurns));
-    rules.into_iter().map(plain::unless_bare).collect()
+    let routing = routing.map(|rule| Arc::new(rule) as _);
+    let own = routing.into_iter().chain([Arc::new(turns::TakeTurns) as _]);
+    pennon_sql::physical_rules(own)
+        .into_iter()
+        .map(plain::unless_bare)
+        .collect()
 }
 
 #[derive(Debug)]
@@ -94,17 +96,28 @@ impl QueryPlanner for Planner {
                     rewritten => rewritten,
                 },
                 LogicalPlan::Sort(_) => top_k::rewrite(&node, &settings, state)?,
-                LogicalPlan::Aggregate(aggregate) if settings.fused_aggregate => {
-                    fuse::rewrite(aggregate, state)?
-                }
+                LogicalPlan::Aggregate(aggregate) => match distinct::rewrite(aggregate, state)? {
+                    None if settings.fused_aggregate => fuse::rewrite(aggregate, state)?,
+                    rewritten => rewritten,
+                },
+                LogicalPlan::Window(window) => whole_window::rewrite(window)?,
                 _ => None,
             };
             Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))
         })?;
         let planner =
             DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(take::TakePlanner)]);
-        planner
+        let plan = planner
             .create_physical_plan(&pennon_sql::checked_plan(plan.data)?, state)
-            .await
+            .await?;
+        match state.config().get_extension::<Statement>() {
+            // A statement's budget and interrupt can't be sent to a worker, so cluster plans skip
+            // these.
+            Some(statement) if !Spread::is_wanted(state.config()) => interrupts::watch_joins(
+                memory::bound_operators(plan, &statement)?,
+                &statement.job.meter,
+            ),
+            _ => Ok(plan),
+        }
     }
 }

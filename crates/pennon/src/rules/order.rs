@@ -38,7 +38,7 @@ fn ordered(chain: &Chain, window: Window) -> EngineResult<Option<LogicalPlan>> {
         .transpose()
 }
 
-/// A result that is a table's rows, one by one, keeps their order.
+/// Makes a query that only filters and projects one table return its rows in stored order.
 pub(super) fn keep_order_of_result(plan: LogicalPlan) -> EngineResult<LogicalPlan> {
     if let LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) = plan {
         return Ok(plan
@@ -57,7 +57,7 @@ pub(super) fn keep_order_of_result(plan: LogicalPlan) -> EngineResult<LogicalPla
     Ok(rewritten.transpose()?.flatten().unwrap_or(plan))
 }
 
-/// DataFusion would give the scan only the sum of the two numbers.
+/// Pushes LIMIT and OFFSET into the scan. DataFusion would push only their sum.
 pub(super) fn push_window(limit: &Limit, settings: &Settings) -> EngineResult<Option<LogicalPlan>> {
     let Some(chain) = Chain::of(&limit.input) else {
         return Ok(None);

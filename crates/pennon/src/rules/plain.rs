@@ -1,4 +1,5 @@
-//! Spares a lookup or a page the rules that can't change its plan. Trying them all takes longer than reading its rows.
+//! Skips the optimizer rules that can't change the plan of a lookup or a LIMIT/OFFSET page. Running
+//! them all takes longer than reading the rows.
 
 use std::sync::Arc;
 
@@ -17,19 +18,7 @@ use crate::exec::ScanExec;
 type Node = Arc<dyn ExecutionPlan>;
 type PhysicalRule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
 
-const PLAIN_RULES: [&str; 9] = [
-    "check_constants",
-    "exact_comparisons",
-    "simplify_expressions",
-    "eliminate_filter",
-    "eliminate_limit",
-    "propagate_empty_relation",
-    "push_down_limit",
-    "push_down_filter",
-    "optimize_projections",
-];
-
-/// Gives what [`SessionState::optimize`] does.
+/// Gives the same plan as [`SessionState::optimize`], with fewer rules where that is enough.
 pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
     if !is_plain(&plan)? {
         return state.optimize(&plan);
@@ -37,11 +26,7 @@ pub(crate) fn optimize(plan: LogicalPlan, state: &SessionState) -> EngineResult<
     let analyzed = state
         .analyzer()
         .execute_and_check(plan, state.config_options(), |_, _| {})?;
-    let rules = state
-        .optimizers()
-        .iter()
-        .filter(|rule| PLAIN_RULES.contains(&rule.name()));
-    Optimizer::with_rules(rules.cloned().collect()).optimize(analyzed, state, |_, _| {})
+    Optimizer::with_rules(pennon_sql::rules_for_lookups()).optimize(analyzed, state, |_, _| {})
 }
 
 /// Whether the plan only picks rows and columns of one dataset, with no subquery.
@@ -67,7 +52,7 @@ fn is_plain(plan: &LogicalPlan) -> EngineResult<bool> {
         && plan.apply_with_subqueries(is_subquery)? != TreeNodeRecursion::Stop)
 }
 
-/// The same rule, for every plan but a scan on its own.
+/// Wraps a rule so that it skips a plan that is only a scan.
 pub(super) fn unless_bare(rule: PhysicalRule) -> PhysicalRule {
     Arc::new(UnlessBare(rule))
 }

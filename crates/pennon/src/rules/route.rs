@@ -1,8 +1,8 @@
 //! Carries dynamic filters from top-k, joins, `min` and `max` down to the scans.
 //!
-//! It takes the place of DataFusion's own pass, which follows columns by name and so confuses the two sides of a
-//! self-join, and whose filters drop the NULL keys that some joins need. This one follows positions, and also crosses
-//! from one side of a join to the other along its keys.
+//! It takes the place of DataFusion's own pass, which follows columns by name and so confuses the
+//! two sides of a self-join, and whose filters drop the NULL keys that some joins need. This one
+//! follows positions, and also crosses from one side of a join to the other along its keys.
 
 use std::sync::Arc;
 
@@ -24,6 +24,7 @@ use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
+use pennon_sql::ForgetExec;
 
 use crate::error::EngineResult;
 use crate::exec::{JoinKeys, KeysExec, ScanExec, TakeExec};
@@ -31,7 +32,7 @@ use crate::filter::{Condition, stored_column};
 use crate::settings::Settings;
 
 type Node = Arc<dyn ExecutionPlan>;
-/// Each is a column of a condition, and the column of a node's output that has its values.
+/// Pairs of a condition's column and the node's output column that holds its values.
 type Columns = Vec<(usize, usize)>;
 
 #[derive(Debug)]
@@ -69,7 +70,8 @@ impl PhysicalOptimizerRule for RouteDynamicFilters {
 
 fn filter_by_threshold(node: &Node) -> EngineResult<Option<Node>> {
     let filter = match node.downcast_ref::<AggregateExec>() {
-        // DataFusion's filter for several leaves out those that have no value yet, and then starves them.
+        // With several aggregates, DataFusion's filter omits those that have no value yet, and so
+        // drops rows that they need.
         Some(aggregate) => aggregate
             .dynamic_filter_expr()
             .filter(|_| aggregate.aggr_expr().len() == 1)
@@ -87,7 +89,7 @@ fn filter_by_threshold(node: &Node) -> EngineResult<Option<Node>> {
     route(node.children()[0], &Condition::Threshold(filter), columns)
 }
 
-/// The join's two sides, if a scan on the side that probes can be filtered by the keys of the other.
+/// The join's new children, if its build side's keys can filter a scan on its probe side.
 fn filter_by_keys(join: &HashJoinExec) -> EngineResult<Option<Vec<Node>>> {
     use JoinType::*;
     if join.null_aware
@@ -98,7 +100,8 @@ fn filter_by_keys(join: &HashJoinExec) -> EngineResult<Option<Vec<Node>>> {
     {
         return Ok(None);
     }
-    let (mut probe, mut all) = (join.right.clone(), Vec::new());
+    let mut probe = join.right.clone();
+    let mut all = Vec::new();
     for (built, probed) in &join.on {
         let keys = JoinKeys::new(
             built.clone(),
@@ -141,7 +144,7 @@ fn column_of(expr: &Arc<dyn PhysicalExpr>, input: &Node) -> Option<usize> {
 
 /// The node with the filter in each scan that it reaches, or `None` if it reaches none.
 fn route(node: &Node, condition: &Condition, columns: Columns) -> EngineResult<Option<Node>> {
-    // Below a limit, dropping rows would let others in.
+    // Dropping rows below a limit would change which rows it keeps.
     if columns.is_empty() || node.fetch().is_some() {
         return Ok(None);
     }
@@ -150,15 +153,16 @@ fn route(node: &Node, condition: &Condition, columns: Columns) -> EngineResult<O
             .with_dynamic_filter(condition, &columns)
             .map(|scan| Arc::new(scan) as _));
     }
-    let (mut children, mut reached): (Vec<_>, _) =
-        (node.children().into_iter().cloned().collect(), false);
+    let mut children: Vec<_> = node.children().into_iter().cloned().collect();
+    let mut reached = false;
     for (index, child) in children.iter_mut().enumerate() {
         let below = columns
             .iter()
             .filter_map(|&(own, column)| Some((own, source(node, column, index)?)))
             .collect();
         if let Some(filtered) = route(child, condition, below)? {
-            (*child, reached) = (filtered, true);
+            *child = filtered;
+            reached = true;
         }
     }
     reached
@@ -166,7 +170,7 @@ fn route(node: &Node, condition: &Condition, columns: Columns) -> EngineResult<O
         .transpose()
 }
 
-/// The column of a child by which its rows may be dropped, given that the node's are by one of its own.
+/// Maps a node's output column to a child's column on which the same filter is safe, if any.
 fn source(node: &Node, column: usize, child: usize) -> Option<usize> {
     let input = node.children()[child];
     if let Some(projection) = node.downcast_ref::<ProjectionExec>() {
@@ -196,7 +200,8 @@ fn source(node: &Node, column: usize, child: usize) -> Option<usize> {
         let only_moves_rows = node.is::<RepartitionExec>()
             || node.is::<CoalescePartitionsExec>()
             || node.is::<SortExec>()
-            || node.is::<CooperativeExec>();
+            || node.is::<CooperativeExec>()
+            || node.is::<ForgetExec>();
         let keeps_columns = node.is::<UnionExec>()
             || node.is::<InterleaveExec>()
             || node.is::<KeysExec>()
@@ -231,7 +236,8 @@ fn join_source(join: &HashJoinExec, column: usize, wanted: JoinSide) -> Option<u
         return Some(origin.index);
     }
     join.on.iter().find_map(|(left, right)| {
-        let (left, right) = (column_of(left, &join.left)?, column_of(right, &join.right)?);
+        let left = column_of(left, &join.left)?;
+        let right = column_of(right, &join.right)?;
         let (own, other) = if is_left {
             (left, right)
         } else {

@@ -27,9 +27,10 @@ use crate::exec::{TakeExec, new_meter};
 use crate::provider::LanceTable;
 use crate::settings::Settings;
 
-/// A chain without the table's columns that it only passes on, and with each row's address last.
+/// Rewrites a chain to omit the table columns that it only passes through, and to output each row's
+/// address last.
 ///
-/// Also gives, for each column that the chain had, the name of the table's column if it was left out.
+/// Also returns, for each original output column, the table column's name if it was omitted.
 pub(super) fn narrow(
     plan: &LogicalPlan,
     mut needed: BTreeSet<usize>,
@@ -37,7 +38,8 @@ pub(super) fn narrow(
 ) -> EngineResult<(LogicalPlan, Vec<Option<String>>)> {
     if let LogicalPlan::TableScan(scan) = plan {
         let table = table.with_addresses();
-        let (schema, fields) = (table.schema(), scan.projected_schema.fields());
+        let schema = table.schema();
+        let fields = scan.projected_schema.fields();
         let kept = needed
             .iter()
             .map(|&column| fields[column].name().as_str())
@@ -57,7 +59,8 @@ pub(super) fn narrow(
             .map(|column| (!needed.contains(&column)).then(|| fields[column].name().clone()));
         return Ok((LogicalPlan::TableScan(narrow), deferred.collect()));
     }
-    let (input, exprs) = (plan.inputs()[0], plan.expressions());
+    let input = plan.inputs()[0];
+    let exprs = plan.expressions();
     let inputs_of = |expr: &Expr| {
         expr.column_refs()
             .into_iter()
@@ -119,7 +122,7 @@ pub(super) fn narrow(
     ))
 }
 
-/// Fetches the deferred columns, and puts all in their places.
+/// Fetches the deferred columns, and restores the column order and names of `wanted`.
 pub(super) fn take(
     input: LogicalPlan,
     deferred: &[Option<usize>],

@@ -1,10 +1,11 @@
-//! A top-k reads its most promising zones first, and fetches the columns that it does not sort by for its survivors.
+//! A top-k reads its most promising zones first, and fetches the columns that it does not sort by
+//! for its survivors.
 
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
-use pennon_format::Shape;
+use pennon_format::fixed_width;
 use pennon_scan::{Order, Preference, Scan};
 use pennon_table::Snapshot;
 
@@ -108,6 +109,7 @@ pub(super) fn rewrite(
     over(chain.with_provider(Arc::new(table))?).map(Some)
 }
 
+/// Whether fetching the deferred columns for `fetch` rows should cost less than scanning them.
 fn pays(fetch: usize, deferred: &[Option<usize>], snapshot: &Snapshot) -> bool {
     let rows: usize = snapshot
         .sources
@@ -115,10 +117,8 @@ fn pays(fetch: usize, deferred: &[Option<usize>], snapshot: &Snapshot) -> bool {
         .map(|source| source.rows() as usize)
         .sum();
     let is_narrow = |&column: &usize| {
-        matches!(
-            snapshot.schema().columns[column].shape,
-            Some(Shape::Fixed(..=16) | Shape::Boolean)
-        )
+        let column = &snapshot.schema().columns[column];
+        column.is_flat() && fixed_width(column.field.data_type()).is_some_and(|width| width <= 16)
     };
     deferred
         .iter()

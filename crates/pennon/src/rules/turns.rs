@@ -1,4 +1,5 @@
-//! Makes joins share their thread. One input batch can give them hours of output, in which nothing could stop them.
+//! Makes joins yield their thread. One input batch can produce hours of output, during which a join
+//! could not otherwise be stopped.
 
 use std::sync::Arc;
 
@@ -28,12 +29,13 @@ impl PhysicalOptimizerRule for TakeTurns {
     fn optimize(&self, plan: Node, _: &ConfigOptions) -> EngineResult<Node> {
         let wrapped = plan.transform_up(|node| {
             Ok(
-                match node.is::<CrossJoinExec>()
+                if node.is::<CrossJoinExec>()
                     || node.is::<NestedLoopJoinExec>()
                     || node.is::<HashJoinExec>()
                 {
-                    true => Transformed::yes(Arc::new(CooperativeExec::new(node)) as Node),
-                    false => Transformed::no(node),
+                    Transformed::yes(Arc::new(CooperativeExec::new(node)) as Node)
+                } else {
+                    Transformed::no(node)
                 },
             )
         })?;

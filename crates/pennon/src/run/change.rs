@@ -17,7 +17,7 @@ use crate::provider::LanceTable;
 use crate::statement::Statement;
 use crate::{Change, Error, ErrorKind, ImportOptions, MergeOptions, Mode, Result};
 
-/// Whether the statement changes a dataset rather than a temporary table, which DataFusion sees to.
+/// Whether the statement changes a dataset. False for a temporary table, which DataFusion changes.
 pub(super) fn is_ours(statement: &DmlStatement) -> Result<bool> {
     match LanceTable::of(&statement.target) {
         Some(_) => Ok(true),
@@ -35,7 +35,8 @@ impl Run {
     pub(super) fn change(&self, statement: DmlStatement) -> Result<u64> {
         let table = LanceTable::of(&statement.target)
             .ok_or_else(|| Error::internal("a change has no dataset"))?;
-        let (store, job) = (table.writable()?, &self.job);
+        let store = table.writable()?;
+        let job = &self.job;
         let inserted = || {
             let rows = allowing_nulls(&statement.input).map_err(from_engine)?;
             self.rows(self.state.clone(), rows)
@@ -114,7 +115,8 @@ impl Run {
     }
 }
 
-/// DataFusion would refuse a NULL in VALUES itself, by a made-up name rather than the table's name for the column.
+/// Makes the columns of VALUES nullable. DataFusion would otherwise reject a NULL itself, with a
+/// generated column name in the error instead of the table's.
 fn allowing_nulls(rows: &LogicalPlan) -> EngineResult<LogicalPlan> {
     let [LogicalPlan::Values(values)] = rows.inputs()[..] else {
         return Ok(rows.clone());

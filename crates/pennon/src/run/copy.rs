@@ -103,7 +103,8 @@ impl Run {
         }
         match format {
             Some(FileFormat::Csv) => {
-                let (separator, has_header) = (separator(&name, &options)?, has_header(&options)?);
+                let separator = separator(&name, &options)?;
+                let has_header = has_header(&options)?;
                 self.copy_to_file(target, plan, |sink, schema| {
                     Output::separated(sink, schema, separator, has_header)
                 })
@@ -140,10 +141,8 @@ impl Run {
                 )));
             }
         };
-        let (store, feed) = (
-            self.session.store(target)?,
-            self.rows(self.state.clone(), plan)?.into_nullable_feed(),
-        );
+        let store = self.session.store(target)?;
+        let feed = self.rows(self.state.clone(), plan)?.into_nullable_feed();
         let change = match (mode, key) {
             (None, key) => {
                 let options = key
@@ -157,7 +156,8 @@ impl Run {
                 &ImportOptions::default().mode(Mode::Append),
                 &self.job,
             ),
-            // A query may repeat the key of a table that it reads, so the new table has none unless it is told.
+            // A query may repeat its source table's key values, so the new table has a key only if
+            // the KEY option names one.
             (Some(mode), key) => pennon_table::import(
                 &store,
                 feed,
@@ -170,7 +170,7 @@ impl Run {
         Ok(change.inserted + change.updated)
     }
 
-    /// The file appears whole, or not at all.
+    /// Writes a temporary file and renames it, so that the target appears whole or not at all.
     fn copy_to_file(
         &self,
         target: &str,
@@ -200,7 +200,8 @@ impl Run {
             .permissions(permissions)
             .tempfile_in(folder)
             .map_err(failed)?;
-        let (rows, mut count) = (self.rows(self.state.clone(), plan)?, 0);
+        let rows = self.rows(self.state.clone(), plan)?;
+        let mut count = 0;
         let sink = BufWriter::new(file.as_file().try_clone().map_err(failed)?);
         let mut output = start(sink, rows.schema()).map_err(from_files)?;
         for batch in rows {

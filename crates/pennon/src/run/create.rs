@@ -14,7 +14,8 @@ use crate::catalog::is_path;
 use crate::error::from_engine;
 use crate::{Error, ImportOptions, Mode, Result};
 
-/// Says whether the statement creates a temporary table, which is what DataFusion makes of any that doesn't say so.
+/// Clears the TEMPORARY flag of a CREATE TABLE, and returns whether it was set. DataFusion plans an
+/// in-memory table from a statement without the flag.
 pub(super) fn take_temporary(syntax: &mut Syntax) -> bool {
     let Syntax::Statement(statement) = syntax else {
         return false;
@@ -27,7 +28,8 @@ pub(super) fn take_temporary(syntax: &mut Syntax) -> bool {
 }
 
 impl Run {
-    /// Keeps the query as it was written. DataFusion would first give it the casts and the limits of its own dialect.
+    /// Stores the view's plan as written. DataFusion would first apply the casts and the limits of
+    /// its own dialect.
     pub(super) fn create_view(&self, view: CreateView) -> Result<()> {
         let context = &self.session.0.context;
         if !view.or_replace
@@ -62,7 +64,8 @@ impl Run {
     }
 
     pub(super) fn create(&self, table: CreateMemoryTable) -> Result<u64> {
-        let (name, catalog) = (table.name.table(), &self.session.0.catalog);
+        let name = table.name.table();
+        let catalog = &self.session.0.catalog;
         if table.name.schema().is_some() {
             return Err(Error::invalid(format!(
                 "to create a dataset at a path, quote it: '{}'",

@@ -1,21 +1,27 @@
-//! Runs one statement: a query in DataFusion, and a write as a query that feeds the table's own commit.
+//! Runs one statement: a query in DataFusion, and a write as a query that feeds the table's own
+//! commit.
 
 mod change;
 mod copy;
 mod create;
+mod temporary;
 
 use std::sync::Arc;
 
-use arrow::array::{Int64Array, RecordBatch};
+use arrow::array::{AsArray, Int64Array, RecordBatch};
+use arrow::datatypes::UInt64Type;
+use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
-use datafusion::physical_plan::execute_stream;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement as Syntax;
 use pennon_sql::{OwnTables, Parameters};
 use pennon_table::Job;
+use tracing::Instrument;
 
-use crate::error::{from_engine, from_panic, interrupted};
+use crate::error::{EngineResult, from_engine, interrupted};
 use crate::rows::block_on;
 use crate::statement::Statement;
 use crate::{Error, Query, Result, Rows, Session, rules};
@@ -38,9 +44,11 @@ pub(crate) fn start(
         .collect();
     #[cfg(not(feature = "distributed"))]
     let workers = Vec::new();
-    let (own_session, own_job, own_workers) = (session.clone(), job.clone(), workers.clone());
+    let own_session = session.clone();
+    let own_job = job.clone();
+    let own_workers = workers.clone();
     Rows::spawn(session, job, workers, async move {
-        // An interruption from before the task listened for one has reached only the meter.
+        // An interrupt that came before the task began listening shows only in the meter.
         own_job.meter.check()?;
         let tables = tables
             .into_iter()
@@ -96,6 +104,21 @@ impl Run {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) if !is_temporary => {
                 return self.write(|run| run.create(table)).await;
             }
+            LogicalPlan::Dml(statement) => {
+                let counted = self
+                    .change_temporary(statement)
+                    .await
+                    .map_err(from_engine)?;
+                let counts = counted
+                    .iter()
+                    .flat_map(|batch| batch.column(0).as_primitive_opt::<UInt64Type>());
+                return count_of_rows(counts.flatten().flatten().sum());
+            }
+            LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => self
+                .create_temporary(table)
+                .await
+                .map(|()| LogicalPlan::default())
+                .map_err(from_engine)?,
             LogicalPlan::Ddl(DdlStatement::CreateView(view)) => {
                 self.create_view(view).map(|()| LogicalPlan::default())?
             }
@@ -127,25 +150,20 @@ impl Run {
         query(&self.state, plan).await
     }
 
-    /// Runs a write off the session's workers, which its query needs. It gives its count of rows.
+    /// Runs a write on a blocking thread, since its query needs the session's workers. The result
+    /// is the write's row count.
     async fn write(
         self,
         write: impl FnOnce(&Self) -> Result<u64> + Send + 'static,
     ) -> Result<SendableRecordBatchStream> {
-        let written = tokio::task::spawn_blocking(move || write(&self)).await;
+        let span = tracing::Span::current();
+        let written = tokio::task::spawn_blocking(move || span.in_scope(|| write(&self))).await;
         let count = written.map_err(|error| {
             error
                 .try_into_panic()
-                .map_or_else(|_| interrupted(), from_panic)
+                .map_or_else(|_| interrupted(), Error::from_panic)
         })??;
-        let batch = RecordBatch::try_from_iter([(
-            "count",
-            Arc::new(Int64Array::from(vec![count as i64])) as _,
-        )])?;
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            batch.schema(),
-            futures::stream::iter([Ok(batch)]),
-        )))
+        count_of_rows(count)
     }
 
     fn rows(&self, state: SessionState, plan: LogicalPlan) -> Result<Rows> {
@@ -156,23 +174,56 @@ impl Run {
             Vec::new(),
             start,
         ))?;
-        // An interruption from before the query began has reached only the meter.
+        // An interrupt that came before the query began shows only in the meter.
         self.job.meter.check().map(|()| rows)
     }
 }
 
+fn count_of_rows(count: u64) -> Result<SendableRecordBatchStream> {
+    let batch = RecordBatch::try_from_iter([(
+        "count",
+        Arc::new(Int64Array::from(vec![count as i64])) as _,
+    )])?;
+    Ok(Box::pin(RecordBatchStreamAdapter::new(
+        batch.schema(),
+        futures::stream::iter([Ok(batch)]),
+    )))
+}
+
 async fn query(state: &SessionState, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
-    let plan = rules::optimize(plan, state).map_err(from_engine)?;
-    let plan = state
-        .query_planner()
-        .create_physical_plan(&plan, state)
-        .await
-        .map_err(from_engine)?;
-    // The state's own context would copy its hundreds of functions, which a plan has looked up already.
-    let (id, (scalar, higher_order, aggregate, window)) =
-        (state.session_id().to_owned(), Default::default());
-    let (config, runtime) = (state.config().clone(), state.runtime_env().clone());
-    let context = TaskContext::new(
+    let (plan, context) = prepare(state, plan).await.map_err(from_engine)?;
+    execute_stream(plan, context).map_err(from_engine)
+}
+
+/// The physical plan, and the context to run it in.
+async fn prepare(
+    state: &SessionState,
+    plan: LogicalPlan,
+) -> EngineResult<(Arc<dyn ExecutionPlan>, Arc<TaskContext>)> {
+    let needs_functions = reads_catalog(&plan)?;
+    let planning = async {
+        let plan = rules::optimize(plan, state)?;
+        state
+            .query_planner()
+            .create_physical_plan(&plan, state)
+            .await
+    };
+    let plan = planning.instrument(tracing::debug_span!("plan")).await?;
+    let context = if needs_functions {
+        state.task_ctx()
+    } else {
+        context_without_functions(state, rules::with_sort_batches(&plan, state.config()))
+    };
+    Ok((plan, context))
+}
+
+/// A task context without the function registry. `task_ctx` would copy hundreds of functions that
+/// the plan has already resolved.
+fn context_without_functions(state: &SessionState, config: SessionConfig) -> Arc<TaskContext> {
+    let id = state.session_id().to_owned();
+    let (scalar, higher_order, aggregate, window) = Default::default();
+    let runtime = state.runtime_env().clone();
+    Arc::new(TaskContext::new(
         None,
         id,
         config,
@@ -181,6 +232,16 @@ async fn query(state: &SessionState, plan: LogicalPlan) -> Result<SendableRecord
         aggregate,
         window,
         runtime,
-    );
-    execute_stream(plan, Arc::new(context)).map_err(from_engine)
+    ))
+}
+
+/// Whether a plan reads `information_schema`, which lists functions from the task context.
+fn reads_catalog(plan: &LogicalPlan) -> EngineResult<bool> {
+    let found = plan.apply_with_subqueries(|node| match node {
+        LogicalPlan::TableScan(scan) if scan.table_name.schema() == Some("information_schema") => {
+            Ok(TreeNodeRecursion::Stop)
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    })?;
+    Ok(found == TreeNodeRecursion::Stop)
 }

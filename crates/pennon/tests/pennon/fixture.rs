@@ -2,7 +2,7 @@
 
 use pennon::arrow::array::{RecordBatch, RecordBatchIterator};
 use pennon::arrow::util::display::{ArrayFormatter, FormatOptions};
-use pennon::{ImportOptions, Result, Session, Source, Stats};
+use pennon::{ImportOptions, Result, Session, SessionBuilder, Source, Stats};
 use tempfile::TempDir;
 
 pub const SWITCHES: [&str; 7] = [
@@ -21,7 +21,8 @@ pub struct Database {
 }
 
 pub fn text(batches: &[RecordBatch]) -> Vec<Vec<String>> {
-    let (options, mut rows) = (FormatOptions::new().with_null("NULL"), Vec::new());
+    let options = FormatOptions::new().with_null("NULL");
+    let mut rows = Vec::new();
     for batch in batches {
         let columns: Vec<_> = batch
             .columns()
@@ -47,11 +48,12 @@ pub fn source(batch: RecordBatch) -> Source {
 
 impl Database {
     pub fn new(threads: usize) -> Self {
+        Self::with(Session::builder().threads(threads))
+    }
+
+    pub fn with(builder: SessionBuilder) -> Self {
         let folder = TempDir::new().unwrap();
-        let session = Session::builder()
-            .threads(threads)
-            .sync(false)
-            .folder(folder.path().to_str().unwrap());
+        let session = builder.sync(false).folder(folder.path().to_str().unwrap());
         Self {
             session: session.build().unwrap(),
             folder,

@@ -72,10 +72,8 @@ fn text(value: &Option<Value>) -> Option<&str> {
 }
 
 fn rows(random: &mut StdRng) -> Vec<Row> {
-    let (count, null_share) = (
-        random.random_range(9000..13_000),
-        *[0.0, 0.001, 0.2].choose(random).unwrap(),
-    );
+    let count = random.random_range(9000..13_000);
+    let null_share = *[0.0, 0.001, 0.2].choose(random).unwrap();
     let prefix = "m".repeat(*[0, 6, 70].choose(random).unwrap());
     let row = |id: i64| {
         let stretch = (id / 3000) as usize;
@@ -150,10 +148,8 @@ fn condition(random: &mut StdRng, rows: &[Row], depth: u32) -> (String, Test) {
             )
         }
         kind @ (1 | 2) => {
-            let ((a, first), (b, second)) = (
-                condition(random, rows, depth - 1),
-                condition(random, rows, depth - 1),
-            );
+            let (a, first) = condition(random, rows, depth - 1);
+            let (b, second) = condition(random, rows, depth - 1);
             let (word, decisive) = if kind == 1 {
                 ("AND", Some(false))
             } else {
@@ -195,10 +191,8 @@ fn condition(random: &mut StdRng, rows: &[Row], depth: u32) -> (String, Test) {
                 .chars()
                 .collect::<Vec<_>>();
             let cut = whole.len() - random.random_range(0..3).min(whole.len());
-            let (start, part) = (
-                String::from_iter(&whole[..cut]),
-                random.random_range(0..12).to_string(),
-            );
+            let start = String::from_iter(&whole[..cut]);
+            let part = random.random_range(0..12).to_string();
             let part = if random.random() { part } else { String::new() };
             let sql = format!("text LIKE '{start}%{part}%'");
             (
@@ -224,8 +218,8 @@ fn condition(random: &mut StdRng, rows: &[Row], depth: u32) -> (String, Test) {
                 (">", Ordering::is_gt),
                 (">=", Ordering::is_ge),
             ];
-            let ((operator, holds), value) =
-                (*comparisons.choose(random).unwrap(), sample(random, column));
+            let (operator, holds) = *comparisons.choose(random).unwrap();
+            let value = sample(random, column);
             (
                 format!("{name} {operator} {}", value.sql()),
                 Box::new(move |row| Some(holds(row[column].as_ref()?.compare(&value)))),
@@ -267,10 +261,8 @@ fn page(random: &mut StdRng, filter: &str, mut passing: Vec<&Row>) -> (String, V
     } else {
         format!("ORDER BY {}id", keys.iter().map(spell).collect::<String>())
     };
-    let (limit, offset) = (
-        *[1, 10, 200].choose(random).unwrap(),
-        *[0, 0, 7, 5000].choose(random).unwrap(),
-    );
+    let limit = *[1, 10, 200].choose(random).unwrap();
+    let offset = *[0, 0, 7, 5000].choose(random).unwrap();
     let expected = passing.iter().skip(offset).take(limit);
     let expected = expected.map(|row| {
         format!(
@@ -335,14 +327,16 @@ fn totals(random: &mut StdRng, filter: &str, passing: Vec<&Row>) -> (String, Vec
 fn answers_equal_a_plain_evaluation() {
     for seed in 0..4 {
         let random = &mut StdRng::seed_from_u64(seed);
-        let (database, all) = (Database::new([1, 4][seed as usize % 2]), rows(random));
+        let database = Database::new([1, 4][seed as usize % 2]);
+        let all = rows(random);
         database.import(
             "t",
             batch(&all),
             *[3000, 8192, 30_000].choose(random).unwrap(),
         );
         if seed % 3 == 0 {
-            // The same files under another name have no statistics, stored or cached, until a scan learns them.
+            // The same files under another name have no statistics, stored or cached, until a scan
+            // learns them.
             std::fs::remove_dir_all(format!("{}/_pennon", database.path("t"))).unwrap();
             std::fs::rename(database.path("t"), database.path("bare")).unwrap();
             database

@@ -16,7 +16,8 @@ fn database() -> Database {
 
 #[tokio::test]
 async fn a_callers_context_gets_pushdown_and_later_writes() {
-    let (database, context) = (database(), SessionContext::new());
+    let database = database();
+    let context = SessionContext::new();
     context
         .register_table(
             "t",
@@ -63,7 +64,8 @@ async fn a_callers_context_gets_pushdown_and_later_writes() {
 #[test]
 fn a_result_feeds_a_merge_and_an_old_version_stays() {
     let database = database();
-    let (session, path) = (&database.session, &database.path("t"));
+    let session = &database.session;
+    let path = &database.path("t");
     let source = || {
         Source::batches(
             session
@@ -145,6 +147,14 @@ fn copy_takes_options_in_parentheses() {
         copy("1", "COMPRESSION 'gzip'").unwrap_err().kind(),
         ErrorKind::Unsupported
     );
+}
+
+#[test]
+fn the_functions_can_be_listed() {
+    let listed = database().rows("SHOW FUNCTIONS");
+    for name in ["sqrt ", "sum ", "row_number "] {
+        assert!(listed.iter().any(|row| row.starts_with(name)), "{name}");
+    }
 }
 
 #[test]

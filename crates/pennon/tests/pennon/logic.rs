@@ -1,4 +1,5 @@
-//! Runs the sqllogictest files with every switch on, with each off, and with all off, on one thread and on several.
+//! Runs the sqllogictest files with every switch on, with each off, and with all off, on one thread
+//! and on several.
 
 use sqllogictest::{DB, DBOutput, DefaultColumnType, Runner};
 

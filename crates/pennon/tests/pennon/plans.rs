@@ -46,6 +46,17 @@ fn aggregates_are_fused_when_they_can_be() {
 }
 
 #[test]
+fn joins_on_ranges_are_not_reordered_into_a_cross_join() {
+    let database = database();
+    database.rows("CREATE TABLE ranges AS SELECT value AS low, value + 1 AS high FROM range(900)");
+    let joins =
+        "JOIN ranges a ON id BETWEEN a.low AND a.high JOIN ranges b ON id BETWEEN b.low AND b.high";
+    let plan = plan(&database, &format!("SELECT count(*) FROM t {joins}"));
+    assert_eq!(plan.matches("filter=").count(), 2, "{plan}");
+    assert!(!plan.contains("CrossJoinExec"), "{plan}");
+}
+
+#[test]
 fn lookups_learn_which_zones_lack_a_value() {
     let database = Database::new(2);
     let shuffled = "SELECT value * 7919 % 40000 AS id FROM range(40000)";

@@ -1,36 +1,33 @@
-//! The places that a worker may read.
+//! The policy on paths: the places that an engine may read when it serves other machines.
 
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
-use pennon_format::{Store, is_url};
-use pennon_table::Snapshot;
+use pennon_format::is_url;
 
-use crate::{Error, Result, Session};
+use crate::{Error, Result};
 
 pub(super) struct Roots {
-    session: Session,
-    /// Without symbolic links.
+    /// Canonical paths, with symbolic links resolved.
     folders: Vec<PathBuf>,
     urls: Vec<String>,
 }
 
 impl Roots {
-    pub(super) fn new(session: &Session, roots: &[String]) -> Result<Self> {
+    pub(super) fn new(roots: &[String]) -> Result<Self> {
         let (urls, folders): (Vec<_>, Vec<_>) =
             roots.iter().cloned().partition(|root| is_url(root));
         let resolve = |folder: &String| {
             std::fs::canonicalize(folder).map_err(|error| Error::io("open", folder, &error))
         };
         Ok(Self {
-            session: session.clone(),
             folders: folders.iter().map(resolve).collect::<Result<_>>()?,
             urls,
         })
     }
 
-    /// The same words for what is absent as for what is outside, so that they tell nothing of the rest of the disk.
-    fn require(&self, location: &str) -> Result<()> {
+    /// Fails unless `location` is under a root. A missing path gets the same error as one outside
+    /// the roots, so errors reveal nothing about the rest of the disk.
+    pub(super) fn require(&self, location: &str) -> Result<()> {
         let is_within = if is_url(location) {
             !location.split('/').any(|part| part == "..")
                 && self
@@ -47,17 +44,5 @@ impl Roots {
             ))
         };
         is_within.then_some(()).ok_or_else(refusal)
-    }
-
-    pub(super) fn snapshot(&self, root: &str, pin: &[u8]) -> Result<Arc<Snapshot>> {
-        self.require(root)?;
-        let store: Store = self.session.store(root)?;
-        let snapshot = Snapshot::from_pin(&store, pin)?;
-        // A clone keeps its data in the dataset that it was made from.
-        snapshot
-            .manifest
-            .base_paths()
-            .try_for_each(|base| self.require(base))?;
-        Ok(snapshot)
     }
 }
