@@ -1,4 +1,5 @@
-//! Compiles the shim against the headers in `libduckdb-sys`. DuckDB itself is not built.
+//! Compiles the shim and the guard of COPY against the headers in `libduckdb-sys`. DuckDB itself is
+//! not built.
 
 use std::env;
 use std::error::Error;
@@ -20,13 +21,26 @@ fn main() -> Result<()> {
     println!("cargo::rerun-if-changed=shim");
     let out = PathBuf::from(env::var("OUT_DIR")?);
     unpack_headers(&out)?;
-    // Reading DuckDB's headers takes most of the time, so it is done once.
-    fs::write(
-        out.join("shim.cpp"),
-        SOURCES
-            .map(|name| format!("#include \"{name}.cpp\"\n"))
-            .concat(),
-    )?;
+    // Reading DuckDB's headers takes most of the time, so the sources are compiled as one.
+    let combined = out.join("shim.cpp");
+    let includes = SOURCES.map(|name| format!("#include \"{name}.cpp\"\n"));
+    fs::write(&combined, includes.concat())?;
+    compile(&out, &combined, "shim.so", &[])?;
+    // Without their checks, DuckDB's smart pointers need none of its symbols.
+    let self_contained = [
+        "-DDUCKDB_DEBUG_NO_SAFETY",
+        "-Wl,--gc-sections",
+        "-Wl,--no-undefined",
+    ];
+    compile(
+        &out,
+        Path::new("shim/copy_guard.cpp"),
+        "copy_guard.so",
+        &self_contained,
+    )
+}
+
+fn compile(out: &Path, source: &Path, library: &str, flags: &[&str]) -> Result<()> {
     let mut compiler = cc::Build::new()
         .cpp(true)
         .std("c++17")
@@ -49,14 +63,16 @@ fn main() -> Result<()> {
     }
     output_of(
         compiler
-            .arg(out.join("shim.cpp"))
+            .args(flags)
+            .arg(source)
             .arg("-o")
-            .arg(out.join("shim.so")),
+            .arg(out.join(library)),
     )
     .map(drop)
 }
 
-/// The crate tells its dependents where the headers are only if it builds DuckDB, so Cargo is asked.
+/// The crate tells its dependents where the headers are only if it builds DuckDB, so Cargo is
+/// asked.
 fn unpack_headers(out: &Path) -> Result<()> {
     let arguments = [
         "metadata",

@@ -78,7 +78,7 @@ struct Average {
 };
 
 struct Partial {
-    Fold fold;
+    AggregateKind kind;
     unique_ptr<Expression> argument;
     LogicalType type;
     string name;
@@ -93,13 +93,13 @@ static bool Split(const BoundAggregateExpression &aggregate, LogicalOperator &in
         return false;
     }
     if (arguments.empty()) {
-        partials.push_back({Fold::ROWS, nullptr, LogicalType::BIGINT, "count(*)"});
+        partials.push_back({AggregateKind::ROWS, nullptr, LogicalType::BIGINT, "count(*)"});
         return name == "count_star" || name == "count";
     }
     auto argument = OnTable(*arguments[0], input);
     auto type = argument->GetReturnType();
-    auto add = [&](Fold fold, const string &verb, LogicalType result) {
-        partials.push_back({fold, argument->Copy(), std::move(result), verb + "(" + argument->ToString() + ")"});
+    auto add = [&](AggregateKind kind, const string &verb, LogicalType result) {
+        partials.push_back({kind, argument->Copy(), std::move(result), verb + "(" + argument->ToString() + ")"});
         return true;
     };
     auto sum = type.IsIntegral() ? LogicalType::HUGEINT : LogicalType(LogicalType::DOUBLE);
@@ -108,18 +108,19 @@ static bool Split(const BoundAggregateExpression &aggregate, LogicalOperator &in
     }
     auto &result = aggregate.GetReturnType();
     if (name == "sum" || name == "sum_no_overflow") {
-        return result == sum && add(Fold::SUM, "sum", sum);
+        return result == sum && add(AggregateKind::SUM, "sum", sum);
     } else if (name == "avg" || name == "mean") {
-        return result == LogicalType::DOUBLE && add(Fold::SUM, "sum", sum) &&
-               add(Fold::COUNT, "count", LogicalType::BIGINT);
+        return result == LogicalType::DOUBLE && add(AggregateKind::SUM, "sum", sum) &&
+               add(AggregateKind::COUNT, "count", LogicalType::BIGINT);
     } else if (name == "min" || name == "max") {
-        return result == type && add(name == "min" ? Fold::MIN : Fold::MAX, name.GetIdentifierName(), type);
+        auto kind = name == "min" ? AggregateKind::MIN : AggregateKind::MAX;
+        return result == type && add(kind, name.GetIdentifierName(), type);
     }
-    return name == "count" && add(Fold::COUNT, "count", LogicalType::BIGINT);
+    return name == "count" && add(AggregateKind::COUNT, "count", LogicalType::BIGINT);
 }
 
-static unique_ptr<Expression> Merge(ClientContext &context, const BoundAggregateExpression &original, Fold fold,
-                                    vector<unique_ptr<Expression>> partials) {
+static unique_ptr<Expression> Merge(ClientContext &context, const BoundAggregateExpression &original,
+                                    AggregateKind kind, vector<unique_ptr<Expression>> partials) {
     auto type = partials[0]->GetReturnType();
     auto bind = [&](AggregateFunction function, const char *name) {
         function.SetName(name);
@@ -138,12 +139,12 @@ static unique_ptr<Expression> Merge(ClientContext &context, const BoundAggregate
         average->BindInfoMutable() = std::move(scale);
         return std::move(average);
     }
-    if (fold == Fold::ROWS || fold == Fold::COUNT) {
+    if (kind == AggregateKind::ROWS || kind == AggregateKind::COUNT) {
         auto add_counts = AggregateFunction::UnaryAggregate<int64_t, int64_t, int64_t, AddCounts>(type, type);
         add_counts.SetNullHandling(FunctionNullHandling::SPECIAL_HANDLING);
         return bind(add_counts, "sum_of_counts");
     }
-    if (fold == Fold::SUM) {
+    if (kind == AggregateKind::SUM) {
         auto sum = GetBuiltinAggregateFunction(context, "sum", {type});
         return FunctionBinder(context).BindAggregateFunction(std::move(sum), std::move(partials));
     }
@@ -179,20 +180,20 @@ void FuseAggregate(ClientContext &client, LogicalOperator &node) {
         }
         ends.push_back(partials.size());
     }
-    vector<Measure> measures;
+    vector<PartialAggregate> measures;
     for (auto &partial : partials) {
-        measures.push_back({partial.fold, Convert(partial.argument.get())});
+        measures.push_back({partial.kind, Convert(partial.argument.get())});
     }
     auto &data = get->bind_data->Cast<ScanData>();
     capiv2::CV2CallbackContext context(client);
     duckdb_v2_opaque fused {};
-    Call(engine->fuse, Convert(&context), data.table->handle.GetData(), keys.data(), keys.size(), measures.data(),
+    Call(api->fuse, Convert(&context), data.table->handle.GetData(), keys.data(), keys.size(), measures.data(),
          measures.size(), &fused);
     if (!fused.ptr) {
         return;
     }
     data.fused = make_shared_ptr<Owned>(Own(fused));
-    data.shape = {};
+    data.limit_and_order = {};
     data.details["Groups"] = StringUtil::Join(keys, keys.size(), "\n", [&](idx_t key) {
         return data.table->names[key].GetIdentifierName();
     });
@@ -210,7 +211,7 @@ void FuseAggregate(ClientContext &client, LogicalOperator &node) {
         aggregate.groups[index] = OnScan(std::move(groups[index]), *get);
     }
     for (idx_t index = 0, next = 0; index < ends.size(); index++) {
-        auto fold = partials[next].fold;
+        auto kind = partials[next].kind;
         vector<unique_ptr<Expression>> columns;
         for (; next < ends[index]; next++) {
             get->returned_types.push_back(partials[next].type);
@@ -219,7 +220,7 @@ void FuseAggregate(ClientContext &client, LogicalOperator &node) {
             columns.push_back(make_uniq<BoundColumnRefExpression>(partials[next].type, binding));
         }
         auto &expression = node.expressions[index];
-        expression = Merge(client, expression->Cast<BoundAggregateExpression>(), fold, std::move(columns));
+        expression = Merge(client, expression->Cast<BoundAggregateExpression>(), kind, std::move(columns));
     }
     auto scan = std::move(SlotOfScan(node.children[0]));
     node.children[0] = std::move(scan);

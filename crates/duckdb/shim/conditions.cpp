@@ -56,17 +56,17 @@ vector<idx_t> ColumnsIn(const Expression &expression) {
     return vector<idx_t>(columns.begin(), columns.end());
 }
 
-void AddConditions(ClientContext &context, const Expression &filter, Duty duty, vector<unique_ptr<Condition>> &found) {
+void AddConditions(ClientContext &context, const Expression &filter, Role role, vector<unique_ptr<Condition>> &found) {
     if (filter.GetExpressionType() == ExpressionType::CONJUNCTION_AND) {
         for (auto &term : filter.Cast<BoundConjunctionExpression>().GetChildren()) {
-            AddConditions(context, *term, duty, found);
+            AddConditions(context, *term, role, found);
         }
         return;
     }
     auto expression = filter.Copy();
     Rewrite(expression, SpellOutBetween);
     if (IsOptional(filter)) {
-        duty = Duty::HINT;
+        role = Role::HINT;
         Rewrite(expression, [](unique_ptr<Expression> &node) {
             if (auto wrapped = ExpressionFilter::GetOptionalFilterChild(*node)) {
                 auto inner = wrapped->Copy();
@@ -75,15 +75,15 @@ void AddConditions(ClientContext &context, const Expression &filter, Duty duty, 
                 node = std::move(inner);
             }
         });
-        return AddConditions(context, *expression, duty, found);
+        return AddConditions(context, *expression, role, found);
     }
     auto calls = [&](const char *name) { return ExpressionFilter::ContainsInternalFunction(filter, name); };
-    if (duty == Duty::HINT && calls(DynamicFilterScalarFun::NAME)) {
-        duty = Duty::THRESHOLD;
-    } else if (duty == Duty::HINT && (calls(BloomFilterScalarFun::NAME) || calls(PrefixRangeScalarFun::NAME))) {
-        duty = Duty::SIEVE;
+    if (role == Role::HINT && calls(DynamicFilterScalarFun::NAME)) {
+        role = Role::THRESHOLD;
+    } else if (role == Role::HINT && (calls(BloomFilterScalarFun::NAME) || calls(PrefixRangeScalarFun::NAME))) {
+        role = Role::JOIN_FILTER;
     }
-    found.push_back(make_uniq<Condition>(context, std::move(expression), duty));
+    found.push_back(make_uniq<Condition>(context, std::move(expression), role));
 }
 
 struct Condition::Evaluator {
@@ -94,8 +94,8 @@ struct Condition::Evaluator {
     ExpressionExecutor executor;
 };
 
-Condition::Condition(ClientContext &context, unique_ptr<Expression> expression, Duty duty)
-    : context(context), duty(duty), columns(ColumnsIn(*expression)) {
+Condition::Condition(ClientContext &context, unique_ptr<Expression> expression, Role role)
+    : context(context), role(role), columns(ColumnsIn(*expression)) {
     if (columns.empty()) {
         // A chunk needs a column to have rows.
         columns.push_back(0);
@@ -116,7 +116,7 @@ Condition::Condition(ClientContext &context, unique_ptr<Expression> expression, 
 
 Expression &Condition::Latest() {
     lock_guard<mutex> guard(lock);
-    if (duty != Duty::THRESHOLD || !threshold || !threshold->initialized) {
+    if (role != Role::THRESHOLD || !threshold || !threshold->initialized) {
         return *versions[0];
     }
     {
@@ -187,7 +187,7 @@ Term Condition::ToTerm() {
         });
         return verdict != FilterPropagateResult::FILTER_ALWAYS_FALSE;
     };
-    return {duty, this, columns.data(), columns.size(), latest, select, key_ranges ? +may_pass : nullptr};
+    return {role, this, columns.data(), columns.size(), latest, select, key_ranges ? +may_pass : nullptr};
 }
 
 } // namespace pennon

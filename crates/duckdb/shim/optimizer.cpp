@@ -6,6 +6,8 @@
 #include "duckdb/planner/operator/logical_filter.hpp"
 #include "duckdb/planner/operator/logical_limit.hpp"
 #include "duckdb/planner/operator/logical_projection.hpp"
+#include "duckdb/planner/planner_extension.hpp"
+#include "file_options.hpp"
 #include "shim.hpp"
 
 namespace pennon {
@@ -23,7 +25,7 @@ optional_ptr<LogicalGet> ScanUnder(LogicalOperator &node) {
     }
     auto get = AsScan(node);
     // Whatever lies above a window must not move below it.
-    return get && get->bind_data->Cast<ScanData>().shape.fetch == NONE ? get : nullptr;
+    return get && get->bind_data->Cast<ScanData>().limit_and_order.fetch == NONE ? get : nullptr;
 }
 
 unique_ptr<LogicalOperator> &SlotOfScan(unique_ptr<LogicalOperator> &node) {
@@ -98,27 +100,37 @@ static void PushLimit(unique_ptr<LogicalOperator> &node) {
         return bound.Type() == LimitNodeType::UNSET ? unset : bound.GetConstantValue();
     };
     // DuckDB keeps both below 2^62.
-    auto skip = value_or(limit.offset_val, 0), fetch = value_or(limit.limit_val, NONE / 2);
+    auto skip = value_or(limit.offset_val, 0);
+    auto fetch = value_or(limit.limit_val, NONE / 2);
     if (get->table_filters.HasFilters() || !data.filters.empty() || get->dynamic_filters) {
         // Only DuckDB can tell which rows come first, but no morsel need give more than it could use.
-        data.shape.fetch = skip + fetch;
+        data.limit_and_order.fetch = skip + fetch;
         return;
     }
-    data.shape.skip = skip;
-    data.shape.fetch = fetch;
+    data.limit_and_order.skip = skip;
+    data.limit_and_order.fetch = fetch;
     data.details["Limit"] = fetch == NONE / 2 ? "ALL" : to_string(fetch);
     data.details["Offset"] = to_string(skip);
     get->SetEstimatedCardinality(MinValue(fetch, data.table->rows));
     node = std::move(limit.children[0]);
 }
 
-// DuckDB keeps these options from a format, and with some of them it empties the folder before the format can object.
-static void CheckCopy(LogicalCopyToFile &copy) {
-    auto has_file_options = copy.overwrite_mode != CopyOverwriteMode::COPY_ERROR_ON_CONFLICT ||
-                            copy.partition_output || copy.per_thread_output || copy.rotate;
-    if (copy.function.name == "lance" && has_file_options) {
-        throw InvalidInputException("a Lance dataset is one folder, so PARTITION_BY, ORDER_BY, PER_THREAD_OUTPUT, "
-                                    "APPEND and OVERWRITE do not apply: use MODE 'append' or MODE 'overwrite'");
+static void CheckCopies(LogicalOperator &node) {
+    if (node.type == LogicalOperatorType::LOGICAL_COPY_TO_FILE) {
+        auto &copy = node.Cast<LogicalCopyToFile>();
+        if (copy.function.name == "lance" && HasFileOptions(copy)) {
+            throw InvalidInputException(NO_FILE_OPTIONS);
+        }
+    }
+    for (auto &child : node.children) {
+        CheckCopies(*child);
+    }
+}
+
+// Unlike an optimizer's hook, this one cannot be turned off.
+static void AfterBinding(PlannerExtensionInput &, BoundStatement &statement) {
+    if (statement.plan) {
+        CheckCopies(*statement.plan);
     }
 }
 
@@ -150,8 +162,6 @@ static void Optimize(OptimizerExtensionInput &input, unique_ptr<LogicalOperator>
         return FuseAggregate(input.context, *node);
     case LogicalOperatorType::LOGICAL_TOP_N:
         return MaterializeLate(input.optimizer.binder, node);
-    case LogicalOperatorType::LOGICAL_COPY_TO_FILE:
-        return CheckCopy(node->Cast<LogicalCopyToFile>());
     case LogicalOperatorType::LOGICAL_EXPLAIN:
         return CountPartitions(input.context, *node);
     default:
@@ -160,14 +170,18 @@ static void Optimize(OptimizerExtensionInput &input, unique_ptr<LogicalOperator>
 }
 
 extern "C" __attribute__((visibility("default"))) DUCKDB_V2_ERROR
-pennon_shim_install(duckdb_v2_extension_handle extension, duckdb_v2_context_handle context, const Engine *offered,
+pennon_shim_install(duckdb_v2_extension_handle extension, duckdb_v2_context_handle context, const Api *offered,
                     ErrorSlot error) {
     return capiv2::WithErrorHandler(error, [&] {
-        engine = offered;
+        api = offered;
         capiv2::GetExtensionLoader(extension).RegisterFunction(ScanFunction());
         OptimizerExtension rewrites;
         rewrites.optimize_function = Optimize;
-        OptimizerExtension::Register(DBConfig::GetConfig(Convert(context)->context), std::move(rewrites));
+        auto &config = DBConfig::GetConfig(Convert(context)->context);
+        OptimizerExtension::Register(config, std::move(rewrites));
+        PlannerExtension checks;
+        checks.post_bind_function = AfterBinding;
+        PlannerExtension::Register(config, std::move(checks));
     });
 }
 

@@ -27,12 +27,12 @@ static shared_ptr<Table> Open(ClientContext &client, const vector<Value> &argume
     }
     capiv2::CV2CallbackContext context(client);
     duckdb_v2_opaque handle {};
-    Outline outline {};
-    Call(engine->open, Convert(&context), handed_over, &handle, &outline);
-    auto table = make_shared_ptr<Table>(Table {Own(handle), string(Convert(outline.location)), outline.rows, {}, {}});
-    for (idx_t column = 0; column < outline.columns; column++) {
+    TableInfo info {};
+    Call(api->open, Convert(&context), handed_over, &handle, &info);
+    auto table = make_shared_ptr<Table>(Table {Own(handle), string(Convert(info.location)), info.rows, {}, {}});
+    for (idx_t column = 0; column < info.columns; column++) {
         duckdb_v2_str name;
-        auto type = Convert(engine->column(handle.ptr, column, &name));
+        auto type = Convert(api->column(handle.ptr, column, &name));
         table->types.push_back(*type);
         table->names.emplace_back(string(Convert(name)));
     }
@@ -76,11 +76,11 @@ RunState::RunState(ClientContext &client, const TableFunctionInitInput &input) :
     if (input.filters) {
         for (auto &entry : *input.filters.get()) {
             auto filter = entry.Filter().ToExpression(*ColumnOf(*data.table, input.column_ids[entry.GetIndex()]));
-            AddConditions(client, *filter, Duty::REQUIRED, conditions);
+            AddConditions(client, *filter, Role::REQUIRED, conditions);
         }
     }
     for (auto &filter : data.filters) {
-        AddConditions(client, *filter, Duty::REQUIRED, conditions);
+        AddConditions(client, *filter, Role::REQUIRED, conditions);
     }
     vector<Term> terms;
     for (auto &condition : conditions) {
@@ -89,15 +89,15 @@ RunState::RunState(ClientContext &client, const TableFunctionInitInput &input) :
     auto columns = Outputs(input);
     auto fused = data.fused ? data.fused->GetData() : nullptr;
     Request request {data.table->handle.GetData(), fused, columns.data(), columns.size(), terms.data(), terms.size(),
-                     data.shape};
+                     data.limit_and_order};
     Execution execution {Convert(&context), uint64_t(TaskScheduler::GetScheduler(client).NumberOfThreads())};
     duckdb_v2_opaque started {};
-    Call(engine->start, &execution, &request, &started);
+    Call(api->start, &execution, &request, &started);
     run = Own(started);
 }
 
 idx_t RunState::MaxThreads() const {
-    return engine->report(run.GetData()).partitions;
+    return api->report(run.GetData()).partitions;
 }
 
 struct CursorState : LocalTableFunctionState {
@@ -109,7 +109,7 @@ static unique_ptr<LocalTableFunctionState> Join(ExecutionContext &, TableFunctio
                                                 GlobalTableFunctionState *shared) {
     auto state = make_uniq<CursorState>();
     duckdb_v2_opaque cursor {};
-    Call(engine->join, shared->Cast<RunState>().run.GetData(), &cursor);
+    Call(api->cursor, shared->Cast<RunState>().run.GetData(), &cursor);
     state->cursor = Own(cursor);
     return std::move(state);
 }
@@ -120,7 +120,7 @@ static void Next(ClientContext &client, TableFunctionInput &input, DataChunk &ou
     auto step = Step::PAUSED;
     while (step == Step::PAUSED) {
         client.InterruptCheck();
-        Call(engine->next, context, state.cursor.GetData(), Convert(&output), &step, &state.morsel);
+        Call(api->next, context, state.cursor.GetData(), Convert(&output), &step, &state.morsel);
     }
     output.SetChildCardinality(step == Step::ROWS ? output.data[0].size() : 0);
 }
@@ -128,7 +128,7 @@ static void Next(ClientContext &client, TableFunctionInput &input, DataChunk &ou
 static unique_ptr<BaseStatistics> Statistics(ClientContext &, const FunctionData *data, column_t column) {
     auto &table = *data->Cast<ScanData>().table;
     Range range {};
-    Call(engine->range, table.handle.GetData(), column, &range);
+    Call(api->range, table.handle.GetData(), column, &range);
     if (!range.is_known) {
         return nullptr;
     }
@@ -142,7 +142,7 @@ static unique_ptr<BaseStatistics> Statistics(ClientContext &, const FunctionData
 }
 
 static void Metrics(TableFunctionGetMetricsInput &input) {
-    auto report = engine->report(input.global_state->Cast<RunState>().run.GetData());
+    auto report = api->report(input.global_state->Cast<RunState>().run.GetData());
     auto details = input.operator_metrics.GetExtraInfo();
     details["Partitions"] = to_string(report.partitions);
     details["Rows Scanned"] = to_string(report.rows_scanned);
@@ -153,10 +153,10 @@ static void Metrics(TableFunctionGetMetricsInput &input) {
 }
 
 static void Prefer(unique_ptr<RowGroupOrderOptions> order, optional_ptr<FunctionData> data) {
-    auto &shape = data->Cast<ScanData>().shape;
-    shape.preferred_column = order->column_idx.GetPrimaryIndex();
-    shape.descending = order->order_type == OrderType::DESCENDING;
-    shape.nulls_first = order->null_order == OrderByNullType::NULLS_FIRST;
+    auto &limit_and_order = data->Cast<ScanData>().limit_and_order;
+    limit_and_order.preferred_column = order->column_idx.GetPrimaryIndex();
+    limit_and_order.descending = order->order_type == OrderType::DESCENDING;
+    limit_and_order.nulls_first = order->null_order == OrderByNullType::NULLS_FIRST;
 }
 
 TableFunction ScanFunction() {
@@ -177,7 +177,7 @@ TableFunction ScanFunction() {
         return make_uniq<NodeStatistics>(rows, rows);
     };
     scan.table_scan_progress = [](ClientContext &, const FunctionData *, const GlobalTableFunctionState *state) {
-        return 100 * engine->report(state->Cast<RunState>().run.GetData()).progress;
+        return 100 * api->report(state->Cast<RunState>().run.GetData()).progress;
     };
     scan.get_partition_data = [](ClientContext &, TableFunctionGetPartitionInput &input) {
         return OperatorPartitionData(input.local_state->Cast<CursorState>().morsel);

@@ -9,7 +9,7 @@
 #include "duckdb/planner/filter/expression_filter.hpp"
 #include "duckdb/planner/filter/table_filter_functions.hpp"
 #include "duckdb/planner/operator/logical_get.hpp"
-#include "engine.hpp"
+#include "api.hpp"
 
 namespace pennon {
 
@@ -17,7 +17,7 @@ using namespace duckdb;
 using capiv2::Convert;
 using Owned = capiv2::CV2UserData;
 
-inline const Engine *engine;
+inline const Api *api;
 
 // Calls into Rust, and throws what it reports.
 template <class FUNCTION, class... ARGUMENTS>
@@ -44,7 +44,7 @@ struct Table {
 
 struct ScanData : FunctionData {
     shared_ptr<Table> table;
-    Shape shape;
+    LimitAndOrder limit_and_order;
     // All that follows is set after DuckDB's own optimizers, which copy a scan by binding it again.
     vector<shared_ptr<Expression>> filters;
     shared_ptr<Owned> fused;
@@ -61,7 +61,7 @@ struct ScanData : FunctionData {
 // One term of a scan's filter, which Rust translates or asks DuckDB to evaluate.
 class Condition {
 public:
-    Condition(ClientContext &context, unique_ptr<Expression> expression, Duty duty);
+    Condition(ClientContext &context, unique_ptr<Expression> expression, Role role);
     Term ToTerm();
 
 private:
@@ -70,7 +70,7 @@ private:
     idx_t Select(DataChunk &rows, uint32_t *passing);
 
     ClientContext &context;
-    Duty duty;
+    Role role;
     vector<idx_t> columns;
     mutex lock;
     // A threshold gains a version whenever it moves. Rust tells them apart by address, so none is freed early.
@@ -92,7 +92,7 @@ struct RunState : GlobalTableFunctionState {
 };
 
 // Adds the terms of a conjunction.
-void AddConditions(ClientContext &, const Expression &, Duty, vector<unique_ptr<Condition>> &);
+void AddConditions(ClientContext &, const Expression &, Role, vector<unique_ptr<Condition>> &);
 unique_ptr<Expression> ColumnOf(const Table &, idx_t column);
 vector<idx_t> ColumnsIn(const Expression &);
 // The columns that a scan gives, as Rust numbers them.

@@ -17,7 +17,7 @@ static OperatorResultType Take(ExecutionContext &execution, TableFunctionInput &
     Request request {input.bind_data->Cast<ScanData>().table->handle.GetData(), nullptr, columns.data(), columns.size(),
                      nullptr, 0, {}};
     capiv2::CV2CallbackContext context(execution.client);
-    Call(engine->take, Convert(&context), &request, FlatVector::GetData<uint64_t>(addresses), winners.size(),
+    Call(api->take, Convert(&context), &request, FlatVector::GetData<uint64_t>(addresses), winners.size(),
          Convert(&output));
     output.SetChildCardinality(winners.size());
     return OperatorResultType::NEED_MORE_INPUT;

@@ -1,15 +1,16 @@
 //! DuckDB's conditions as the scan's predicates, where those give exactly DuckDB's answer.
 
 use pennon_format::Result;
-use pennon_scan::{Comparison, Key, Like, Order, Predicate, Set};
+use pennon_scan::{Comparison, Key, Like, Operand, Order, Predicate};
 
-use crate::host::{Expression, Node, Value};
+use crate::host::{Expression, Node};
 use crate::table::Table;
 use crate::types::SqlType;
 
-const DEEPEST: usize = 64;
+/// A deeper expression stays with DuckDB, since translation recurses.
+pub const MAX_DEPTH: usize = 64;
 
-/// Leaves the function with `Ok(None)` if there is no value.
+/// `?` for an `Option`, in a function that returns `Result<Option<_>>`.
 macro_rules! need {
     ($option:expr) => {
         match $option {
@@ -20,180 +21,145 @@ macro_rules! need {
 }
 pub(crate) use need;
 
-/// A column as a condition sees it: of this type, and with its stored numbers multiplied by a factor.
+/// A constant's key, or `None` for NULL.
+type Constant = Option<Key>;
+
+/// A column, perhaps under a cast, with the type that the condition sees.
 #[derive(Clone, Copy)]
-struct Operand {
-    column: usize,
-    order: Order,
-    seen_as: SqlType,
-    factor: i128,
+struct TypedOperand {
+    operand: Operand,
+    sql_type: SqlType,
 }
 
-impl Operand {
-    fn of(table: &Table, column: usize) -> Option<Self> {
-        let (seen_as, factor) = table.columns.get(column)?.known?;
-        Some(Self {
-            column,
-            order: Order::of_column(&table.schema.columns[column])?,
-            seen_as,
-            factor,
-        })
-    }
-
-    fn key(self, value: &Value) -> Result<Key> {
-        Ok(self.order.canonical(value.key(self.seen_as)?))
-    }
-
-    /// The stored values `x` for which `x comparison key` holds.
-    fn comparing(self, comparison: Comparison, key: Key) -> Set {
-        use Comparison::*;
-        let (Key::Number(number), 2..) = (&key, self.factor) else {
-            return Set::comparing(comparison, key);
-        };
-        let floor = Key::Number(number.div_euclid(self.factor));
-        match comparison {
-            _ if number % self.factor == 0 => Set::comparing(comparison, floor),
-            Equal => Set::nothing(),
-            NotEqual => Set::everything(),
-            Less | LessOrEqual => Set::comparing(LessOrEqual, floor),
-            Greater | GreaterOrEqual => Set::comparing(Greater, floor),
+impl TypedOperand {
+    /// `None` unless the expression is a constant that the column can be compared with.
+    fn constant(self, expression: Expression) -> Result<Option<Constant>> {
+        match expression.node()? {
+            Node::Constant(None) => Ok(Some(None)),
+            Node::Constant(Some(value)) if expression.sql_type()? == Some(self.sql_type) => {
+                let key = self.operand.order().canonical(value.key(self.sql_type)?);
+                // A set ends a range at the key above its last, and the greatest HUGEINT has none.
+                Ok((key != Key::Number(i128::MAX)).then_some(Some(key)))
+            }
+            _ => Ok(None),
         }
     }
+}
 
-    fn within(self, set: Set, nulls_pass: bool) -> Predicate {
-        Predicate::within(
-            self.column,
-            self.order,
-            set.of_canonical(self.order),
-            nulls_pass,
-        )
-    }
+/// The two sides of a comparison.
+struct Sides {
+    operand: Operand,
+    constant: Constant,
+    constant_is_first: bool,
 }
 
 pub struct Translator<'a> {
     pub table: &'a Table,
-    /// The table's column that a reference stands for.
-    pub column_of: &'a dyn Fn(usize) -> Result<usize>,
+    /// Maps a column reference to a position in the table's schema.
+    pub position: &'a dyn Fn(usize) -> Result<usize>,
     /// Whether DuckDB tests the rows again, so that a predicate may let too many through.
-    pub rechecked: bool,
+    pub is_rechecked: bool,
 }
 
 impl Translator<'_> {
     /// `None` if the condition must stay with DuckDB.
     pub fn predicate(&self, condition: Expression) -> Result<Option<Predicate>> {
-        self.rows_where(condition, true, 0)
+        self.translate(condition, true, 0)
     }
 
-    /// The rows for which the condition is `truth`, and so not NULL.
-    fn rows_where(
+    /// The rows for which the condition is `wanted`. Those for which it is NULL never pass.
+    fn translate(
         &self,
         condition: Expression,
-        truth: bool,
+        wanted: bool,
         depth: usize,
     ) -> Result<Option<Predicate>> {
-        if depth > DEEPEST {
+        if depth > MAX_DEPTH {
             return Ok(None);
         }
-        let wanted = |set: Set, negated: bool| {
-            if truth != negated {
-                set
-            } else {
-                set.complement()
-            }
-        };
         Ok(Some(match condition.node()? {
-            Node::Not(inner) => return self.rows_where(inner, !truth, depth + 1),
-            Node::Junction { all, terms } => {
+            Node::Not(input) => return self.translate(input, !wanted, depth + 1),
+            Node::Conjunction { is_and, terms } => {
                 let terms = terms
                     .into_iter()
-                    .map(|term| self.rows_where(term, truth, depth + 1));
+                    .map(|term| self.translate(term, wanted, depth + 1));
                 let terms = need!(terms.collect::<Result<Option<Vec<_>>>>()?);
-                if all == truth {
+                if is_and == wanted {
                     Predicate::all(terms)
                 } else {
                     Predicate::any(terms)
                 }
             }
-            Node::Column(_) => need!(self.operand(condition)?)
-                .within(Set::points(vec![Key::Number(truth.into())]), false),
-            Node::IsNull { negated, of } => {
-                need!(self.operand(of)?).within(wanted(Set::nothing(), negated), truth != negated)
+            Node::Column(_) => {
+                let boolean = need!(self.operand(condition)?).operand;
+                boolean.compare(Comparison::Equal, Key::Number(wanted.into()), true)
             }
+            Node::IsNull { negated, input } => need!(self.operand(input)?)
+                .operand
+                .is_null(wanted != negated),
             Node::Compare(comparison, sides) => {
-                let (operand, key, flipped) = need!(self.sides(sides)?);
-                let comparison = if flipped {
+                let sides = need!(self.sides(sides)?);
+                let comparison = if sides.constant_is_first {
                     mirror(comparison)
                 } else {
                     comparison
                 };
-                operand.within(
-                    wanted(operand.comparing(comparison, need!(key)), false),
-                    false,
-                )
+                sides
+                    .operand
+                    .compare(comparison, need!(sides.constant), wanted)
             }
-            Node::Distinct { negated, of } => {
-                let (operand, key, _) = need!(self.sides(of)?);
-                let nulls_differ = key.is_some();
-                let different = key.map_or_else(Set::everything, |key| {
-                    operand.comparing(Comparison::NotEqual, key)
-                });
-                operand.within(
-                    wanted(different, negated),
-                    nulls_differ == (truth != negated),
-                )
+            Node::IsDistinct { negated, sides } => {
+                let sides = need!(self.sides(sides)?);
+                sides
+                    .operand
+                    .is_distinct_from(sides.constant, wanted != negated)
             }
-            // The C API does not tell whether the bounds are included.
-            Node::Between([of, low, high]) if truth && self.rechecked => {
-                let operand = need!(self.operand(of)?);
-                let low = operand.comparing(
-                    Comparison::GreaterOrEqual,
-                    need!(need!(constant(operand, low)?)),
-                );
-                let high = operand.comparing(
-                    Comparison::LessOrEqual,
-                    need!(need!(constant(operand, high)?)),
-                );
-                operand.within(Set::intersection(vec![low, high]), false)
+            // The C API does not tell whether the bounds are included, so this may pass too many
+            // rows.
+            Node::Between([input, low, high]) if wanted && self.is_rechecked => {
+                let input = need!(self.operand(input)?);
+                let low = need!(input.constant(low)?.flatten());
+                let high = need!(input.constant(high)?.flatten());
+                Predicate::all([
+                    input.operand.compare(Comparison::GreaterOrEqual, low, true),
+                    input.operand.compare(Comparison::LessOrEqual, high, true),
+                ])
             }
-            Node::In { negated, of, list } => {
-                let operand = need!(self.operand(of)?);
-                let keys = need!(
-                    list.into_iter()
-                        .map(|item| constant(operand, item))
-                        .collect::<Result<Option<Vec<_>>>>()?
-                );
-                if truth == negated && keys.contains(&None) {
-                    return Ok(Some(Predicate::constant(false)));
-                }
-                let points = keys
-                    .into_iter()
-                    .flatten()
-                    .map(|key| operand.comparing(Comparison::Equal, key));
-                operand.within(wanted(Set::union(points.collect()), negated), false)
+            Node::In {
+                negated,
+                input,
+                list,
+            } => {
+                let input = need!(self.operand(input)?);
+                let constants = list.into_iter().map(|item| input.constant(item));
+                let constants = need!(constants.collect::<Result<Option<Vec<_>>>>()?);
+                input.operand.is_in(constants, wanted != negated)
             }
-            Node::Function(name, arguments) => return self.matching(&name, &arguments, truth),
+            Node::Function(name, arguments) => {
+                return self.text_function(&name, &arguments, wanted);
+            }
             _ => return Ok(None),
         }))
     }
 
-    fn matching(
+    fn text_function(
         &self,
-        function: &str,
+        name: &str,
         arguments: &[Expression],
-        truth: bool,
+        wanted: bool,
     ) -> Result<Option<Predicate>> {
-        let &[text, pattern] = arguments else {
+        let &[input, pattern] = arguments else {
             return Ok(None);
         };
-        let operand = need!(
-            self.operand(text)?
-                .filter(|operand| operand.seen_as == SqlType::Text)
+        let input = need!(
+            self.operand(input)?
+                .filter(|input| input.sql_type == SqlType::Text)
         );
-        let Some(Some(Key::Bytes(pattern))) = constant(operand, pattern)? else {
+        let Some(Key::Bytes(pattern)) = input.constant(pattern)?.flatten() else {
             return Ok(None);
         };
-        let like = match function {
-            // DuckDB's LIKE has no escape unless it is given one.
+        let like = match name {
+            // LIKE and NOT LIKE, which have no escape character unless they are given one.
             "~~" | "!~~" => need!(
                 str::from_utf8(&pattern)
                     .ok()
@@ -204,59 +170,58 @@ impl Translator<'_> {
             "contains" => Like::of_parts([vec![], pattern.into(), vec![]].into_iter()),
             _ => return Ok(None),
         };
+        let is_not_like = name == "!~~";
         Ok(Some(Predicate::like(
-            operand.column,
+            input.operand.column(),
             like,
-            truth == (function == "!~~"),
+            wanted == is_not_like,
         )))
     }
 
-    /// A column, a constant, and whether the constant came first.
-    fn sides(
-        &self,
-        [left, right]: [Expression; 2],
-    ) -> Result<Option<(Operand, Option<Key>, bool)>> {
-        let (operand, other, flipped) = match self.operand(left)? {
-            Some(operand) => (operand, right, false),
+    fn sides(&self, [left, right]: [Expression; 2]) -> Result<Option<Sides>> {
+        let (input, other, constant_is_first) = match self.operand(left)? {
+            Some(input) => (input, right, false),
             None => (need!(self.operand(right)?), left, true),
         };
-        Ok(constant(operand, other)?.map(|key| (operand, key, flipped)))
+        let constant = need!(input.constant(other)?);
+        Ok(Some(Sides {
+            operand: input.operand,
+            constant,
+            constant_is_first,
+        }))
     }
 
-    fn operand(&self, expression: Expression) -> Result<Option<Operand>> {
-        let (inner, cast) = match expression.node()? {
-            Node::Cast(inner) => (inner.node()?, Some(need!(expression.known_type()?))),
+    /// An orderable column, perhaps under a cast that can neither fail nor round.
+    fn operand(&self, expression: Expression) -> Result<Option<TypedOperand>> {
+        let (inner, cast_to) = match expression.node()? {
+            Node::Cast(inner) => (inner.node()?, Some(need!(expression.sql_type()?))),
             other => (other, None),
         };
         let Node::Column(reference) = inner else {
             return Ok(None);
         };
-        let operand = need!(Operand::of(self.table, (self.column_of)(reference)?));
-        let Some(seen_as) = cast else {
-            return Ok(Some(operand));
+        let column = (self.position)(reference)?;
+        let mapping = need!(
+            self.table
+                .columns
+                .get(column)
+                .and_then(|column| column.mapping)
+        );
+        let order = need!(Order::of_column(&self.table.schema.columns[column]));
+        let factor = match cast_to {
+            // Only exact types widen, and the factor of their own mapping is 1.
+            Some(to) => need!(need!(mapping.sql_type.exact()).widening(need!(to.exact()))),
+            None => mapping.factor,
         };
-        Ok(operand.seen_as.widening(seen_as).map(|factor| Operand {
-            seen_as,
-            factor,
-            ..operand
+        let operand = Operand::new(column, order).canonical().scaled(factor);
+        Ok(Some(TypedOperand {
+            operand,
+            sql_type: cast_to.unwrap_or(mapping.sql_type),
         }))
     }
 }
 
-/// A constant of the operand's type, which may be NULL.
-fn constant(operand: Operand, expression: Expression) -> Result<Option<Option<Key>>> {
-    match expression.node()? {
-        Node::Constant(None) => Ok(Some(None)),
-        Node::Constant(Some(value)) if expression.known_type()? == Some(operand.seen_as) => {
-            // No key lies above the greatest HUGEINT.
-            Ok(Some(operand.key(&value)?)
-                .filter(|key| *key != Key::Number(i128::MAX))
-                .map(Some))
-        }
-        _ => Ok(None),
-    }
-}
-
+/// The comparison that holds with its sides swapped.
 fn mirror(comparison: Comparison) -> Comparison {
     match comparison {
         Comparison::Less => Comparison::Greater,

@@ -1,9 +1,12 @@
 //! Pennon's DuckDB extension: a thin front on the table and the scan.
 //!
-//! Where the host exports DuckDB's C++ symbols, the [`shim`] registers the scan and rewrites plans around it.
-//! Elsewhere the [`plain`] scan stands in. All else goes through the C API.
+//! Where the host exports DuckDB's C++ symbols, the [`shim`] registers the scan and rewrites plans
+//! around it. Elsewhere the [`plain`] scan stands in. All else goes through the C API.
+
+#![warn(clippy::undocumented_unsafe_blocks)]
 
 mod copy;
+mod embedded;
 mod filter;
 mod host;
 mod plain;
@@ -15,7 +18,12 @@ mod table;
 mod types;
 mod vector;
 
-use host::{Context, guard, sys};
+use std::ffi::c_void;
+
+use pennon_format::Result;
+
+use crate::host::{ErrorSlot, sys};
+use crate::register::Loader;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -32,23 +40,25 @@ pub unsafe extern "C" fn pennon_init_c_api_v2(input: *const sys::duckdb_v2_exten
     if unsafe { sys::duckdb_rs_extension_api_v2_init(input, "v2.0.0") } != Ok(true) {
         return;
     }
-    guard(input.err, || {
-        let loader = register::Loader {
-            extension: input.extension,
-            context: Context(input.context),
-        };
-        let shim = shim::load(
-            input
-                .get_api
-                .map_or(std::ptr::null(), |in_host| in_host as *const _),
-        );
-        match shim {
-            Ok(shim) => shim.install(loader)?,
-            Err(_) => plain::register(loader)?,
-        }
-        loader.replacement_scan()?;
-        loader.pushdown_setting()?;
-        status::register(loader)?;
-        copy::register(loader)
-    });
+    // SAFETY: this is the entry point, and the slot is its own.
+    let error = unsafe { ErrorSlot::new(input.err) };
+    // SAFETY: this is the entry point, and the input is its own.
+    let loader = unsafe { Loader::new(input) };
+    let in_host = input
+        .get_api
+        .map_or(std::ptr::null(), |function| function as *const c_void);
+    error.guard(|| load(loader, in_host));
+}
+
+/// `in_host` is any address in DuckDB's code.
+fn load(loader: Loader, in_host: *const c_void) -> Result<()> {
+    pennon_format::diagnostics::install();
+    match shim::load(in_host) {
+        Ok(shim) => shim.install(loader)?,
+        Err(_) => plain::register(loader)?,
+    }
+    loader.replacement_scan()?;
+    loader.pushdown_setting()?;
+    status::register(loader)?;
+    copy::register(loader)
 }

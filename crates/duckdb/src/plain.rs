@@ -1,10 +1,13 @@
 //! The scan for a host that offers only the C API.
 //!
-//! That API keeps a function's state out of the optimizer's sight. A copied plan loses the filters that the scan took,
-//! and two scans with equal positional arguments may be merged whatever their filters. So DuckDB keeps every filter
-//! and the scan uses them to spare work, and `pennon_scan` is a macro that passes its arguments by name.
+//! That API keeps a function's state out of the optimizer's sight. A copied plan loses the filters
+//! that the scan took, and two scans with equal positional arguments may be merged whatever their
+//! filters. So DuckDB keeps every filter and the scan uses them to spare work, and `pennon_scan` is
+//! a macro that passes its arguments by name.
+//!
+//! The function's bind data is a [`BindData`], its global state a [`Run`], and each local state a
+//! [`Cursor`].
 
-use std::ffi::c_void;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pennon_format::{Error, Result};
@@ -12,10 +15,10 @@ use pennon_scan::Predicate;
 
 use crate::filter::Translator;
 use crate::host::sys::DUCKDB_V2_FUNCTION_PARAMETER_KIND::{self as ParameterKind, *};
-use crate::host::sys::duckdb_v2_context_handle as RawContext;
+use crate::host::sys::DUCKDB_V2_MACRO_FUNCTION_TYPE::DUCKDB_V2_MACRO_FUNCTION_TYPE_TABLE;
 use crate::host::{
-    Context, ErrorSlot, Expression, LogicalType, Owned, Value, call, get, give, given, guard, sys,
-    text,
+    Context, ErrorSlot, Expression, LogicalType, RawContext, RawErrorSlot, Value, borrow_opaque,
+    call, get, into_opaque, own, sys, text,
 };
 use crate::register::{Loader, SCAN};
 use crate::run::{Cursor, Run, Step};
@@ -23,23 +26,39 @@ use crate::table::{PARAMETERS, Table, Target};
 
 const FUNCTION: &str = "__pennon_scan";
 
-struct Bound {
+struct BindData {
     target: Target,
     table: Arc<Table>,
     filters: Mutex<Vec<Predicate>>,
 }
 
-impl Bound {
+impl BindData {
     fn filters(&self) -> MutexGuard<'_, Vec<Predicate>> {
         self.filters.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn start(&self, context: Context, columns: &[usize]) -> Result<Run> {
+        // A prepared statement is bound once, and must still see every later write.
+        let table = self.target.open(context)?;
+        if table.schema.arrow.fields() != self.table.schema.arrow.fields() {
+            let message = format!(
+                "the columns of {} have changed: prepare the statement again",
+                table.location
+            );
+            return Err(Error::invalid(message));
+        }
+        let mut scan = table.scan(columns);
+        scan.filter = Predicate::all(self.filters().clone());
+        Run::start(scan, table.conversions(columns), None, context.threads()?)
     }
 }
 
 pub fn register(loader: Loader) -> Result<()> {
-    loader.table_function(FUNCTION, |function| {
+    // SAFETY: the function is live, and each callback is written for the role that it is given.
+    loader.table_function(FUNCTION, |function| unsafe {
         let signature = get!(duckdb_v2_table_function_get_signature(function))?;
         add_parameters(
-            loader.context,
+            loader.context(),
             signature,
             DUCKDB_V2_FUNCTION_PARAMETER_KIND_NAMED_ONLY,
         )?;
@@ -52,264 +71,281 @@ pub fn register(loader: Loader) -> Result<()> {
         ))?;
         call!(duckdb_v2_table_function_set_filter_pushdown_callback(
             function,
-            Some(note_filters)
+            Some(filter_pushdown)
         ))?;
         call!(duckdb_v2_table_function_set_init_global_callback(
             function,
-            Some(start)
+            Some(init_global)
         ))?;
         call!(duckdb_v2_table_function_set_init_local_callback(
             function,
-            Some(join)
+            Some(init_local)
         ))?;
         call!(duckdb_v2_table_function_set_exec_callback(
             function,
-            Some(next)
+            Some(exec)
         ))?;
         call!(duckdb_v2_table_function_set_partition_data_callback(
             function,
-            Some(batch_index)
+            Some(partition_data)
         ))?;
         call!(duckdb_v2_table_function_set_progress_callback(
             function,
             Some(progress)
         ))
     })?;
-    let (factory, table) = (
-        loader.context.factory()?,
-        sys::DUCKDB_V2_MACRO_FUNCTION_TYPE::DUCKDB_V2_MACRO_FUNCTION_TYPE_TABLE,
-    );
-    let function = Owned::new(
-        get!(duckdb_v2_macro_function_create(factory, table))?,
-        sys::duckdb_v2_macro_function_destroy,
-    );
-    let body = format!(
-        "FROM {FUNCTION}({})",
-        PARAMETERS
-            .map(|name| format!("{name} := {name}"))
-            .join(", ")
-    );
-    add_parameters(
-        loader.context,
-        get!(duckdb_v2_macro_function_get_signature(function.raw))?,
-        DUCKDB_V2_FUNCTION_PARAMETER_KIND_STANDARD,
-    )?;
-    call!(duckdb_v2_macro_function_set_name(function.raw, &text(SCAN)))?;
-    call!(duckdb_v2_macro_function_set_body(
-        function.raw,
-        &text(&body)
-    ))?;
-    call!(duckdb_v2_extension_register_macro_function(
-        loader.extension,
-        function.raw
-    ))
+    register_macro(loader)
 }
 
-fn add_parameters(
+fn register_macro(loader: Loader) -> Result<()> {
+    let factory = loader.context().factory()?;
+    let kind = DUCKDB_V2_MACRO_FUNCTION_TYPE_TABLE;
+    let arguments = PARAMETERS
+        .map(|name| format!("{name} := {name}"))
+        .join(", ");
+    let body = format!("FROM {FUNCTION}({arguments})");
+    // SAFETY: the loader's handles are live, and the signature belongs to the function.
+    unsafe {
+        let function = own!(
+            duckdb_v2_macro_function_create(factory, kind),
+            duckdb_v2_macro_function_destroy
+        )?;
+        let signature = get!(duckdb_v2_macro_function_get_signature(function.raw()))?;
+        add_parameters(
+            loader.context(),
+            signature,
+            DUCKDB_V2_FUNCTION_PARAMETER_KIND_STANDARD,
+        )?;
+        call!(duckdb_v2_macro_function_set_name(
+            function.raw(),
+            &text(SCAN)
+        ))?;
+        call!(duckdb_v2_macro_function_set_body(
+            function.raw(),
+            &text(&body)
+        ))?;
+        call!(duckdb_v2_extension_register_macro_function(
+            loader.extension(),
+            function.raw()
+        ))
+    }
+}
+
+/// # Safety
+/// The signature is live.
+unsafe fn add_parameters(
     context: Context,
     signature: sys::duckdb_v2_function_signature_handle,
     kind: ParameterKind,
 ) -> Result<()> {
-    let (any, null) = (
-        LogicalType::any(context)?,
-        Value::null(context, &LogicalType::parse(context, "VARCHAR")?)?,
-    );
-    let defaults = [std::ptr::null_mut(), null.0.raw, null.0.raw];
-    let add = |(name, default)| {
-        call!(duckdb_v2_function_signature_add_parameter(
-            signature,
-            &text(name),
-            any.0.raw,
-            default,
-            kind
-        ))
-    };
-    PARAMETERS.into_iter().zip(defaults).try_for_each(add)
+    let any = LogicalType::any(context)?;
+    let null = Value::null(context, &LogicalType::parse(context, "VARCHAR")?)?;
+    let required = std::ptr::null_mut();
+    let defaults = [required, null.raw(), null.raw()];
+    for (name, default) in PARAMETERS.into_iter().zip(defaults) {
+        // SAFETY: all the handles are live, but for the null that means no default.
+        unsafe {
+            call!(duckdb_v2_function_signature_add_parameter(
+                signature,
+                &text(name),
+                any.raw(),
+                default,
+                kind
+            ))
+        }?;
+    }
+    Ok(())
 }
 
-fn bound<'a>(data: *mut c_void) -> &'a Bound {
-    // SAFETY: `bind` gave it.
-    unsafe { given(data) }
-}
-
-fn run<'a>(state: *mut c_void) -> &'a Run {
-    // SAFETY: `start` gave it.
-    unsafe { given(state) }
-}
-
-fn cursor<'a>(state: *mut c_void) -> &'a mut Cursor {
-    // SAFETY: `join` gave it, and it belongs to one task.
-    unsafe { &mut *state.cast() }
-}
-
-extern "C" fn bind(
+/// # Safety
+/// Only DuckDB may call this and the callbacks below, each in the role that [`register`] gives it.
+unsafe extern "C" fn bind(
     info: sys::duckdb_v2_function_bind_info_handle,
     result: sys::duckdb_v2_table_function_bind_info_handle,
     context: RawContext,
-    error: ErrorSlot,
+    error: RawErrorSlot,
 ) {
-    guard(error, || {
-        let [path, version, options] = [0, 1, 2]
-            .map(|index| get!(duckdb_v2_function_bind_get_arg_value(info, index)).map(Value::new));
-        let target = Target::new(Context(context), [path?, version?, options?])?;
-        let table = target.open(Context(context))?;
-        for column in &table.columns {
-            call!(duckdb_v2_table_function_bind_add_result_column(
+    // SAFETY: DuckDB lends the handles for the call, and each argument is a copy for the caller.
+    unsafe {
+        ErrorSlot::new(error).guard(|| {
+            let context = Context::new(context);
+            let argument = |index| {
+                get!(duckdb_v2_function_bind_get_arg_value(info, index))
+                    .map(|raw| Value::from_raw(raw))
+            };
+            let target = Target::new(context, [argument(0)?, argument(1)?, argument(2)?])?;
+            let table = target.open(context)?;
+            for column in &table.columns {
+                let name = text(&column.name);
+                call!(duckdb_v2_table_function_bind_add_result_column(
+                    result,
+                    &name,
+                    column.logical_type.raw()
+                ))?;
+            }
+            call!(duckdb_v2_table_function_bind_set_cardinality(
                 result,
-                &text(&column.name),
-                column.sql_type.0.raw
+                table.max_rows(),
+                false
             ))?;
-        }
-        call!(duckdb_v2_table_function_bind_set_cardinality(
-            result,
-            table.most_rows(),
-            false
-        ))?;
-        call!(duckdb_v2_function_bind_set_bind_data(
-            info,
-            &mut give(Bound {
+            let data = BindData {
                 target,
                 table,
-                filters: Mutex::default()
-            })
-        ))
-    });
+                filters: Mutex::default(),
+            };
+            call!(duckdb_v2_function_bind_set_bind_data(
+                info,
+                &mut into_opaque(data)
+            ))
+        });
+    }
 }
 
-extern "C" fn note_filters(
+unsafe extern "C" fn filter_pushdown(
     info: sys::duckdb_v2_table_function_filter_pushdown_info_handle,
     _: RawContext,
-    error: ErrorSlot,
+    error: RawErrorSlot,
 ) {
-    guard(error, || {
-        let bound = bound(get!(
-            duckdb_v2_table_function_filter_pushdown_get_bind_data(info)
-        )?);
-        let column_of = |index| {
-            Ok(
-                get!(duckdb_v2_table_function_filter_pushdown_get_column_index(
+    // SAFETY: DuckDB lends the handles and the filters for the call, with the data that `bind` set.
+    unsafe {
+        ErrorSlot::new(error).guard(|| {
+            let data: &BindData = borrow_opaque(get!(
+                duckdb_v2_table_function_filter_pushdown_get_bind_data(info)
+            )?);
+            let position = |reference| {
+                let column = get!(duckdb_v2_table_function_filter_pushdown_get_column_index(
                     info,
-                    index as u64
-                ))? as usize,
-            )
-        };
-        let translator = Translator {
-            table: &bound.table,
-            column_of: &column_of,
-            rechecked: true,
-        };
-        for index in 0..get!(duckdb_v2_table_function_filter_pushdown_get_filter_count(
-            info
-        ))? {
-            let filter = Expression(get!(duckdb_v2_table_function_filter_pushdown_get_filter(
-                info, index
-            ))?);
-            bound.filters().extend(translator.predicate(filter)?);
-        }
-        Ok(())
-    });
+                    reference as u64
+                ))?;
+                Ok(column as usize)
+            };
+            let translator = Translator {
+                table: &data.table,
+                position: &position,
+                is_rechecked: true,
+            };
+            for index in 0..get!(duckdb_v2_table_function_filter_pushdown_get_filter_count(
+                info
+            ))? {
+                let filter = Expression::new(get!(
+                    duckdb_v2_table_function_filter_pushdown_get_filter(info, index)
+                )?);
+                let predicate = translator.predicate(filter)?;
+                data.filters().extend(predicate);
+            }
+            Ok(())
+        });
+    }
 }
 
-extern "C" fn start(
+unsafe extern "C" fn init_global(
     info: sys::duckdb_v2_table_function_init_global_info_handle,
     context: RawContext,
-    error: ErrorSlot,
+    error: RawErrorSlot,
 ) {
-    guard(error, || {
-        let (bound, context) = (
-            bound(get!(duckdb_v2_table_function_init_global_get_bind_data(
-                info
-            ))?),
-            Context(context),
-        );
-        // A prepared statement is bound once, and must still see every later write.
-        let table = bound.target.open(context)?;
-        if table.schema.arrow.fields() != bound.table.schema.arrow.fields() {
-            return Err(Error::invalid(format!(
-                "the columns of {} have changed: prepare the statement again",
-                table.location
-            )));
-        }
-        let column = |index| {
-            Ok(get!(duckdb_v2_table_function_init_global_get_column_index(
-                info, index
-            ))? as usize)
-        };
-        let columns =
-            (0..get!(duckdb_v2_table_function_init_global_get_column_count(info))?).map(column);
-        let (mut scan, routes) = table.scan(&columns.collect::<Result<Vec<_>>>()?);
-        scan.filter = Predicate::all(bound.filters().clone());
-        let run = Run::start(scan, routes, None, context.threads()?)?;
-        call!(duckdb_v2_table_function_init_global_set_max_threads(
-            info,
-            run.queue.plan.workers() as u64
-        ))?;
-        call!(duckdb_v2_table_function_init_global_set_global_state(
-            info,
-            &mut give(run)
-        ))
-    });
+    // SAFETY: DuckDB lends the handles for the call, with the data that `bind` set.
+    unsafe {
+        ErrorSlot::new(error).guard(|| {
+            let data: &BindData = borrow_opaque(get!(
+                duckdb_v2_table_function_init_global_get_bind_data(info)
+            )?);
+            let column_count = get!(duckdb_v2_table_function_init_global_get_column_count(info))?;
+            let column = |index| {
+                Ok(get!(duckdb_v2_table_function_init_global_get_column_index(
+                    info, index
+                ))? as usize)
+            };
+            let columns = (0..column_count).map(column).collect::<Result<Vec<_>>>()?;
+            let run = data.start(Context::new(context), &columns)?;
+            call!(duckdb_v2_table_function_init_global_set_max_threads(
+                info,
+                run.queue.plan.workers() as u64
+            ))?;
+            call!(duckdb_v2_table_function_init_global_set_global_state(
+                info,
+                &mut into_opaque(run)
+            ))
+        });
+    }
 }
 
-extern "C" fn join(
+unsafe extern "C" fn init_local(
     info: sys::duckdb_v2_table_function_init_local_info_handle,
     _: RawContext,
-    error: ErrorSlot,
+    error: RawErrorSlot,
 ) {
-    guard(error, || {
-        let cursor = run(get!(duckdb_v2_table_function_init_local_get_global_state(
-            info
-        ))?)
-        .cursor();
-        call!(duckdb_v2_table_function_init_local_set_local_state(
-            info,
-            &mut give(cursor)
-        ))
-    });
+    // SAFETY: DuckDB lends the handles for the call, with the state that `init_global` set.
+    unsafe {
+        ErrorSlot::new(error).guard(|| {
+            let run: &Run = borrow_opaque(get!(
+                duckdb_v2_table_function_init_local_get_global_state(info)
+            )?);
+            call!(duckdb_v2_table_function_init_local_set_local_state(
+                info,
+                &mut into_opaque(run.cursor())
+            ))
+        });
+    }
 }
 
-extern "C" fn next(
+unsafe extern "C" fn exec(
     info: sys::duckdb_v2_table_function_exec_info_handle,
     context: RawContext,
-    error: ErrorSlot,
+    error: RawErrorSlot,
 ) {
-    guard(error, || {
-        let cursor = cursor(get!(duckdb_v2_table_function_exec_get_local_state(info))?);
-        let chunk = get!(duckdb_v2_table_function_exec_get_output_chunk(info))?;
-        while cursor.next(Context(context), chunk)? == Step::Paused {}
-        Ok(())
-    });
+    // SAFETY: DuckDB lends the handles for the call. The state that `init_local` set belongs to
+    // this task alone. The chunk is empty, and has the types that `bind` declared, which
+    // `BindData::start` found unchanged.
+    unsafe {
+        ErrorSlot::new(error).guard(|| {
+            let state = get!(duckdb_v2_table_function_exec_get_local_state(info))?;
+            let cursor = &mut *state.cast::<Cursor>();
+            let chunk = get!(duckdb_v2_table_function_exec_get_output_chunk(info))?;
+            while cursor.next(Context::new(context), chunk)? == Step::Paused {}
+            Ok(())
+        });
+    }
 }
 
-extern "C" fn batch_index(
+unsafe extern "C" fn partition_data(
     info: sys::duckdb_v2_table_function_partition_data_info_handle,
     _: RawContext,
-    error: ErrorSlot,
+    error: RawErrorSlot,
 ) {
-    guard(error, || {
-        let morsel = cursor(get!(
-            duckdb_v2_table_function_partition_data_get_local_state(info)
-        )?)
-        .morsel;
-        call!(duckdb_v2_table_function_partition_data_set_batch_index(
-            info,
-            morsel as u64
-        ))
-    });
+    // SAFETY: DuckDB lends the handles for the call. The state that `init_local` set belongs to
+    // this task alone.
+    unsafe {
+        ErrorSlot::new(error).guard(|| {
+            let state = get!(duckdb_v2_table_function_partition_data_get_local_state(
+                info
+            ))?;
+            let cursor = &*state.cast::<Cursor>();
+            call!(duckdb_v2_table_function_partition_data_set_batch_index(
+                info,
+                cursor.morsel as u64
+            ))
+        });
+    }
 }
 
-extern "C" fn progress(
+unsafe extern "C" fn progress(
     info: sys::duckdb_v2_table_function_progress_info_handle,
     _: RawContext,
-    error: ErrorSlot,
+    error: RawErrorSlot,
 ) {
-    guard(error, || {
-        let state = get!(duckdb_v2_table_function_progress_get_global_state(info))?;
-        let share = if state.is_null() {
-            0.0
-        } else {
-            run(state).queue.progress()
-        };
-        call!(duckdb_v2_table_function_progress_set_progress(info, share))
-    });
+    // SAFETY: DuckDB lends the handles for the call. The state is null until `init_global` has set
+    // it.
+    unsafe {
+        ErrorSlot::new(error).guard(|| {
+            let state = get!(duckdb_v2_table_function_progress_get_global_state(info))?;
+            let fraction = if state.is_null() {
+                0.0
+            } else {
+                borrow_opaque::<Run>(state).queue.progress()
+            };
+            call!(duckdb_v2_table_function_progress_set_progress(
+                info, fraction
+            ))
+        });
+    }
 }

@@ -8,25 +8,28 @@ use pennon_scan::aggregate::{Aggregation, Aggregator};
 use pennon_scan::{Plan, Queue, Scan, Worker};
 
 use crate::host::{CHUNK_ROWS, Context};
-use crate::vector::{Chunk, Route, fill};
+use crate::vector::{Conversion, RawChunk, fill};
 
+/// What all the threads of a scan share.
 pub struct Run {
     pub queue: Arc<Queue>,
-    routes: Arc<[Route]>,
+    conversions: Arc<[Conversion]>,
     aggregation: Option<Arc<Aggregation>>,
 }
 
 impl Run {
     pub fn start(
         scan: Scan,
-        routes: Vec<Route>,
+        conversions: Vec<Conversion>,
         aggregation: Option<Arc<Aggregation>>,
         threads: usize,
     ) -> Result<Self> {
         let meter = Arc::default();
+        let plan = Plan::new(scan, threads, &meter)?;
+        let queue = Queue::new(Arc::new(plan), &meter);
         Ok(Self {
-            queue: Queue::new(Arc::new(Plan::new(scan, threads, &meter)?), &meter),
-            routes: routes.into(),
+            queue,
+            conversions: conversions.into(),
             aggregation,
         })
     }
@@ -40,14 +43,15 @@ impl Run {
         };
         Cursor {
             producer,
-            routes: self.routes.clone(),
+            conversions: self.conversions.clone(),
             batch: None,
-            given: 0,
+            offset: 0,
             morsel: 0,
         }
     }
 }
 
+/// What a cursor did with a chunk.
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
 pub enum Step {
@@ -65,22 +69,29 @@ enum Producer {
 /// One thread's place in a run.
 pub struct Cursor {
     producer: Producer,
-    routes: Arc<[Route]>,
+    conversions: Arc<[Conversion]>,
     batch: Option<RecordBatch>,
-    given: usize,
+    /// How many of the batch's rows DuckDB already has.
+    offset: usize,
     /// Where the last rows came from. DuckDB puts chunks back in order by this.
     pub morsel: usize,
 }
 
 impl Cursor {
-    pub fn next(&mut self, context: Context, chunk: Chunk) -> Result<Step> {
+    /// Puts the next rows into the chunk, which stays empty unless this returns [`Step::Rows`].
+    ///
+    /// # Safety
+    /// The chunk is live and empty, nothing else is using it, and it has the types that the run's
+    /// conversions give.
+    pub unsafe fn next(&mut self, context: Context, chunk: RawChunk) -> Result<Step> {
         if self
             .batch
             .as_ref()
-            .is_none_or(|batch| self.given == batch.num_rows())
+            .is_none_or(|batch| self.offset == batch.num_rows())
         {
             // Dropped first, so that the next batch can take its memory.
-            (self.batch, self.given) = (None, 0);
+            self.batch = None;
+            self.offset = 0;
             if !self.advance()? {
                 return Ok(Step::Finished);
             }
@@ -88,30 +99,39 @@ impl Cursor {
         let Some(batch) = self.batch.as_ref().filter(|batch| batch.num_rows() > 0) else {
             return Ok(Step::Paused);
         };
-        let rows = (batch.num_rows() - self.given).min(CHUNK_ROWS);
-        fill(
-            context,
-            chunk,
-            &self.routes,
-            batch.columns(),
-            self.given,
-            rows,
-        )?;
-        self.given += rows;
+        let rows = (batch.num_rows() - self.offset).min(CHUNK_ROWS);
+        // SAFETY: the contracts are the same.
+        unsafe {
+            fill(
+                context,
+                chunk,
+                &self.conversions,
+                batch.columns(),
+                self.offset,
+                rows,
+            )
+        }?;
+        self.offset += rows;
         Ok(Step::Rows)
     }
 
     /// Gets the next batch or the next morsel. False if there is neither.
     fn advance(&mut self) -> Result<bool> {
-        self.batch = match &mut self.producer {
-            Producer::Rows(worker) => worker.next_in_morsel()?,
-            Producer::Partials(aggregator) => aggregator.next().transpose()?,
-        };
-        Ok(match &mut self.producer {
-            Producer::Rows(worker) if self.batch.is_none() => {
-                worker.claim().map(|morsel| self.morsel = morsel).is_some()
+        match &mut self.producer {
+            Producer::Rows(worker) => {
+                self.batch = worker.next_in_morsel()?;
+                if self.batch.is_none() {
+                    let Some(morsel) = worker.claim() else {
+                        return Ok(false);
+                    };
+                    self.morsel = morsel;
+                }
+                Ok(true)
             }
-            _ => self.batch.is_some(),
-        })
+            Producer::Partials(aggregator) => {
+                self.batch = aggregator.next().transpose()?;
+                Ok(self.batch.is_some())
+            }
+        }
     }
 }

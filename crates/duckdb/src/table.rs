@@ -1,21 +1,25 @@
 //! One snapshot of a dataset, with its columns as DuckDB sees them.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
-use pennon_format::{Error, Result, Store, StoreOptions, TableSchema, Version, is_url};
+use arrow::datatypes::{DataType, FieldRef};
+use pennon_format::{Error, Resources, Result, Store, StoreOptions, TableSchema, Version, is_url};
 use pennon_scan::{Key, Order, Scan, Sources};
 use pennon_table::Snapshot;
 
 use crate::host::{Context, LogicalType, Value};
-use crate::types::{SqlType, readable};
-use crate::vector::{Route, columns_of};
+use crate::types::{Mapping, SqlType, readable};
+use crate::vector::{Conversion, Declaration, declarations};
 
 /// The parameters of `pennon_scan`. All but the first are optional.
 pub const PARAMETERS: [&str; 3] = ["path", "version", "storage_options"];
 
+/// The extension is one engine, which lasts as long as its process. DuckDB lends it the threads.
+static RESOURCES: LazyLock<Arc<Resources>> = LazyLock::new(|| Resources::new(None));
+
 /// Opens a location, if DuckDB's settings allow access to it.
 pub fn store(context: Context, location: &str, storage_options: Option<Value>) -> Result<Store> {
-    let mut options = StoreOptions::default();
+    let mut options = StoreOptions::new(&RESOURCES);
     if let Some(given) = storage_options {
         // DuckDB's own message would quote the credentials.
         let malformed = || {
@@ -56,19 +60,17 @@ pub struct Target {
 
 impl Target {
     pub fn new(context: Context, [path, version, storage_options]: [Value; 3]) -> Result<Self> {
-        let path = path
-            .present()?
-            .ok_or_else(|| Error::invalid("the path of a dataset cannot be NULL"))?
-            .text()?;
+        let Some(path) = path.present()? else {
+            return Err(Error::invalid("the path of a dataset cannot be NULL"));
+        };
+        let path = path.text()?;
         let version = version
             .present()?
             .map(|version| version.text())
             .transpose()?;
         let version = version.map(|text| text.parse().map_or(Version::Tag(text), Version::Number));
-        Ok(Self {
-            store: store(context, &path, storage_options.present()?)?,
-            version,
-        })
+        let store = store(context, &path, storage_options.present()?)?;
+        Ok(Self { store, version })
     }
 
     pub fn open(&self, context: Context) -> Result<Arc<Table>> {
@@ -76,42 +78,95 @@ impl Target {
             Some(version) => Snapshot::at(&self.store, version)?,
             None => Snapshot::latest(&self.store)?,
         };
-        let (schema, sources) = (snapshot.schema().clone(), snapshot.sources.clone());
+        let schema = snapshot.schema().clone();
         let fields: Vec<_> = schema
             .columns
             .iter()
             .map(|column| readable(&column.field))
             .collect();
         let mut columns = Vec::new();
-        for (((name, sql_type), field), stored) in columns_of(context, &fields)?
+        for ((declaration, field), stored) in declarations(context, &fields)?
             .into_iter()
             .zip(fields)
             .zip(&schema.columns)
         {
-            let seen_as = sql_type.known()?;
-            let known = SqlType::of(stored.field.data_type())
-                .filter(|(expected, _)| Some(*expected) == seen_as);
-            let route = if let Some((same, 1)) = known {
-                Route::Direct(same)
-            } else {
-                Route::Imported(field)
-            };
-            columns.push(Column {
-                name,
-                sql_type,
-                known,
-                route,
-            });
+            columns.push(Column::new(declaration, field, stored.field.data_type())?);
         }
+        let location = self.store.root().to_owned();
         Ok(Arc::new(Table {
-            location: self.store.root().to_owned(),
+            location,
             schema,
-            sources,
+            sources: snapshot.sources.clone(),
             columns,
         }))
     }
 }
 
+pub struct Column {
+    pub name: String,
+    pub logical_type: LogicalType,
+    /// `None` if only DuckDB knows how to handle the column's values.
+    pub mapping: Option<Mapping>,
+    /// The stored field, with the types that DuckDB lacks replaced.
+    readable: FieldRef,
+}
+
+impl Column {
+    fn new(declaration: Declaration, readable: FieldRef, stored: &DataType) -> Result<Self> {
+        let Declaration { name, logical_type } = declaration;
+        // An extension type, such as JSON, makes DuckDB declare something other than the stored
+        // type suggests.
+        let declared = logical_type.sql_type()?;
+        let mapping = Mapping::of(stored).filter(|mapping| Some(mapping.sql_type) == declared);
+        Ok(Self {
+            name,
+            logical_type,
+            mapping,
+            readable,
+        })
+    }
+
+    /// Its type, if the stored values are that type's as they stand.
+    pub fn direct_type(&self) -> Option<SqlType> {
+        self.mapping
+            .filter(|mapping| mapping.factor == 1)
+            .map(|mapping| mapping.sql_type)
+    }
+
+    fn conversion(&self) -> Conversion {
+        match self.direct_type() {
+            Some(sql_type) => Conversion::Direct(sql_type),
+            None => Conversion::Imported(self.readable.clone()),
+        }
+    }
+
+    /// Whether its values are integers, decimals or dates that DuckDB holds in at most 64 bits.
+    pub fn has_integer_bounds(&self) -> bool {
+        let Some(Mapping { sql_type, .. }) = self.mapping else {
+            return false;
+        };
+        let is_integral = sql_type.exact().is_some() || sql_type == SqlType::Date;
+        is_integral && sql_type.order() != Order::Signed(16)
+    }
+
+    /// Bounds as the integers that DuckDB can make values of this column from.
+    pub fn integer_bounds(&self, bounds: &[Key; 2]) -> Option<[i64; 2]> {
+        let &[Key::Number(least), Key::Number(greatest)] = bounds else {
+            return None;
+        };
+        // Arrow lets a decimal outgrow its precision, and DuckDB does not.
+        let exact_type = self.mapping?.sql_type.exact();
+        let are_in_range =
+            exact_type.is_none_or(|exact| exact.contains(least) && exact.contains(greatest));
+        if !self.has_integer_bounds() || !are_in_range {
+            return None;
+        }
+        Some([least.try_into().ok()?, greatest.try_into().ok()?])
+    }
+}
+
+/// A snapshot. Its columns are numbered as in its schema, and the number after the last is each
+/// row's address. Any higher number is a [placeholder](Conversion::Placeholder).
 pub struct Table {
     pub location: String,
     pub schema: Arc<TableSchema>,
@@ -119,63 +174,31 @@ pub struct Table {
     pub columns: Vec<Column>,
 }
 
-pub struct Column {
-    pub name: String,
-    pub sql_type: LogicalType,
-    /// See [`SqlType::of`].
-    pub known: Option<(SqlType, i128)>,
-    pub route: Route,
-}
-
-impl Column {
-    /// Whether its values are integers, decimals or dates that DuckDB holds in at most 64 bits.
-    pub fn is_whole(&self) -> bool {
-        self.known.is_some_and(|(of, _)| {
-            (of.exact().is_some() || of == SqlType::Date) && of.order() != Order::Signed(16)
-        })
-    }
-
-    /// Bounds as the numbers that DuckDB can make values of this column from.
-    pub fn whole_numbers(&self, bounds: &[Key; 2]) -> Option<[i64; 2]> {
-        let ((of, _), &[Key::Number(least), Key::Number(greatest)]) = (self.known?, bounds) else {
-            return None;
-        };
-        // Arrow does not hold a decimal to its precision.
-        let is_valid = self.is_whole()
-            && of
-                .exact()
-                .is_none_or(|(range, _)| range.0 <= least && greatest <= range.1);
-        is_valid.then_some([least.try_into().ok()?, greatest.try_into().ok()?])
-    }
-}
-
 impl Table {
-    /// At least as many as are live.
-    pub fn most_rows(&self) -> u64 {
+    /// An upper bound on the live rows, which takes no I/O to find.
+    pub fn max_rows(&self) -> u64 {
         self.sources
             .iter()
             .map(|source| u64::from(source.known_live_rows().unwrap_or(source.rows())))
             .sum()
     }
 
-    pub fn route(&self, column: usize) -> Route {
-        match self.columns.get(column) {
-            Some(column) => column.route.clone(),
-            None if column == self.columns.len() => Route::Direct(SqlType::Unsigned(8)),
-            None => Route::Nowhere,
-        }
-    }
-
-    /// A scan of some columns, and their routes. The column past the last is each row's address, and any later is none.
-    pub fn scan(&self, columns: &[usize]) -> (Scan, Vec<Route>) {
+    /// A scan of some columns, which gives no array for a placeholder.
+    pub fn scan(&self, columns: &[usize]) -> Scan {
         let read = columns
             .iter()
             .copied()
             .filter(|&column| column <= self.columns.len())
             .collect();
-        (
-            Scan::new(&self.schema, &self.sources, read),
-            columns.iter().map(|&column| self.route(column)).collect(),
-        )
+        Scan::new(&self.schema, &self.sources, read)
+    }
+
+    pub fn conversions(&self, columns: &[usize]) -> Vec<Conversion> {
+        let conversion = |&index: &usize| match self.columns.get(index) {
+            Some(column) => column.conversion(),
+            None if index == self.columns.len() => Conversion::Direct(SqlType::Unsigned(8)),
+            None => Conversion::Placeholder,
+        };
+        columns.iter().map(conversion).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, TimeUnit};
-use pennon_scan::Order;
+use pennon_scan::{ExactType, Order};
 
 /// Widths are in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -15,14 +15,14 @@ pub enum SqlType {
     Float,
     Double,
     Date,
-    Moment(Moment),
+    Temporal(Temporal),
     Text,
     Blob,
 }
 
-/// A 64-bit count of ticks.
+/// A time of day, or a timestamp in some unit. Each is a 64-bit count of ticks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Moment {
+pub enum Temporal {
     Time,
     Seconds,
     Millis,
@@ -48,13 +48,13 @@ impl SqlType {
             "FLOAT" => Self::Float,
             "DOUBLE" => Self::Double,
             "DATE" => Self::Date,
-            "TIME" => Self::Moment(Moment::Time),
-            "TIMESTAMP_S" => Self::Moment(Moment::Seconds),
-            "TIMESTAMP_MS" => Self::Moment(Moment::Millis),
-            "TIMESTAMP" => Self::Moment(Moment::Micros),
-            "TIMESTAMP_NS" => Self::Moment(Moment::Nanos),
-            "TIMESTAMP WITH TIME ZONE" => Self::Moment(Moment::ZonedMicros),
-            "TIMESTAMPTZ_NS" => Self::Moment(Moment::ZonedNanos),
+            "TIME" => Self::Temporal(Temporal::Time),
+            "TIMESTAMP_S" => Self::Temporal(Temporal::Seconds),
+            "TIMESTAMP_MS" => Self::Temporal(Temporal::Millis),
+            "TIMESTAMP" => Self::Temporal(Temporal::Micros),
+            "TIMESTAMP_NS" => Self::Temporal(Temporal::Nanos),
+            "TIMESTAMP WITH TIME ZONE" => Self::Temporal(Temporal::ZonedMicros),
+            "TIMESTAMPTZ_NS" => Self::Temporal(Temporal::ZonedNanos),
             "VARCHAR" => Self::Text,
             "BLOB" => Self::Blob,
             _ => {
@@ -70,41 +70,7 @@ impl SqlType {
         })
     }
 
-    /// The type that holds the values of an Arrow type, once they are multiplied by the number beside it.
-    pub fn of(data_type: &DataType) -> Option<(Self, i128)> {
-        use DataType::*;
-        let same = match data_type {
-            Boolean => Self::Boolean,
-            Int8 | Int16 | Int32 | Int64 => Self::Signed(data_type.primitive_width()?),
-            UInt8 | UInt16 | UInt32 | UInt64 => Self::Unsigned(data_type.primitive_width()?),
-            Decimal128(precision, scale) => Self::Decimal {
-                precision: *precision,
-                scale: (*scale).try_into().ok()?,
-            },
-            Float32 => Self::Float,
-            Float64 => Self::Double,
-            Date32 => Self::Date,
-            Time64(TimeUnit::Microsecond) => Self::Moment(Moment::Time),
-            Timestamp(TimeUnit::Second, None) => Self::Moment(Moment::Seconds),
-            Timestamp(TimeUnit::Millisecond, None) => Self::Moment(Moment::Millis),
-            Timestamp(TimeUnit::Microsecond, None) => Self::Moment(Moment::Micros),
-            Timestamp(TimeUnit::Nanosecond, None) => Self::Moment(Moment::Nanos),
-            Timestamp(TimeUnit::Second, _) => {
-                return Some((Self::Moment(Moment::ZonedMicros), 1_000_000));
-            }
-            Timestamp(TimeUnit::Millisecond, _) => {
-                return Some((Self::Moment(Moment::ZonedMicros), 1_000));
-            }
-            Timestamp(TimeUnit::Microsecond, _) => Self::Moment(Moment::ZonedMicros),
-            Timestamp(TimeUnit::Nanosecond, _) => Self::Moment(Moment::ZonedNanos),
-            Utf8 | LargeUtf8 => Self::Text,
-            Binary | LargeBinary => Self::Blob,
-            _ => return None,
-        };
-        Some((same, 1))
-    }
-
-    /// How the values lie in a DuckDB vector.
+    /// How the values are laid out in a DuckDB vector.
     pub fn order(self) -> Order {
         match self {
             Self::Boolean => Order::Unsigned(1),
@@ -120,7 +86,7 @@ impl SqlType {
             Self::Decimal {
                 precision: ..=18, ..
             }
-            | Self::Moment(_) => Order::Signed(8),
+            | Self::Temporal(_) => Order::Signed(8),
             Self::Decimal { .. } => Order::Signed(16),
             Self::Float => Order::Float(4),
             Self::Double => Order::Float(8),
@@ -128,24 +94,55 @@ impl SqlType {
         }
     }
 
-    /// For an integer or a decimal: its least and greatest digits, and how many of them follow the point.
-    pub fn exact(self) -> Option<((i128, i128), u8)> {
+    /// `None` for anything but an integer or a decimal.
+    pub fn exact(self) -> Option<ExactType> {
         match self {
-            Self::Signed(_) | Self::Unsigned(_) => Some((self.order().limits(), 0)),
-            Self::Decimal { precision, scale } => {
-                let greatest = 10i128.checked_pow(precision.into())? - 1;
-                Some(((-greatest, greatest), scale))
-            }
+            Self::Signed(_) | Self::Unsigned(_) => Some(ExactType::integer(self.order())),
+            Self::Decimal { precision, scale } => ExactType::decimal(precision, scale),
             _ => None,
         }
     }
+}
 
-    /// What a cast multiplies the digits by, if it can neither fail nor round.
-    pub fn widening(self, to: Self) -> Option<i128> {
-        let (((least, greatest), scale), (room, wider_scale)) = (self.exact()?, to.exact()?);
-        let factor = 10i128.checked_pow(wider_scale.checked_sub(scale)?.into())?;
-        (least.checked_mul(factor)? >= room.0 && greatest.checked_mul(factor)? <= room.1)
-            .then_some(factor)
+/// How an Arrow type's values become those of a [`SqlType`].
+#[derive(Clone, Copy)]
+pub struct Mapping {
+    pub sql_type: SqlType,
+    /// What the stored numbers are multiplied by. It is 1 unless DuckDB lacks their time unit.
+    pub factor: i128,
+}
+
+impl Mapping {
+    pub fn of(data_type: &DataType) -> Option<Self> {
+        use DataType::*;
+        let sql_type = match data_type {
+            Boolean => SqlType::Boolean,
+            Int8 | Int16 | Int32 | Int64 => SqlType::Signed(data_type.primitive_width()?),
+            UInt8 | UInt16 | UInt32 | UInt64 => SqlType::Unsigned(data_type.primitive_width()?),
+            Decimal128(precision, scale) => SqlType::Decimal {
+                precision: *precision,
+                scale: (*scale).try_into().ok()?,
+            },
+            Float32 => SqlType::Float,
+            Float64 => SqlType::Double,
+            Date32 => SqlType::Date,
+            Time64(TimeUnit::Microsecond) => SqlType::Temporal(Temporal::Time),
+            Timestamp(TimeUnit::Second, None) => SqlType::Temporal(Temporal::Seconds),
+            Timestamp(TimeUnit::Millisecond, None) => SqlType::Temporal(Temporal::Millis),
+            Timestamp(TimeUnit::Microsecond, None) => SqlType::Temporal(Temporal::Micros),
+            Timestamp(TimeUnit::Nanosecond, None) => SqlType::Temporal(Temporal::Nanos),
+            Timestamp(TimeUnit::Nanosecond, Some(_)) => SqlType::Temporal(Temporal::ZonedNanos),
+            Timestamp(_, Some(_)) => SqlType::Temporal(Temporal::ZonedMicros),
+            Utf8 | LargeUtf8 => SqlType::Text,
+            Binary | LargeBinary => SqlType::Blob,
+            _ => return None,
+        };
+        let factor = match data_type {
+            Timestamp(TimeUnit::Second, Some(_)) => 1_000_000,
+            Timestamp(TimeUnit::Millisecond, Some(_)) => 1_000,
+            _ => 1,
+        };
+        Some(Self { sql_type, factor })
     }
 }
 

@@ -8,9 +8,10 @@ use arrow::datatypes::SchemaRef;
 use pennon_format::{Error, ErrorKind, Result};
 use pennon_table::Feed;
 
-/// Dropped before it is finished, it makes the write fail, and waits until that has cleared up.
+/// The way to a running write. Dropping it before [`Self::finish`] fails the write, and waits for
+/// that to clean up.
 pub struct Pipe {
-    /// `None` ends the rows.
+    /// Sending `None` marks the end of the rows.
     sender: Option<SyncSender<Option<RecordBatch>>>,
     writer: Option<JoinHandle<Result<()>>>,
 }
@@ -24,12 +25,12 @@ impl Pipe {
         let abandoned = |_| Error::new(ErrorKind::Interrupted, "the statement was abandoned");
         let batches =
             std::iter::from_fn(move || receiver.recv().map_err(abandoned).transpose()).fuse();
-        let writer = Builder::new()
-            .name("pennon".into())
-            .spawn(move || write(Feed::new(schema, batches)));
+        let thread = Builder::new().name("pennon".into());
+        let writer = thread.spawn(move || write(Feed::new(schema, batches)));
+        let writer = writer.map_err(|error| Error::io("start", "a thread", &error))?;
         Ok(Self {
             sender: Some(sender),
-            writer: Some(writer.map_err(|error| Error::io("start", "a thread", &error))?),
+            writer: Some(writer),
         })
     }
 
@@ -43,13 +44,14 @@ impl Pipe {
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        // If the write has failed already, its outcome tells why.
-        self.sender
-            .iter()
-            .for_each(|sender| drop(sender.send(None)));
+        if let Some(sender) = &self.sender {
+            // If the write has failed already, its outcome tells why.
+            let _ = sender.send(None);
+        }
         self.outcome()
     }
 
+    /// Closes the pipe, and waits for the write to end.
     fn outcome(&mut self) -> Result<()> {
         self.sender = None;
         let writer = self
@@ -58,7 +60,7 @@ impl Pipe {
             .ok_or_else(|| Error::invalid("the write has failed"))?;
         writer
             .join()
-            .unwrap_or_else(|_| Err(Error::internal("the writer panicked")))
+            .unwrap_or_else(|panic| Err(Error::from_panic(panic)))
     }
 }
 

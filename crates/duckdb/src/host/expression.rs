@@ -1,135 +1,198 @@
 //! DuckDB's bound expressions, read one node at a time.
 
+use std::marker::PhantomData;
+
 use pennon_format::Result;
 use pennon_scan::Comparison;
 
-use super::{LogicalType, Value, get, string_of, sys};
+use super::sys::DUCKDB_V2_CAST_MODE::DUCKDB_V2_CAST_MODE_NORMAL;
+use super::sys::DUCKDB_V2_EXPRESSION_TYPE::{self as Kind, *};
+use super::{LogicalType, Value, copy_string, get, sys};
 use crate::types::SqlType;
 
 /// The API finds a child by counting from the first, so reading them all takes quadratic time.
-const MOST_CHILDREN: u64 = 4096;
+const MAX_CHILDREN: u64 = 4096;
 
+/// An expression that DuckDB has lent for `'a`.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
-pub struct Expression(pub sys::duckdb_v2_expression_handle);
+pub struct Expression<'a> {
+    raw: sys::duckdb_v2_expression_handle,
+    loan: PhantomData<&'a ()>,
+}
 
-pub enum Node {
+/// The top of an expression.
+pub enum Node<'a> {
     Column(usize),
     /// `None` for NULL.
     Constant(Option<Value>),
-    Cast(Expression),
-    Not(Expression),
+    Cast(Expression<'a>),
+    Not(Expression<'a>),
     IsNull {
         negated: bool,
-        of: Expression,
+        input: Expression<'a>,
     },
-    Compare(Comparison, [Expression; 2]),
-    Distinct {
+    Compare(Comparison, [Expression<'a>; 2]),
+    IsDistinct {
         negated: bool,
-        of: [Expression; 2],
+        sides: [Expression<'a>; 2],
     },
-    Between([Expression; 3]),
+    /// The input, the lower bound and the upper bound.
+    Between([Expression<'a>; 3]),
     In {
         negated: bool,
-        of: Expression,
-        list: Vec<Expression>,
+        input: Expression<'a>,
+        list: Vec<Expression<'a>>,
     },
-    Junction {
-        all: bool,
-        terms: Vec<Expression>,
+    /// `AND` or `OR`.
+    Conjunction {
+        is_and: bool,
+        terms: Vec<Expression<'a>>,
     },
-    Function(String, Vec<Expression>),
+    Function(String, Vec<Expression<'a>>),
     Other,
 }
 
-impl Expression {
-    pub fn known_type(self) -> Result<Option<SqlType>> {
-        LogicalType::new(get!(duckdb_v2_expression_get_return_type(self.0))?).known()
+impl<'a> Expression<'a> {
+    /// # Safety
+    /// The expression stays live and unchanged throughout `'a`. Or the handle is null, which the
+    /// API refuses.
+    pub unsafe fn new(raw: sys::duckdb_v2_expression_handle) -> Self {
+        Self {
+            raw,
+            loan: PhantomData,
+        }
     }
 
-    pub fn node(self) -> Result<Node> {
-        use sys::DUCKDB_V2_EXPRESSION_TYPE::*;
-        let (kind, count) = (
-            get!(duckdb_v2_expression_get_type(self.0))?,
-            get!(duckdb_v2_expression_get_child_count(self.0))?,
-        );
-        if count > MOST_CHILDREN {
+    /// The type of its result, or `None` for a type that only DuckDB knows how to handle.
+    pub fn sql_type(self) -> Result<Option<SqlType>> {
+        // SAFETY: the expression is live, and the type is a copy for the caller.
+        let logical_type =
+            unsafe { LogicalType::from_raw(get!(duckdb_v2_expression_get_return_type(self.raw))?) };
+        logical_type.sql_type()
+    }
+
+    pub fn node(self) -> Result<Node<'a>> {
+        // SAFETY: the expression is live.
+        let kind = unsafe { get!(duckdb_v2_expression_get_type(self.raw)) }?;
+        let Some(children) = self.children()? else {
             return Ok(Node::Other);
+        };
+        if let (Some(comparison), &[left, right]) = (comparison(kind), &children[..]) {
+            return Ok(Node::Compare(comparison, [left, right]));
         }
-        let child = |index| get!(duckdb_v2_expression_get_child(self.0, index)).map(Self);
-        let children = (0..count).map(child).collect::<Result<Vec<_>>>()?;
         Ok(match (kind, &children[..]) {
-            (DUCKDB_V2_EXPRESSION_TYPE_BOUND_COLUMN_REF, _) => {
-                Node::Column(get!(duckdb_v2_expression_column_ref_get_index(self.0))? as usize)
+            (DUCKDB_V2_EXPRESSION_TYPE_BOUND_COLUMN_REF, _) => Node::Column(self.column_index()?),
+            (DUCKDB_V2_EXPRESSION_TYPE_VALUE_CONSTANT, _) => {
+                Node::Constant(self.constant()?.present()?)
             }
-            (DUCKDB_V2_EXPRESSION_TYPE_VALUE_CONSTANT, _) => Node::Constant(
-                Value::new(get!(duckdb_v2_expression_constant_get_value(self.0))?).present()?,
-            ),
-            (DUCKDB_V2_EXPRESSION_TYPE_OPERATOR_CAST, &[of]) => {
-                match get!(duckdb_v2_expression_cast_get_mode(self.0))? {
-                    sys::DUCKDB_V2_CAST_MODE::DUCKDB_V2_CAST_MODE_NORMAL => Node::Cast(of),
-                    _ => Node::Other,
+            (DUCKDB_V2_EXPRESSION_TYPE_OPERATOR_CAST, &[input]) if self.is_normal_cast()? => {
+                Node::Cast(input)
+            }
+            (DUCKDB_V2_EXPRESSION_TYPE_OPERATOR_NOT, &[input]) => Node::Not(input),
+            (DUCKDB_V2_EXPRESSION_TYPE_OPERATOR_IS_NULL, &[input]) => Node::IsNull {
+                negated: false,
+                input,
+            },
+            (DUCKDB_V2_EXPRESSION_TYPE_OPERATOR_IS_NOT_NULL, &[input]) => Node::IsNull {
+                negated: true,
+                input,
+            },
+            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_DISTINCT_FROM, &[left, right]) => Node::IsDistinct {
+                negated: false,
+                sides: [left, right],
+            },
+            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_NOT_DISTINCT_FROM, &[left, right]) => {
+                Node::IsDistinct {
+                    negated: true,
+                    sides: [left, right],
                 }
             }
-            (DUCKDB_V2_EXPRESSION_TYPE_OPERATOR_NOT, &[of]) => Node::Not(of),
-            (DUCKDB_V2_EXPRESSION_TYPE_OPERATOR_IS_NULL, &[of]) => {
-                Node::IsNull { negated: false, of }
+            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_BETWEEN, &[input, low, high]) => {
+                Node::Between([input, low, high])
             }
-            (DUCKDB_V2_EXPRESSION_TYPE_OPERATOR_IS_NOT_NULL, &[of]) => {
-                Node::IsNull { negated: true, of }
-            }
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_EQUAL, &[a, b]) => {
-                Node::Compare(Comparison::Equal, [a, b])
-            }
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_NOTEQUAL, &[a, b]) => {
-                Node::Compare(Comparison::NotEqual, [a, b])
-            }
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_LESSTHAN, &[a, b]) => {
-                Node::Compare(Comparison::Less, [a, b])
-            }
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_GREATERTHAN, &[a, b]) => {
-                Node::Compare(Comparison::Greater, [a, b])
-            }
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_LESSTHANOREQUALTO, &[a, b]) => {
-                Node::Compare(Comparison::LessOrEqual, [a, b])
-            }
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_GREATERTHANOREQUALTO, &[a, b]) => {
-                Node::Compare(Comparison::GreaterOrEqual, [a, b])
-            }
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_DISTINCT_FROM, &[a, b]) => Node::Distinct {
+            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_IN, &[input, ref list @ ..]) => Node::In {
                 negated: false,
-                of: [a, b],
-            },
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_NOT_DISTINCT_FROM, &[a, b]) => Node::Distinct {
-                negated: true,
-                of: [a, b],
-            },
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_BETWEEN, &[of, low, high]) => {
-                Node::Between([of, low, high])
-            }
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_IN, &[of, ref list @ ..]) => Node::In {
-                negated: false,
-                of,
+                input,
                 list: list.to_vec(),
             },
-            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_NOT_IN, &[of, ref list @ ..]) => Node::In {
+            (DUCKDB_V2_EXPRESSION_TYPE_COMPARE_NOT_IN, &[input, ref list @ ..]) => Node::In {
                 negated: true,
-                of,
+                input,
                 list: list.to_vec(),
             },
-            (DUCKDB_V2_EXPRESSION_TYPE_CONJUNCTION_AND, _) => Node::Junction {
-                all: true,
+            (DUCKDB_V2_EXPRESSION_TYPE_CONJUNCTION_AND, _) => Node::Conjunction {
+                is_and: true,
                 terms: children,
             },
-            (DUCKDB_V2_EXPRESSION_TYPE_CONJUNCTION_OR, _) => Node::Junction {
-                all: false,
+            (DUCKDB_V2_EXPRESSION_TYPE_CONJUNCTION_OR, _) => Node::Conjunction {
+                is_and: false,
                 terms: children,
             },
-            (DUCKDB_V2_EXPRESSION_TYPE_BOUND_FUNCTION, _) => Node::Function(
-                string_of(get!(duckdb_v2_expression_function_get_name(self.0))?),
-                children,
-            ),
+            (DUCKDB_V2_EXPRESSION_TYPE_BOUND_FUNCTION, _) => {
+                Node::Function(self.function_name()?, children)
+            }
             _ => Node::Other,
         })
     }
+
+    /// `None` if they are too many to read.
+    fn children(self) -> Result<Option<Vec<Self>>> {
+        // SAFETY: the expression is live.
+        let count = unsafe { get!(duckdb_v2_expression_get_child_count(self.raw)) }?;
+        if count > MAX_CHILDREN {
+            return Ok(None);
+        }
+        // SAFETY: a child lives as long as its parent.
+        let child = |index| unsafe {
+            Ok(Self::new(get!(duckdb_v2_expression_get_child(
+                self.raw, index
+            ))?))
+        };
+        (0..count).map(child).collect::<Result<_>>().map(Some)
+    }
+
+    fn column_index(self) -> Result<usize> {
+        // SAFETY: the expression is live, and the API checks its kind.
+        let index = unsafe { get!(duckdb_v2_expression_column_ref_get_index(self.raw)) }?;
+        Ok(index as usize)
+    }
+
+    fn constant(self) -> Result<Value> {
+        // SAFETY: the expression is live, the API checks its kind, and the value is a copy for the
+        // caller.
+        unsafe {
+            Ok(Value::from_raw(get!(
+                duckdb_v2_expression_constant_get_value(self.raw)
+            )?))
+        }
+    }
+
+    /// False for `TRY_CAST`.
+    fn is_normal_cast(self) -> Result<bool> {
+        // SAFETY: the expression is live, and the API checks its kind.
+        let mode = unsafe { get!(duckdb_v2_expression_cast_get_mode(self.raw)) }?;
+        Ok(mode == DUCKDB_V2_CAST_MODE_NORMAL)
+    }
+
+    fn function_name(self) -> Result<String> {
+        // SAFETY: the API checks the kind, and the name belongs to the live expression.
+        unsafe {
+            Ok(copy_string(get!(duckdb_v2_expression_function_get_name(
+                self.raw
+            ))?))
+        }
+    }
+}
+
+fn comparison(kind: Kind) -> Option<Comparison> {
+    Some(match kind {
+        DUCKDB_V2_EXPRESSION_TYPE_COMPARE_EQUAL => Comparison::Equal,
+        DUCKDB_V2_EXPRESSION_TYPE_COMPARE_NOTEQUAL => Comparison::NotEqual,
+        DUCKDB_V2_EXPRESSION_TYPE_COMPARE_LESSTHAN => Comparison::Less,
+        DUCKDB_V2_EXPRESSION_TYPE_COMPARE_GREATERTHAN => Comparison::Greater,
+        DUCKDB_V2_EXPRESSION_TYPE_COMPARE_LESSTHANOREQUALTO => Comparison::LessOrEqual,
+        DUCKDB_V2_EXPRESSION_TYPE_COMPARE_GREATERTHANOREQUALTO => Comparison::GreaterOrEqual,
+        _ => return None,
+    })
 }

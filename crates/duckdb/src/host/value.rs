@@ -1,14 +1,16 @@
 //! DuckDB's types and constants.
 
 use std::ffi::c_char;
+use std::ptr;
 
 use pennon_format::Result;
 use pennon_scan::Key;
 
-use super::{Context, Owned, bytes_of, call, get, sys, text};
-use crate::types::{Moment, SqlType};
+use super::sys::DUCKDB_V2_LOGICAL_TYPE_ID::DUCKDB_V2_LOGICAL_TYPE_ID_ANY;
+use super::{Context, Owned, RawErrorSlot, call, check, copy_bytes, get, sys, text};
+use crate::types::{SqlType, Temporal};
 
-pub struct LogicalType(pub Owned<sys::_duckdb_v2_logical_type>);
+pub struct LogicalType(Owned<sys::_duckdb_v2_logical_type>);
 
 // SAFETY: a type is immutable, and its count of references is atomic.
 unsafe impl Send for LogicalType {}
@@ -16,149 +18,234 @@ unsafe impl Send for LogicalType {}
 unsafe impl Sync for LogicalType {}
 
 impl LogicalType {
-    pub fn new(raw: sys::duckdb_v2_logical_type_handle) -> Self {
-        Self(Owned::new(raw, sys::duckdb_v2_logical_type_destroy))
+    /// # Safety
+    /// The handle is live, and nobody else destroys it.
+    pub unsafe fn from_raw(raw: sys::duckdb_v2_logical_type_handle) -> Self {
+        // SAFETY: the caller gives the handle up.
+        Self(unsafe { Owned::new(raw, sys::duckdb_v2_logical_type_destroy) })
+    }
+
+    pub fn raw(&self) -> sys::duckdb_v2_logical_type_handle {
+        self.0.raw()
     }
 
     pub fn parse(context: Context, name: &str) -> Result<Self> {
         let factory = context.factory()?;
-        get!(duckdb_v2_factory_create_type_from_text(
-            factory,
-            &text(name)
-        ))
-        .map(Self::new)
+        // SAFETY: the factory is live, and the new type is ours.
+        unsafe {
+            Ok(Self::from_raw(get!(
+                duckdb_v2_factory_create_type_from_text(factory, &text(name))
+            )?))
+        }
     }
 
+    /// The type of a parameter that takes any value.
     pub fn any(context: Context) -> Result<Self> {
-        let (factory, any) = (
-            context.factory()?,
-            sys::DUCKDB_V2_LOGICAL_TYPE_ID::DUCKDB_V2_LOGICAL_TYPE_ID_ANY,
-        );
-        get!(duckdb_v2_factory_create_type_from_id(
-            factory,
-            any,
-            std::ptr::null(),
-            std::ptr::null(),
-            0
-        ))
-        .map(Self::new)
+        let factory = context.factory()?;
+        let id = DUCKDB_V2_LOGICAL_TYPE_ID_ANY;
+        // SAFETY: the factory is live, the null lists have no items, and the new type is ours.
+        unsafe {
+            let raw = get!(duckdb_v2_factory_create_type_from_id(
+                factory,
+                id,
+                ptr::null(),
+                ptr::null(),
+                0
+            ))?;
+            Ok(Self::from_raw(raw))
+        }
     }
 
     pub fn name(&self) -> Result<String> {
-        rendered(|buffer, room| get!(duckdb_v2_logical_type_to_text(self.0.raw, buffer, room)))
+        // SAFETY: this is the API's function for rendering a type.
+        unsafe { render(&self.0, sys::duckdb_v2_logical_type_to_text) }
     }
 
     /// `None` for a type that only DuckDB knows how to handle.
-    pub fn known(&self) -> Result<Option<SqlType>> {
+    pub fn sql_type(&self) -> Result<Option<SqlType>> {
         Ok(SqlType::parse(&self.name()?))
     }
 }
 
-/// The text of a function that first tells its length, and then fills a buffer.
-fn rendered(render: impl Fn(*mut c_char, u64) -> Result<u64>) -> Result<String> {
-    let mut buffer = vec![0u8; render(std::ptr::null_mut(), 0)? as usize + 1];
-    let len = render(buffer.as_mut_ptr().cast(), buffer.len() as u64)?;
-    Ok(String::from_utf8_lossy(&buffer[..len as usize]).into_owned())
+/// Takes a handle, a buffer and its capacity, and gives the length of the text.
+type Renderer<T> =
+    unsafe extern "C" fn(*mut T, *mut c_char, u64, *mut u64, RawErrorSlot) -> sys::DUCKDB_V2_ERROR;
+
+/// Calls the renderer twice: with no buffer to learn the length, and then for the text.
+///
+/// # Safety
+/// The renderer is one of the API's, which write no more than the capacity.
+unsafe fn render<T>(handle: &Owned<T>, renderer: Renderer<T>) -> Result<String> {
+    let mut len = 0;
+    let mut error = ptr::null_mut();
+    // SAFETY: the handle is live, and a null buffer is allowed.
+    unsafe {
+        check(
+            renderer(handle.raw(), ptr::null_mut(), 0, &mut len, &mut error),
+            error,
+        )
+    }?;
+    // DuckDB adds a terminator.
+    let capacity = len + 1;
+    let mut buffer = vec![0_u8; capacity as usize];
+    // SAFETY: the handle is live, and the buffer has this capacity.
+    unsafe {
+        check(
+            renderer(
+                handle.raw(),
+                buffer.as_mut_ptr().cast(),
+                capacity,
+                &mut len,
+                &mut error,
+            ),
+            error,
+        )
+    }?;
+    buffer.truncate(len as usize);
+    Ok(String::from_utf8_lossy(&buffer).into_owned())
 }
 
-pub struct Value(pub Owned<sys::_duckdb_v2_value>);
+/// A constant of any type. Reading it as a type that it cannot be converted to is an error.
+pub struct Value(Owned<sys::_duckdb_v2_value>);
 
 impl Value {
-    pub fn new(raw: sys::duckdb_v2_value_handle) -> Self {
-        Self(Owned::new(raw, sys::duckdb_v2_value_destroy))
+    /// # Safety
+    /// The handle is live, and nobody else destroys it.
+    pub unsafe fn from_raw(raw: sys::duckdb_v2_value_handle) -> Self {
+        // SAFETY: the caller gives the handle up.
+        Self(unsafe { Owned::new(raw, sys::duckdb_v2_value_destroy) })
     }
 
-    pub fn of_text(context: Context, value: &str) -> Result<Self> {
-        let factory = context.factory()?;
-        get!(duckdb_v2_value_create_varchar(factory, &text(value))).map(Self::new)
+    pub fn raw(&self) -> sys::duckdb_v2_value_handle {
+        self.0.raw()
     }
 
-    pub fn null(context: Context, of: &LogicalType) -> Result<Self> {
+    pub fn varchar(context: Context, value: &str) -> Result<Self> {
         let factory = context.factory()?;
-        get!(duckdb_v2_value_create_null(factory, of.0.raw)).map(Self::new)
+        // SAFETY: the factory is live, and the new value is ours.
+        unsafe {
+            Ok(Self::from_raw(get!(duckdb_v2_value_create_varchar(
+                factory,
+                &text(value)
+            ))?))
+        }
+    }
+
+    pub fn null(context: Context, logical_type: &LogicalType) -> Result<Self> {
+        let factory = context.factory()?;
+        // SAFETY: the handles are live, and the new value is ours.
+        unsafe {
+            Ok(Self::from_raw(get!(duckdb_v2_value_create_null(
+                factory,
+                logical_type.raw()
+            ))?))
+        }
     }
 
     pub fn cast(&self, context: Context, to: &LogicalType) -> Result<Self> {
         let factory = context.factory()?;
-        get!(duckdb_v2_value_cast(factory, self.0.raw, to.0.raw)).map(Self::new)
+        // SAFETY: the handles are live, and the new value is ours.
+        unsafe {
+            Ok(Self::from_raw(get!(duckdb_v2_value_cast(
+                factory,
+                self.raw(),
+                to.raw()
+            ))?))
+        }
     }
 
     /// `None` for NULL.
     pub fn present(self) -> Result<Option<Self>> {
-        Ok((!get!(duckdb_v2_value_is_null(self.0.raw))?).then_some(self))
+        // SAFETY: the value is live.
+        let is_null = unsafe { get!(duckdb_v2_value_is_null(self.raw())) }?;
+        Ok((!is_null).then_some(self))
     }
 
     pub fn text(&self) -> Result<String> {
-        rendered(|buffer, room| get!(duckdb_v2_value_to_string(self.0.raw, buffer, room)))
+        // SAFETY: this is the API's function for rendering a value.
+        unsafe { render(&self.0, sys::duckdb_v2_value_to_string) }
     }
 
     pub fn integer(&self) -> Result<i128> {
-        get!(duckdb_v2_value_get_hugeint(self.0.raw)).map(joined)
+        // SAFETY: the value is live.
+        unsafe { get!(duckdb_v2_value_get_hugeint(self.raw())) }.map(to_i128)
     }
 
     pub fn double(&self) -> Result<f64> {
-        get!(duckdb_v2_value_get_double(self.0.raw))
+        // SAFETY: the value is live.
+        unsafe { get!(duckdb_v2_value_get_double(self.raw())) }
     }
 
     /// A list's elements, or a map's keys and values by turns.
     pub fn children(&self) -> Result<Vec<Self>> {
-        let child = |index| get!(duckdb_v2_value_get_child(self.0.raw, index)).map(Self::new);
-        (0..get!(duckdb_v2_value_get_child_count(self.0.raw))?)
-            .map(child)
-            .collect()
+        // SAFETY: the value is live, and each child is a copy for the caller.
+        unsafe {
+            let count = get!(duckdb_v2_value_get_child_count(self.raw()))?;
+            let child = |index| {
+                Ok(Self::from_raw(get!(duckdb_v2_value_get_child(
+                    self.raw(),
+                    index
+                ))?))
+            };
+            (0..count).map(child).collect()
+        }
     }
 
     /// A value of the given type that is not NULL, as the scan orders it.
-    pub fn key(&self, of: SqlType) -> Result<Key> {
-        let raw = self.0.raw;
-        let number = match of {
-            SqlType::Text => {
-                return Ok(Key::Bytes(
-                    bytes_of(get!(duckdb_v2_value_get_varchar(raw))?).into(),
-                ));
+    pub fn key(&self, sql_type: SqlType) -> Result<Key> {
+        let raw = self.raw();
+        let order = sql_type.order();
+        // SAFETY: the value is live, and so are the bytes that it lends.
+        unsafe {
+            Ok(match sql_type {
+                SqlType::Text => {
+                    Key::Bytes(copy_bytes(get!(duckdb_v2_value_get_varchar(raw))?).into())
+                }
+                SqlType::Blob => {
+                    Key::Bytes(copy_bytes(get!(duckdb_v2_value_get_blob(raw))?).into())
+                }
+                SqlType::Float => order.key(&get!(duckdb_v2_value_get_float(raw))?.to_le_bytes()),
+                SqlType::Double => order.key(&self.double()?.to_le_bytes()),
+                SqlType::Boolean => Key::Number(get!(duckdb_v2_value_get_bool(raw))?.into()),
+                SqlType::Signed(_) | SqlType::Unsigned(_) => Key::Number(self.integer()?),
+                SqlType::Decimal { .. } => Key::Number(self.unscaled_decimal()?),
+                SqlType::Date => Key::Number(get!(duckdb_v2_value_get_date(raw))?.into()),
+                SqlType::Temporal(temporal) => Key::Number(self.ticks(temporal)?.into()),
+            })
+        }
+    }
+
+    fn unscaled_decimal(&self) -> Result<i128> {
+        let mut unscaled = sys::duckdb_v2_hugeint_t { lower: 0, upper: 0 };
+        // SAFETY: the value is live. Its precision and scale go to temporaries.
+        unsafe {
+            call!(duckdb_v2_value_get_decimal(
+                self.raw(),
+                &mut unscaled,
+                &mut 0,
+                &mut 0
+            ))
+        }?;
+        Ok(to_i128(unscaled))
+    }
+
+    fn ticks(&self, temporal: Temporal) -> Result<i64> {
+        let raw = self.raw();
+        // SAFETY: the value is live.
+        unsafe {
+            match temporal {
+                Temporal::Time => get!(duckdb_v2_value_get_time(raw)),
+                Temporal::Seconds => get!(duckdb_v2_value_get_timestamp_sec(raw)),
+                Temporal::Millis => get!(duckdb_v2_value_get_timestamp_ms(raw)),
+                Temporal::Micros => get!(duckdb_v2_value_get_timestamp(raw)),
+                Temporal::Nanos => get!(duckdb_v2_value_get_timestamp_ns(raw)),
+                Temporal::ZonedMicros => get!(duckdb_v2_value_get_timestamp_tz(raw)),
+                Temporal::ZonedNanos => get!(duckdb_v2_value_get_timestamp_tz_ns(raw)),
             }
-            SqlType::Blob => {
-                return Ok(Key::Bytes(
-                    bytes_of(get!(duckdb_v2_value_get_blob(raw))?).into(),
-                ));
-            }
-            SqlType::Float => {
-                return Ok(of
-                    .order()
-                    .key(&get!(duckdb_v2_value_get_float(raw))?.to_le_bytes()));
-            }
-            SqlType::Double => return Ok(of.order().key(&self.double()?.to_le_bytes())),
-            SqlType::Boolean => get!(duckdb_v2_value_get_bool(raw))?.into(),
-            SqlType::Signed(_) | SqlType::Unsigned(_) => self.integer()?,
-            SqlType::Decimal { .. } => {
-                let mut digits = sys::duckdb_v2_hugeint_t { lower: 0, upper: 0 };
-                call!(duckdb_v2_value_get_decimal(
-                    raw,
-                    &mut digits,
-                    &mut 0,
-                    &mut 0
-                ))?;
-                joined(digits)
-            }
-            SqlType::Date => get!(duckdb_v2_value_get_date(raw))?.into(),
-            SqlType::Moment(Moment::Time) => get!(duckdb_v2_value_get_time(raw))?.into(),
-            SqlType::Moment(Moment::Seconds) => {
-                get!(duckdb_v2_value_get_timestamp_sec(raw))?.into()
-            }
-            SqlType::Moment(Moment::Millis) => get!(duckdb_v2_value_get_timestamp_ms(raw))?.into(),
-            SqlType::Moment(Moment::Micros) => get!(duckdb_v2_value_get_timestamp(raw))?.into(),
-            SqlType::Moment(Moment::Nanos) => get!(duckdb_v2_value_get_timestamp_ns(raw))?.into(),
-            SqlType::Moment(Moment::ZonedMicros) => {
-                get!(duckdb_v2_value_get_timestamp_tz(raw))?.into()
-            }
-            SqlType::Moment(Moment::ZonedNanos) => {
-                get!(duckdb_v2_value_get_timestamp_tz_ns(raw))?.into()
-            }
-        };
-        Ok(Key::Number(number))
+        }
     }
 }
 
-fn joined(halves: sys::duckdb_v2_hugeint_t) -> i128 {
+fn to_i128(halves: sys::duckdb_v2_hugeint_t) -> i128 {
     i128::from(halves.upper) << 64 | i128::from(halves.lower)
 }

@@ -5,90 +5,94 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use pennon_format::Result;
 use pennon_scan::aggregate::{Aggregation, Expr, Measure, Operator, has_many_groups};
-use pennon_scan::{Key, Order};
+use pennon_scan::{ExactExpr, Key, Order};
 
-use crate::filter::need;
+use super::abi::{assert_layout, assert_values};
+use crate::filter::{MAX_DEPTH, need};
 use crate::host::{Expression, Node};
 use crate::register::Pushdown;
 use crate::table::Table;
 use crate::types::SqlType;
-use crate::vector::Route;
+use crate::vector::Conversion;
 
-const DEEPEST: usize = 64;
+const BIGINT: SqlType = SqlType::Signed(8);
+const HUGEINT: SqlType = SqlType::Signed(16);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 #[repr(u8)]
-#[expect(dead_code, reason = "only the shim makes these")]
-enum Fold {
+enum AggregateKind {
     Rows,
     Count,
     Sum,
     Min,
     Max,
 }
+assert_values!(AggregateKind, { Rows: 0, Count: 1, Sum: 2, Min: 3, Max: 4 });
 
+/// A value that the shim wants for each group of each thread, for DuckDB to merge.
 #[repr(C)]
-pub struct Wanted {
-    fold: Fold,
+pub struct PartialAggregate<'a> {
+    kind: AggregateKind,
     /// Null for a count of rows.
-    argument: Expression,
+    argument: Expression<'a>,
 }
+assert_layout!(PartialAggregate, 16, { kind: 0, argument: 8 });
 
+/// An aggregate that runs inside the scan.
 pub struct Fused {
     pub aggregation: Arc<Aggregation>,
-    pub routes: Vec<Route>,
+    /// Those of the keys, and then those of the partial aggregates.
+    pub conversions: Vec<Conversion>,
 }
 
 /// `None` if the aggregate stays with DuckDB.
 pub fn fuse(
     table: &Table,
     keys: &[usize],
-    wanted: &[Wanted],
+    partials: &[PartialAggregate],
     pushdown: Pushdown,
 ) -> Result<Option<Fused>> {
     if pushdown == Pushdown::Never {
         return Ok(None);
     }
-    let (mut measures, mut routes) = (
-        Vec::new(),
-        keys.iter().map(|&key| table.route(key)).collect::<Vec<_>>(),
-    );
-    for wanted in wanted {
-        let (measure, result) = need!(measure(table, wanted)?);
+    let mut measures = Vec::new();
+    let mut conversions = table.conversions(keys);
+    for partial in partials {
+        let (measure, result) = need!(measure(table, partial)?);
         // The last bits of such a sum depend on the order of its terms.
-        if pushdown == Pushdown::Auto && (wanted.fold, result) == (Fold::Sum, SqlType::Double) {
+        let is_float_sum = partial.kind == AggregateKind::Sum && result == SqlType::Double;
+        if is_float_sum && pushdown == Pushdown::Auto {
             return Ok(None);
         }
-        measures.push((measure, need!(stored_as(result.order()))));
-        routes.push(Route::Direct(result));
+        measures.push((measure, need!(arrow_type(result.order()))));
+        conversions.push(Conversion::Direct(result));
     }
     let aggregation = need!(Aggregation::new(&table.schema, keys.to_vec(), measures));
-    let pays = pushdown == Pushdown::Always || !has_many_groups(&table.scan(keys).0);
-    Ok(pays.then_some(Fused {
+    let is_worthwhile = pushdown == Pushdown::Always || !has_many_groups(&table.scan(keys));
+    Ok(is_worthwhile.then_some(Fused {
         aggregation,
-        routes,
+        conversions,
     }))
 }
 
-fn measure(table: &Table, wanted: &Wanted) -> Result<Option<(Measure, SqlType)>> {
-    if wanted.fold == Fold::Rows {
-        return Ok(Some((Measure::Rows, SqlType::Signed(8))));
+/// What the scan computes, and a type with the layout of the vector that DuckDB expects it in.
+fn measure(table: &Table, partial: &PartialAggregate) -> Result<Option<(Measure, SqlType)>> {
+    if partial.kind == AggregateKind::Rows {
+        return Ok(Some((Measure::Rows, BIGINT)));
     }
-    let (argument, of) = need!(expr(table, wanted.argument, 0)?);
-    Ok(Some(match (wanted.fold, of) {
-        (Fold::Rows | Fold::Count, _) => (Measure::Count(argument), SqlType::Signed(8)),
-        (Fold::Sum, SqlType::Double) => (Measure::Sum(argument), of),
-        (Fold::Sum, _) => (
-            Measure::Sum(argument),
-            need!(of.exact().and(Some(SqlType::Signed(16)))),
-        ),
-        (Fold::Min, _) => (Measure::Min(argument), of),
-        (Fold::Max, _) => (Measure::Max(argument), of),
+    let TypedExpr { expr, sql_type } = need!(translate(table, partial.argument, 0)?);
+    Ok(Some(match partial.kind {
+        AggregateKind::Rows | AggregateKind::Count => (Measure::Count(expr), BIGINT),
+        AggregateKind::Sum if sql_type == SqlType::Double => (Measure::Sum(expr), sql_type),
+        AggregateKind::Sum if sql_type.exact().is_some() => (Measure::Sum(expr), HUGEINT),
+        AggregateKind::Sum => return Ok(None),
+        AggregateKind::Min => (Measure::Min(expr), sql_type),
+        AggregateKind::Max => (Measure::Max(expr), sql_type),
     }))
 }
 
-/// An Arrow type whose values lie as they do in DuckDB's vector.
-fn stored_as(order: Order) -> Option<DataType> {
+/// An Arrow type whose values are laid out as they are in DuckDB's vector.
+fn arrow_type(order: Order) -> Option<DataType> {
     use DataType::*;
     let types = [
         Int8,
@@ -109,89 +113,89 @@ fn stored_as(order: Order) -> Option<DataType> {
         .find(|candidate| Order::of(candidate) == Some(order))
 }
 
-/// Gives the same values as DuckDB, and fails on the same rows.
-fn expr(table: &Table, expression: Expression, depth: usize) -> Result<Option<(Expr, SqlType)>> {
-    let of = need!(expression.known_type()?.filter(|_| depth < DEEPEST));
-    let operand = |operand| expr(table, operand, depth + 1);
-    let translated = match expression.node()? {
-        Node::Column(column) if table.columns[column].known == Some((of, 1)) => {
-            Some(Expr::Column(column))
+struct TypedExpr {
+    expr: Expr,
+    sql_type: SqlType,
+}
+
+/// An expression that gives the same values as DuckDB's, and fails on the same rows.
+fn translate(table: &Table, expression: Expression, depth: usize) -> Result<Option<TypedExpr>> {
+    if depth >= MAX_DEPTH {
+        return Ok(None);
+    }
+    let sql_type = need!(expression.sql_type()?);
+    let operand = |operand| translate(table, operand, depth + 1);
+    let expr = match expression.node()? {
+        Node::Column(column) if table.columns[column].direct_type() == Some(sql_type) => {
+            Expr::Column(column)
         }
-        Node::Constant(Some(value)) if of == SqlType::Double => Some(Expr::Float(value.double()?)),
-        Node::Constant(Some(value)) if of.exact().is_some() => match value.key(of)? {
-            Key::Number(number) => Some(Expr::Integer(number)),
-            Key::Bytes(_) => None,
+        Node::Constant(Some(value)) if sql_type == SqlType::Double => Expr::Float(value.double()?),
+        Node::Constant(Some(value)) if sql_type.exact().is_some() => match value.key(sql_type)? {
+            Key::Number(unscaled) => Expr::Integer(unscaled),
+            Key::Bytes(_) => return Ok(None),
         },
-        Node::Cast(inner) => cast(need!(operand(inner)?), of),
-        Node::Function(name, arguments) => match (name.as_str(), &arguments[..]) {
-            ("+", &[a, b]) => {
-                arithmetic(Operator::Add, [need!(operand(a)?), need!(operand(b)?)], of)
-            }
-            ("-", &[a, b]) => arithmetic(
-                Operator::Subtract,
-                [need!(operand(a)?), need!(operand(b)?)],
-                of,
-            ),
-            ("*", &[a, b]) => arithmetic(
-                Operator::Multiply,
-                [need!(operand(a)?), need!(operand(b)?)],
-                of,
-            ),
-            ("-", &[a]) if matches!(of, SqlType::Signed(_) | SqlType::Decimal { .. }) => {
-                arithmetic(
-                    Operator::Subtract,
-                    [(Expr::Integer(0), of), need!(operand(a)?)],
-                    of,
-                )
-            }
-            _ => None,
-        },
+        Node::Cast(input) => need!(need!(operand(input)?).cast(sql_type)),
+        Node::Function(name, arguments) => {
+            let operator = need!(operator(&name));
+            let can_negate = matches!(sql_type, SqlType::Signed(_) | SqlType::Decimal { .. });
+            let [left, right] = match arguments[..] {
+                [left, right] => [need!(operand(left)?), need!(operand(right)?)],
+                [negated] if operator == Operator::Subtract && can_negate => {
+                    let zero = TypedExpr {
+                        expr: Expr::Integer(0),
+                        sql_type,
+                    };
+                    [zero, need!(operand(negated)?)]
+                }
+                _ => return Ok(None),
+            };
+            need!(left.apply(operator, right, sql_type))
+        }
+        _ => return Ok(None),
+    };
+    Ok(Some(TypedExpr { expr, sql_type }))
+}
+
+fn operator(function: &str) -> Option<Operator> {
+    match function {
+        "+" => Some(Operator::Add),
+        "-" => Some(Operator::Subtract),
+        "*" => Some(Operator::Multiply),
         _ => None,
-    };
-    Ok(translated.map(|translated| (translated, of)))
+    }
 }
 
-fn cast((inner, from): (Expr, SqlType), to: SqlType) -> Option<Expr> {
-    match (from, to) {
-        (SqlType::Float, SqlType::Double) => Some(inner),
-        // With more digits than a double holds, DuckDB converts a decimal's whole part and its fraction apart.
-        (
-            SqlType::Signed(..=8)
-            | SqlType::Unsigned(_)
-            | SqlType::Decimal {
-                precision: ..=15, ..
-            },
-            SqlType::Double,
-        ) => Some(Expr::ToFloat(
-            Box::new(inner),
-            10u64.pow(from.exact()?.1.into()) as f64,
-        )),
-        _ if from.widening(to) == Some(1) => Some(inner),
-        _ => {
-            let ((_, scale), (range, wider_scale)) = (from.exact()?, to.exact()?);
-            let factor = Expr::Integer(10i128.checked_pow(wider_scale.checked_sub(scale)?.into())?);
-            Some(Expr::Exact(
-                Operator::Multiply,
-                Box::new([inner, factor]),
-                range,
-            ))
+impl TypedExpr {
+    fn exact(self) -> Option<ExactExpr> {
+        Some(ExactExpr::new(self.expr, self.sql_type.exact()?))
+    }
+
+    fn cast(self, to: SqlType) -> Option<Expr> {
+        use SqlType::*;
+        match (self.sql_type, to) {
+            (Float, Double) => Some(self.expr),
+            // With more digits than a double holds, DuckDB converts a decimal's whole part and its
+            // fraction apart.
+            (
+                Signed(..=8)
+                | Unsigned(_)
+                | Decimal {
+                    precision: ..=15, ..
+                },
+                Double,
+            ) => {
+                let divisor = 10_u64.pow(self.sql_type.exact()?.scale().into());
+                Some(Expr::ToFloat(Box::new(self.expr), divisor as f64))
+            }
+            _ => Some(self.exact()?.checked_cast(to.exact()?)?.expr),
         }
     }
-}
 
-fn arithmetic(
-    operator: Operator,
-    [(a, a_type), (b, b_type)]: [(Expr, SqlType); 2],
-    result: SqlType,
-) -> Option<Expr> {
-    if [a_type, b_type, result] == [SqlType::Double; 3] {
-        return Some(Expr::Inexact(operator, Box::new([a, b])));
+    fn apply(self, operator: Operator, right: Self, result: SqlType) -> Option<Expr> {
+        if [self.sql_type, right.sql_type, result] == [SqlType::Double; 3] {
+            return Some(Expr::Inexact(operator, Box::new([self.expr, right.expr])));
+        }
+        self.exact()?
+            .apply(operator, right.exact()?, result.exact()?)
     }
-    let ((_, a_scale), (_, b_scale), (range, scale)) =
-        (a_type.exact()?, b_type.exact()?, result.exact()?);
-    let digits_line_up = match operator {
-        Operator::Multiply => a_scale + b_scale == scale,
-        Operator::Add | Operator::Subtract => a_scale == scale && b_scale == scale,
-    };
-    digits_line_up.then(|| Expr::Exact(operator, Box::new([a, b]), range))
 }
