@@ -12,7 +12,7 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 
-from support.cli import Pennon, finish
+from support.cli import HANG, Pennon, finish
 from support.oracle import assert_identical, assert_rows
 from support.tables import ENDLESS, events, parquet
 
@@ -164,3 +164,35 @@ def test_a_memory_limit_makes_it_spill(pennon: Pennon, sql: str) -> None:
     assert_identical(ordered, table.sort_by("rank"))
     plan = pennon.run("sql", f"EXPLAIN ANALYZE {sql}", *options).text
     assert re.search("spill_count=[1-9]", plan)
+
+
+@pytest.mark.parametrize(("last", "status"), [("SELECT 1", 0), ("SELECT nosuch", 1)])
+def test_a_script_goes_on_after_its_pipe_closes(
+    pennon: Pennon, last: str, status: int
+) -> None:
+    endless = f"SELECT * FROM {ENDLESS}"
+    script = f"""{endless}; CREATE TABLE 'new.lance' AS SELECT 1 AS id;
+        {endless}; INSERT INTO 'new.lance' VALUES (2); {last}"""
+    with pennon.start("sql", script, "--format", "csv") as process:
+        assert process.stdout
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(HANG) == status
+    assert sorted(pennon.read("new.lance")["id"].to_pylist()) == [1, 2]
+
+
+def test_a_failed_query_leaves_no_spilled_rows(pennon: Pennon) -> None:
+    Path("spills").mkdir()
+    texts = "SELECT lpad(value::VARCHAR, 99, '0') AS s FROM range(400000)"
+    ranked = f"SELECT s, row_number() OVER (ORDER BY s DESC) AS n FROM ({texts})"
+    sql = f"SELECT max(s), sum(1 / (n::BIGINT - 200000)) FROM ({ranked})"
+    in_folder = pennon.after("export TMPDIR=spills")
+    in_folder.refuses("sql", sql, "--memory-limit", "24MB", naming="zero")
+    assert list(Path("spills").iterdir()) == []
+
+
+def test_the_log_shows_what_it_is_asked_for(pennon: Pennon) -> None:
+    insert = ("sql", "INSERT INTO 't.lance' VALUES (4, 'x')")
+    assert "commit" not in pennon.run(*insert).errors
+    log = pennon.after("export PENNON_LOG=info").run(*insert).errors
+    assert re.search(r"commit\{dataset=.*t\.lance.*time\.busy", log)

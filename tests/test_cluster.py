@@ -202,6 +202,38 @@ def test_the_coordinator_does_what_workers_cannot(
     )
 
 
+@pytest.mark.parametrize(
+    "call",
+    [
+        "count(*) FILTER (WHERE n IS NOT NULL) OVER (PARTITION BY flag)",
+        "sum(id) FILTER (WHERE n > 0) OVER (PARTITION BY flag ORDER BY id ROWS 2 PRECEDING)",
+        "lag(n IGNORE NULLS) OVER (PARTITION BY flag ORDER BY id)",
+        "first_value(n IGNORE NULLS) OVER (PARTITION BY flag ORDER BY id ROWS 2 PRECEDING)",
+        "count(DISTINCT s) OVER (PARTITION BY flag)",
+        "lag(id) OVER (ORDER BY id) - lag(id) OVER (ORDER BY id DESC)",
+    ],
+)
+def test_a_window_keeps_its_modifiers(
+    pennon: Pennon, cluster: str, folder: Path, call: str
+) -> None:
+    sql = f"SELECT id, {call} FROM odd ORDER BY id"
+    alone = pennon.query(sql, "--dir", folder)
+    assert pennon.query(sql, "--dir", folder, cluster) == alone
+
+
+@pytest.mark.parametrize("limit", [2**32, 2**32 + 2, 2**63 - 1])
+def test_a_limit_keeps_all_its_bits(
+    pennon: Pennon, cluster: str, folder: Path, limit: int
+) -> None:
+    for page, count in (
+        (f"GROUP BY g LIMIT {limit} OFFSET 2", 3),
+        (f"GROUP BY g ORDER BY g LIMIT {limit}", 5),
+        (f"GROUP BY g LIMIT 3 OFFSET {limit}", 0),
+    ):
+        result = pennon.query(f"SELECT g FROM t {page}", "--dir", folder, cluster)
+        assert result.num_rows == count, page
+
+
 def cpu_ticks(worker: Worker) -> int:
     return int(Path(f"/proc/{worker.process.pid}/stat").read_text().split()[13])
 

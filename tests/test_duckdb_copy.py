@@ -141,3 +141,41 @@ def test_a_failure_changes_nothing(duck, rows, options, cause):
         duck.run(f"COPY ({rows}) TO 't.lance' (FORMAT lance, {options})")
     duck.run("SELECT 1")
     assert datasets.contents(".") == before
+
+
+FILE_OPTIONS = [
+    "OVERWRITE, PARTITION_BY k",
+    "MODE 'append', OVERWRITE, PER_THREAD_OUTPUT",
+    "MODE 'overwrite', OVERWRITE, ORDER_BY k",
+    "MODE 'overwrite', OVERWRITE, ROW_GROUPS_PER_FILE 1",
+    "MODE 'append', APPEND, PARTITION_BY k",
+]
+
+
+@pytest.mark.parametrize("options", FILE_OPTIONS)
+@pytest.mark.parametrize(
+    "script",
+    [
+        "{}",
+        "PRAGMA disable_optimizer; {}",
+        "SET disabled_optimizers = 'extension'; {}",
+        "PREPARE p AS {}; EXECUTE p",
+        "EXPLAIN ANALYZE {}",
+    ],
+)
+def test_options_for_files_leave_the_folder_alone(duck, duck_shell, script, options):
+    lance.write_dataset(events(range(3)), "t.lance")
+    before = datasets.contents(".")
+    copy = f"COPY (SELECT 1 AS id, 2 AS k) TO 't.lance' (FORMAT lance, {options})"
+    with pytest.raises(duckdb.Error, match="one folder"):
+        duck.connection.cursor().execute(script.format(copy))
+    assert "one folder" in duck_shell.attempt(script.format(copy)).stderr
+    assert datasets.contents(".") == before
+
+
+def test_other_formats_keep_their_options(duck, duck_shell):
+    copy = (
+        "COPY (SELECT 1 AS id, 2 AS k) TO 'out' (FORMAT csv, OVERWRITE, PARTITION_BY k)"
+    )
+    for host in (duck, duck_shell):
+        assert host.run(f"{copy}; FROM 'out/*/*.csv'")[-1] == (1, 2)

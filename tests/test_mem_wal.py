@@ -10,7 +10,7 @@ import pytest
 
 from support.arrow_types import storable
 from support.cli import Pennon, finish
-from support.datasets import assert_holds, version
+from support.datasets import assert_holds, latest_manifest, version
 from support.oracle import assert_identical, by_id, rows
 from support.pylance import Pylance
 from support.tables import keyed, parquet
@@ -227,6 +227,8 @@ def test_a_dead_tier_stays_dead(
     pylance.write(pairs({2: "new"}), T, mode="overwrite")
     assert read(pennon) == {2: "new"}
     pylance.call("restore", T, with_tier)
+    assert read(pennon) == OLD
+    pennon.run("set-aside", T, "--keep")
     assert read(pennon) == before
 
     pylance.write(pairs({2: "new"}), T, mode="overwrite")
@@ -309,7 +311,9 @@ def test_stored_masks_leave_deletions_out(pennon: Pennon, pylance: Pylance) -> N
     pylance.apply(T, "delete", "id IN (1, 3)")
     pennon.run("flush", T)
     assert read(pennon) == {1: "fresh", 2: "old", 4: "old"}
-    pylance.call("restore", T, undeleted)
+    # A restore would set the tier aside, so the deletion is undone by hand.
+    latest_manifest(T).unlink()
+    assert version(T) == undeleted
     assert read(pennon) == OLD | {1: "fresh"}
 
 
@@ -338,3 +342,32 @@ def test_a_fold_keeps_stable_row_ids(pennon: Pennon, pylance: Pylance) -> None:
     pennon.run("compact", T)
     after = row_ids()
     assert before.items() <= after.items() and len(set(after.values())) == 8
+
+
+def test_a_hole_in_pylances_log(pennon: Pennon, pylance: Pylance) -> None:
+    writer = their_tier(pylance)
+    for key in range(15):
+        writer.put({key: "theirs"})
+    for entry in entries()[3:14]:
+        entry.unlink()
+    source = parquet(pairs({1: "ours"}))
+    for command in (["sql", f"FROM '{T}'"], ["upsert", source, T], ["compact", T]):
+        pennon.refuses(*command, naming="gap")
+
+
+def test_no_flip_in_pylances_shard_manifest_changes_rows(
+    pennon: Pennon, pylance: Pylance
+) -> None:
+    shard = their_tier(pylance).put({1: "a"}).close()
+    TheirWriter(pylance, shard).put({2: "b"}).put({3: "c"}).close()
+    TheirWriter(pylance, shard).put({4: "d"})
+    manifest = max(shards()[0].glob("manifest/*.binpb"), key=lambda p: p.stem[::-1])
+    whole = manifest.read_bytes()
+    for position in range(len(whole)):
+        flipped = bytearray(whole)
+        flipped[position] ^= 1 << position % 3
+        manifest.write_bytes(flipped)
+        outcome = pennon.attempt("sql", f"FROM '{T}'", "--format", "arrow")
+        assert outcome.status == 1 or as_map(outcome.table) == dict(
+            enumerate("abcd", 1)
+        )

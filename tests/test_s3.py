@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from urllib.parse import unquote
 
 import lance
 import numpy as np
@@ -185,3 +186,44 @@ def test_where_settings_come_from(pennon, s3_server, front, url, monkeypatch):
     assert key_used(*front.endpoint.flags()) == (KEY, None)
     pennon.run("info", url, *s3_server.flags())
     assert not front.requests
+
+
+@pytest.mark.parametrize("name", ["my%20t", "my t", "%C3%A9+%2520", "100%"])
+def test_a_url_is_decoded_as_lance_does(pennon, s3_server, url, name):
+    folder, flags = url.removesuffix("/t.lance"), s3_server.flags()
+    url = f"{folder}/{name}.lance"
+    lance.write_dataset(events([1]), url, storage_options=s3_server.options)
+    pennon.run("import", parquet(events([2])), url, "--mode", "append", *flags)
+    pennon.run("vacuum", url, "--older-than", "0s", *flags)
+    assert_identical(stored(s3_server, url).to_table(), events([1, 2]))
+    assert len(stored(s3_server, url).versions()) == 1
+    named = pennon.query(f'SELECT * FROM "{unquote(name)}"', "--dir", folder, *flags)
+    assert_identical(named, events([1, 2]))
+
+
+def test_keys_that_only_mark_folders(pennon, s3_server, url):
+    flags = s3_server.flags()
+    pennon.run("import", parquet(events([1])), url, "--key", "id", *flags)
+    pennon.run("upsert", parquet(events([2])), url, *flags)
+    for folder in ("data/empty", "_versions", "_mem_wal", "_indices", "_refs/tags"):
+        s3_server.files().create_dir(f"{url.removeprefix('s3://')}/{folder}")
+    pennon.run("compact", url, *flags)
+    pennon.run("vacuum", url, "--older-than", "0s", *flags)
+    pennon.run("check", url, *flags)
+    assert_identical(by_id(stored(s3_server, url).to_table()), events([1, 2]))
+
+
+def test_the_options_that_lance_adds(pennon, s3_server, url):
+    flags = s3_server.flags(download_retry_count="5", expires_at_millis="4102444800000")
+    pennon.run("import", parquet(events([1])), url, *flags)
+    flags = s3_server.flags(expires_at_millis="soon")
+    pennon.refuses("info", url, *flags, naming="expires_at_millis whole number")
+
+
+def test_a_version_hint_is_kept_up(pennon, s3_server, url):
+    lance.write_dataset(events([1]), "t.lance")
+    path = url.removeprefix("s3://")
+    s3_server.upload(Path("t.lance"), path)
+    pennon.run("sql", f"DELETE FROM '{url}'", *s3_server.flags())
+    hint = f"{path}/_versions/latest_version_hint.json"
+    assert s3_server.files().open_input_stream(hint).read() == b'{"version":2}'

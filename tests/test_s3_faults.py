@@ -1,5 +1,8 @@
 """An object store that throttles, drops connections, loses replies or refuses."""
 
+import threading
+import time
+
 import lance
 import pytest
 
@@ -103,3 +106,35 @@ def test_errors_name_the_cause_and_no_secret(pennon, front, table):
     assert "access denied" in failure(table)
     front.rule = lambda _: Fault.DROP
     assert "connection closed" in failure(table, client_max_retries="1")
+
+
+def test_requests_wait_their_turn_on_a_slow_link(pennon, s3_server, front, url):
+    options = ("--rows-per-fragment", 1500, *s3_server.flags())
+    pennon.run("import", parquet(ROWS), url, *options)
+    link = threading.Lock()
+
+    def one_at_a_time(request):
+        if "/data/" in request.path:
+            with link:
+                time.sleep(0.2)
+
+    front.rule = one_at_a_time
+    flags = front.endpoint.flags(read_timeout="2s", client_max_retries="0")
+    assert_identical(pennon.query(f"SELECT * FROM '{url}'", *flags), ROWS)
+
+
+@pytest.mark.parametrize("retries", [0, 1])
+def test_a_download_that_stalls_is_begun_again(pennon, front, table, retries):
+    finished, stalls = threading.Event(), iter([True])
+
+    def stall_once(request):
+        if "/data/" in request.path and next(stalls, False):
+            finished.wait()
+
+    front.pace = stall_once
+    flags = front.endpoint.flags(
+        read_timeout="2s", client_max_retries="0", download_retry_count=str(retries)
+    )
+    outcome = pennon.attempt("sql", f"SELECT max(note) FROM '{table}'", *flags)
+    finished.set()
+    assert "old 9999" in outcome.text if retries else "timed out" in outcome.errors

@@ -160,3 +160,25 @@ def test_changing_a_dataset_whose_columns_changed(
     sql = "UPDATE t SET absent = note WHERE twice % 3 = 0"
     assert pennon.change(sql, "--dir", ".") == oracle.change(sql)
     assert_holds(peers, "t.lance", oracle.query("FROM t"))
+
+
+@pytest.mark.parametrize("is_indexed", [False, True])
+def test_many_tiny_fragments_become_one(pennon: Pennon, is_indexed: bool) -> None:
+    """Unless an index refers to their rows."""
+    ids = list(range(300))
+    table = pa.table({"id": ids, "v": [[str(id)] for id in ids]})
+    dataset = lance.write_dataset(table, "tiny.lance", max_rows_per_file=1)
+    if is_indexed:
+        dataset.create_scalar_index("id", "BTREE")
+    before = dataset.version
+    pennon.change("INSERT INTO 'tiny.lance' VALUES (300, ['300'])")
+    assert len(lance.dataset("tiny.lance").get_fragments()) == 301
+
+    pennon.change("UPDATE 'tiny.lance' SET id = -7 WHERE id = 7")
+    dataset = lance.dataset("tiny.lance")
+    dataset.validate()
+    assert dataset.version == before + 2
+    assert len(dataset.get_fragments()) == (301 if is_indexed else 2)
+    rows = [{"id": id, "v": [str(id)]} for id in range(301) if id != 7]
+    assert dataset.to_table().to_pylist() == [*rows, {"id": -7, "v": ["7"]}]
+    assert dataset.count_rows("id = 8") == 1

@@ -1,33 +1,48 @@
-"""Seeded joins, subqueries, windows and aggregates, against DuckDB's own tables."""
+"""A quick share of the seeded queries, against DuckDB's own tables."""
 
-import random
+from pathlib import Path
 
-import lance
-import pennon
+import pyarrow as pa
 import pytest
 
-from support.generated_sql import Queries, tables
-from support.oracle import rows
+from bench.workers import workers, workers_flag
+from support.generated_sql.answers import Answer
+from support.generated_sql.queries import Query
+from support.generated_sql.trial import CLUSTER, LOCAL, Trial, rotation
 
-
-def comparable(table, is_ordered):
-    def spell(value):
-        is_number = not (value is None or isinstance(value, str))
-        return repr(round(float(value), 6) + 0.0 if is_number else value)
-
-    spelled = [[spell(value) for value in row] for row in rows(table)]
-    return spelled if is_ordered else sorted(spelled)
+QUERIES = 60
+ON_EVERY_CONFIGURATION = 5
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_answers_equal_duckdbs(oracle, seed):
-    rng, session = random.Random(seed), pennon.Session(threads=1 + seed % 2 * 2)
-    paths = {}
-    for name, table in tables(rng).items():
-        paths[name] = f"{name}.lance"
-        lance.write_dataset(table, paths[name], max_rows_per_file=20)
-        oracle.load(name, table)
-    queries = Queries(rng)
-    for sql, is_ordered in (queries.query() for _ in range(100)):
-        answer, right = session.sql(sql, **paths).to_arrow(), oracle.query(sql)
-        assert comparable(answer, is_ordered) == comparable(right, is_ordered), sql
+def test_answers_equal_duckdbs(pennon, seed):
+    folder = Path.cwd()
+    failures = []
+    with workers(pennon.binary, 2, "--root", folder, "--threads", "2") as started:
+        trial = Trial(seed, folder, pennon, workers_flag(started))
+        for number in range(QUERIES):
+            is_on_all = number < ON_EVERY_CONFIGURATION
+            chosen = LOCAL + CLUSTER if is_on_all else rotation(number, cluster_every=5)
+            failures += trial.check(number, chosen)
+    assert not failures, "\n".join(map(str, failures))
+    assert trial.counts["queries with rows"] > QUERIES / 2
+    assert trial.distributed >= sum(trial.counts[name] for name in CLUSTER) / 4
+
+
+@pytest.mark.parametrize(
+    ("words", "is_right"),
+    [
+        ("bc", True),
+        ("ad", True),
+        ("cb", False),  # Out of order.
+        ("ab", False),  # The offset is ignored.
+        ("be", False),  # A row from past the page.
+        ("bx", False),
+        ("b", False),
+    ],
+)
+def test_only_rows_that_tie_may_change_places(words, is_right):
+    query = Query("", "", keys=(1,), hidden=1, offset=1, limit=2)
+    reference = pa.table({"word": list("abcde"), "key": [1, 1, 2, 2, 3]})
+    fault = Answer(query, reference).fault(pa.table({"word": list(words)}))
+    assert (fault is None) == is_right

@@ -2,6 +2,8 @@
 
 import gc
 import weakref
+from decimal import Decimal
+from pathlib import Path
 
 import duckdb
 import lance
@@ -163,3 +165,67 @@ def test_html_escapes_users_text():
         assert "<th>&lt;i&gt;</th>" in shown
         assert "<td>&lt;script&gt;&amp;</td>" in shown
     assert "&lt;b&gt;.lance" in table._repr_html_()
+
+
+def nested_slices():
+    structs = pa.array([{"a": {"b": i}} if i != 2 else None for i in range(6)])
+    columns = {
+        "s": structs,
+        "inner": pa.StructArray.from_arrays([structs[1:4]], ["s"]).take([0, 1, 2] * 2),
+        "l": pa.ListArray.from_arrays([0, 1, 1, 2, 3, 4, 5], structs[1:]),
+        "v": pa.FixedSizeListArray.from_arrays(structs, 1),
+    }
+    return pa.table(columns).slice(1, 4)
+
+
+def unaligned_decimals():
+    aligned = pa.array([Decimal("1.5"), Decimal("-2.5")])
+    padded = pa.array([bytes(8) + aligned.buffers()[1].to_pybytes()])
+    shifted = padded.buffers()[2].slice(8)
+    assert shifted.address % 16 == 8
+    decimals = pa.Array.from_buffers(aligned.type, 2, [None, shifted])
+    return pa.table({"d": decimals, "s": pa.StructArray.from_arrays([decimals], "d")})
+
+
+def polars_nulls():
+    return pl.DataFrame(
+        {"a": [1], "n": [None], "l": [[None]], "s": [{"a": 1, "n": None}]}
+    )
+
+
+@pytest.mark.parametrize("make", [nested_slices, unaligned_decimals, polars_nulls])
+def test_frames_in_unusual_layouts(make):
+    frame = make()
+    expected = frame.to_dicts() if make is polars_nulls else frame.to_pylist()
+    assert pennon.sql("SELECT * FROM t", t=frame).to_pylist() == expected
+    assert pennon.write(frame, "t.lance").scan().to_pylist() == expected
+
+
+def test_the_fields_of_a_null_struct_are_null():
+    structs = pa.array([{"a": 5}, None, {"a": 7}])
+    found = pennon.sql("SELECT unnest(s) FROM t", t=pa.table({"s": structs}))
+    assert found.to_arrow().column(0).to_pylist() == [5, None, 7]
+
+
+def test_categoricals_with_different_values():
+    def frame(first):
+        ids = range(first, first + 100)
+        return pd.DataFrame({"id": ids, "c": pd.Categorical(f"v{i:03}" for i in ids)})
+
+    table = pennon.write(frame(0), "t.lance", key="id")
+    pennon.write(frame(100), "t.lance", mode="append")
+    both = pa.concat_tables([pa.table(frame(200)), pa.table(frame(300))])
+    table.upsert(both)
+    assert table.schema.field("c").type.index_type == pa.int8()
+    sql = "SELECT c FROM t UNION SELECT c FROM f ORDER BY c"
+    found = pennon.sql(sql, t=table, f=both).to_pandas()["c"]
+    assert found.dtype == "category"
+    assert list(found) == [f"v{i:03}" for i in range(400)]
+
+
+def test_a_folder_that_the_table_has_no_column_for(table):
+    Path("country=DE").mkdir()
+    Path("country=DE/a.csv").write_text("id\n1\n")
+    for write in (table.upsert, table.merge):
+        with pytest.warns(UserWarning, match="no column country"):
+            write("country=DE/a.csv")

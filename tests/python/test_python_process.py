@@ -205,24 +205,46 @@ def test_the_interpreter_ends_while_work_goes_on(table):
     assert table.info().rows == 101
 
 
-def test_a_panic_is_an_exception():
-    # Arrow's reader panics on a stream that fails without saying why.
+def test_a_broken_stream_is_an_exception_even_if_it_causes_a_panic():
     run("""
         import ctypes as c
 
-        class Mute:
+        class Broken:
+            def __init__(self, slot, status):
+                self.slot = slot
+                self.callback = c.CFUNCTYPE(c.c_int)(lambda: status)
+
             def __arrow_c_stream__(self, requested_schema=None):
                 capsule = pa.table({"a": [1]}).__arrow_c_stream__()
                 pointer = c.pythonapi.PyCapsule_GetPointer
                 pointer.restype = c.POINTER(c.c_void_p)
                 stream = pointer(c.py_object(capsule), b"arrow_array_stream")
-                self.get_next = c.CFUNCTYPE(c.c_int)(lambda: 5)
-                stream[1] = c.cast(self.get_next, c.c_void_p)
+                stream[self.slot] = c.cast(self.callback, c.c_void_p)
                 return capsule
 
-        raises(pennon.InternalError, lambda: count(Mute()))
+        GET_SCHEMA, GET_NEXT = 0, 1
+        raises(pennon.InvalidError, lambda: count(Broken(GET_NEXT, 5)))
+        # Arrow panics on a schema that was never filled in.
+        raises(pennon.InternalError, lambda: count(Broken(GET_SCHEMA, 0)))
         assert count({"a": [1]}) == 1
     """)
+
+
+def test_it_outlives_the_thread_that_imported_it():
+    script = """
+        import threading
+
+        def query():
+            import pennon
+
+            print(pennon.Session().sql("SELECT 7").to_arrow()[0][0])
+
+        for _ in range(3):
+            thread = threading.Thread(target=query)
+            thread.start()
+            thread.join()
+    """
+    assert run(script, prelude="") == "7\n" * 3
 
 
 def test_no_other_package_is_needed(table):

@@ -170,3 +170,24 @@ def test_storage_options_go_with_the_table(storage, table):
     session = pennon.Session(storage_options=storage)
     assert len(session.sql("FROM ?", [url]).to_arrow()) == 3
     assert "test-secret" not in repr(remote) + remote._repr_html_()
+
+
+@pytest.mark.parametrize("keeps", [False, True])
+def test_writes_that_a_restore_sets_aside(keeps):
+    table = pennon.write(events([1]), "t.lance", key="id")
+    table.upsert(events([2]))
+    lance.dataset("t.lance").restore()
+    with pytest.warns(pennon.FreshRowsWarning, match="set aside"):
+        assert ids(table) == [1]
+    with pytest.warns(pennon.FreshRowsWarning, match="set aside"):
+        table.compact()
+    assert table.keep_set_aside().rows == 1 if keeps else table.drop_set_aside()
+    assert ids(table) == ([1, 2] if keeps else [1])
+    assert not table.drop_set_aside()
+
+
+def test_a_writer_says_that_the_columns_have_changed():
+    with pennon.write({"id": [1]}, "t.lance", key="id").writer() as writer:
+        lance.dataset("t.lance").add_columns({"twice": "id * 2"})
+        with pytest.raises(pennon.ConflictError, match="new writer"):
+            writer.upsert({"id": [2], "twice": [4]})

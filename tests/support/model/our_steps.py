@@ -1,0 +1,221 @@
+"""Pennon's steps. Each runs in this process, or as a command that can be held."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Self
+
+import pennon
+import pyarrow as pa
+
+from support.model.step import RowsStep, Step, among, incremented
+from support.model.table import Refused, Table
+from support.model.verify import require
+from support.model.world import World
+
+STDIN = ("--input-format", "arrow", "-")
+
+
+@dataclass(frozen=True)
+class OurStep(Step):
+    def command(self, path: str) -> list[str]:
+        raise NotImplementedError
+
+    def source(self) -> pa.Table | None:
+        """The command's standard input."""
+        return None
+
+
+@dataclass(frozen=True)
+class Upsert(RowsStep, OurStep):
+    def command(self, path: str) -> list[str]:
+        return ["upsert", *STDIN, path, "--no-maintenance"]
+
+    def run(self, world: World) -> None:
+        with world.ours().writer(maintenance=False) as writer:
+            writer.upsert(self.source())
+
+    def apply(self, table: Table) -> Table:
+        return table.log(self.rows())
+
+
+@dataclass(frozen=True)
+class StreamedUpsert(Upsert):
+    """Through a writer that has been open since an earlier step."""
+
+    def run(self, world: World) -> None:
+        dataset = world.current
+        if dataset.writer:
+            try:
+                dataset.writer.upsert(self.source())
+                return
+            except pennon.ConflictError:
+                world.counts["fenced writers"] += 1
+        dataset.writer = world.ours().writer(maintenance=False)
+        dataset.writer.upsert(self.source())
+
+
+@dataclass(frozen=True)
+class Delete(OurStep):
+    keys: tuple[int, ...]
+
+    def command(self, path: str) -> list[str]:
+        return ["delete", *STDIN, path, "--no-maintenance"]
+
+    def source(self) -> pa.Table:
+        return pa.table({"id": self.keys})
+
+    def run(self, world: World) -> None:
+        with world.ours().writer(maintenance=False) as writer:
+            writer.delete(self.source())
+
+    def apply(self, table: Table) -> Table:
+        return table.log(dict.fromkeys(self.keys))
+
+
+@dataclass(frozen=True)
+class Merge(RowsStep, OurStep):
+    def command(self, path: str) -> list[str]:
+        return ["merge", *STDIN, path]
+
+    def run(self, world: World) -> None:
+        world.ours().merge(self.source())
+
+    def apply(self, table: Table) -> Table:
+        return table.commit(self.merged_into(table.rows()))
+
+
+@dataclass(frozen=True)
+class Import(RowsStep, OurStep):
+    def fit(self, world: World) -> Self | None:
+        taken = world.current.table.rows()
+        keys = tuple(key for key in self.keys if key not in taken)
+        return RowsStep.fit(replace(self, keys=keys), world) if keys else None
+
+    def command(self, path: str) -> list[str]:
+        return ["import", *STDIN, path, "--mode", "append"]
+
+    def run(self, world: World) -> None:
+        world.session.write(self.source(), world.path, mode="append")
+
+    def apply(self, table: Table) -> Table:
+        if table.rows().keys() & self.keys:
+            raise Refused
+        return table.commit(self.rows())
+
+
+@dataclass(frozen=True)
+class Overwrite(RowsStep, OurStep):
+    def fit(self, world: World) -> Self:
+        return replace(self, columns=world.current.table.columns)
+
+    def command(self, path: str) -> list[str]:
+        return ["import", *STDIN, path, "--mode", "overwrite", "--key", "id"]
+
+    def run(self, world: World) -> None:
+        world.session.write(self.source(), world.path, mode="overwrite", key="id")
+
+    def apply(self, table: Table) -> Table:
+        return table.overwrite(self.columns, self.rows())
+
+
+@dataclass(frozen=True)
+class SqlStep(OurStep):
+    def sql(self, path: str) -> str:
+        raise NotImplementedError
+
+    def command(self, path: str) -> list[str]:
+        return ["sql", self.sql(path)]
+
+    def run(self, world: World) -> None:
+        world.session.sql(self.sql(world.path))
+
+
+@dataclass(frozen=True)
+class SqlInsert(SqlStep, Import):
+    def sql(self, path: str) -> str:
+        def row(key: int) -> str:
+            values = (key, *self.values(key).values())
+            return ", ".join("NULL" if v is None else repr(v) for v in values)
+
+        rows = ", ".join(f"({row(key)})" for key in self.keys)
+        return f"INSERT INTO '{path}' (id, {', '.join(self.columns)}) VALUES {rows}"
+
+
+@dataclass(frozen=True)
+class SqlUpdate(SqlStep):
+    keys: tuple[int, ...]
+
+    def sql(self, path: str) -> str:
+        return f"UPDATE '{path}' SET n = n + 1 WHERE {among(self.keys)}"
+
+    def apply(self, table: Table) -> Table:
+        return table.commit(incremented(table.rows(), self.keys))
+
+
+@dataclass(frozen=True)
+class SqlDelete(SqlStep):
+    keys: tuple[int, ...]
+
+    def sql(self, path: str) -> str:
+        return f"DELETE FROM '{path}' WHERE {among(self.keys)}"
+
+    def apply(self, table: Table) -> Table:
+        return table.commit(dict.fromkeys(table.rows().keys() & self.keys))
+
+
+@dataclass(frozen=True)
+class Flush(OurStep):
+    def command(self, path: str) -> list[str]:
+        return ["flush", path]
+
+    def run(self, world: World) -> None:
+        world.ours().flush()
+
+
+@dataclass(frozen=True)
+class Compact(OurStep):
+    def command(self, path: str) -> list[str]:
+        return ["compact", path]
+
+    def run(self, world: World) -> None:
+        world.ours().compact()
+
+    def apply(self, table: Table) -> Table:
+        return table.fold()
+
+
+@dataclass(frozen=True)
+class Analyze(OurStep):
+    def command(self, path: str) -> list[str]:
+        return ["analyze", path]
+
+    def run(self, world: World) -> None:
+        world.ours().analyze()
+
+
+@dataclass(frozen=True)
+class Vacuum(OurStep):
+    removes_files = True
+
+    def command(self, path: str) -> list[str]:
+        return ["vacuum", path, "--older-than", "0s"]
+
+    def run(self, world: World) -> None:
+        world.ours().vacuum(timedelta(0))
+        world.forget_removed_versions()
+
+
+@dataclass(frozen=True)
+class VacuumNextWeek(Vacuum):
+    """By then, a file that no version seems to need has no grace either."""
+
+    def run(self, world: World) -> None:
+        world.storage.age_files()
+        super().run(world)
+
+
+@dataclass(frozen=True)
+class Check(Step):
+    def run(self, world: World) -> None:
+        report = world.session.open(world.storage.uncached(world.path)).check()
+        require("the problems of check", report.problems, [])

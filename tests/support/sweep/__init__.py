@@ -1,0 +1,1 @@
+"""Calls every built-in function on NULLs, empty values and extremes."""
