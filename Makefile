@@ -4,7 +4,7 @@ PYTHON ?= python3
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 MINIO := $(CURDIR)/.venv/minio/bin/minio
 
-.PHONY: build duckdb python test lint bench
+.PHONY: build duckdb python wheel test lint bench
 
 build:
 	cargo build --release --locked
@@ -17,6 +17,11 @@ duckdb:
 python:
 	cargo build --release --locked --lib -p pennon-python -p pennon-cli
 	crates/python/package.sh "$(TARGET)/release/lib_pennon.so" dist/python
+
+# maturin reads the symbols that the binary needs, and gives it the oldest manylinux tag that has
+# them all. If none does, it fails. So build on the oldest Linux that the wheel is to serve.
+wheel: .venv/wheel/ready
+	.venv/wheel/bin/maturin build --release --compatibility pypi --auditwheel check --out dist
 
 test: .venv/tests/ready .venv/lance14/ready $(MINIO)
 	cargo test --workspace --locked
@@ -39,6 +44,13 @@ bench: build duckdb python .venv/bench/ready .venv/official/ready $(MINIO)
 
 $(MINIO):
 	bench/s3/install.sh "$(CURDIR)/.venv/minio"
+
+.venv/wheel/ready: pyproject.toml
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["build-system"]["requires"], sep="\n")' \
+		< $< > $(@D)/requirements.txt
+	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $(@D)/requirements.txt
+	touch $@
 
 # Each virtual environment is made anew when one of its requirement files changes.
 .venv/tests/ready: tests/requirements.txt bench/requirements.txt

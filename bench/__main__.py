@@ -20,7 +20,9 @@ from bench.workloads import (
     cluster,
     extension,
     fresh,
+    growth,
     importing,
+    memory,
     merge,
     python,
     reads,
@@ -40,6 +42,8 @@ WORKLOADS = {
     "s3": remote,
     "cluster": cluster,
     "python": python,
+    "memory": memory,
+    "growth": growth,
 }
 
 
@@ -67,8 +71,18 @@ def parse_arguments() -> argparse.Namespace:
     target = env.get("CARGO_TARGET_DIR") or ROOT / "target"
     parser = argparse.ArgumentParser(prog="python -m bench", description=__doc__)
     add = parser.add_argument
-    add("--scale", type=float, default=10.0, help="sizes every table (default: 10)")
+    add(
+        "--scale",
+        type=float,
+        default=10.0,
+        help="sizes every table, and the limit of `memory` (default: 10)",
+    )
     add("--threads", type=int, default=2, help="for every engine (default: 2)")
+    add(
+        "--limit-mb",
+        type=float,
+        help=f"the limit of `memory` (default: {memory.LIMIT_MB} at scale 10)",
+    )
     for flag, known in (("--only", WORKLOADS), ("--peers", PEERS), ("--tiers", TIERS)):
         listed = f"some of {','.join(known)} (default: all)"
         add(flag, type=names_among(known), default=tuple(known), help=listed)
@@ -115,6 +129,8 @@ def parse_arguments() -> argparse.Namespace:
     arguments = parser.parse_args()
     if not arguments.scale >= 0.01 or arguments.threads < 1:
         parser.error("--scale must be at least 0.01, and --threads at least 1")
+    if arguments.limit_mb is not None and not arguments.limit_mb > 0:
+        parser.error("--limit-mb must be more than 0")
     return arguments
 
 

@@ -23,6 +23,7 @@ class BenchError(Exception):
 class Config:
     scale: float
     threads: int
+    limit_mb: float | None
     peers: tuple[str, ...]
     queries: tuple[str, ...]
     tiers: tuple[str, ...]

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow as pa
+
 from bench.process import progress
 
 
@@ -28,6 +30,11 @@ def cached(path: Path, build: Callable[[Path], object]) -> Path:
             (staging / path.name).rename(path)
             shutil.rmtree(staging)
     return path
+
+
+def write_arrow(table: pa.Table, path: Path) -> None:
+    with pa.ipc.new_file(path, table.schema) as writer:
+        writer.write_table(table)
 
 
 def files_under(path: Path) -> list[Path]:
@@ -51,7 +58,7 @@ def clone(source: Path, target: Path) -> None:
     """Copy a dataset. Lance files never change, so they are linked instead."""
 
     def place(old: str, new: str) -> None:
-        if old.endswith(".lance"):
+        if old.endswith((".lance", ".manifest", ".txn")):
             os.link(old, new)
         else:
             shutil.copy2(old, new)

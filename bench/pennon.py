@@ -2,17 +2,17 @@
 
 import json
 import shutil
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from statistics import median
 
 import pyarrow as pa
 
-from bench import process, timing
+from bench import process
 from bench.config import BenchError, Config
 from bench.queries import Query
+from bench.timing import Side
 
 Stats = dict[str, float]
 Tables = Mapping[str, Path | str]
@@ -41,6 +41,7 @@ class Pennon:
     binary: Path
     threads: int
     flags: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
 
     @staticmethod
     def of(config: Config) -> "Pennon":
@@ -51,7 +52,7 @@ class Pennon:
     ) -> process.Finished:
         flags = ("--threads", str(self.threads), *self.flags)
         line = (self.binary, command, *flags, *arguments)
-        return process.run(line, self.threads, memory)
+        return process.run(line, self.threads, memory, self.env)
 
     def write(self, command: str, *arguments: str | Path) -> Stats:
         return stats_of(self.run(command, "--stats", *arguments), 1)[0]
@@ -83,16 +84,12 @@ class Pennon:
         done = self.sql(tables, [query.sql] * (1 + runs))
         return [stats["seconds"] for stats in stats_of(done, 1 + runs)[1:]]
 
-    def warm(self, tables: Tables, query: Query) -> float:
-        series = partial(self.series, tables, query)
-        return timing.settle(self.checked(tables, query)["seconds"], series)
+    def warm(self, tables: Tables, query: Query) -> Side:
+        """Check the answer, and give runs in a process that has warmed up."""
+        first = self.checked(tables, query)["seconds"]
+        return Side(first, partial(self.series, tables, query))
 
-    def turn(self, tables: Tables, query: Query) -> Callable[[], float]:
-        """Check the answer, and give one round of `timing.in_turns`."""
-        runs = timing.runs_a_turn(self.checked(tables, query)["seconds"])
-        return lambda: median(self.series(tables, query, runs))
-
-    def fresh(self, tables: Tables, query: Query) -> float:
-        """Wall time of a process that runs the query once, start-up included."""
+    def fresh(self, tables: Tables, query: Query) -> Side:
+        """Check the answer, and give runs of a whole process, start-up included."""
         self.checked(tables, query)
-        return timing.measure(lambda: self.sql(tables, [query.sql]).seconds)
+        return Side.of(lambda: self.sql(tables, [query.sql]).seconds)

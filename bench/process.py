@@ -5,7 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,6 +19,23 @@ class Finished:
     stdout: bytes
     stderr: str
     peak_bytes: int
+
+
+class CommandError(BenchError):
+    """A command that exited with an error, or that a signal ended."""
+
+    def __init__(self, command: Sequence[str | Path], status: int, done: Finished):
+        shown = " ".join(map(str, command))[:400]
+        super().__init__(f"`{shown}` exited with {status}:\n{done.stderr}")
+        self.status = status
+        self.done = done
+
+    @property
+    def summary(self) -> str:
+        """The status and the message, on one line."""
+        lines = self.done.stderr.splitlines()
+        message = " ".join(line.strip() for line in lines if not line.startswith("{"))
+        return f"exited with {self.status}: {message}"
 
 
 def progress(message: str) -> None:
@@ -55,13 +72,22 @@ def watch_memory(child: subprocess.Popen[bytes]) -> int:
     return peak
 
 
-def run(command: Sequence[str | Path], threads: int, memory: bool = False) -> Finished:
+def run(
+    command: Sequence[str | Path],
+    threads: int,
+    memory: bool = False,
+    env: Mapping[str, str] | None = None,
+) -> Finished:
     """Run a command to its end. Sampling memory takes CPU, so don't time such a run."""
     with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         with pinned(threads):
             start = time.perf_counter()
             child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                env={**os.environ, **(env or {})},
             )
         with child:
             peak = watch_memory(child) if memory else 0
@@ -71,6 +97,5 @@ def run(command: Sequence[str | Path], threads: int, memory: bool = False) -> Fi
         err.seek(0)
         done = Finished(seconds, out.read(), err.read().decode(errors="replace"), peak)
     if child.returncode != 0:
-        shown = " ".join(map(str, command))[:400]
-        raise BenchError(f"`{shown}` exited with {child.returncode}:\n{done.stderr}")
+        raise CommandError(command, child.returncode, done)
     return done

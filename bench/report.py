@@ -10,6 +10,8 @@ from typing import Literal
 Relation = Literal["≤", "<", "≥"]
 Times = dict[str, dict[str, float]]
 """Seconds, by work and then by engine."""
+Grid = dict[str, dict[str, float]]
+"""Figures in mixed units, by work and then by column."""
 
 HOLDS = {"≤": operator.le, "<": operator.lt, "≥": operator.ge}
 
@@ -27,7 +29,8 @@ def number(value: float | None) -> str:
 def print_table(title: str, header: list[str], rows: Sequence[list[str]]) -> None:
     print(f"## {title}\n")
     for row in (header, ["---"] * len(header), *rows):
-        print(f"| {' | '.join(row)} |")
+        cells = (cell.replace("|", r"\|") for cell in row)
+        print(f"| {' | '.join(cells)} |")
     print(flush=True)
 
 
@@ -38,12 +41,20 @@ class Target:
     """None when a peer that it needs was deselected."""
     relation: Relation
     bound: float
+    failure: str | None = None
+    """Why the work did not succeed, which misses the target whatever was measured."""
 
     @property
     def verdict(self) -> str:
+        if self.failure:
+            return "MISSED"
         if self.measured is None:
             return "not measured"
         return "met" if HOLDS[self.relation](self.measured, self.bound) else "MISSED"
+
+    @property
+    def result(self) -> str:
+        return f"{self.verdict}, {self.failure}" if self.failure else self.verdict
 
 
 @dataclass
@@ -77,14 +88,34 @@ class Report:
             rows = [[name, number(value)] for name, value in figures.items()]
             print_table(title, ["Figure", "Value"], rows)
 
+    def add_grid(self, title: str, grid: Grid) -> None:
+        if not grid:
+            return
+        self.figures[title] = {
+            f"{name}, {column}": value
+            for name, row in grid.items()
+            for column, value in row.items()
+        }
+        columns = list(dict.fromkeys(column for row in grid.values() for column in row))
+        rows = [
+            [name, *(number(row.get(column)) for column in columns)]
+            for name, row in grid.items()
+        ]
+        print_table(title, ["Work", *columns], rows)
+
     def add_target(
-        self, name: str, measured: float | None, relation: Relation, bound: float
+        self,
+        name: str,
+        measured: float | None,
+        relation: Relation,
+        bound: float,
+        failure: str | None = None,
     ) -> None:
-        self.targets.append(Target(name, measured, relation, bound))
+        self.targets.append(Target(name, measured, relation, bound, failure))
 
     def print_targets(self) -> None:
         rows = [
-            [t.name, number(t.measured), f"{t.relation} {number(t.bound)}", t.verdict]
+            [t.name, number(t.measured), f"{t.relation} {number(t.bound)}", t.result]
             for t in self.targets
         ]
         if rows:

@@ -1,49 +1,52 @@
-"""How often work is repeated. One rule serves every engine."""
+"""How work is repeated and timed. One rule serves every engine."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from statistics import median
 from typing import TypeVar
 
 Label = TypeVar("Label")
-ROUNDS = 7
+
+ROUNDS = 3
+CLOSE_ROUNDS = 7
+"""For sides that differ by little."""
+SLOW = 2
+"""Work that takes more seconds than this has one turn, in the middle round."""
+VERY_SLOW = 20
+"""Work this long gains nothing from a warm process, so its warm-up is its one turn."""
 
 
-def repeats(seconds: float) -> int:
-    if seconds > 2:
-        return 1
-    return 3 if seconds > 0.05 else 25
+@dataclass(frozen=True)
+class Side:
+    """One side of a comparison, which has run once already."""
 
+    warm_up: float
+    series: Callable[[int], list[float]]
+    """Gives the seconds of that many runs."""
 
-def settle(warm_up: float, series: Callable[[int], list[float]]) -> float:
-    """The median of as many runs as their own length calls for.
-
-    `series(n)` times n runs. Work that takes over 20 s gains nothing from a warm
-    process, so its warm-up is its measurement.
-    """
-    if warm_up > 20:
-        return warm_up
-    seconds, runs = warm_up, 0
-    while repeats(seconds) > runs:
-        runs = repeats(seconds)
-        seconds = median(series(runs))
-    return seconds
-
-
-def measure(once: Callable[[], float], warm_up: float | None = None) -> float:
-    """Time work that reports its own seconds, warming up unless that is done."""
-    first = once() if warm_up is None else warm_up
-    return settle(first, lambda runs: [once() for _ in range(runs)])
+    @staticmethod
+    def of(once: Callable[[], float], warm_up: float | None = None) -> "Side":
+        """Work that reports its own seconds. It is warmed up, unless that is done."""
+        first = once() if warm_up is None else warm_up
+        return Side(first, lambda runs: [once() for _ in range(runs)])
 
 
 def runs_a_turn(seconds: float) -> int:
     return 1 if seconds > 0.3 else 3 if seconds > 0.02 else 9
 
 
-def in_turns(rivals: Mapping[Label, Callable[[], float]]) -> dict[Label, float]:
-    """The median of each rival's rounds.
+def in_turns(sides: Mapping[Label, Side], rounds: int = ROUNDS) -> dict[Label, float]:
+    """The median of each side's turns.
 
-    A shared machine's speed drifts by more than the margin of a close comparison,
-    so its sides must take turns.
+    A shared machine's speed drifts from one minute to the next, so times are
+    comparable only if the sides take turns.
     """
-    rounds = [{label: once() for label, once in rivals.items()} for _ in range(ROUNDS)]
-    return {label: median(times[label] for times in rounds) for label in rivals}
+    turns: dict[Label, list[float]] = {label: [] for label in sides}
+    for number in range(rounds):
+        for label, side in sides.items():
+            seconds = min(turns[label], default=side.warm_up)
+            if seconds <= SLOW or (seconds <= VERY_SLOW and number == rounds // 2):
+                turns[label].append(median(side.series(runs_a_turn(seconds))))
+    return {
+        label: median(turns[label] or [side.warm_up]) for label, side in sides.items()
+    }

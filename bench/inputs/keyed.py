@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from bench.config import Config
-from bench.files import cached
+from bench.files import cached, write_arrow
 
 Numbers = NDArray[np.int64]
 
@@ -102,8 +102,6 @@ class Keyed:
         """A write as an Arrow file."""
 
         def build(path: Path) -> None:
-            table = self.table(write.numbers, write.v)
-            with pa.ipc.new_file(path, table.schema) as writer:
-                writer.write_table(table)
+            write_arrow(self.table(write.numbers, write.v), path)
 
         return cached(self.folder / f"{write.name}.arrow", build)

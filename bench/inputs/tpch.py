@@ -1,6 +1,7 @@
 """TPC-H tables as Parquet, as Lance written by pylance, and in DuckDB's storage."""
 
 import sysconfig
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -47,14 +48,7 @@ class Table:
         )
 
     def duckdb(self) -> Path:
-        source = duckdb_engine.quoted(self.parquet())
-
-        def build(path: Path) -> None:
-            with duckdb_engine.connect(process.cores(), str(path)) as connection:
-                connection.execute(f"CREATE TABLE {self.name} AS FROM {source}")
-                connection.execute("CHECKPOINT")
-
-        return cached(self.path("duckdb"), build)
+        return cached(self.path("duckdb"), lambda path: load_duckdb([self], path))
 
     def stored_for(self, peer: str) -> Path:
         forms = {"duckdb": self.duckdb, "duckdb-parquet": self.parquet}
@@ -65,3 +59,17 @@ class Table:
 
     def columns(self) -> list[str]:
         return list(pq.read_schema(self.parquet()).names)
+
+
+def load_duckdb(tables: Sequence[Table], path: Path) -> None:
+    with duckdb_engine.connect(process.cores(), str(path)) as connection:
+        for table in tables:
+            source = duckdb_engine.quoted(table.parquet())
+            connection.execute(f"CREATE TABLE {table.name} AS FROM {source}")
+        connection.execute("CHECKPOINT")
+
+
+def database(tables: Sequence[Table]) -> Path:
+    """One DuckDB file that holds all the tables of a scale."""
+    path = tables[0].path("duckdb").with_stem("tables")
+    return cached(path, lambda staged: load_duckdb(tables, staged))

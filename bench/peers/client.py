@@ -5,17 +5,17 @@ import os
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
 
 import pyarrow as pa
 
-from bench import process, timing
+from bench import process
 from bench.config import ROOT, BenchError, Config
 from bench.queries import Query
+from bench.timing import Side
 
 
 @dataclass(frozen=True)
@@ -39,20 +39,15 @@ class Peer:
             seconds = self.call(method, Path(file.name), **args)
             return pa.ipc.open_stream(file.read()).read_all(), seconds
 
-    def warm(self, query: Query, method: str, **args: object) -> float:
-        """Check the method's answer to a query, then time it."""
+    def side(self, query: Query, method: str, **args: object) -> Side:
+        """Check the method's answer to a query, and give further runs of it."""
         process.progress(f"{query.name}: {self.name}")
         answer, first = self.answer(method, **args)
         query.check(f"{query.name} by {self.name}", answer)
-        return timing.measure(lambda: self.call(method, None, **args), first)
+        return Side.of(lambda: self.call(method, None, **args), first)
 
-    def turn(self, query: Query) -> Callable[[], float]:
-        """Check the answer to a query, and give one round of `timing.in_turns`."""
-        process.progress(f"{query.name}: {self.name}")
-        answer, first = self.answer("query", sql=query.sql)
-        query.check(f"{query.name} by {self.name}", answer)
-        runs = range(timing.runs_a_turn(first))
-        return lambda: median(self.call("query", sql=query.sql) for _ in runs)
+    def warm(self, query: Query) -> Side:
+        return self.side(query, "query", sql=query.sql)
 
 
 @contextmanager

@@ -20,6 +20,11 @@ def import_parquet(source: str, dataset: str) -> None:
     lance.write_dataset(batches, dataset)
 
 
+def create_index(dataset: Path, column: str) -> None:
+    """The index that pylance's users would make for lookups and merges on a column."""
+    lance.dataset(dataset).create_scalar_index(column, "BTREE")
+
+
 def read_arrow(path: str) -> pa.Table:
     return pa.ipc.open_file(pa.memory_map(path)).read_all()
 

@@ -98,6 +98,8 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.delay = delay
         self.rule: Rule = lambda _: None
         self.requests: list[Request] = []
+        self.pace: Callable[[Request], None] = lambda _: None
+        """Called before each block of a reply's body, which it may hold up."""
 
     def take_requests(self) -> list[Request]:
         taken, self.requests = self.requests, []
@@ -148,6 +150,7 @@ class Connection(socketserver.StreamRequestHandler):
             return False
         self.connection.sendall(head)
         for block in blocks:
+            self.server.pace(request)
             request.received += len(block)
             self.connection.sendall(block)
         return headers.get("connection") != "close"

@@ -1,10 +1,9 @@
 """The scans and the TPC-H queries from DuckDB, with Pennon's extension."""
 
-from collections.abc import Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from statistics import geometric_mean
 
 from bench import timing
 from bench.config import PEERS, Config
@@ -12,8 +11,9 @@ from bench.files import fill_page_cache
 from bench.inputs.tpch import Table
 from bench.peers import client
 from bench.pennon import Pennon
-from bench.queries import TPCH_NAMES, Query, tpch_query
+from bench.queries import TPCH_NAMES, Query
 from bench.report import Report, Times, ratio
+from bench.timing import Side
 from bench.workloads import lineitem, scans, tpch
 
 SCANS = tuple(scans.TIMES_OWN_STORAGE)
@@ -48,24 +48,28 @@ def run(config: Config, report: Report) -> None:
         run_tpch(config, report)
 
 
+@contextmanager
 def both_ways(
-    config: Config, tables: Mapping[str, Path], query: Query
-) -> dict[str, float]:
+    config: Config, tables: Mapping[str, Path]
+) -> Iterator[Callable[[Query], dict[str, Side]]]:
+    """Start DuckDB with and without pushdown, and give their sides for any query."""
     with (
         client.start(config, ENGINES[AUTO], tables) as auto,
         client.start(config, ENGINES[NEVER], tables) as never,
     ):
-        return timing.in_turns({AUTO: auto.turn(query), NEVER: never.turn(query)})
+        yield lambda query: {AUTO: auto.warm(query), NEVER: never.warm(query)}
 
 
 def run_scans(config: Config, report: Report, tables: Mapping[str, Path]) -> None:
-    times: Times = {
-        name: both_ways(config, tables, lineitem.query(config, name))
-        for name in filter(config.wants, SCANS)
-    }
+    times: Times = {}
+    for name in filter(config.wants, SCANS):
+        with (
+            both_ways(config, tables) as ours,
+            lineitem.peer_sides(config, name, USES) as theirs,
+        ):
+            sides = ours(lineitem.query(config, name)) | theirs
+            times[name] = timing.in_turns(sides, timing.CLOSE_ROUNDS)
     for name, row in times.items():
-        for peer in (peer for peer in USES if peer in config.peers):
-            row[PEERS[peer]] = lineitem.peer_seconds(config, peer, name)
         subject = f"{name} from DuckDB"
         if name in ("q6", "q1", "agg"):
             versus, bound = (
@@ -88,28 +92,18 @@ def sweep_threads(config: Config, report: Report, tables: Mapping[str, Path]) ->
         with ExitStack() as stack:
             for n in scans.SWEEP:
                 peer = client.start(replace(config, threads=n), ENGINES[AUTO], tables)
-                rivals[n] = stack.enter_context(peer).turn(query)
-            seconds = timing.in_turns(rivals)
+                rivals[n] = stack.enter_context(peer).warm(query)
+            seconds = timing.in_turns(rivals, timing.CLOSE_ROUNDS)
         times[name] = {f"{AUTO}, threads = {n}": s for n, s in seconds.items()}
         scans.add_sweep_targets(report, f"{name} from DuckDB", seconds)
     report.add_times("Threads from DuckDB", times)
 
 
 def run_tpch(config: Config, report: Report) -> None:
-    datasets, files = tpch.analyzed(config)
-    times: Times = {}
-    with client.start(config, tpch.PEER, files) as peer:
-        for name in filter(config.wants, TPCH_NAMES):
-            sql = tpch_query(name)
-            expected, _ = peer.answer("query", sql=sql)
-            query = Query.expecting(name, sql, expected, ordered=False)
-            times[name] = both_ways(config, datasets, query)
-            if tpch.PEER in config.peers:
-                times[name][PARQUET] = peer.warm(query, "query", sql=sql)
-
-    rows = list(times.values())
-    means = {engine: geometric_mean(row[engine] for row in rows) for engine in rows[0]}
+    with both_ways(config, tpch.analyzed(config)) as ours:
+        times = tpch.compare(config, ours)
     title = f"TPC-H at scale {tpch.tables_of(config)[0].scale:g} from DuckDB"
-    report.add_times(title, times | {"geometric mean": means}, (AUTO, PARQUET))
-    name = f"TPC-H from DuckDB, geometric mean of {len(rows)} queries ÷ Parquet"
+    report.add_times(title, times, (AUTO, OWN))
+    means = times[tpch.MEAN]
+    name = f"TPC-H from DuckDB, geometric mean of {len(times) - 1} queries ÷ Parquet"
     report.add_target(name, ratio(means[AUTO], means.get(PARQUET)), "≤", 1.0)

@@ -1,14 +1,18 @@
 """Reading through the fresh tier. Writing to it is in `upserts`."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from bench import timing
 from bench.config import Config
 from bench.files import fill_page_cache, scratch
 from bench.inputs.keyed import Keyed
 from bench.inputs.tiers import NO_FLUSH, TIERS, Tier
 from bench.model import PAGE_ROWS, Model
 from bench.peers import client
+from bench.peers.pylance_engine import create_index
 from bench.pennon import Pennon
 from bench.process import progress
 from bench.queries import Query
@@ -21,6 +25,7 @@ TIMES_PYLANCE = {
     "lookup": 0.05,
     "lookup_base": 0.05,
 }
+LOOKUPS = ("lookup", "lookup_base")
 READS = ("sum", *TIMES_PYLANCE)
 QUERIES = (*READS, "ingest", "trickle")
 USES = ("pylance",)
@@ -48,7 +53,7 @@ def reads_of(model: Model) -> list[Read]:
                 "tier_filter",
                 {"predicate": model.lookup_predicate(name)},
             )
-            for name in ("lookup", "lookup_base")
+            for name in LOOKUPS
         ),
     ]
     return [read for read in reads if model.keyed.config.wants(read.query.name)]
@@ -76,51 +81,57 @@ def run(config: Config, report: Report) -> None:
 
 
 def read_tier(config: Config, report: Report, tier: Tier, dataset: Path) -> None:
-    pennon, tables = Pennon.of(config), {"t": dataset}
+    pennon = Pennon.of(config)
     reads = reads_of(Model(tier.keyed(config), tier.writes(config)))
     queries = {read.query.name: read.query for read in reads}
-    times: Times = {name: {} for name in queries}
-
-    def time_pennon(label: str) -> None:
-        for name, query in queries.items():
-            progress(f"{name}: {label}")
-            times[name][label] = pennon.warm(tables, query)
-            times[name][f"{label}, fresh process"] = pennon.fresh(tables, query)
-
     fill_page_cache(dataset)
     if tier == TIERS["pylance"] and "page_early" in queries:
-        stats = pennon.checked(tables, queries["page_early"])
+        stats = pennon.checked({"t": dataset}, queries["page_early"])
         for counter, bound in (("sources_opened", 2), ("rows_scanned", 60_000)):
             name = f"page_early, tier {tier.title}, before analyze: {counter}"
             report.add_target(name, stats[counter], "≤", bound)
-    theirs = time_pylance(config, tier, dataset, reads)
-    time_pennon("Pennon before analyze")
-    pennon.run("analyze", dataset)
-    time_pennon("Pennon")
-    pennon.run("compact", dataset)
-    for name, query in queries.items():
-        times[name]["Pennon after compact"] = pennon.warm(tables, query)
-    for name, seconds in theirs.items():
-        times[name]["pylance"] = seconds
+
+    times: Times = {}
+    with (
+        scratch(config.data, dataset) as analyzed,
+        scratch(config.data, dataset) as compacted,
+        pylance_on(config, tier, dataset) as peer,
+    ):
+        pennon.run("analyze", analyzed)
+        pennon.run("analyze", compacted)
+        pennon.run("compact", compacted)
+        copies = {"Pennon before analyze": dataset, "Pennon": analyzed}
+        for query, method, args in reads:
+            progress(f"{query.name}: Pennon")
+            sides = {}
+            for label, copy in copies.items():
+                sides[label] = pennon.warm({"t": copy}, query)
+                sides[f"{label}, fresh process"] = pennon.fresh({"t": copy}, query)
+            sides["Pennon after compact"] = pennon.warm({"t": compacted}, query)
+            if peer:
+                sides["pylance"] = peer.side(query, method, **args)
+            times[query.name] = timing.in_turns(sides)
 
     report.add_times(f"The fresh tier, {tier.title}", times, ("Pennon", "pylance"))
     if not (tier.string_keys or tier.log_tail):
         add_targets(report, tier, times)
 
 
-def time_pylance(
-    config: Config, tier: Tier, dataset: Path, reads: list[Read]
-) -> dict[str, float]:
+@contextmanager
+def pylance_on(
+    config: Config, tier: Tier, dataset: Path
+) -> Iterator[client.Peer | None]:
+    """pylance, if selected, on a copy of its own: it adds an index and claims the shard."""
     if "pylance" not in config.peers:
-        return {}
-    # Replaying the log claims the shard, so pylance gets a copy of its own.
-    with (
-        scratch(config.data, dataset) as copy,
-        client.start(config, "pylance", {"t": copy}) as peer,
-    ):
-        if tier.log_tail:
-            peer.call("open_writer", None, dataset=copy, **NO_FLUSH)
-        return {r.query.name: peer.warm(r.query, r.method, **r.args) for r in reads}
+        yield None
+        return
+    with scratch(config.data, dataset) as copy:
+        if any(map(config.wants, LOOKUPS)):
+            create_index(copy, "id")
+        with client.start(config, "pylance", {"t": copy}) as peer:
+            if tier.log_tail:
+                peer.call("open_writer", None, dataset=copy, **NO_FLUSH)
+            yield peer
 
 
 def add_targets(report: Report, tier: Tier, times: Times) -> None:

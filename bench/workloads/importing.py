@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 from bench import timing
@@ -13,6 +14,7 @@ from bench.pennon import Pennon, derived_folder
 from bench.process import progress
 from bench.queries import Query
 from bench.report import Report, ratio
+from bench.timing import Side
 from bench.workloads import lineitem
 
 QUERIES = ("import",)
@@ -36,10 +38,9 @@ def run(config: Config, report: Report) -> None:
     table, pennon = Table(config.data, config.scale), Pennon.of(config)
     source, summary = table.parquet(), summary_query(config, table)
     fill_page_cache(source)
-    row: dict[str, float] = {}
     sizes: dict[str, float] = {}
 
-    def time(engine: str, write: Callable[[Path], float]) -> None:
+    def side(engine: str, write: Callable[[Path], float]) -> Side:
         def once(check: bool = False) -> float:
             with scratch(config.data) as dataset:
                 os.sync()
@@ -52,22 +53,26 @@ def run(config: Config, report: Report) -> None:
                 return seconds
 
         progress(f"import: {engine}")
-        row[engine] = timing.measure(once, once(check=True))
+        return Side.of(once, once(check=True))
 
     with scratch(config.data) as dataset:
         progress("import: Pennon's memory")
         done = pennon.run("import", source, dataset, "--no-sync", memory=True)
         if not size_of(derived_folder(dataset)):
             raise BenchError("`pennon import` wrote no zone maps")
-    time(
-        "Pennon", lambda to: pennon.write("import", source, to, "--no-sync")["seconds"]
-    )
-    if "pylance" in config.peers:
-        with client.start(config, "pylance") as writer:
-            time(
+
+    def by_pennon(dataset: Path) -> float:
+        return pennon.write("import", source, dataset, "--no-sync")["seconds"]
+
+    with ExitStack() as stack:
+        sides = {"Pennon": side("Pennon", by_pennon)}
+        if "pylance" in config.peers:
+            writer = stack.enter_context(client.start(config, "pylance"))
+            sides["pylance"] = side(
                 "pylance",
                 lambda to: writer.call("import_parquet", source=source, dataset=to),
             )
+        row = timing.in_turns(sides)
 
     report.add_times("Import", {"lineitem": row}, versus=("Pennon", "pylance"))
     report.add_figures("Size of the imported dataset", sizes)

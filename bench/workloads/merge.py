@@ -1,7 +1,8 @@
-"""Merging 1,000 rows into the keyed table, which has no index."""
+"""Merging 1,000 rows into the keyed table. pylance's copy has an index on the key."""
 
 import os
 from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 
 import lance
@@ -10,12 +11,14 @@ import numpy as np
 from bench import answers, timing
 from bench.config import Config
 from bench.files import fill_page_cache, scratch
+from bench.inputs.indexed import indexed
 from bench.inputs.keyed import Keyed, Write
 from bench.model import Model
 from bench.peers import client
 from bench.pennon import Pennon
 from bench.process import progress
 from bench.report import Report, Times, ratio
+from bench.timing import Side
 
 TIMES_PYLANCE = {"adjacent": 0.33, "random": 1.0}
 QUERIES = tuple(TIMES_PYLANCE)
@@ -32,7 +35,9 @@ def writes(keyed: Keyed) -> list[Write]:
 
 
 def prepare(config: Config) -> None:
-    Keyed(config).base()
+    base = Keyed(config).base()
+    if "pylance" in config.peers:
+        indexed(base, "id")
 
 
 def run(config: Config, report: Report) -> None:
@@ -60,9 +65,9 @@ def compare(
     keyed: Keyed, report: Report, write: Write, analyzed: Path
 ) -> dict[str, float]:
     config, source, model = keyed.config, keyed.source(write), Model(keyed, [write])
-    row: dict[str, float] = {}
+    sides: dict[str, Side] = {}
 
-    def time(engine: str, base: Path, merge: Callable[[Path], float]) -> None:
+    def add_side(engine: str, base: Path, merge: Callable[[Path], float]) -> None:
         def once(check: bool = False) -> float:
             with scratch(config.data, base) as dataset:
                 os.sync()
@@ -72,7 +77,7 @@ def compare(
                 return seconds
 
         progress(f"{write.name} merge: {engine}")
-        row[engine] = timing.measure(once, once(check=True))
+        sides[engine] = Side.of(once, once(check=True))
 
     def pennon(dataset: Path, *flags: str) -> dict[str, float]:
         return Pennon.of(config).write("merge", source, dataset, "--on", "id", *flags)
@@ -80,16 +85,20 @@ def compare(
     def unsynced(dataset: Path) -> float:
         return pennon(dataset, "--no-sync")["seconds"]
 
-    time("Pennon before analyze", keyed.base(), unsynced)
-    time("Pennon", analyzed, unsynced)
-    time("Pennon with fsync", analyzed, lambda dataset: pennon(dataset)["seconds"])
-    if "pylance" in config.peers:
-        with client.start(config, "pylance") as peer:
-            time(
+    add_side("Pennon before analyze", keyed.base(), unsynced)
+    add_side("Pennon", analyzed, unsynced)
+    add_side("Pennon with fsync", analyzed, lambda dataset: pennon(dataset)["seconds"])
+    with ExitStack() as stack:
+        if "pylance" in config.peers:
+            peer = stack.enter_context(client.start(config, "pylance"))
+            base = indexed(keyed.base(), "id")
+            fill_page_cache(base)
+            add_side(
                 "pylance",
-                keyed.base(),
+                base,
                 lambda dataset: peer.call("merge", source=source, dataset=dataset),
             )
+        row = timing.in_turns(sides)
 
     versus = ratio(row["Pennon"], row.get("pylance"))
     bound = TIMES_PYLANCE[write.name]

@@ -1,6 +1,7 @@
 """The Python package: what it adds to a query, and single-row upserts."""
 
 import os
+from contextlib import ExitStack
 from functools import partial
 
 from bench import timing
@@ -13,6 +14,7 @@ from bench.peers import client
 from bench.pennon import Pennon
 from bench.process import progress
 from bench.report import Report, Times
+from bench.timing import Side
 from bench.workloads import lineitem
 
 SCANS = ("q6", "point")
@@ -45,8 +47,8 @@ def queries(config: Config, report: Report) -> None:
     for name in filter(config.wants, SCANS):
         query = lineitem.query(config, name)
         with client.start(config, "python", tables) as package:
-            rivals = {PYTHON: package.turn(query), COMMAND: pennon.turn(tables, query)}
-            times[name] = timing.in_turns(rivals)
+            sides = {PYTHON: package.warm(query), COMMAND: pennon.warm(tables, query)}
+            times[name] = timing.in_turns(sides, timing.CLOSE_ROUNDS)
         ours, command = times[name].values()
         allowed = max(command / 10, 0.0005)
         target = f"{name}, ms that Python adds to the command line's time"
@@ -76,11 +78,13 @@ def single_rows(config: Config, report: Report) -> None:
     }
     if "pylance" in config.peers:
         writers["pylance"] = ("pylance", {})
-    row = {}
-    with scratch(config.data, keyed.base()) as analyzed:
+    sides = {}
+    with scratch(config.data, keyed.base()) as analyzed, ExitStack() as stack:
         pennon.run("analyze", analyzed)
         for label, (engine, options) in writers.items():
             progress(f"upsert: {label}")
-            with client.start(config, engine) as peer:
-                row[label] = timing.measure(partial(once, peer, options)) / UPSERTS
+            peer = stack.enter_context(client.start(config, engine))
+            sides[label] = Side.of(partial(once, peer, options))
+        seconds = timing.in_turns(sides)
+    row = {label: whole / UPSERTS for label, whole in seconds.items()}
     report.add_times("A single-row upsert", {"upsert": row}, (PYTHON, "pylance"))

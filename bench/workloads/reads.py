@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from bench import timing
 from bench.config import LANCE_PEERS, Config
 from bench.files import fill_page_cache, scratch, size_of
 from bench.inputs import vectors
@@ -46,13 +47,14 @@ def topk_without_zone_maps(config: Config, report: Report, table: Table) -> None
     progress("topk_wide: Pennon with no zone maps")
     query = lineitem.query(config, "topk_wide")
     fill_page_cache(table.lance())
-    ours = Pennon.of(config).fresh({"lineitem": table.lance()}, query)
-    row = {"Pennon, fresh process": ours}
-    if theirs := lineitem.fastest_lance_peer(config, query.name):
-        row["Fastest Lance peer"] = theirs
+    label = "Pennon, fresh process"
+    with lineitem.peer_sides(config, query.name, USES) as peers:
+        side = Pennon.of(config).fresh({"lineitem": table.lance()}, query)
+        row = timing.in_turns({label: side} | peers)
     report.add_times("Top-k with no zone maps", {query.name: row})
+    versus = ratio(row[label], lineitem.fastest_lance_peer(row))
     name = "topk_wide, no zone maps, fresh process ÷ the fastest Lance peer"
-    report.add_target(name, ratio(ours, theirs), "≤", 0.05)
+    report.add_target(name, versus, "≤", 0.05)
 
 
 def topk_beside_vectors(config: Config, report: Report) -> None:

@@ -4,7 +4,7 @@ Pennon's time is that of its whole process. pylance's leaves out Python's start 
 imports, and pylance is told the names of the generations.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from bench.queries import Query
 from bench.report import Report, Times, ratio
 from bench.s3.proxy import Proxy, proxy
 from bench.s3.server import Endpoint, minio
+from bench.timing import Side
 from bench.workloads import lineitem
 
 SCANS = ("q6", "topk_wide")
@@ -30,6 +31,7 @@ QUERIES = (*SCANS, PAGE)
 USES = ("pylance",)
 DELAY = 0.02
 BEFORE = "Pennon before analyze"
+ANALYZED = "bench/analyzed"
 
 
 @dataclass
@@ -51,19 +53,20 @@ class Copy:
     url: str
     local: Path
 
-    def pennon(self, results: Results, label: str, query: Query) -> Callable[[], float]:
-        """Check the answer and count the requests, and give one timed run."""
+    def pennon(self, results: Results, label: str, query: Query) -> Side:
+        """Check the answer and count the requests, and give further runs."""
         progress(f"{query.name} on S3: {label}")
         pennon = replace(Pennon.of(self.config), flags=self.front.endpoint.flags())
+        tables = {self.name: self.url}
         self.front.take_requests()
-        pennon.checked({self.name: self.url}, query)
+        stats = pennon.checked(tables, query)
         results.count(query, label, self.front)
-        return lambda: pennon.sql({self.name: self.url}, [query.sql]).seconds
+        return Side.of(
+            lambda: pennon.sql(tables, [query.sql]).seconds, stats["seconds"]
+        )
 
-    def compare(
-        self, results: Results, label: str, query: Query, **call: object
-    ) -> None:
-        """Time Pennon and, if given its call, pylance by turns."""
+    def pylance(self, results: Results, query: Query, **call: object) -> Side:
+        """The same for the call that asks the query of pylance."""
 
         def once() -> float:
             with client.start(self.config, "pylance", {self.name: self.local}) as peer:
@@ -75,22 +78,21 @@ class Copy:
             query.check(f"{query.name} by pylance", answer)
             return seconds
 
-        rivals = {label: self.pennon(results, label, query)}
-        if call and "pylance" in self.config.peers:
-            once()
-            results.count(query, "pylance", self.front)
-            rivals["pylance"] = once
-        results.seconds.setdefault(query.name, {}).update(timing.in_turns(rivals))
+        side = Side.of(once)
+        results.count(query, "pylance", self.front)
+        return side
 
     def analyze(self) -> None:
         Pennon.of(self.config).run("analyze", self.url, *self.front.behind.flags())
 
 
 @contextmanager
-def upload(config: Config, server: Endpoint, name: str, path: Path) -> Iterator[Copy]:
+def upload(
+    config: Config, server: Endpoint, name: str, path: Path, folder: str = "bench"
+) -> Iterator[Copy]:
     with scratch(config.data, path) as local, proxy(server, DELAY) as front:
         forget(local)
-        url = server.upload(local, f"bench/{name}.lance")
+        url = server.upload(local, f"{folder}/{name}.lance")
         yield Copy(config, front, name, url, local)
 
 
@@ -135,28 +137,38 @@ def run(config: Config, report: Report) -> None:
             report.add_target(name, versus(rows, PAGE, BEFORE), "<", 1)
 
 
+def compare(
+    results: Results, plain: Copy, analyzed: Copy, query: Query, **call: object
+) -> None:
+    sides = {
+        BEFORE: plain.pennon(results, BEFORE, query),
+        "Pennon": analyzed.pennon(results, "Pennon", query),
+    }
+    if "pylance" in plain.config.peers:
+        sides["pylance"] = plain.pylance(results, query, **call)
+    results.seconds[query.name] = timing.in_turns(sides, timing.CLOSE_ROUNDS)
+
+
 def scan(config: Config, server: Endpoint, results: Results) -> None:
     queries = [lineitem.query(config, name) for name in SCANS if config.wants(name)]
     path = Table(config.data, config.scale).lance()
-    with upload(config, server, "lineitem", path) as copy:
+    with (
+        upload(config, server, "lineitem", path) as plain,
+        upload(config, server, "lineitem", path, ANALYZED) as analyzed,
+    ):
+        analyzed.analyze()
         for query in queries:
-            copy.compare(results, BEFORE, query)
-        copy.analyze()
-        for query in queries:
-            copy.compare(results, "Pennon", query, method_name="query", sql=query.sql)
+            compare(results, plain, analyzed, query, method_name="query", sql=query.sql)
 
 
 def page(config: Config, server: Endpoint, results: Results) -> None:
     tier, offset = TIERS["pylance"], 1000
     query = Model(tier.keyed(config), tier.writes(config)).page(PAGE, offset)
-    with upload(config, server, "t", tier.starting_point(config)) as copy:
-        copy.compare(
-            results,
-            BEFORE,
-            query,
-            method_name="tier_page",
-            limit=PAGE_ROWS,
-            offset=offset,
-        )
-        copy.analyze()
-        copy.compare(results, "Pennon", query)
+    call = {"method_name": "tier_page", "limit": PAGE_ROWS, "offset": offset}
+    path = tier.starting_point(config)
+    with (
+        upload(config, server, "t", path) as plain,
+        upload(config, server, "t", path, ANALYZED) as analyzed,
+    ):
+        analyzed.analyze()
+        compare(results, plain, analyzed, query, **call)

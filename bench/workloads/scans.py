@@ -1,10 +1,11 @@
 """Scans of TPC-H `lineitem`, as pylance writes it."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from bench import timing
 from bench.config import PEERS, Config
-from bench.files import fill_page_cache
+from bench.files import fill_page_cache, scratch
 from bench.inputs.tpch import Table
 from bench.pennon import Pennon, forget, stats_of
 from bench.process import cores, progress
@@ -37,42 +38,45 @@ def prepare(config: Config) -> None:
         table.lance()
     for peer in ("pylance", *config.peers):
         Table(config.data, config.scale).stored_for(peer)
+    if "pylance" in config.peers and config.wants("point"):
+        lineitem.stored_for(config, "pylance", "point")
 
 
 def run(config: Config, report: Report) -> None:
-    pennon = Pennon.of(config)
     dataset = Table(config.data, config.scale).lance()
-    tables = {"lineitem": dataset}
-    queries = [lineitem.query(config, n) for n in TIMES_OWN_STORAGE if config.wants(n)]
-    times: Times = {query.name: {} for query in queries}
-
-    def time_pennon(label: str) -> None:
-        for query in queries:
-            progress(f"{query.name}: {label}")
-            times[query.name][label] = pennon.warm(tables, query)
-            times[query.name][f"{label}, fresh process"] = pennon.fresh(tables, query)
-
     forget(dataset)
     fill_page_cache(dataset)
-    time_pennon("Pennon before analyze")
     if config.wants("fallback"):
         count_fallbacks(config, report)
-    analyze_seconds = pennon.run("analyze", dataset).seconds
-    time_pennon("Pennon")
-    for name, row in times.items():
-        for peer in config.peers:
-            row[PEERS[peer]] = lineitem.peer_seconds(config, peer, name)
+    with scratch(config.data, dataset) as plain:
+        analyze_seconds = Pennon.of(config).run("analyze", dataset).seconds
+        datasets = {"Pennon before analyze": plain, "Pennon": dataset}
+        names = filter(config.wants, TIMES_OWN_STORAGE)
+        times: Times = {name: compare(config, name, datasets) for name in names}
 
     report.add_times("Scans", times, versus=("Pennon", PEERS["duckdb"]))
     report.add_figures("Analyze", {"Seconds for lineitem": analyze_seconds})
-    add_targets(config, report, times)
+    add_targets(report, times)
     if config.wants("threads"):
         sweep_threads(config, report)
     if config.wants("memory"):
         measure_memory(config, report)
 
 
-def add_targets(config: Config, report: Report, times: Times) -> None:
+def compare(config: Config, name: str, datasets: dict[str, Path]) -> dict[str, float]:
+    """Time a query by the peers, and by Pennon on each of the labelled datasets."""
+    pennon = Pennon.of(config)
+    query = lineitem.query(config, name)
+    ours = {}
+    with lineitem.peer_sides(config, name, USES) as theirs:
+        for label, dataset in datasets.items():
+            progress(f"{name}: {label}")
+            ours[label] = pennon.warm({"lineitem": dataset}, query)
+            ours[f"{label}, fresh process"] = pennon.fresh({"lineitem": dataset}, query)
+        return timing.in_turns(ours | theirs)
+
+
+def add_targets(report: Report, times: Times) -> None:
     for name, row in times.items():
         versus = ratio(row["Pennon"], row.get(PEERS["duckdb"]))
         bound = TIMES_OWN_STORAGE[name]
@@ -81,7 +85,7 @@ def add_targets(config: Config, report: Report, times: Times) -> None:
         versus = ratio(times["q6"]["Pennon"], times["q6"].get(PEERS["duckdb-parquet"]))
         report.add_target("q6 ÷ DuckDB on Parquet", versus, "≤", 0.33)
     if "q1" in times:
-        versus = ratio(times["q1"]["Pennon"], lineitem.fastest_lance_peer(config, "q1"))
+        versus = ratio(times["q1"]["Pennon"], lineitem.fastest_lance_peer(times["q1"]))
         report.add_target("q1 ÷ the fastest Lance peer", versus, "≤", 0.5)
 
 
@@ -106,9 +110,8 @@ def sweep_threads(config: Config, report: Report) -> None:
         progress(f"{name}: Pennon on {SWEEP} threads")
         query = lineitem.query(config, name)
         pennons = {n: replace(Pennon.of(config), threads=n) for n in SWEEP}
-        seconds = timing.in_turns(
-            {n: p.turn(tables, query) for n, p in pennons.items()}
-        )
+        sides = {n: pennon.warm(tables, query) for n, pennon in pennons.items()}
+        seconds = timing.in_turns(sides, timing.CLOSE_ROUNDS)
         times[name] = {f"Pennon, --threads {n}": s for n, s in seconds.items()}
         add_sweep_targets(report, name, seconds)
     report.add_times("Threads", times)

@@ -3,6 +3,7 @@
 import os
 import tempfile
 import time
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from bench.peers import client
 from bench.pennon import Pennon
 from bench.process import progress
 from bench.report import Report, Times, ratio
+from bench.timing import Side
 
 BATCH_ROWS = 1000
 INGEST_FLAGS = {
@@ -64,16 +66,17 @@ def ingest(config: Config, report: Report) -> None:
             pennon.checked({"t": dataset}, total)
             return seconds
 
-    row = {}
-    with scratch(config.data, keyed.base()) as analyzed:
+    sides = {}
+    with scratch(config.data, keyed.base()) as analyzed, ExitStack() as stack:
         pennon.run("analyze", analyzed)
         for label, flags in INGEST_FLAGS.items():
             progress(f"ingest: {label}")
-            row[label] = timing.measure(partial(by_pennon, analyzed, flags))
-    if "pylance" in config.peers:
-        progress("ingest: pylance")
-        with client.start(config, "pylance") as peer:
-            row["pylance"] = timing.measure(partial(by_pylance, peer))
+            sides[label] = Side.of(partial(by_pennon, analyzed, flags))
+        if "pylance" in config.peers:
+            progress("ingest: pylance")
+            peer = stack.enter_context(client.start(config, "pylance"))
+            sides["pylance"] = Side.of(partial(by_pylance, peer))
+        row = timing.in_turns(sides)
 
     rates = {f"{label}, rows/s": len(numbers) / s for label, s in row.items()}
     synced = len(numbers) / BATCH_ROWS / row["Pennon with fsync"]
@@ -93,18 +96,22 @@ def trickle(config: Config, report: Report) -> None:
     write = keyed.single_rows()
     model = Model(keyed, [write])
     queries = (model.lookup(), model.sum())
+    times: Times = {}
     with scratch(config.data, keyed.base()) as dataset:
-        tables = {"t": dataset}
         pennon.run("analyze", dataset)
         pennon.run("upsert", keyed.source(write), dataset, "--batch-rows", "1")
-        times: Times = {q.name: {"Pennon": pennon.warm(tables, q)} for q in queries}
-        pennon.run("compact", dataset)
-        pennon.run("vacuum", dataset, "--older-than", "0s")
-        for query in queries:
-            times[query.name]["Pennon after compact"] = pennon.warm(tables, query)
-        with scratch(config.data) as rewritten:
-            pennon.run("import", dataset, rewritten, "--no-sync")
-            growth = size_of(dataset) / size_of(rewritten)
+        with scratch(config.data, dataset) as compacted:
+            pennon.run("compact", compacted)
+            pennon.run("vacuum", compacted, "--older-than", "0s")
+            for query in queries:
+                sides = {
+                    "Pennon": pennon.warm({"t": dataset}, query),
+                    "Pennon after compact": pennon.warm({"t": compacted}, query),
+                }
+                times[query.name] = timing.in_turns(sides)
+            with scratch(config.data) as rewritten:
+                pennon.run("import", compacted, rewritten, "--no-sync")
+                growth = size_of(compacted) / size_of(rewritten)
 
     after = f"after {len(write.numbers):,} single-row upserts"
     report.add_times(f"Reads {after}", times, ("Pennon", "Pennon after compact"))
