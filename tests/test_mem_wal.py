@@ -70,6 +70,38 @@ def test_we_read_and_fold_what_pylance_wrote(pennon: Pennon, pylance: Pylance) -
     assert len(list(Path(T).glob("_*mem_wal"))) == 1
 
 
+@pytest.mark.parametrize("then", ["a new writer", "an index"])
+def test_a_folded_log_hides_no_later_change(
+    pennon: Pennon, pylance: Pylance, then: str
+) -> None:
+    abandoned = their_tier(pylance).put({1: "fresh", 5: "fresh"}).delete([2])
+    pennon.run("compact", T)
+    pylance.apply(T, "update", {"v": "'plain'"}, "id = 1")
+    pylance.write(pairs({2: "plain"}), T, mode="append")
+    expected = OLD | {1: "plain", 2: "plain", 5: "fresh"}
+    if then == "an index":
+        pylance.apply(T, "create_scalar_index", "id", "BTREE")
+    else:
+        TheirWriter(pylance, abandoned.shard).put({6: "new"}).close()
+        expected |= {6: "new"}
+        assert as_map(scan_generations(pylance)) == expected
+    assert read(pennon) == expected
+
+
+def test_vacuum_keeps_a_folded_log_until_its_writer_has_flushed(
+    pennon: Pennon, pylance: Pylance
+) -> None:
+    writer = their_tier(pylance).put({1: "a"}).put({2: "b"}).put({3: "c"})
+    written = entries()
+    pennon.run("compact", T)
+    pennon.run(*VACUUM)
+    assert entries() == written
+    writer.close()
+    pennon.run(*VACUUM)
+    assert len(entries()) < len(written)
+    assert read(pennon) == OLD | {1: "a", 2: "b", 3: "c"}
+
+
 def test_an_entry_of_a_flushed_generation_is_skipped(
     pennon: Pennon, pylance: Pylance
 ) -> None:

@@ -8,7 +8,7 @@ use arrow::array::{ArrayRef, RecordBatch};
 use super::layout::TOMBSTONE;
 use super::{Layout, Listed, Shard, key_index};
 use crate::versions::VersionFile;
-use crate::{Error, Fragment, FragmentWriter, Manifest, Result, Staging, if_found, write};
+use crate::{Fragment, FragmentWriter, Manifest, Result, Staging, if_found, write};
 
 pub struct Generation {
     /// The generation's own manifest, whose schema is used to read its key and deletion flags.
@@ -19,12 +19,6 @@ pub struct Generation {
 
 impl Generation {
     pub fn open(shard: &Shard, folder: &str, layout: &Layout) -> Result<Self> {
-        if folder.contains('/') || folder.starts_with('.') {
-            return Err(Error::damaged(format!(
-                "{} lists a generation {folder}",
-                shard.store.root()
-            )));
-        }
         let store = shard.store.child(folder);
         let manifest = if_found(VersionFile::FIRST.load(&store))?
             .map_or_else(|| Manifest::latest(&store), Ok)?;

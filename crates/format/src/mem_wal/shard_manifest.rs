@@ -40,6 +40,9 @@ struct Notes {
     log_limit: u64,
     #[prost(bool, tag = "1006")]
     writers_see_restores: bool,
+    /// The flushed position before a fold moved it past entries that their writer never flushed.
+    #[prost(uint64, optional, tag = "1007")]
+    flushed_by_writer: Option<u64>,
 }
 
 /// A generation, as its shard's manifest lists it.
@@ -98,6 +101,13 @@ impl ShardManifest {
             table.generation >= stored.current_generation
                 || in_name.is_some_and(|name: u64| name != table.generation)
         };
+        let is_elsewhere =
+            |table: &pb::SsTable| table.path.contains('/') || table.path.starts_with('.');
+        if stored.sstables.iter().any(is_elsewhere) {
+            return Err(Error::damaged(
+                "it lists a generation outside the shard's folder",
+            ));
+        }
         if stored.sstables.iter().any(is_misnumbered) {
             return Err(Error::damaged(
                 "it lists a generation under the wrong number",
@@ -202,6 +212,15 @@ impl ShardManifest {
         self.stored.replay_after_wal_entry_position
     }
 
+    /// The last log entry that nobody will read again.
+    ///
+    /// After [`Self::skip_folded`], a Lance writer that still runs may finish an earlier flush, and
+    /// so move the flushed position back.
+    pub fn unneeded_through(&self) -> u64 {
+        let flushed = self.flushed_through();
+        self.notes.flushed_by_writer.unwrap_or(flushed)
+    }
+
     /// A position that the log is known to have reached.
     pub(super) fn last_seen(&self) -> u64 {
         self.stored.wal_entry_position_last_seen
@@ -295,6 +314,7 @@ impl ShardManifest {
             });
             self.stored.current_generation = number + 1;
         }
+        self.notes.flushed_by_writer = None;
         self.stored.replay_after_wal_entry_position = through;
         self.stored.wal_entry_position_last_seen =
             through.max(self.stored.wal_entry_position_last_seen);
@@ -307,6 +327,30 @@ impl ShardManifest {
             .extract_if(.., |table| table.generation <= folded)
             .count()
             > 0
+    }
+
+    /// Moves the flushed position past the entries that were folded without a flush, so that the
+    /// shard's next writer doesn't replay them. Returns whether there were any.
+    pub fn skip_folded(&mut self, folded: Watermark) -> bool {
+        let tail_start = self.tail_start(folded);
+        if tail_start == self.flushed_through() {
+            return false;
+        }
+        let unneeded = self.unneeded_through();
+        self.flush(&[], tail_start);
+        self.notes.flushed_by_writer = Some(unneeded);
+        true
+    }
+
+    /// The position after which the log's entries are neither flushed nor folded.
+    pub fn tail_start(&self, folded: Watermark) -> u64 {
+        // A fold may have taken unflushed entries. But a generation flushed since then hides their
+        // copies in the base, so the entries after that generation must count again.
+        if self.generations_after(folded.generation).is_empty() {
+            self.flushed_through().max(folded.log_position)
+        } else {
+            self.flushed_through()
+        }
     }
 
     /// Marks the shard as retired, discarding every generation and the log up to `through`.

@@ -215,8 +215,8 @@ impl<'a> Fold<'a> {
     }
 }
 
-/// Removes the folded generations from their shards' manifests. Otherwise Lance's scanner would let
-/// them hide newer changes to the base.
+/// Takes the folded generations and log entries out of their shards' manifests. Otherwise Lance's
+/// scanner and its next writer would let them hide newer changes to the base.
 pub(crate) fn trim(manifest: &Manifest, job: &Job) -> Result<()> {
     let Some(tier) = Tier::of(manifest)? else {
         return Ok(());
@@ -226,7 +226,9 @@ pub(crate) fn trim(manifest: &Manifest, job: &Job) -> Result<()> {
         retrying(store, job, || {
             let mut next = shard.latest()?;
             let folded = tier.watermark(&shard, &next)?;
-            if !next.trim(folded.generation) {
+            let had_generations = next.trim(folded.generation);
+            let had_entries = next.skip_folded(folded);
+            if !had_generations && !had_entries {
                 return Ok(Some(()));
             }
             // The process that committed the fold may have died before syncing it.

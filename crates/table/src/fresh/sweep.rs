@@ -82,7 +82,7 @@ fn sweep_shard(shard: &Shard, older_than: Duration) -> Result<Vec<(String, Stamp
         .iter()
         .rev()
         .skip(1)
-        .filter(|(position, _)| *position <= settled.flushed_through())
+        .filter(|(position, _)| *position <= settled.unneeded_through())
         .collect();
     let may_be_fence = shard
         .store

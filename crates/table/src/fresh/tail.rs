@@ -109,16 +109,8 @@ pub(super) struct Start {
 
 impl Start {
     pub(super) fn of(manifest: &ShardManifest, folded: Watermark) -> Self {
-        // A fold may have taken unflushed entries. But a generation flushed since then hides their
-        // copies in the base, so the entries after that generation must count again.
-        let is_all_folded = manifest.generations_after(folded.generation).is_empty();
-        let after = manifest.flushed_through().max(if is_all_folded {
-            folded.log_position
-        } else {
-            0
-        });
         Self {
-            after,
+            after: manifest.tail_start(folded),
             next_generation: manifest.next_generation(),
         }
     }
