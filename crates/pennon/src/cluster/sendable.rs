@@ -20,7 +20,6 @@ use datafusion::physical_plan::coop::CooperativeExec;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::projection::{ProjectionExec, ProjectionExpr};
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, displayable};
 use datafusion_proto::physical_plan::{AsExecutionPlan, PhysicalExtensionCodec};
 use datafusion_proto::protobuf::PhysicalPlanNode;
@@ -173,14 +172,8 @@ fn describe(node: &Node) -> Vec<String> {
                 .map(|filter| format!("{:?}", filter.as_ref().map(ToString::to_string))),
         );
     }
-    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    let windows = bounded.or_else(|| node.downcast_ref().map(WindowAggExec::window_expr));
-    facts.extend(
-        windows
-            .into_iter()
-            .flatten()
-            .map(|call| describe_window(call.as_ref())),
-    );
+    let windows = pennon_sql::window_calls(node).iter();
+    facts.extend(windows.map(|call| describe_window(call.as_ref())));
     facts
 }
 

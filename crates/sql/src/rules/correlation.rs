@@ -7,12 +7,11 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::utils::{conjunction, split_conjunction_owned};
-use datafusion::logical_expr::{
-    BinaryExpr, Expr, Filter, LogicalPlan, LogicalPlanBuilder, Operator,
-};
+use datafusion::logical_expr::{BinaryExpr, Expr, Filter, LogicalPlan, LogicalPlanBuilder};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::columns;
+use super::unnest::is_key;
 
 #[derive(Debug)]
 pub(super) struct CorrelatedKeys;
@@ -73,19 +72,10 @@ fn compute_keys(filter: Filter) -> Result<Transformed<LogicalPlan>> {
 
 /// The inner side of an equality with the outer query, unless that is a bare column.
 fn computed_key(condition: &mut Expr) -> Option<&mut Expr> {
-    let Expr::BinaryExpr(BinaryExpr {
-        left,
-        op: Operator::Eq,
-        right,
-    }) = condition
-    else {
+    let is_key = condition.contains_outer() && is_key(condition);
+    let (true, Expr::BinaryExpr(BinaryExpr { left, right, .. })) = (is_key, condition) else {
         return None;
     };
-    let (inner, outer) = if left.contains_outer() {
-        (right, left)
-    } else {
-        (left, right)
-    };
-    let is_key = outer.contains_outer() && !outer.any_column_refs() && !inner.contains_outer();
-    (is_key && inner.any_column_refs() && inner.try_as_col().is_none()).then_some(inner)
+    let inner = if left.contains_outer() { right } else { left };
+    inner.try_as_col().is_none().then_some(inner)
 }

@@ -45,7 +45,7 @@ pub(crate) use optimizer::optimizer;
 pub use optimizer::rules_for_lookups;
 pub(crate) use overflow::CheckedPlanner;
 pub use overflow::{checked, checked_plan};
-pub use physical::{ForgetExec, physical_rules};
+pub use physical::{ForgetExec, physical_rules, window_calls};
 pub use prune::PruneColumns;
 pub(crate) use shared::SHARED;
 pub(crate) use uniqueness::without_dependencies;

@@ -22,13 +22,12 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::joins::SortMergeJoinExec;
 use datafusion::physical_plan::union::UnionExec;
-use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
     with_new_children_if_necessary,
 };
 
-use super::{Node, join_type};
+use super::{Node, join_type, window_calls};
 
 #[derive(Debug)]
 pub(super) struct ForgetFalseFacts;
@@ -85,10 +84,9 @@ fn count_orders(plan: &Node) -> Result<usize> {
 
 /// Makes a window or a merge join sort by its very keys, and not by columns that equal them.
 fn with_literal_order(node: Node) -> Result<Transformed<Node>> {
-    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
-    let calls = bounded.or_else(|| node.downcast_ref().map(WindowAggExec::window_expr));
-    let has_partitions =
-        calls.is_some_and(|calls| calls.iter().any(|call| !call.partition_by().is_empty()));
+    let has_partitions = window_calls(&node)
+        .iter()
+        .any(|call| !call.partition_by().is_empty());
     if !has_partitions && !node.is::<SortMergeJoinExec>() {
         return Ok(Transformed::no(node));
     }

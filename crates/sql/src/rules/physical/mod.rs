@@ -26,8 +26,9 @@ use datafusion::physical_optimizer::pushdown_sort::PushdownSort;
 use datafusion::physical_optimizer::sanity_checker::SanityCheckPlan;
 use datafusion::physical_optimizer::topk_repartition::TopKRepartition;
 use datafusion::physical_optimizer::update_aggr_exprs::OptimizeAggregateOrder;
-use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec, SortMergeJoinExec};
+use datafusion::physical_plan::windows::{BoundedWindowAggExec, WindowAggExec};
+use datafusion::physical_plan::{ExecutionPlan, WindowExpr};
 
 pub use self::forget::ForgetExec;
 use self::forget::ForgetFalseFacts;
@@ -66,6 +67,13 @@ pub fn physical_rules(own: impl IntoIterator<Item = Rule>) -> Vec<Rule> {
     rules.extend(own);
     rules.push(Arc::new(SanityCheckPlan::new()));
     rules
+}
+
+/// The calls of a window operator, of either kind. Any other node has none.
+pub fn window_calls(node: &Node) -> &[Arc<dyn WindowExpr>] {
+    let bounded = node.downcast_ref().map(BoundedWindowAggExec::window_expr);
+    let whole = node.downcast_ref().map(WindowAggExec::window_expr);
+    bounded.or(whole).unwrap_or_default()
 }
 
 fn join_type(node: &Node) -> Option<JoinType> {

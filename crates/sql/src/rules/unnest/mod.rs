@@ -27,8 +27,8 @@ use datafusion::optimizer::AnalyzerRule;
 use self::domain::{Domain, outer_columns};
 pub(super) use self::domain::{is_correlated, new_name};
 pub(super) use self::kept::repeatable;
-pub(super) use self::simple::is_simple_in;
-use super::{columns, is_subquery, map_named, size};
+pub(super) use self::simple::{is_key, is_simple_in};
+use super::{columns, is_subquery, map_named, rewrite_parts, size};
 use crate::functions::at_most_one_row;
 use crate::limits;
 
@@ -43,10 +43,30 @@ impl AnalyzerRule for Unnest {
     fn analyze(&self, plan: LogicalPlan, options: &ConfigOptions) -> Result<LogicalPlan> {
         let mut unnesting = Unnesting { options, added: 0 };
         let plan = plan.transform_up_with_subqueries(wrap_lateral)?.data;
-        Ok(plan
-            .transform_down_with_subqueries(|node| unnesting.node(node))?
-            .data)
+        let plan = plan.transform_down_with_subqueries(|node| unnesting.node(node))?;
+        if !plan.transformed {
+            return Ok(plan.data);
+        }
+        let list = |node| {
+            rewrite_parts(node, is_scalar_subquery, |part, _| {
+                Ok(list_outer_columns(part))
+            })
+        };
+        plan.data.transform_up_with_subqueries(list).data()
     }
+}
+
+fn is_scalar_subquery(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarSubquery(_))
+}
+
+/// Lists a subquery's outer columns anew. DataFusion counted those of its lateral joins too, and
+/// would go on taking it for correlated.
+fn list_outer_columns(mut expr: Expr) -> Transformed<Expr> {
+    if let Expr::ScalarSubquery(value) = &mut expr {
+        value.outer_ref_columns = value.subquery.all_out_ref_exprs();
+    }
+    Transformed::yes(expr)
 }
 
 /// The rule's state. It works from the top down, so the rows that a subquery is joined to never

@@ -140,7 +140,7 @@ fn lifted_conditions(subquery: &LogicalPlan) -> Result<Option<Vec<&Expr>>> {
 }
 
 /// Whether a condition equates something of the subquery's rows with something of the outer row.
-fn is_key(condition: &Expr) -> bool {
+pub(in crate::rules) fn is_key(condition: &Expr) -> bool {
     let Expr::BinaryExpr(BinaryExpr {
         left,
         op: Operator::Eq,
