@@ -8,6 +8,7 @@
 
 mod bind;
 mod context;
+mod counts;
 mod delete;
 mod functions;
 mod growth;
@@ -25,6 +26,7 @@ pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
 pub use message::{is_internal, message};
 pub use rules::{
     ForgetExec, PruneColumns, checked, checked_plan, physical_rules, rules_for_lookups,
+    window_calls,
 };
 pub use session::{plan, session_state};
 pub use syntax::{Parameters, is_complete, parse, parse_with, split};

@@ -14,7 +14,7 @@ use datafusion::sql::planner::SqlToRel;
 use crate::context::Context;
 use crate::delete::AliasedCondition;
 use crate::message::{closest, unknown};
-use crate::{bind, functions, growth, message, planners, rules};
+use crate::{bind, counts, functions, growth, message, planners, rules};
 
 /// DataFusion's default features with the dialect's options, rules and functions.
 ///
@@ -78,7 +78,7 @@ pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<Logi
             .map_err(|error| shorten(error, &context))?;
     }
     growth::check(&plan)?;
-    Ok(plan)
+    counts::as_unsigned(plan)
 }
 
 /// Rewrites errors about names. DataFusion's schema errors list every column in scope, and its

@@ -27,6 +27,7 @@ FORMS = {
     Kind.INTEGER: [
         *(f"( $INTEGER {operator} $INTEGER )" for operator in "++--*"),
         "( $INTEGER % 3)",
+        "( $INTEGER / 2)",
         "abs( $INTEGER )",
         "length( $TEXT )",
         "CAST( $BOOLEAN AS INT)",

@@ -58,6 +58,7 @@ class Trial:
             config={"autoinstall_known_extensions": False, "threads": 1}
         )
         self.oracle.execute(f"SET TimeZone = '{zone}'")
+        self.oracle.execute("SET integer_division = true")
         storages = {form: Storage(folder, form) for form in SUFFIXES}
         for name, table in tables(random.Random(seed)).items():
             self.oracle.from_arrow(for_duckdb(table)).create(name)

@@ -11,7 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::Binder;
 use super::order::strip_parentheses;
-use crate::limits;
+use crate::{counts, limits};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {
@@ -66,6 +66,12 @@ impl Binder<'_> {
     pub(super) fn is_volatile(&self, call: &Function) -> bool {
         let function = self.context.get_function_meta(&name_of(call));
         function.is_some_and(|function| function.signature().volatility == Volatility::Volatile)
+    }
+
+    pub(super) fn gives_count(&self, call: &Function) -> bool {
+        let name = name_of(call);
+        let scalar = self.context.get_function_meta(&name);
+        counts::FUNCTIONS.contains(&scalar.as_ref().map_or(&*name, |function| function.name()))
     }
 
     pub(super) fn check_call(&self, call: &mut Function, kind: Kind) -> Result<()> {

@@ -10,6 +10,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::call::{Kind, claim_nulls_clause};
 use super::{Binder, build};
+use crate::counts::SIGNED;
 use crate::functions::NUMBERED;
 use crate::limits;
 use crate::message::unknown;
@@ -126,6 +127,9 @@ impl Walk<'_, '_> {
                 self.binder.check_call(call, kind)?;
                 self.binder.has_volatile_call |= self.binder.is_volatile(call);
                 self.count_call(kind, inside)?;
+                if self.binder.gives_count(call) {
+                    *expr = Expr::Function(build::call(SIGNED, vec![build::take(expr)]));
+                }
             }
             // DataFusion plans a list literal's items without the enclosing queries and CTEs.
             Expr::Array(list) if inside.outer_columns + inside.subqueries > 0 => {

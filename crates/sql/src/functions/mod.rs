@@ -25,6 +25,7 @@ mod percentile;
 mod regression;
 mod shift;
 mod sort_bytes;
+mod sort_row;
 mod spelling;
 mod string_agg;
 mod sum;
@@ -56,6 +57,7 @@ pub(crate) use numbers::{negate, truncate_decimal};
 pub(crate) use one_row::at_most_one_row;
 pub(crate) use patches::patched;
 pub(crate) use sort_bytes::sortable;
+pub(crate) use sort_row::sort_row;
 pub(crate) use spelling::Spelling;
 pub(crate) use zones::{AT_TIME_ZONE, is_utc, session_zone};
 
@@ -66,7 +68,12 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         .chain(convert::all())
         .chain(numbers::all())
         .chain(patches::all())
-        .chain([zones::function(), lists::equals_any(), numbered::function()])
+        .chain([
+            zones::function(),
+            lists::equals_any(),
+            numbered::function(),
+            crate::counts::function(),
+        ])
         .chain(
             [
                 &*field::FUNCTION,
@@ -74,6 +81,7 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
                 &*nested::FUNCTION,
                 &*one_row::FUNCTION,
                 &*sort_bytes::FUNCTION,
+                &*sort_row::FUNCTION,
             ]
             .map(Arc::clone),
         )

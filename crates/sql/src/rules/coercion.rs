@@ -21,7 +21,7 @@ use super::{
     Operands, columns, compared_operands, decimal_literal_as_float, in_list, input_schema,
     map_named, replace_columns, replace_compared, rewrite_parts, subquery_comparison,
 };
-use crate::functions::{negate, session_zone};
+use crate::functions::{negate, session_zone, truncate_decimal};
 
 #[derive(Debug)]
 pub(super) struct Coercion;
@@ -64,8 +64,14 @@ fn coerce_node(
 ) -> Result<LogicalPlan> {
     let mut stock = TypeCoercionRewriter::new(schema);
     let mut coerce = |mut expr: Expr| {
+        let is_integer_division = divides_integers(&expr, schema)?;
         prepare(&mut expr, schema, options)?;
-        Ok(Transformed::yes(finish(stock.f_up(expr)?.data, schema)?))
+        let mut expr = finish(stock.f_up(expr)?.data, schema)?;
+        // A UBIGINT and a signed integer meet as decimals.
+        if is_integer_division && expr.get_type(schema)?.is_decimal() {
+            expr = cast(truncate_decimal(expr, None), DataType::Decimal128(20, 0));
+        }
+        Ok(Transformed::yes(expr))
     };
     let mut plan = map_named(plan, |expr| expr.transform_up(&mut coerce))?.data;
     match &mut plan {
@@ -89,6 +95,16 @@ fn coerce_node(
         _ => {}
     }
     stock.coerce_plan(plan)?.recompute_schema()
+}
+
+fn divides_integers(expr: &Expr, schema: &DFSchema) -> Result<bool> {
+    let is_integer = |operand: &Expr| operand.get_type(schema).map(|found| found.is_integer());
+    Ok(match expr {
+        Expr::BinaryExpr(binary) if binary.op == Operator::Divide => {
+            is_integer(&binary.left)? && is_integer(&binary.right)?
+        }
+        _ => false,
+    })
 }
 
 /// Casts the operands of an expression whose own operands have been coerced.

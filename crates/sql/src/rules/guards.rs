@@ -40,12 +40,22 @@ pub(super) fn repeats_call_in_sets(node: &LogicalPlan) -> bool {
         if matches!(aggregate.group_expr[..], [Expr::GroupingSet(_)]) && has_repeated_call(&aggregate.aggr_expr))
 }
 
-fn has_repeated_call(calls: &[Expr]) -> bool {
-    let different: HashSet<_> = calls
-        .iter()
-        .map(|call| call.clone().unalias_nested().data)
-        .collect();
-    different.len() < calls.len()
+/// Whether a stack of windows has two equal calls, as simplifying can leave. `CommonSubexprEliminate`
+/// would move the call into a projection.
+pub(super) fn repeats_window_call(mut node: &LogicalPlan) -> bool {
+    let mut calls = Vec::new();
+    while let LogicalPlan::Window(window) = node {
+        calls.extend(&window.window_expr);
+        node = &window.input;
+    }
+    has_repeated_call(calls)
+}
+
+fn has_repeated_call<'a>(calls: impl IntoIterator<Item = &'a Expr>) -> bool {
+    let mut seen = HashSet::new();
+    !calls
+        .into_iter()
+        .all(|call| seen.insert(call.clone().unalias_nested().data))
 }
 
 /// Whether an aggregate has a DISTINCT call of several arguments. `SingleDistinctToGroupBy` takes

@@ -25,7 +25,7 @@ use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use super::comparisons::ExactComparisons;
 use super::guards::{
     changes_rows, has_two_distinct_arguments, matches_nulls, must_stay_above, repeats_call_in_sets,
-    unless,
+    repeats_window_call, unless,
 };
 use super::limits::ClampLimits;
 use super::overflow::CheckConstants;
@@ -59,7 +59,7 @@ pub(crate) fn optimizer() -> Vec<Rule> {
         unless(must_stay_above, PushDownFilter::new()),
         unless(has_two_distinct_arguments, SingleDistinctToGroupBy::new()),
         unless(
-            |node| changes_rows(node) || repeats_call_in_sets(node),
+            |node| changes_rows(node) || repeats_call_in_sets(node) || repeats_window_call(node),
             CommonSubexprEliminate::new(),
         ),
         Arc::new(PruneColumns),

@@ -67,6 +67,14 @@ fn check_operator(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             };
             matches!(left, DataType::Decimal128(..)) && (is_longest(&left) || is_longest(&right))
         }
+        // A filter's estimate fails on a plain product of integers that were cast to decimals.
+        DataType::Decimal128(..) => {
+            let left = binary.left.get_type(schema)?;
+            matches!(
+                (&*binary.left, &*binary.right),
+                (Expr::Cast(_), Expr::Cast(_))
+            ) && matches!(left, DataType::Decimal128(..))
+        }
         DataType::Interval(IntervalUnit::MonthDayNano) => {
             matches!(binary.left.get_type(schema)?, DataType::Timestamp(_, Some(zone)) if !is_utc(&zone))
         }

@@ -13,6 +13,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, Window};
 
 use super::{columns, map_named};
 use crate::CANONICAL;
+use crate::functions::sort_row;
+
+/// DataFusion takes quadratic time in a sort's keys, so those after this many are packed into one.
+const SEPARATE_KEYS: usize = 32;
 
 fn is_simple(key: &Expr) -> bool {
     match key {
@@ -47,12 +51,18 @@ fn own_keys(call: &mut Expr) -> Vec<&mut Expr> {
     }
 }
 
-pub(super) fn compute_first(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+pub(super) fn compute_first(mut node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     if !matches!(
         node,
         LogicalPlan::Sort(_) | LogicalPlan::Window(_) | LogicalPlan::Aggregate(_)
     ) {
         return Ok(Transformed::no(node));
+    }
+    if let LogicalPlan::Sort(sort) = &mut node
+        && sort.expr.len() > SEPARATE_KEYS + 1
+    {
+        let packed = sort_row(sort.expr.split_off(SEPARATE_KEYS));
+        sort.expr.push(packed.sort(true, false));
     }
     let is_sort = matches!(node, LogicalPlan::Sort(_));
     let outputs = columns(&node);

@@ -117,3 +117,30 @@ fn dictionaries_with_any_keys_meet_in_a_call() {
         "SELECT coalesce(arrow_cast(nullif(g, 'b'), 'Dictionary(UInt64, Utf8)'), arrow_cast(upper(g), 'Dictionary(Int32, Utf8)')) FROM t ORDER BY x LIMIT 2 => B | a",
     );
 }
+
+#[test]
+fn window_calls_may_become_equal() {
+    check(
+        "SELECT rank() OVER (PARTITION BY 1 + 1 ORDER BY x), rank() OVER (PARTITION BY 2 ORDER BY x) AS r FROM t QUALIFY r > 3 => 4 4",
+    );
+}
+
+#[test]
+fn a_subquery_with_a_lateral_join_is_not_correlated() {
+    check(
+        "SELECT count(*) FILTER (WHERE x > ALL (SELECT v FROM u, unnest([u.x]) AS n(v))) FROM t => 1
+        SELECT sum(x + (SELECT max(v) FROM u, unnest([u.x]) AS n(v))) FROM t => 22",
+    );
+}
+
+#[test]
+fn each_of_many_sort_keys_keeps_its_order() {
+    let ties: Vec<_> = (1..=40).map(|n| format!("x / {}", n + 10)).collect();
+    let ties = ties.join(", ");
+    check(&format!(
+        "SELECT x FROM t ORDER BY {ties}, g DESC, x => 3 | 4 | 1 | 2
+        SELECT x FROM t ORDER BY {ties}, nullif(g, 'b') NULLS FIRST, x DESC LIMIT 3 => 1 | 2 | 4
+        SELECT x FROM t ORDER BY {ties}, nullif(g, 'c') DESC, [x] DESC => 1 | 2 | 4 | 3
+        SELECT x FROM t ORDER BY {ties}, (x - 2.5e0) * 0, x DESC => 4 | 3 | 2 | 1"
+    ));
+}

@@ -75,7 +75,7 @@ fn order() {
         db.check(
             "SELECT id FROM t ORDER BY x, id DESC => 7 | 2 | 1 | 5 | 4 | 3 | 6
             SELECT id FROM t ORDER BY x DESC, id LIMIT 3 => 3 | 4 | 5
-            SELECT rank() OVER (ORDER BY x) FROM t ORDER BY id => 2 | 2 | 5 | 5 | 4 | 7 | 1
+            SELECT rank() OVER (ORDER BY x)::INT FROM t ORDER BY id => 2 | 2 | 5 | 5 | 4 | 7 | 1
             SELECT count(*) OVER (PARTITION BY x) FROM t ORDER BY id => 2 | 2 | 2 | 2 | 1 | 1 | 1
             SELECT min(x), max(x) FROM t => -inf NaN
             SELECT min(x), max(x) FROM t GROUP BY id / 2 ORDER BY id / 2 => 0.0 0.0 | 0.0 NaN | 1.0 NaN | -inf -inf

@@ -176,3 +176,35 @@ fn narrow_decimals_are_widened() {
         SELECT 1 - arrow_cast(0.05, 'Decimal32(5, 2)') => 0.95",
     );
 }
+
+#[test]
+fn counts_are_signed_in_arithmetic() {
+    let setup = "CREATE TABLE t (a INT, u BIGINT UNSIGNED);
+        INSERT INTO t VALUES (2, 7), (3, 18446744073709551615);
+        CREATE VIEW v AS SELECT *, rank() OVER (ORDER BY a) AS r, rank() OVER (ORDER BY a DESC) AS s FROM t";
+    Database::new(setup).check(
+        "SELECT r / 2, (r - 1) / 2, r / a, r - s, -r FROM v ORDER BY a => 0 0 0 -1 -1 | 1 0 0 1 -2
+        SELECT i / 2 FROM (SELECT max(r) + 1 AS i FROM v) => 1
+        SELECT coalesce(r, 0) / 2, CASE WHEN a = 2 THEN r ELSE -3 END / 2 FROM v ORDER BY a => 0 0 | 1 -1
+        SELECT x / 2 FROM (SELECT r AS x FROM v UNION ALL SELECT -3) ORDER BY x => -1 | 0 | 1
+        SELECT ((SELECT max(r) FROM v) + 1) / 2 => 1
+        SELECT [5, 6, 7][array_length([1, 2, 3]) - 1], array_length([1, 2, 3]) / 2 => 6 1
+        SELECT substr('abc', r + 1), DATE '2024-01-01' + (r - 1) FROM v ORDER BY a => bc 2024-01-01 | c 2024-01-02
+        SELECT u / 2, u / -a, u - a FROM v ORDER BY a => 3 -3 5 | 9223372036854775807 -6148914691236517205 18446744073709551612
+        SELECT a FROM (SELECT a, max(u) AS m FROM t GROUP BY a) WHERE a * m > m AND m / a < m ORDER BY a => 2 | 3",
+    );
+}
+
+#[test]
+fn a_count_alone_comes_out_unsigned() {
+    let database = Database::new("CREATE VIEW v AS SELECT rank() OVER () AS r, [1] AS l");
+    let sql =
+        "SELECT r, list_length(l), (SELECT max(r) FROM v), r::BIGINT AS b, r - 2 FROM v ORDER BY r";
+    let schema = database.run(sql).unwrap()[0].schema();
+    let types: Vec<_> = schema
+        .fields()
+        .iter()
+        .map(|field| field.data_type().to_string())
+        .collect();
+    assert_eq!(types, ["UInt64", "UInt64", "UInt64", "Int64", "Int64"]);
+}
