@@ -9,7 +9,7 @@ from support.generated_sql.selects import derived
 
 def with_clause(draft: Draft) -> str:
     """Also adds the CTEs to the draft's tables."""
-    definitions = []
+    definitions = {}
     is_recursive = False
     for _ in range(draft.one(1, 1, 2)):
         name = draft.name("q")
@@ -20,9 +20,14 @@ def with_clause(draft: Draft) -> str:
         else:
             body = derived(draft, draft.one(0, 0, 1))
             heading = name
-        definitions.append(f"{heading} AS {body.sql}")
+        definitions[heading] = body.sql
         draft.tables += [replace(body, sql=name)] * 12
-    return f"WITH {'RECURSIVE ' if is_recursive else ''}{', '.join(definitions)} "
+    for heading, sql in definitions.items():
+        # Under RECURSIVE, DuckDB gives any UNION its first term's types. PostgreSQL does not.
+        if is_recursive and "(" not in heading and " UNION " in sql:
+            definitions[heading] = f"(FROM {sql})"
+    listed = ", ".join(f"{heading} AS {sql}" for heading, sql in definitions.items())
+    return f"WITH {'RECURSIVE ' if is_recursive else ''}{listed} "
 
 
 def counter(draft: Draft, name: str) -> Relation:

@@ -67,9 +67,14 @@ impl Binder<'_> {
     }
 
     fn subquery(&mut self, query: &mut Query) -> Result<()> {
+        // Equal subqueries must stay equal, so a repeated one gets the same generated names.
+        let made_up = self.made_up;
+        let first_names = self.scope.subquery_names.entry(query.to_string());
+        self.made_up = *first_names.or_insert(made_up);
         self.subquery_level += 1;
         let output = self.query(query)?;
         self.subquery_level -= 1;
+        self.made_up = self.made_up.max(made_up);
         // Each subquery may become a join on top of the others.
         self.scope.subquery_size += output.size;
         self.scope.subquery_depth = (self.scope.subquery_depth + 1).max(output.depth);

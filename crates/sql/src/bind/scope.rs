@@ -177,6 +177,8 @@ pub(super) struct Scope {
     pub has_group_keys: bool,
     /// A number for each subquery, and each type cast to, in an aggregate, a window or a group key.
     pub numbers: HashMap<String, usize>,
+    /// How many names had been generated when each subquery, by its text, was first bound.
+    pub subquery_names: HashMap<String, usize>,
     /// The new name of each alias that repeats the name of another result column.
     pub numbered_aliases: HashMap<String, String>,
     /// The sum of the sizes of the subqueries in its expressions, and the depth of joins that they

@@ -5,7 +5,6 @@ mod average;
 mod bare;
 mod calendar;
 mod convert;
-mod distinct_list;
 mod extreme;
 mod field;
 mod floats;
@@ -19,6 +18,7 @@ mod nulls;
 mod numbered;
 mod numbers;
 mod one_row;
+mod ordered_list;
 mod patched;
 mod patches;
 mod percentile;
@@ -41,7 +41,6 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 pub(crate) use arithmetic::checked_arithmetic;
 pub(crate) use bare::without_metadata;
 pub(crate) use convert::Conversion;
-pub(crate) use distinct_list::DISTINCT_LIST;
 pub(crate) use extreme::extreme;
 pub use extreme::extremes;
 pub(crate) use field::field;
@@ -55,6 +54,7 @@ pub(crate) use nested::{COMPARE_NESTED, compare_nested, has_own_order, item_of};
 pub(crate) use numbered::NUMBERED;
 pub(crate) use numbers::{negate, truncate_decimal};
 pub(crate) use one_row::at_most_one_row;
+pub(crate) use ordered_list::ORDERED_LIST;
 pub(crate) use patches::patched;
 pub(crate) use sort_bytes::sortable;
 pub(crate) use sort_row::sort_row;
@@ -94,7 +94,7 @@ pub(crate) fn aggregates() -> Vec<Arc<AggregateUDF>> {
         Arc::new(percentile::Percentile::default().into()),
         Arc::new(string_agg::StringAgg::default().into()),
         regression::r_squared(),
-        Arc::clone(&DISTINCT_LIST),
+        Arc::clone(&ORDERED_LIST),
     ]
 }
 

@@ -15,7 +15,7 @@ use datafusion::logical_expr::{
 use datafusion::optimizer::AnalyzerRule;
 
 use super::rewrite_parts;
-use crate::functions::{DISTINCT_LIST, Framed, extreme};
+use crate::functions::{Framed, ORDERED_LIST, extreme};
 
 #[derive(Debug)]
 pub(super) struct AmendAggregates;
@@ -48,9 +48,8 @@ fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     match &mut call {
         Expr::AggregateFunction(call) => {
             drop_repeated_keys(&mut call.params.order_by);
-            let is_sorted_set = call.params.distinct && !call.params.order_by.is_empty();
-            if is_sorted_set && call.func.name() == "array_agg" {
-                call.func = Arc::clone(&DISTINCT_LIST);
+            if !call.params.order_by.is_empty() && call.func.name() == "array_agg" {
+                call.func = Arc::clone(&ORDERED_LIST);
             }
         }
         Expr::WindowFunction(call)

@@ -1,17 +1,17 @@
 //! Lets a window be ordered by a type that DataFusion's RANGE frames don't take, such as a struct
-//! or an interval.
+//! or an interval, or by a decimal with fewer digits than its frame's offset.
 
-use arrow::datatypes::DataType;
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result, not_impl_err};
 use datafusion::logical_expr::type_coercion::is_datetime;
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits,
+    Expr, ExprSchemable, LogicalPlan, WindowFrame, WindowFrameBound, WindowFrameUnits, cast,
 };
 use datafusion::optimizer::AnalyzerRule;
 
-use super::rewrite_parts;
+use super::{rewrite_parts, update};
 
 #[derive(Debug)]
 pub(super) struct PeerFrames;
@@ -24,37 +24,42 @@ impl AnalyzerRule for PeerFrames {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let is_range = |part: &Expr| matches!(part, Expr::WindowFunction(call) if call.params.window_frame.units == WindowFrameUnits::Range);
         let amended = plan.transform_up_with_subqueries(|node| match node {
-            LogicalPlan::Window(_) => rewrite_parts(node, is_range, as_groups),
+            LogicalPlan::Window(_) => rewrite_parts(node, is_range, amend_range),
             other => Ok(Transformed::no(other)),
         })?;
         Ok(amended.data)
     }
 }
 
-/// Without an offset, a RANGE frame has the same rows as the GROUPS frame with its bounds.
-fn as_groups(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+fn amend_range(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     let Expr::WindowFunction(call) = &mut expr else {
         return Ok(Transformed::no(expr));
     };
-    let Some(key) = call.params.order_by.first() else {
+    let Some(key) = call.params.order_by.first_mut() else {
         return Ok(Transformed::no(expr));
     };
-    let key_type = key.expr.get_type(schema)?;
-    if has_ranges(&key_type) {
-        return Ok(Transformed::no(expr));
-    }
-    let WindowFrame {
-        start_bound,
-        end_bound,
-        ..
-    } = call.params.window_frame.clone();
-    let has_offset =
+    let frame = &mut call.params.window_frame;
+    let is_offset =
         |bound: &WindowFrameBound| !bound.is_unbounded() && *bound != WindowFrameBound::CurrentRow;
-    if has_offset(&start_bound) || has_offset(&end_bound) {
-        return not_impl_err!("RANGE with an offset, in a window that is ordered by {key_type}");
+    let has_offset = is_offset(&frame.start_bound) || is_offset(&frame.end_bound);
+    match key.expr.get_type(schema)? {
+        // DataFusion gives an offset the key's type.
+        DataType::Decimal128(_, scale) if has_offset => {
+            let widest = DataType::Decimal128(DECIMAL128_MAX_PRECISION, scale);
+            update(&mut key.expr, |key| cast(key, widest));
+        }
+        key_type if has_ranges(&key_type) => return Ok(Transformed::no(expr)),
+        key_type if has_offset => {
+            return not_impl_err!(
+                "RANGE with an offset, in a window that is ordered by {key_type}"
+            );
+        }
+        // Without an offset, a RANGE frame has the same rows as the GROUPS frame with its bounds.
+        _ => {
+            let (start, end) = (frame.start_bound.clone(), frame.end_bound.clone());
+            *frame = WindowFrame::new_bounds(WindowFrameUnits::Groups, start, end);
+        }
     }
-    call.params.window_frame =
-        WindowFrame::new_bounds(WindowFrameUnits::Groups, start_bound, end_bound);
     Ok(Transformed::yes(expr))
 }
 

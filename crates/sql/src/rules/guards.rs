@@ -77,6 +77,21 @@ pub(super) fn matches_nulls(node: &LogicalPlan) -> bool {
     )
 }
 
+/// Whether a join has a key that is not of exactly one table, as in `a.x + b.y = c.z`.
+/// `EliminateCrossJoin` would drop it from an order of joins in which it can't be a key.
+pub(super) fn has_spanning_key(node: &LogicalPlan) -> bool {
+    let LogicalPlan::Join(join) = node else {
+        return false;
+    };
+    let spans = |key: &Expr, side: &LogicalPlan| match key.column_refs().len() {
+        0 => true,
+        1 => false,
+        _ => matches!(side, LogicalPlan::Join(_)),
+    };
+    let mut keys = join.on.iter();
+    keys.any(|(left, right)| spans(left, &join.left) || spans(right, &join.right))
+}
+
 /// Whether a filter must not be pushed down. DataFusion moves a condition that names no column
 /// below any node, where it may drop the wrong rows.
 pub(super) fn must_stay_above(mut node: &LogicalPlan) -> bool {

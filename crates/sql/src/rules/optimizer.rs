@@ -24,8 +24,8 @@ use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 
 use super::comparisons::ExactComparisons;
 use super::guards::{
-    changes_rows, has_two_distinct_arguments, matches_nulls, must_stay_above, repeats_call_in_sets,
-    repeats_window_call, unless,
+    changes_rows, has_spanning_key, has_two_distinct_arguments, matches_nulls, must_stay_above,
+    repeats_call_in_sets, repeats_window_call, unless,
 };
 use super::limits::ClampLimits;
 use super::overflow::CheckConstants;
@@ -50,7 +50,10 @@ pub(crate) fn optimizer() -> Vec<Rule> {
         unless(matches_nulls, ExtractEquijoinPredicate::new()),
         Arc::new(DropRepeatedKeys),
         Arc::new(EliminateFilter::new()),
-        unless(matches_nulls, EliminateCrossJoin::new()),
+        unless(
+            |node| matches_nulls(node) || has_spanning_key(node),
+            EliminateCrossJoin::new(),
+        ),
         Arc::new(ClampLimits),
         Arc::new(EliminateLimit::new()),
         Arc::new(PropagateEmptyRelation::new()),

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, Result};
 use datafusion::logical_expr::utils::generate_sort_key;
-use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, Window};
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, Sort, Window, projection_schema};
 
 use super::{columns, map_named};
 use crate::CANONICAL;
@@ -87,14 +87,9 @@ pub(super) fn compute_first(mut node: LogicalPlan) -> Result<Transformed<Logical
         return Ok(Transformed::no(node));
     }
     let input = node.inputs()[0].clone();
-    let keys = keys
-        .into_iter()
-        .enumerate()
-        .map(|(index, key)| key.unalias().alias(name(index)));
-    let input = Arc::new(LogicalPlan::Projection(Projection::try_new(
-        columns(&input).into_iter().chain(keys).collect(),
-        Arc::new(input),
-    )?));
+    let keys = keys.into_iter().enumerate();
+    let keys = keys.map(|(index, key)| key.unalias().alias(name(index)));
+    let input = Arc::new(with_columns(input, keys.collect())?);
     let wider = match rewritten.data {
         LogicalPlan::Sort(sort) => LogicalPlan::Sort(Sort { input, ..sort }),
         LogicalPlan::Window(window) => windows_by_order(window.window_expr, input)?,
@@ -103,6 +98,14 @@ pub(super) fn compute_first(mut node: LogicalPlan) -> Result<Transformed<Logical
     let restored =
         Projection::try_new_with_schema(outputs, Arc::new(wider), node.schema().clone())?;
     Ok(Transformed::yes(LogicalPlan::Projection(restored)))
+}
+
+/// Appends computed columns. The others are not looked up by name, which would take quadratic time.
+fn with_columns(input: LogicalPlan, added: Vec<Expr>) -> Result<LogicalPlan> {
+    let schema = input.schema().join(&*projection_schema(&input, &added)?)?;
+    let outputs = [columns(&input), added].concat();
+    Projection::try_new_with_schema(outputs, Arc::new(input), Arc::new(schema))
+        .map(LogicalPlan::Projection)
 }
 
 /// Makes a window node for each run of calls with the same keys. A node sorts only once, and keys

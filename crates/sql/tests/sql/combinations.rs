@@ -1,5 +1,8 @@
 //! Features that work alone, and that DataFusion gets wrong together.
 
+use datafusion::execution::runtime_env::RuntimeEnv;
+use datafusion::prelude::SessionConfig;
+
 use crate::fixture::Database;
 
 const SETUP: &str =
@@ -143,4 +146,64 @@ fn each_of_many_sort_keys_keeps_its_order() {
         SELECT x FROM t ORDER BY {ties}, nullif(g, 'c') DESC, [x] DESC => 1 | 2 | 4 | 3
         SELECT x FROM t ORDER BY {ties}, (x - 2.5e0) * 0, x DESC => 4 | 3 | 2 | 1"
     ));
+}
+
+#[test]
+fn lists_of_one_group_may_have_opposite_orders() {
+    check(
+        "SELECT array_agg(x ORDER BY x NULLS FIRST), array_agg(x ORDER BY x DESC) FROM u GROUP BY ROLLUP (d) ORDER BY d => [1] [1] | [3] [3] | [1, 3] [3, 1]
+        SELECT array_agg(g ORDER BY x DESC, g), array_agg(x ORDER BY x NULLS FIRST) FROM t GROUP BY x > 0 => [c, c, a, b] [1, 2, 3, 4]",
+    );
+}
+
+#[test]
+fn a_join_key_may_span_tables() {
+    check(
+        "SELECT count(*) FROM t a CROSS JOIN u JOIN t b ON a.g = b.g AND a.x + u.x = b.x => 1
+        SELECT count(*) FROM t a, u, t b WHERE a.g = b.g AND a.x + u.x = b.x => 1",
+    );
+}
+
+#[test]
+fn a_merge_join_keeps_a_constant_condition() {
+    let mut config = SessionConfig::new().with_target_partitions(3);
+    config.options_mut().optimizer.prefer_hash_join = false;
+    Database::with(config, RuntimeEnv::default(), SETUP)
+        .check("SELECT count(*) FROM t FULL JOIN u ON t.x = u.x AND u.x <> NULL::INT => 6");
+}
+
+#[test]
+fn an_aggregate_over_a_moving_frame_is_not_sorted() {
+    check(
+        "SELECT count(*) OVER (ORDER BY g GROUPS BETWEEN 1 PRECEDING AND 1 PRECEDING) AS n FROM (FROM t UNION ALL SELECT 'a', 0) ORDER BY n => 0 | 0 | 1 | 1 | 2
+        SELECT count(*) OVER (PARTITION BY x > 2 ORDER BY x ROWS 1 PRECEDING) AS n FROM t ORDER BY n => 1 | 1 | 2 | 2
+        SELECT max(nullif(x, 1)) OVER (ORDER BY x) AS m FROM t ORDER BY m => 2 | 3 | 4 | NULL
+        SELECT max(x) OVER (ORDER BY x ROWS BETWEEN 1 FOLLOWING AND UNBOUNDED FOLLOWING) AS m FROM t ORDER BY m DESC NULLS FIRST => NULL | 4 | 4 | 4",
+    );
+}
+
+#[test]
+fn an_offset_may_have_more_digits_than_its_key() {
+    check(
+        "SELECT count(*) OVER (ORDER BY d RANGE BETWEEN 5000 PRECEDING AND CURRENT ROW) FROM u ORDER BY x => 1 | 2",
+    );
+}
+
+#[test]
+fn a_repeated_subquery_is_the_same_expression() {
+    check(
+        "SELECT DISTINCT x + (SELECT max(x) FROM (FROM u), (SELECT 1)) FROM t ORDER BY x + (SELECT max(x) FROM (FROM u), (SELECT 1)) DESC LIMIT 1 => 7",
+    );
+}
+
+#[test]
+fn a_union_gives_every_batch_its_own_schema() {
+    let sql = "SELECT d FROM u UNION ALL SELECT nullif(d, 2.5) FROM u";
+    let batches = Database::on_one_thread(SETUP).run(sql).unwrap();
+    assert!(batches.len() > 1);
+    assert!(
+        batches
+            .iter()
+            .all(|batch| batch.schema().field(0).is_nullable())
+    );
 }

@@ -6,6 +6,7 @@
 //!   each input would get different keys in each, and a top-k would share one threshold among them.
 //! - A projection records a unique group key by its position, and so passes that on to whatever
 //!   column is there afterwards.
+//! - An aggregate over a moving frame is taken to be sorted.
 //!
 //! It also hides some true facts from windows and merge joins. These rely on the order of their
 //! input, and a later rule or the trip to a worker can lose the fact that proved it.
@@ -13,19 +14,29 @@
 use std::fmt;
 use std::sync::Arc;
 
+use arrow::array::{RecordBatch, RecordBatchOptions};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, TreeNodeRecursion};
 use datafusion::common::{JoinType, Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::logical_expr::SetMonotonicity;
 use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_expr::equivalence::EquivalenceClass;
+use datafusion::physical_expr::expressions::{Column, Literal};
+use datafusion::physical_expr::window::{
+    PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
+};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
+use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, ExecutionPlanProperties, PlanProperties,
     with_new_children_if_necessary,
 };
+use futures::StreamExt;
 
 use super::{Node, join_type, window_calls};
 
@@ -53,6 +64,9 @@ impl PhysicalOptimizerRule for ForgetFalseFacts {
             }
             let is_wrong = pads_constants(&node)
                 || unites_equal_columns(&node)
+                || unites_unlike_nullability(&node)
+                || equates_expressions(&node)
+                || window_calls(&node).iter().any(claims_false_order)
                 || has_several_orders && has_unique_key(&node);
             Ok(if is_wrong {
                 Transformed::yes(ForgetExec::over(node))
@@ -141,7 +155,56 @@ fn unites_equal_columns(node: &Node) -> bool {
             .any(|input| !input.equivalence_properties().eq_group().is_empty())
 }
 
-/// Passes rows through, and hides what was known of their order, constants and equalities.
+/// A union passes on each batch with its input's schema, and a top-k goes by the first that it gets.
+fn unites_unlike_nullability(node: &Node) -> bool {
+    let nullability = |node: &Node| -> Vec<_> {
+        let schema = node.schema();
+        schema
+            .fields()
+            .iter()
+            .map(|field| field.is_nullable())
+            .collect()
+    };
+    let is_unlike = |input: &&Node| nullability(input) != nullability(node);
+    node.is::<UnionExec>() && node.children().iter().any(is_unlike)
+}
+
+/// After `f(x) = y`, a sort may take one side for the other, where a later rule can't tell.
+fn equates_expressions(node: &Node) -> bool {
+    let is_computed = |class: &EquivalenceClass| {
+        let varying = || class.iter().filter(|member| !member.is::<Literal>());
+        varying().count() > 1 && varying().any(|member| !member.is::<Column>())
+    };
+    node.is::<FilterExec>()
+        && node
+            .equivalence_properties()
+            .eq_group()
+            .iter()
+            .any(is_computed)
+}
+
+/// DataFusion takes a `count`, `min` or `max` over a moving frame to be sorted. That overlooks
+/// rows that leave the frame, partitions, and the NULL of a frame with no value.
+fn claims_false_order(call: &Arc<dyn WindowExpr>) -> bool {
+    let plain = call
+        .as_any()
+        .downcast_ref()
+        .map(PlainAggregateWindowExpr::get_aggregate_expr);
+    let sliding = call
+        .as_any()
+        .downcast_ref()
+        .map(SlidingAggregateWindowExpr::get_aggregate_expr);
+    let Some(aggregate) = plain.or(sliding) else {
+        return false;
+    };
+    let frame = call.get_window_frame();
+    let is_whole = frame.start_bound.is_unbounded() && frame.end_bound.is_unbounded();
+    let is_running_count = frame.start_bound.is_unbounded() && aggregate.fun().name() == "count";
+    aggregate.set_monotonicity() != SetMonotonicity::NotMonotonic && !is_whole && !is_running_count
+}
+
+/// Passes rows through, under its own schema, and hides what was known of their order, constants and
+/// equalities.
 #[derive(Debug)]
 pub struct ForgetExec {
     input: Node,
@@ -199,6 +262,20 @@ impl ExecutionPlan for ForgetExec {
         partition: usize,
         context: Arc<TaskContext>,
     ) -> Result<SendableRecordBatchStream> {
-        self.input.execute(partition, context)
+        let schema = self.schema();
+        let restate = move |batch: Result<RecordBatch>| {
+            let (_, columns, rows) = batch?.into_parts();
+            let options = RecordBatchOptions::new().with_row_count(Some(rows));
+            Ok(RecordBatch::try_new_with_options(
+                Arc::clone(&schema),
+                columns,
+                &options,
+            )?)
+        };
+        let batches = self.input.execute(partition, context)?.map(restate);
+        Ok(Box::pin(RecordBatchStreamAdapter::new(
+            self.schema(),
+            batches,
+        )))
     }
 }

@@ -69,7 +69,9 @@ fn replace<T: ExecutionPlan>(
 }
 
 fn hash_join(join: &SortMergeJoinExec) -> Result<Option<Node>> {
-    let mut can_merge = true;
+    // A merge join ignores a filter that has no columns.
+    let mut can_merge =
+        (join.filter.as_ref()).is_none_or(|filter| !filter.column_indices().is_empty());
     for (key, _) in &join.on {
         can_merge &= is_mergeable(&key.data_type(&join.left.schema())?);
     }

@@ -1,5 +1,5 @@
-//! `array_agg(DISTINCT x ORDER BY x)`. On rows that are sorted the other way, DataFusion reverses
-//! the order of its own version, and forgets to reverse the result.
+//! `array_agg(x ORDER BY y)`, which always sorts its own values. DataFusion's version is reversed to
+//! suit other calls, or told that its rows are sorted, and then gives lists in the wrong order.
 
 use std::sync::{Arc, LazyLock};
 
@@ -10,16 +10,16 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{Accumulator, AggregateUDF, AggregateUDFImpl, Signature};
 
-pub(crate) static DISTINCT_LIST: LazyLock<Arc<AggregateUDF>> =
-    LazyLock::new(|| Arc::new(DistinctList::default().into()));
+pub(crate) static ORDERED_LIST: LazyLock<Arc<AggregateUDF>> =
+    LazyLock::new(|| Arc::new(OrderedList::default().into()));
 
 /// Unlike the stock function, it declares no reverse.
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
-struct DistinctList(ArrayAgg);
+struct OrderedList(ArrayAgg);
 
-impl AggregateUDFImpl for DistinctList {
+impl AggregateUDFImpl for OrderedList {
     fn name(&self) -> &str {
-        "array_agg_distinct"
+        "array_agg_ordered"
     }
 
     fn signature(&self) -> &Signature {
