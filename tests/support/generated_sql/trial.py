@@ -57,8 +57,10 @@ class Trial:
         self.oracle = duckdb.connect(
             config={"autoinstall_known_extensions": False, "threads": 1}
         )
-        self.oracle.execute(f"SET TimeZone = '{zone}'")
-        self.oracle.execute("SET integer_division = true")
+        self.unoptimized_oracle = self.oracle.cursor()
+        self.unoptimized_oracle.execute("PRAGMA disable_optimizer")
+        for oracle in (self.oracle, self.unoptimized_oracle):
+            oracle.execute(f"SET TimeZone = '{zone}'; SET integer_division = true")
         storages = {form: Storage(folder, form) for form in SUFFIXES}
         for name, table in tables(random.Random(seed)).items():
             self.oracle.from_arrow(for_duckdb(table)).create(name)
@@ -108,7 +110,13 @@ class Trial:
                     self.seed, number, configuration, "error", detail, made.sql
                 )
                 continue
-            if fault := answer.fault(result):
+            if not (fault := answer.fault(result)):
+                continue
+            # DuckDB's optimizer has wrong answers of its own.
+            unoptimized = self.unoptimized_oracle.sql(made.reference).to_arrow_table()
+            if Answer(made, unoptimized).fault(result):
                 yield Failure(
                     self.seed, number, configuration, "wrong answer", fault, made.sql
                 )
+            else:
+                self.counts["as DuckDB without its optimizer"] += 1

@@ -8,6 +8,7 @@ mod changes;
 mod coercion;
 mod comparisons;
 mod correlation;
+mod empty;
 mod floats;
 mod frames;
 mod guards;

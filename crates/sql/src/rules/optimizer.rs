@@ -15,7 +15,6 @@ use datafusion::optimizer::eliminate_limit::EliminateLimit;
 use datafusion::optimizer::eliminate_outer_join::EliminateOuterJoin;
 use datafusion::optimizer::extract_equijoin_predicate::ExtractEquijoinPredicate;
 use datafusion::optimizer::optimize_unions::OptimizeUnions;
-use datafusion::optimizer::propagate_empty_relation::PropagateEmptyRelation;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::scalar_subquery_to_join::ScalarSubqueryToJoin;
@@ -23,6 +22,7 @@ use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 
 use super::comparisons::ExactComparisons;
+use super::empty::PropagateEmpty;
 use super::guards::{
     changes_rows, has_spanning_key, has_two_distinct_arguments, matches_nulls, must_stay_above,
     repeats_call_in_sets, repeats_window_call, unless,
@@ -56,7 +56,7 @@ pub(crate) fn optimizer() -> Vec<Rule> {
         ),
         Arc::new(ClampLimits),
         Arc::new(EliminateLimit::new()),
-        Arc::new(PropagateEmptyRelation::new()),
+        Arc::new(PropagateEmpty::default()),
         Arc::new(EliminateOuterJoin::new()),
         Arc::new(PushDownLimit::new()),
         unless(must_stay_above, PushDownFilter::new()),
@@ -78,7 +78,7 @@ pub fn rules_for_lookups() -> Vec<Rule> {
         Arc::new(EliminateFilter::new()),
         Arc::new(ClampLimits),
         Arc::new(EliminateLimit::new()),
-        Arc::new(PropagateEmptyRelation::new()),
+        Arc::new(PropagateEmpty::default()),
         Arc::new(PushDownLimit::new()),
         unless(must_stay_above, PushDownFilter::new()),
         Arc::new(PruneColumns),

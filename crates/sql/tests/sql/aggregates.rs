@@ -112,7 +112,7 @@ fn frames_and_orders() {
         SELECT var_pop(nullif(x, 2)) OVER w, var_samp(nullif(x, 2)) OVER w FROM s WINDOW w AS (ORDER BY day ROWS CURRENT ROW) ORDER BY day => 0.0 NULL | NULL NULL | 0.0 NULL | NULL NULL
         SELECT bit_xor(x) OVER (ORDER BY day ROWS CURRENT ROW) FROM s ORDER BY day => 1 | 2 | 4 | NULL
         SELECT regr_count(x, day) OVER (ORDER BY day ROWS BETWEEN 1 FOLLOWING AND 1 FOLLOWING) FROM s ORDER BY day => 1 | 1 | 0 | 0
-        SELECT regr_count(x, day) OVER w, approx_distinct(x) OVER w FROM s WINDOW w AS (ORDER BY day ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) ORDER BY day => 0 0 | 1 1 | 2 2 | 3 3
+        SELECT (regr_count(x, day) OVER w)::INT, (approx_distinct(x) OVER w)::INT FROM s WINDOW w AS (ORDER BY day ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) ORDER BY day => 0 0 | 1 1 | 2 2 | 3 3
         SELECT lead(x, 2) IGNORE NULLS OVER (ORDER BY day) FROM s ORDER BY day => 4 | NULL | NULL | NULL
         SELECT lead(x, 1) IGNORE NULLS OVER (ORDER BY day) FROM s ORDER BY day => 2 | 4 | NULL | NULL
         SELECT first_value(x ORDER BY day % 2, day % 2 DESC, day) FROM s => 2
