@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNodeRecursion};
 use datafusion::common::{NullEquality, Result};
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{DmlStatement, Expr, Join, LogicalPlan, WriteOp};
 use datafusion::optimizer::{ApplyOrder, OptimizerConfig, OptimizerRule};
 
@@ -115,6 +116,30 @@ pub(super) fn must_stay_above(mut node: &LogicalPlan) -> bool {
         | LogicalPlan::Unnest(_) => is_volatile,
         _ => false,
     }
+}
+
+/// Whether filters compare a column with several constants, of which one is NULL or on the left.
+/// `PushDownFilter` would keep the wrong one. The simplifier's next pass rewrites both forms.
+pub(super) fn has_unsimplified_bounds(mut node: &LogicalPlan) -> bool {
+    let mut bounded = Vec::new();
+    let mut unsimplified = Vec::new();
+    while let LogicalPlan::Filter(filter) = node {
+        for condition in split_conjunction(&filter.predicate) {
+            let Expr::BinaryExpr(test) = condition else {
+                continue;
+            };
+            let (column, is_simplified) = match (&*test.left, &*test.right) {
+                (Expr::Column(column), Expr::Literal(value, _)) => (column, !value.is_null()),
+                (Expr::Literal(..), Expr::Column(column)) => (column, false),
+                _ => continue,
+            };
+            bounded.push(column);
+            unsimplified.extend((!is_simplified).then_some(column));
+        }
+        node = &filter.input;
+    }
+    let bounds = |column| bounded.iter().filter(|other| **other == column).count();
+    unsimplified.into_iter().any(|column| bounds(column) > 1)
 }
 
 #[derive(Debug)]

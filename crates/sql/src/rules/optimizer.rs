@@ -24,8 +24,8 @@ use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use super::comparisons::ExactComparisons;
 use super::empty::PropagateEmpty;
 use super::guards::{
-    changes_rows, has_spanning_key, has_two_distinct_arguments, matches_nulls, must_stay_above,
-    repeats_call_in_sets, repeats_window_call, unless,
+    changes_rows, has_spanning_key, has_two_distinct_arguments, has_unsimplified_bounds,
+    matches_nulls, must_stay_above, repeats_call_in_sets, repeats_window_call, unless,
 };
 use super::limits::ClampLimits;
 use super::overflow::CheckConstants;
@@ -59,7 +59,7 @@ pub(crate) fn optimizer() -> Vec<Rule> {
         Arc::new(PropagateEmpty::default()),
         Arc::new(EliminateOuterJoin::new()),
         Arc::new(PushDownLimit::new()),
-        unless(must_stay_above, PushDownFilter::new()),
+        push_down_filter(),
         unless(has_two_distinct_arguments, SingleDistinctToGroupBy::new()),
         unless(
             |node| changes_rows(node) || repeats_call_in_sets(node) || repeats_window_call(node),
@@ -67,6 +67,13 @@ pub(crate) fn optimizer() -> Vec<Rule> {
         ),
         Arc::new(PruneColumns),
     ]
+}
+
+fn push_down_filter() -> Rule {
+    unless(
+        |node| must_stay_above(node) || has_unsimplified_bounds(node),
+        PushDownFilter::new(),
+    )
 }
 
 /// Those of the rules that can change a plan which only picks rows and columns of one table.
@@ -80,7 +87,7 @@ pub fn rules_for_lookups() -> Vec<Rule> {
         Arc::new(EliminateLimit::new()),
         Arc::new(PropagateEmpty::default()),
         Arc::new(PushDownLimit::new()),
-        unless(must_stay_above, PushDownFilter::new()),
+        push_down_filter(),
         Arc::new(PruneColumns),
     ]
 }

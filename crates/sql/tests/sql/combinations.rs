@@ -207,3 +207,14 @@ fn a_union_gives_every_batch_its_own_schema() {
             .all(|batch| batch.schema().field(0).is_nullable())
     );
 }
+
+#[test]
+fn bounds_on_one_column_all_hold() {
+    check(
+        "SELECT count(*) FROM t WHERE x <= 2 AND 1 + 1 > x => 1
+        SELECT count(*) FROM t WHERE x = 2 AND 1 + 1 = x => 1
+        SELECT count(*) FROM (SELECT x, 2::INT AS n FROM t) WHERE x >= 2 AND n < x => 2
+        SELECT count(*) FROM (SELECT x, NULL::INT AS n FROM t) WHERE x > n AND x > 1 => 0
+        SELECT count(*) FROM t JOIN u ON t.x = u.x AND 1 < t.x WHERE t.x >= 1 => 1",
+    );
+}
