@@ -36,7 +36,8 @@ PLANNED = {
     *("array_equals_any", "at_time_zone", "canonical", "compare_nested"),
     *("checked_add", "checked_multiply", "checked_negate", "checked_subtract"),
     *("convert_to", "try_convert_to", "interval_nanoseconds", "round_half_even"),
-    *("array_agg_ordered", "numbered", "signed_count", "sort_bytes", "sort_row", "trunc_decimal"),
+    *("array_agg_ordered", "numbered", "signed_count", "trunc_decimal"),
+    *("sort_bytes", "sort_row"),
 }
 # These take a subquery's rows, a grouping set, or a union, which no literal spells.
 NOT_ON_VALUES = {"at_most_one_row", "grouping", "union_extract", "union_tag"}

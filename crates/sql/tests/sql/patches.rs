@@ -144,6 +144,28 @@ fn unpatched(state: SessionState, patch: &Patch) -> SessionState {
         .build()
 }
 
+/// Its wrong rows depend on a race between threads, so its patch is tested by the plan.
+const WINDOW_LIMITS: &str = "LimitPushPastWindows";
+
+#[test]
+fn a_window_on_several_threads_gets_all_its_rows() {
+    let (setup, _) = setup_and_patches();
+    let has_top_k = |database: &Database| {
+        let sql = "EXPLAIN SELECT lag(x) OVER (PARTITION BY g ORDER BY x ROWS 1 PRECEDING) FROM t LIMIT 1";
+        database.rows(sql).contains("TopK")
+    };
+    assert!(has_top_k(&Database::with_state(pennon(1), &setup)));
+    let database = Database::with_state(pennon(3), &setup);
+    assert!(!has_top_k(&database));
+    let patch = Patch {
+        own: WINDOW_LIMITS.to_owned(),
+        stock: Some(WINDOW_LIMITS.to_owned()),
+        cases: Vec::new(),
+    };
+    let stock = Database::with_state(unpatched(database.context.state(), &patch), "");
+    assert!(has_top_k(&stock));
+}
+
 #[test]
 fn every_rule_is_accounted_for() {
     let (_, patches) = setup_and_patches();
@@ -155,7 +177,11 @@ fn every_rule_is_accounted_for() {
         .collect();
     assert_eq!(
         added,
-        patches.iter().map(|patch| patch.own.as_str()).collect()
+        patches
+            .iter()
+            .map(|patch| patch.own.as_str())
+            .chain([WINDOW_LIMITS])
+            .collect()
     );
 
     let missing: BTreeSet<_> = stock
@@ -165,7 +191,10 @@ fn every_rule_is_accounted_for() {
     let replaced = patches.iter().filter_map(|patch| patch.stock.as_deref());
     assert_eq!(
         missing,
-        replaced.chain(LEFT_OUT.map(|(name, _)| name)).collect()
+        replaced
+            .chain([WINDOW_LIMITS])
+            .chain(LEFT_OUT.map(|(name, _)| name))
+            .collect()
     );
 }
 

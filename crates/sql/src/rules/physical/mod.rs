@@ -8,6 +8,7 @@ mod operators;
 mod projections;
 mod sorts;
 mod statistics;
+mod window_limits;
 
 use std::sync::Arc;
 
@@ -19,7 +20,6 @@ use datafusion::physical_optimizer::enforce_sorting::EnforceSorting;
 use datafusion::physical_optimizer::ensure_coop::EnsureCooperative;
 use datafusion::physical_optimizer::join_selection::JoinSelection;
 use datafusion::physical_optimizer::limit_pushdown::LimitPushdown;
-use datafusion::physical_optimizer::limit_pushdown_past_window::LimitPushPastWindows;
 use datafusion::physical_optimizer::limited_distinct_aggregation::LimitedDistinctAggregation;
 use datafusion::physical_optimizer::output_requirements::OutputRequirements;
 use datafusion::physical_optimizer::pushdown_sort::PushdownSort;
@@ -36,6 +36,7 @@ use self::operators::{AmendOperators, HashUnmergeableKeys};
 use self::projections::PushProjections;
 use self::sorts::KeepSorts;
 use self::statistics::AnswerFromStatistics;
+use self::window_limits::LimitWindows;
 
 type Node = Arc<dyn ExecutionPlan>;
 type Rule = Arc<dyn PhysicalOptimizerRule + Send + Sync>;
@@ -56,7 +57,7 @@ pub fn physical_rules(own: impl IntoIterator<Item = Rule>) -> Vec<Rule> {
         Arc::new(OptimizeAggregateOrder::new()),
         Arc::new(PushProjections),
         Arc::new(OutputRequirements::new_remove_mode()),
-        Arc::new(LimitPushPastWindows::new()),
+        Arc::new(LimitWindows::default()),
         Arc::new(LimitPushdown::new()),
         Arc::new(TopKRepartition::new()),
         Arc::new(PushProjections),
