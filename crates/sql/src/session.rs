@@ -29,6 +29,9 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
         .time_zone
         .get_or_insert_with(|| "UTC".to_owned());
     options.explain.format = ExplainFormat::Indent;
+    // Round-robin would shuffle the batches of a sort or of an ordered scan, and scans are already
+    // parallel.
+    options.optimizer.enable_round_robin_repartition = false;
     options.sql_parser.default_null_ordering = "nulls_last".to_owned();
     options.sql_parser.enable_ident_normalization = false;
     options.sql_parser.enable_subquery_sort_elimination = false;

@@ -38,8 +38,6 @@ use crate::settings::Settings;
 use crate::statement::Statement;
 
 pub(crate) fn configure(options: &mut ConfigOptions) {
-    // A scan is already parallel, and round-robin would shuffle an ordered scan's batches.
-    options.optimizer.enable_round_robin_repartition = false;
     // One hash table that every thread probes avoids repartitioning the larger side.
     options.optimizer.hash_join_single_partition_threshold = 64 << 20;
     options.optimizer.hash_join_single_partition_threshold_rows = 2 << 20;
