@@ -18,10 +18,12 @@ from bench.peers import client
 from bench.report import Report
 from bench.workloads import (
     cluster,
+    columns,
     extension,
     fresh,
     growth,
     importing,
+    indices,
     memory,
     merge,
     python,
@@ -44,6 +46,8 @@ WORKLOADS = {
     "python": python,
     "memory": memory,
     "growth": growth,
+    "columns": columns,
+    "indices": indices,
 }
 
 
@@ -140,7 +144,8 @@ def check_engines(config: Config, workloads: list[ModuleType]) -> None:
         raise BenchError(f"{config.pennon} is missing: build it, or pass --pennon")
     if extension in workloads and not config.extension.is_file():
         raise BenchError(f"{config.extension} is missing: run `make duckdb`")
-    if python in workloads and not (config.package / "pennon").is_dir():
+    needs_package = any(w in workloads for w in (python, columns, indices))
+    if needs_package and not (config.package / "pennon").is_dir():
         raise BenchError(f"{config.package} has no package: run `make python`")
     for peer in config.peers:
         if any(peer in workload.USES for workload in workloads):

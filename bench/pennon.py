@@ -54,6 +54,11 @@ class Pennon:
         line = (self.binary, command, *flags, *arguments)
         return process.run(line, self.threads, memory, self.env)
 
+    def analyze_anew(self, dataset: Path) -> None:
+        """Replace any statistics that another build left."""
+        forget(dataset)
+        self.run("analyze", dataset)
+
     def write(self, command: str, *arguments: str | Path) -> Stats:
         return stats_of(self.run(command, "--stats", *arguments), 1)[0]
 

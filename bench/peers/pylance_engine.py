@@ -2,13 +2,15 @@
 
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import lance
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from lance.mem_wal import LsmScanner, ShardSnapshot, ShardWriter
+
+IndexKind = Literal["BTREE", "LABEL_LIST"]
 
 SHARD = str(uuid.UUID(int=1, version=4))
 
@@ -20,9 +22,9 @@ def import_parquet(source: str, dataset: str) -> None:
     lance.write_dataset(batches, dataset)
 
 
-def create_index(dataset: Path, column: str) -> None:
+def create_index(dataset: Path, column: str, kind: IndexKind = "BTREE") -> None:
     """The index that pylance's users would make for lookups and merges on a column."""
-    lance.dataset(dataset).create_scalar_index(column, "BTREE")
+    lance.dataset(dataset).create_scalar_index(column, kind)
 
 
 def read_arrow(path: str) -> pa.Table:
@@ -51,6 +53,20 @@ class Pylance:
         ((name, dataset),) = self.datasets.items()
         query = dataset.sql(sql).table_name(name).build()
         return pa.Table.from_batches(query.to_batch_records())
+
+    def look_up(self, condition: str, keys: list[object]) -> pa.Table:
+        """pylance has no parameters, so each key is written in place of the `?`."""
+        (dataset,) = self.datasets.values()
+        filters = (condition.replace("?", repr(key)) for key in keys)
+        return pa.concat_tables(dataset.to_table(["id"], text) for text in filters)
+
+    def load_index(self, column: str) -> None:
+        """Bring a column's whole index into memory, as a server would at its start."""
+        (dataset,) = self.datasets.values()
+        dataset.prewarm_index(f"{column}_idx")
+
+    def create_btree(self, dataset: str, column: str) -> None:
+        create_index(Path(dataset), column)
 
     def remote(
         self, url: str, options: dict[str, str], method_name: str, **args: Any

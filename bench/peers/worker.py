@@ -24,6 +24,10 @@ def open_engine(name: str, threads: int, tables: dict[str, str]) -> object:
         from bench.peers.polars_engine import Polars
 
         return Polars(tables)
+    if name == "numpy":
+        from bench.peers.numpy_engine import NumPy
+
+        return NumPy(tables)
     from bench.peers.duckdb_engine import DuckDB
 
     return DuckDB(name, threads, tables)
@@ -40,9 +44,10 @@ def main() -> None:
     for line in sys.stdin:
         request = json.loads(line)
         method = getattr(engine, request["method"])
-        start = time.perf_counter()
+        clock = time.process_time if request["cpu"] else time.perf_counter
+        start = clock()
         answer = method(**request["args"])
-        seconds = time.perf_counter() - start
+        seconds = clock() - start
         if request["answer_to"]:
             with pa.ipc.new_stream(request["answer_to"], answer.schema) as writer:
                 writer.write_table(answer)
