@@ -122,7 +122,7 @@ impl Walk<'_, '_> {
 
     fn leave(&mut self, expr: &mut Expr) -> Result<()> {
         let inside = self.uses - self.uses_before.pop().unwrap_or_default();
-        let unnamed_part = self.unnamed_part(expr, inside);
+        let unnamed_part = self.unnamed_part(expr);
         match expr {
             Expr::Identifier(name) => *expr = self.column(std::slice::from_ref(name))?,
             Expr::CompoundIdentifier(path) => *expr = self.column(path)?,
@@ -166,7 +166,7 @@ impl Walk<'_, '_> {
     }
 
     /// What DataFusion leaves out when it names the expression, if anything.
-    fn unnamed_part(&mut self, expr: &Expr, inside: Uses) -> Option<String> {
+    fn unnamed_part(&mut self, expr: &Expr) -> Option<String> {
         let is_named = self.call_depth > 0 || self.binder.scope.has_group_keys;
         let is_subquery = match expr {
             Expr::Subquery(_) => self
@@ -178,9 +178,12 @@ impl Walk<'_, '_> {
             }
             Expr::Cast {
                 kind, data_type, ..
-            } if is_named && (inside.any() || inside.aggregates > 0) => {
+            } if is_named => {
                 let may_fail = !matches!(kind, CastKind::TryCast | CastKind::SafeCast);
                 return Some(format!("{data_type} {may_fail}"));
+            }
+            Expr::TypedString(text) if is_named => {
+                return Some(format!("{} true", text.data_type));
             }
             _ => matches!(expr, Expr::Exists { .. } | Expr::InSubquery { .. }),
         };

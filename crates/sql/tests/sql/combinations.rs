@@ -218,3 +218,21 @@ fn bounds_on_one_column_all_hold() {
         SELECT count(*) FROM t JOIN u ON t.x = u.x AND 1 < t.x WHERE t.x >= 1 => 1",
     );
 }
+
+#[test]
+fn a_subquery_without_rows_is_null_whatever_its_column_folds_to() {
+    check(
+        "SELECT c FROM (SELECT (SELECT grouping(g) FROM t WHERE x > 9 GROUP BY g) c) GROUP BY c => NULL
+        SELECT c FROM (SELECT (SELECT CASE WHEN 1 = 1 THEN 1 END FROM t WHERE x > 9) c) GROUP BY c => NULL
+        SELECT c FROM (SELECT (SELECT d FROM t LEFT JOIN u USING (x) WHERE d > 9) c) GROUP BY c => NULL",
+    );
+}
+
+#[test]
+fn calls_and_keys_may_differ_in_the_cast_of_a_constant() {
+    check(
+        "SELECT count(*) + count(CAST(1 AS VARCHAR)) FROM t => 8
+        SELECT concat(max(DATE '2020-1-2'), ' ', max('2020-1-2')) FROM t => 2020-01-02 2020-1-2
+        SELECT concat(x / 2::DOUBLE, ' ', x / 2) FROM u GROUP BY x / 2::DOUBLE, x / 2 ORDER BY 1 => 0.5 0 | 1.5 1",
+    );
+}

@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use arrow::datatypes::FieldRef;
 use datafusion::common::Result;
 use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::logical_expr::expr::{Exists, InSubquery};
@@ -73,12 +74,7 @@ fn is_simple_value(subquery: &LogicalPlan) -> Result<bool> {
     if !is_correlated(subquery)? {
         // DataFusion forgets that a subquery with no rows is NULL, unless its column can be NULL
         // anyway.
-        return Ok(subquery
-            .schema()
-            .fields()
-            .iter()
-            .all(|field| field.is_nullable())
-            || is_one_row(subquery));
+        return Ok(stays_nullable(subquery, 0) || is_one_row(subquery));
     }
     let LogicalPlan::Projection(projection) = subquery else {
         return Ok(false);
@@ -92,6 +88,30 @@ fn is_simple_value(subquery: &LogicalPlan) -> Result<bool> {
         && matches!(aggregate.input.as_ref(), LogicalPlan::Filter(filter) if !is_correlated(&filter.input)?)
         && lifted_conditions(&aggregate.input)?
             .is_some_and(|lifted| lifted.into_iter().all(is_key)))
+}
+
+/// Whether a column can be NULL, and still will once the plan is optimized. An expression may fold
+/// to a constant, and an outer join may become an inner one.
+fn stays_nullable(plan: &LogicalPlan, position: usize) -> bool {
+    use LogicalPlan::*;
+    let is_nullable = |position| {
+        let field = plan.schema().fields().get(position);
+        field.is_some_and(|field: &FieldRef| field.is_nullable())
+    };
+    match plan {
+        Projection(projection) => {
+            let item = projection.expr.get(position).cloned().map(Expr::unalias);
+            let input = &projection.input;
+            item.and_then(|item| input.schema().maybe_index_of_column(item.try_as_col()?))
+                .is_some_and(|position| stays_nullable(input, position))
+        }
+        Filter(_) | Sort(_) | Limit(_) | SubqueryAlias(_) => plan
+            .inputs()
+            .iter()
+            .all(|input| stays_nullable(input, position)),
+        TableScan(_) => is_nullable(position),
+        _ => false,
+    }
 }
 
 fn is_one_row(plan: &LogicalPlan) -> bool {
