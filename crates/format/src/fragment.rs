@@ -4,12 +4,12 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use lance_core::datatypes::Field;
+use lance_file::version::ConcreteFileVersion;
 use lance_table::format::{self as lance, BasePath};
 use roaring::RoaringBitmap;
 
-use crate::column::Pages;
 use crate::error::parse;
-use crate::file::{DataFile, Reference};
+use crate::file::DataFile;
 use crate::{Column, ColumnReader, Error, Result, Store, deletions};
 
 /// Where a dataset's files are: in its own folder, or, for a clone or a branch, in another's.
@@ -64,6 +64,11 @@ impl<'a> FileEntry<'a> {
 
     pub fn size(self) -> Option<u64> {
         self.0.file_size_bytes.get().map(u64::from)
+    }
+
+    /// Whether the file's version can tell a NULL struct from one of NULL fields.
+    pub fn keeps_null_structs(self) -> bool {
+        !matches!(self.0.file_version(), Ok(ConcreteFileVersion::V2_0))
     }
 
     /// The physical column of a flat field.
@@ -274,47 +279,51 @@ impl Fragment {
 
     fn open(&self, file: FileEntry) -> Result<Arc<DataFile>> {
         let file = self.open_any_size(file)?;
-        self.check_rows(file.rows(), &file)?;
+        if file.rows() != u64::from(self.rows) {
+            let message = format!(
+                "it has {} rows, but its fragment has {}",
+                file.rows(),
+                self.rows
+            );
+            return Err(Error::damaged(message).in_file(&file.name));
+        }
         Ok(file)
     }
 
-    fn check_rows(&self, rows: u64, file: &DataFile) -> Result<()> {
-        if rows != u64::from(self.rows) {
-            return Err(Error::damaged(format!(
-                "it has {rows} rows, but its fragment has {}",
-                self.rows
-            ))
-            .in_file(&file.name));
-        }
-        Ok(())
+    /// The files that hold some of a field, each with its physical columns by field id.
+    fn holders(&self, field: &Field) -> impl Iterator<Item = (FileEntry<'_>, BTreeMap<u32, u32>)> {
+        self.files().filter_map(|entry| {
+            let mut physical = BTreeMap::new();
+            entry.add_physical_columns(field, &mut physical);
+            (!physical.is_empty()).then_some((entry, physical))
+        })
+    }
+
+    /// The names of the files that hold some of a column. Its values change only if these do.
+    pub fn files_of(&self, column: &Column) -> Vec<&str> {
+        let top = column.top().map_or(column, Arc::as_ref);
+        self.holders(&top.lance)
+            .map(|(file, _)| file.name())
+            .collect()
+    }
+
+    /// Whether the column is a field of a struct that lies in several files. Another file may then
+    /// say which structs are NULL, so the field's own file does not settle its values.
+    pub fn is_split(&self, column: &Column) -> bool {
+        self.lance.files.len() > 1 && column.top().is_some() && self.files_of(column).len() > 1
     }
 
     pub fn reader(&self, column: &Arc<Column>) -> Result<ColumnReader> {
-        let mut files = Vec::new();
-        let mut pages = None;
-        let mut bytes = 0;
-        for entry in self.files() {
-            let mut physical = BTreeMap::new();
-            entry.add_physical_columns(&column.lance, &mut physical);
-            if physical.is_empty() {
-                continue;
-            }
-            let file = self.open(entry)?;
-            for &index in physical.values() {
-                let stored = file.column(index)?;
-                // A blob's bytes lie outside its column's pages, and perhaps outside the file.
-                bytes += if column.lance.is_blob() {
-                    file.contents.size().max(u64::from(self.rows) << 18)
-                } else {
-                    stored.bytes
-                };
-                if let Some(shape) = column.shape {
-                    self.check_rows(stored.rows as u64, &file)?;
-                    pages = Some(Pages::new(file.clone(), stored, shape));
-                }
-            }
-            files.push((file, physical));
-        }
+        let stored = if self.is_split(column) {
+            column.top()
+        } else {
+            column.narrowed()
+        };
+        let stored = stored.unwrap_or(column);
+        let files = self
+            .holders(&stored.lance)
+            .map(|(entry, physical)| Ok((self.open(entry)?, physical)))
+            .collect::<Result<Vec<_>>>()?;
         if files.is_empty() && !column.field.is_nullable() && self.rows > 0 {
             let root = self.store().root();
             let name = column.field.name();
@@ -323,11 +332,6 @@ impl Fragment {
                 self.id()
             )));
         }
-        Ok(ColumnReader::stored(
-            column,
-            pages,
-            Reference::new(column, files),
-            (bytes / u64::from(self.rows.max(1))) as usize,
-        ))
+        ColumnReader::stored(column, stored, files)
     }
 }

@@ -8,14 +8,14 @@ use lance_file::version::ConcreteFileVersion;
 use lance_table::format::{DataStorageFormat, pb};
 use lance_table::transaction::Transaction;
 use prost::Message;
-use roaring::RoaringBitmap;
 
 use crate::error::parse;
 use crate::fragment::Bases;
+use crate::index::Moves;
 use crate::references::anchor_bases;
 use crate::versions::VersionFile;
 use crate::{
-    CacheKey, Cursor, Error, Fragment, Restore, Result, Store, TableSchema, flags, if_found,
+    CacheKey, Cursor, Error, Fragment, Index, Restore, Result, Store, TableSchema, flags, if_found,
 };
 
 /// Our name in the manifests that we write.
@@ -57,41 +57,11 @@ pub struct Manifest {
     /// The file as stored, so that a commit can carry over what our Lance release does not know.
     pub(crate) bytes: Bytes,
     message_start: usize,
-    bases: Arc<Bases>,
+    pub(crate) bases: Arc<Bases>,
+    /// The memoized result of [`Self::moves`].
+    pub(crate) moves: OnceLock<Option<Moves>>,
     /// The memoized result of [`Self::unsettled_restore`].
     pub(crate) restore: OnceLock<Option<Restore>>,
-}
-
-/// Another tool's index, or one of Lance's own records that is stored as one.
-pub struct Index {
-    pub name: String,
-    /// The folder under `_indices`.
-    pub folder: String,
-    /// The ids of the fragments that the index covers, if recorded.
-    pub fragments: Option<RoaringBitmap>,
-    pub(crate) stored: pb::IndexMetadata,
-}
-
-impl Index {
-    fn of(stored: pb::IndexMetadata) -> Result<Self> {
-        let uuid =
-            parse(|| uuid::Uuid::from_slice(stored.uuid.as_ref().map_or(&[], |id| &id.uuid)))?;
-        let bitmap = Some(&stored.fragment_bitmap[..]).filter(|bitmap| !bitmap.is_empty());
-        let fragments = bitmap
-            .map(|bitmap| parse(|| RoaringBitmap::deserialize_from(bitmap)))
-            .transpose()?;
-        Ok(Self {
-            name: stored.name.clone(),
-            folder: uuid.to_string(),
-            fragments,
-            stored,
-        })
-    }
-
-    /// Whether this is a record of Lance's own rather than an index on columns.
-    pub fn is_system(&self) -> bool {
-        self.name.starts_with("__lance_")
-    }
 }
 
 /// The offset of the protobuf message in a manifest file, read from the file's footer.
@@ -197,6 +167,7 @@ impl Manifest {
             bytes,
             message_start,
             bases,
+            moves: OnceLock::new(),
             restore: OnceLock::new(),
         };
         let section = manifest.index_section()?;
@@ -248,73 +219,9 @@ impl Manifest {
         self.lance.uses_stable_row_ids()
     }
 
-    /// For each index on columns, whether it covers the fragment.
-    pub fn coverage(&self, fragment: &Fragment) -> Vec<bool> {
-        let covers = |index: &Index| {
-            index
-                .fragments
-                .as_ref()
-                .is_none_or(|ids| ids.contains(fragment.id() as u32))
-        };
-        self.indices
-            .iter()
-            .filter(|index| !index.is_system())
-            .map(covers)
-            .collect()
-    }
-
-    /// Whether the indices stay valid if the fragment's rows are rewritten elsewhere.
-    pub fn can_move(&self, fragment: &Fragment) -> bool {
-        /// Lance's record of compactions that indices have not caught up with.
-        const FRAGMENT_REUSE_INDEX: &str = "__lance_frag_reuse";
-        let coverage = self.coverage(fragment);
-        if self
-            .indices
-            .iter()
-            .any(|index| index.name == FRAGMENT_REUSE_INDEX)
-        {
-            return coverage.is_empty();
-        }
-        !coverage.contains(&true) || self.indices_follow_rows()
-    }
-
-    /// Whether every index holds stable row ids, and so stays valid when rows move to another
-    /// fragment.
-    pub fn indices_follow_rows(&self) -> bool {
-        let holds_ids = |index: &Index| {
-            lance_table::format::IndexMetadata::try_from(index.stored.clone())
-                .is_ok_and(|index| !index.results_are_row_addrs())
-        };
-        let is_marked = self.lance.writer_feature_flags & flags::POSITIONAL_INDICES != 0;
-        self.has_stable_row_ids() && !is_marked && self.indices.iter().all(holds_ids)
-    }
-
     /// The other folders that hold some of the dataset's files.
     pub fn base_paths(&self) -> impl Iterator<Item = &str> {
         self.bases.paths()
-    }
-
-    /// The sorted names of the indices on columns. An index with several segments is named once.
-    pub fn index_names(&self) -> Vec<String> {
-        let names = self
-            .indices
-            .iter()
-            .filter(|index| !index.is_system())
-            .map(|index| index.name.clone());
-        names
-            .collect::<std::collections::BTreeSet<_>>()
-            .into_iter()
-            .collect()
-    }
-
-    /// The store that holds an index's files, and their folder in it. For a clone or a branch, the
-    /// store may be another dataset's.
-    pub fn index_folder(&self, index: &Index) -> Result<(Store, String)> {
-        let (store, is_dataset) = self.bases.store(index.stored.base_id)?;
-        Ok((
-            store,
-            [if is_dataset { "_indices/" } else { "" }, &index.folder].concat(),
-        ))
     }
 
     pub fn fragment(&self, id: u64) -> Option<&Arc<Fragment>> {

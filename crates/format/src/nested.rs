@@ -140,7 +140,7 @@ fn inherit(array: &ArrayRef, ancestors: Option<&NullBuffer>) -> Result<ArrayRef>
     )?))
 }
 
-fn masked(array: ArrayRef, nulls: &NullBuffer) -> Result<ArrayRef> {
+pub(crate) fn masked(array: ArrayRef, nulls: &NullBuffer) -> Result<ArrayRef> {
     let has_bitmap = !matches!(
         array.data_type(),
         DataType::Null | DataType::Union(..) | DataType::RunEndEncoded(..)

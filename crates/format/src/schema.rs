@@ -7,81 +7,20 @@ use arrow::datatypes::{DataType, Field as ArrowField, FieldRef, Schema as ArrowS
 use lance_core::datatypes::{Field, Schema};
 
 use crate::error::{lance_message, parse};
-use crate::nested::with_wide_keys;
-use crate::{Error, Result, Shape};
+use crate::{Column, Error, Result};
 
 const KEY: &str = "lance-schema:unenforced-primary-key";
 const KEY_POSITION: &str = "lance-schema:unenforced-primary-key:position";
 pub(crate) const FIELD_ID: &str = "lance:field_id";
 
-/// A top-level field. Data files identify it by id, not by name.
-#[derive(Debug, PartialEq)]
-pub struct Column {
-    /// The field as readers see it: a blob is its bytes, JSON is text, and a dictionary's keys have
-    /// at least 32 bits.
-    pub field: FieldRef,
-    /// `field`, but with dictionary keys of their stored width.
-    declared: FieldRef,
-    /// `None` for a column that is left to Lance's decoder.
-    pub(crate) shape: Option<Shape>,
-    /// The type that decoded arrays are converted to: `field`, but with JSON in its stored form.
-    pub(crate) stored_field: FieldRef,
-    pub(crate) lance: Field,
-}
-
-impl Column {
-    pub(crate) fn new(lance: &Field) -> Arc<Self> {
-        let stored_field = if lance.is_blob() {
-            ArrowField::new(&lance.name, DataType::LargeBinary, lance.nullable)
-        } else {
-            ArrowField::from(lance)
-        };
-        let is_json = lance_arrow::json::has_json_fields(&stored_field);
-        let field = if is_json {
-            json_as_text(&stored_field)
-        } else {
-            stored_field.clone()
-        };
-        let shape = Shape::of(field.data_type()).filter(|_| !is_json && !lance.is_blob());
-        let declared = Arc::new(field);
-        let stored_field = with_wide_keys(&Arc::new(stored_field));
-        Arc::new(Self {
-            field: with_wide_keys(&declared),
-            shape,
-            declared,
-            stored_field,
-            lance: lance.clone(),
-        })
-    }
-
-    pub fn id(&self) -> i32 {
-        self.lance.id
-    }
-
-    /// Whether each row is a single value, stored as readers see it. Filters, zone maps and
-    /// grouping require that.
-    pub fn is_flat(&self) -> bool {
-        self.shape.is_some()
-    }
-
-    pub(crate) fn has_nested_blobs(&self) -> bool {
-        fn has_blobs(field: &Field) -> bool {
-            field.is_blob_v2() || field.children.iter().any(has_blobs)
-        }
-        !self.lance.is_blob() && has_blobs(&self.lance)
-    }
-}
-
-fn json_as_text(stored: &ArrowField) -> ArrowField {
-    let empty =
-        arrow::array::RecordBatch::new_empty(Arc::new(ArrowSchema::new(vec![stored.clone()])));
-    lance_arrow::json::convert_lance_json_to_arrow(&empty)
-        .map_or_else(|_| stored.clone(), |batch| batch.schema().field(0).clone())
-}
-
+/// A column is known by its position. The top-level ones come first. The position after them stands
+/// for each row's address, and the fields of structs follow it.
 #[derive(Debug)]
 pub struct TableSchema {
+    /// The top-level columns.
     pub columns: Vec<Arc<Column>>,
+    /// The fields of structs.
+    members: Vec<Arc<Column>>,
     pub arrow: SchemaRef,
     /// The columns as the user declared them. This differs from `arrow` only for dictionaries with
     /// keys of 8 or 16 bits.
@@ -117,15 +56,21 @@ impl TableSchema {
             .map(position)
             .collect::<Option<_>>()
             .unwrap_or_default();
-        let positions = lance
-            .fields
-            .iter()
-            .enumerate()
-            .rev()
-            .map(|(at, field)| (field.name.clone(), at))
-            .collect();
+        let mut members = Vec::new();
+        parse(|| {
+            columns.iter().for_each(|top| top.add_members(&mut members));
+            Ok::<_, Error>(())
+        })?;
+        // Where two columns share a name, the first has it.
+        let mut positions = HashMap::new();
+        let of_members = members.iter().zip(columns.len() + 1..);
+        for (column, position) in columns.iter().zip(0..).chain(of_members) {
+            let name = column.field.name().clone();
+            positions.entry(name).or_insert(position);
+        }
         Ok(Arc::new(Self {
             columns,
+            members,
             arrow,
             declared,
             key,
@@ -200,9 +145,57 @@ impl TableSchema {
             .collect()
     }
 
-    /// The column of exactly that name.
+    /// The top-level column of exactly that name.
     pub fn position(&self, name: &str) -> Option<usize> {
+        self.position_of_path(name)
+            .filter(|&position| position < self.columns.len())
+    }
+
+    /// The top-level column or the struct's field that has exactly that name.
+    pub fn position_of_path(&self, name: &str) -> Option<usize> {
         self.positions.get(name).copied()
+    }
+
+    /// The column at any position. `None` for the address, and past the last field.
+    #[inline]
+    pub fn get(&self, position: usize) -> Option<&Arc<Column>> {
+        let member = || {
+            self.members
+                .get(position.checked_sub(self.columns.len() + 1)?)
+        };
+        self.columns.get(position).or_else(member)
+    }
+
+    /// The column at a position that must be one of a column.
+    #[inline]
+    pub fn column(&self, position: usize) -> &Arc<Column> {
+        match self.columns.get(position) {
+            Some(column) => column,
+            None => &self.members[position - self.columns.len() - 1],
+        }
+    }
+
+    /// The name of the field that has an id, after those of the fields around it.
+    pub fn path_of(&self, id: i32) -> Option<String> {
+        self.lance.field_path(id).ok()
+    }
+
+    /// One more than the last position.
+    pub fn positions(&self) -> usize {
+        self.columns.len() + 1 + self.members.len()
+    }
+
+    /// Every top-level column and every field of a struct, with its position.
+    pub fn all_columns(&self) -> impl Iterator<Item = (usize, &Arc<Column>)> {
+        (0..self.positions()).filter_map(|position| Some((position, self.get(position)?)))
+    }
+
+    /// The Arrow schema of some columns.
+    pub fn project(&self, positions: &[usize]) -> ArrowSchema {
+        let fields = positions
+            .iter()
+            .map(|&position| self.column(position).field.clone());
+        ArrowSchema::new(fields.collect::<Vec<_>>())
     }
 
     /// Finds a column by name: exactly, or else in any letter case.

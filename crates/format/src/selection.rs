@@ -70,6 +70,34 @@ impl Selection {
         selections
     }
 
+    /// One selection for each zone that the ascending `runs` of rows touch.
+    pub fn of_runs(runs: &[Range<u32>]) -> Vec<Self> {
+        let mut selections: Vec<Self> = Vec::new();
+        for run in runs {
+            let mut rest = run.start as usize..run.end as usize;
+            while !rest.is_empty() {
+                let zone = (rest.start / ZONE_ROWS) as u32;
+                let position = rest.start % ZONE_ROWS;
+                let len = rest.len().min(ZONE_ROWS - position);
+                let last = selections.pop_if(|last| last.zone == zone);
+                let mut selection = last.unwrap_or_else(|| Self::none(zone));
+                selection.insert_range(position..position + len);
+                selections.push(selection);
+                rest.start += len;
+            }
+        }
+        selections
+    }
+
+    /// The runs of the rows that ascending selections hold.
+    pub fn runs(selections: &[Self]) -> Vec<Range<u32>> {
+        let mut runs = Vec::new();
+        for selection in selections {
+            selection.append_runs(0, &mut runs);
+        }
+        runs
+    }
+
     pub fn zone(&self) -> u32 {
         self.zone
     }
@@ -181,6 +209,23 @@ impl Selection {
         self.words[position / 64 % WORDS] |= 1 << (position % 64);
     }
 
+    pub fn insert_range(&mut self, positions: Range<usize>) {
+        let mut position = positions.start;
+        while position < positions.end {
+            let len = (64 - position % 64).min(positions.end - position);
+            self.words[position / 64 % WORDS] |= low_bits(len) << (position % 64);
+            position += len;
+        }
+    }
+
+    /// Drops the positions that `other` lacks.
+    pub fn intersect(&mut self, other: &Self) {
+        self.words
+            .iter_mut()
+            .zip(&other.words)
+            .for_each(|(word, other)| *word &= other);
+    }
+
     pub fn add(&mut self, other: &Self) {
         self.words
             .iter_mut()
@@ -238,6 +283,21 @@ impl Selection {
         }
         others
     }
+}
+
+/// Joins the runs that lie so close that fetching the small rows between them costs less than
+/// another request.
+pub(crate) fn joined(runs: &[Range<u32>]) -> Vec<Range<u32>> {
+    const GAP_ROWS: u32 = ZONE_ROWS as u32 / 4;
+    let mut runs = runs.to_vec();
+    runs.dedup_by(|next, last| {
+        let is_near = next.start - last.end <= GAP_ROWS;
+        if is_near {
+            last.end = next.end;
+        }
+        is_near
+    });
+    runs
 }
 
 /// Removes the first `count` rows from `runs`, and returns them.

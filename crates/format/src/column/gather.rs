@@ -34,7 +34,7 @@ enum Out {
 }
 
 impl Gather {
-    /// `rows` is the capacity to reserve. A string column stops growing once it passes
+    /// `rows` is the capacity to reserve. A string column takes no further row once it has passed
     /// `most_bytes`.
     pub(super) fn new(shape: Shape, rows: usize, most_bytes: usize) -> Self {
         let out = match shape.width() {
@@ -90,8 +90,28 @@ impl Gather {
         matches!(&self.out, Out::Strings(strings) if strings.is_full())
     }
 
+    /// Makes room for more bytes of wide values.
+    pub(super) fn reserve(&mut self, bytes: usize) {
+        if let Out::Wide(_, out) = &mut self.out {
+            out.reserve(bytes);
+        }
+    }
+
+    /// The size of the values appended so far.
+    pub(super) fn bytes(&self) -> usize {
+        match &self.out {
+            Out::W1(out) => size_of_val(&out[..]),
+            Out::W2(out) => size_of_val(&out[..]),
+            Out::W4(out) => size_of_val(&out[..]),
+            Out::W8(out) => size_of_val(&out[..]),
+            Out::W16(out) => size_of_val(&out[..]),
+            Out::Wide(_, out) => out.len(),
+            Out::Strings(out) => out.bytes.len() + 4 * out.ends.len(),
+        }
+    }
+
     /// The rows appended so far.
-    fn len(&self) -> usize {
+    pub(super) fn len(&self) -> usize {
         match &self.out {
             Out::W1(out) => out.len(),
             Out::W2(out) => out.len(),

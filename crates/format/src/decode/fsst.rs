@@ -1,17 +1,17 @@
 //! FSST: each byte of a string is the code of a symbol of up to eight bytes.
 
-use super::Scratch;
+use super::{Scratch, Wanted};
 use crate::{Cursor, Error, Result, Selection, Strings, Word};
 
 /// The escape code: the byte after it is a literal.
-const ESCAPE: u8 = 255;
+pub(super) const ESCAPE: u8 = 255;
 const MAGIC: &[u8] = b"TSSF";
 
 #[derive(Debug)]
 pub(super) struct Symbols {
-    words: [[u8; 8]; 256],
+    pub(super) words: [[u8; 8]; 256],
     /// Zero for a code that has no symbol.
-    lengths: [u8; 256],
+    pub(super) lengths: [u8; 256],
 }
 
 impl Symbols {
@@ -37,6 +37,11 @@ impl Symbols {
             return Err(Error::damaged("an FSST symbol is longer than 8 bytes"));
         }
         Ok(Some(symbols))
+    }
+
+    /// Decodes one string into `out` from `end` on, and returns the new end.
+    pub(super) fn append(&self, codes: &[u8], out: &mut Scratch, end: usize) -> usize {
+        self.decode(codes, out.room(end + codes.len() * 8 + 72), end, |_, _| {})
     }
 
     /// Decodes `codes` into `out[end..]` and returns the new end. Calls `mark` with each code's
@@ -99,14 +104,18 @@ pub(super) struct Expanded {
 }
 
 impl Expanded {
-    /// Decodes at least the selected strings. The others may come out empty.
+    /// Decodes at least the wanted strings. The others may come out empty.
     pub(super) fn decode(
         &mut self,
         symbols: &Symbols,
         coded: Strings,
-        selection: &Selection,
-        at: usize,
+        wanted: Wanted,
     ) -> Result<Strings<'_>> {
+        let Wanted { selection, at, .. } = wanted;
+        let sifted: Option<Selection> = wanted
+            .affixes
+            .and_then(|affixes| affixes.sift(symbols, coded, selection, at));
+        let selection = sifted.as_ref().unwrap_or(selection);
         let count = coded.count();
         let codes = coded.joined(0..count);
         if codes.len() > u32::MAX as usize / 8 {

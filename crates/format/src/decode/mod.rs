@@ -1,17 +1,27 @@
-//! Pennon's own decoders for the pages of flat columns.
+//! Pennon's own decoders for pages.
 
 mod bitpack;
 mod chunk;
 mod codec;
+mod constant;
 mod fsst;
 mod inflate;
+mod layers;
 mod layout;
+mod lists;
 mod page;
 mod runs;
+mod sieve;
+mod zipped;
 
-pub(crate) use chunk::Chunk;
+pub(crate) use chunk::{Chunk, Wanted};
+pub(crate) use constant::{Constant, Rows as ConstantRows};
+pub(crate) use layers::Layers;
 pub(crate) use layout::PageEncoding;
+pub(crate) use lists::Lists;
 pub(crate) use page::{Chunks, PageIndex};
+pub use sieve::Affixes;
+pub(crate) use zipped::{Unzipped, Zipped};
 
 use arrow::buffer::MutableBuffer;
 

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Scratch;
 use super::codec::read_offsets;
-use super::layout::{Constant, Encoding, MiniBlock, PageEncoding};
-use crate::{Cursor, Dictionary, Error, Plain, Result, Shape, Strings};
+use super::layout::{Encoding, MiniBlock, PageEncoding};
+use super::{Constant, Layers, Scratch, Zipped};
+use crate::{Cursor, Dictionary, Error, Plain, Result, Strings};
 
 /// Twice the most that an entry in the chunk table can express, to allow for the last chunk, whose
 /// count is implied.
@@ -17,142 +17,213 @@ const MAX_CHUNK_VALUES: usize = 1 << 16;
 
 pub(crate) enum PageIndex {
     Chunks(Chunks),
-    Constant {
-        value: Arc<Dictionary>,
-        nulls: Option<Vec<u16>>,
-    },
-    AllNull,
+    Constant(Constant),
+    Zipped(Zipped),
 }
 
 /// The index of a mini-block page.
 pub(crate) struct Chunks {
     pub(super) layout: MiniBlock,
     pub(crate) dictionary: Option<Arc<Dictionary>>,
-    /// Where each chunk starts, and the last one ends, in the page's rows and in the file's bytes.
-    rows: Vec<u32>,
+    /// Where each chunk starts, and the last one ends, in the page's values and in the file's bytes.
+    values: Vec<u32>,
     bytes: Vec<u64>,
+    /// `None` unless the page holds lists. Otherwise each value is a row.
+    lists: Option<ListRows>,
+}
+
+/// Which lists lie in which chunks. A list may run through several.
+struct ListRows {
+    /// For each chunk, and for the page's end, the count of rows that began before it.
+    begun: Vec<u32>,
+    /// Whether each chunk starts in the middle of a row.
+    continues: Vec<bool>,
 }
 
 impl PageIndex {
     /// The byte ranges that [`Self::load`] reads. A mini-block page's buffers are its chunk table,
-    /// its chunks and its dictionary, and the chunks are skipped.
+    /// its chunks, and perhaps its dictionary and its repetition index. The chunks are skipped.
     pub(crate) fn ranges(layout: &PageEncoding, buffers: &[Range<u64>]) -> Vec<Range<u64>> {
         match layout {
             PageEncoding::Constant(_) => buffers.to_vec(),
-            PageEncoding::MiniBlock(layout) => buffers
-                .iter()
-                .step_by(2)
-                .take(1 + usize::from(layout.dictionary.is_some()))
-                .cloned()
-                .collect(),
+            PageEncoding::MiniBlock(_) => {
+                let rest = buffers.iter().skip(2);
+                buffers.first().into_iter().chain(rest).cloned().collect()
+            }
+            PageEncoding::Zipped(_) => Vec::new(),
         }
     }
 
     /// `buffers` are the byte ranges of the page's buffers, and `read` fetches ranges of the file.
+    /// `None` for a page that is left to the reference decoder.
     pub(crate) fn load(
         layout: PageEncoding,
         rows: usize,
         buffers: &[Range<u64>],
         read: impl FnOnce(&[Range<u64>]) -> Result<Vec<Bytes>>,
-    ) -> Result<Self> {
-        let ranges = Self::ranges(&layout, buffers);
-        match (layout, buffers) {
-            (PageEncoding::Constant(layout), _) => constant(layout, rows, &read(&ranges)?),
-            (PageEncoding::MiniBlock(layout), [_, chunks, rest @ ..])
-                if layout.dictionary.is_none() || !rest.is_empty() =>
-            {
-                let head = read(&ranges)?;
-                let dictionary = layout
-                    .dictionary
-                    .as_ref()
-                    .map(|(items, count)| dictionary(items, *count, &head[1]));
-                Chunks::parse(layout, dictionary.transpose()?, &head[0], rows, chunks)
-                    .map(Self::Chunks)
+    ) -> Result<Option<Self>> {
+        let head = read(&Self::ranges(&layout, buffers))?;
+        Ok(match layout {
+            PageEncoding::Constant(layout) => Some(Self::Constant(layout.load(rows, &head)?)),
+            PageEncoding::Zipped(page) => Some(Self::Zipped(page)),
+            PageEncoding::MiniBlock(layout) => {
+                let chunks = Chunks::load(layout, rows, buffers, &head)?;
+                chunks.has_sound_counts().then_some(Self::Chunks(chunks))
             }
-            _ => Err(Error::damaged("a page lacks one of its buffers")),
-        }
+        })
     }
 
     pub(crate) fn heap_bytes(&self) -> usize {
         const LAYOUT: usize = 2500;
         match self {
             Self::Chunks(chunks) => {
-                LAYOUT
-                    + chunks.rows.len() * 12
-                    + chunks.dictionary.as_ref().map_or(0, |d| d.heap_bytes())
+                let table = chunks.values.len() * if chunks.lists.is_some() { 17 } else { 12 };
+                LAYOUT + table + chunks.dictionary.as_ref().map_or(0, |d| d.heap_bytes())
             }
-            Self::Constant { value, nulls } => {
-                value.heap_bytes() + nulls.as_ref().map_or(0, |nulls| nulls.len() * 2)
-            }
-            Self::AllNull => 0,
+            Self::Constant(constant) => constant.heap_bytes(),
+            Self::Zipped(_) => LAYOUT,
         }
     }
 }
 
 impl Chunks {
-    /// Parses the chunk table, `words`. An entry's low 4 bits are log2 of the chunk's value count.
-    /// The other bits are its size in 8-byte units, less one.
-    fn parse(
+    /// `head` holds the buffers that [`PageIndex::ranges`] names.
+    fn load(
         layout: MiniBlock,
-        dictionary: Option<Arc<Dictionary>>,
-        words: &[u8],
-        page_rows: usize,
-        data: &Range<u64>,
+        rows: usize,
+        buffers: &[Range<u64>],
+        head: &[Bytes],
     ) -> Result<Self> {
-        let count = words.len() / layout.size_width;
-        let mut rows = Vec::with_capacity(count + 1);
-        let mut bytes = Vec::with_capacity(count + 1);
-        let mut row = 0;
-        let mut byte = data.start;
-        let mut cursor = Cursor::new(words);
-        for index in 0..count {
-            rows.push(row as u32);
-            bytes.push(byte);
-            let word = cursor.uint(layout.size_width)?;
-            let values = if index + 1 == count {
-                page_rows - row
-            } else {
-                1 << (word & 15)
-            };
-            row += values;
-            byte += ((word as u64 >> 4) + 1) * 8;
-            if row > page_rows || values > MAX_CHUNK_VALUES || byte > data.end {
-                break;
-            }
-            if index + 1 == count {
-                rows.push(row as u32);
-                bytes.push(byte);
-                return Ok(Self {
-                    layout,
-                    dictionary,
-                    rows,
-                    bytes,
-                });
-            }
-        }
-        Err(Error::damaged(
-            "a page's chunks do not add up to its rows and bytes",
-        ))
+        let lacking = || Error::damaged("a page lacks one of its buffers");
+        let data = buffers.get(1).ok_or_else(lacking)?;
+        let mut head = head.iter();
+        let mut next = || head.next().ok_or_else(lacking);
+        let (values, bytes) = parse_chunk_table(&layout, next()?, data)?;
+        let dictionary = match &layout.dictionary {
+            Some((items, count)) => Some(dictionary(items, *count, next()?)?),
+            None => None,
+        };
+        let lists = match layout.repetitions {
+            Some(_) => Some(ListRows::parse(next()?, values.len() - 1, rows)?),
+            None => None,
+        };
+        Ok(Self {
+            layout,
+            dictionary,
+            values,
+            bytes,
+            lists,
+        })
+    }
+
+    /// Whether each chunk's count of levels is likely to fit in its header. Early writers let it
+    /// wrap around.
+    fn has_sound_counts(&self) -> bool {
+        let fits = |chunk| self.rows(chunk).len() + self.values(chunk) <= usize::from(u16::MAX);
+        self.lists.is_none() || (0..self.values.len() - 1).all(fits)
+    }
+
+    pub(crate) fn layers(&self) -> &Layers {
+        &self.layout.layers
     }
 
     /// The chunks that overlap `rows`, which count from the start of the page.
     pub(crate) fn holding(&self, rows: Range<usize>) -> Range<usize> {
-        self.rows
-            .partition_point(|&start| start as usize <= rows.start)
-            - 1
-            ..self
-                .rows
-                .partition_point(|&start| (start as usize) < rows.end)
+        let begun = self
+            .lists
+            .as_ref()
+            .map_or(&self.values, |lists| &lists.begun);
+        let first = begun.partition_point(|&start| start as usize <= rows.start) - 1;
+        let mut end = begun.partition_point(|&start| (start as usize) < rows.end);
+        if let Some(lists) = &self.lists {
+            while begun[end] as usize == rows.end && lists.continues.get(end) == Some(&true) {
+                end += 1;
+            }
+        }
+        first..end
+    }
+
+    /// The rows that lie in a chunk, in whole or in part.
+    #[inline]
+    pub(crate) fn rows(&self, chunk: usize) -> Range<usize> {
+        match &self.lists {
+            None => self.values[chunk] as usize..self.values[chunk + 1] as usize,
+            Some(ListRows { begun, continues }) => {
+                begun[chunk] as usize - usize::from(continues[chunk])..begun[chunk + 1] as usize
+            }
+        }
     }
 
     #[inline]
-    pub(crate) fn rows(&self, chunk: usize) -> Range<usize> {
-        self.rows[chunk] as usize..self.rows[chunk + 1] as usize
+    pub(super) fn values(&self, chunk: usize) -> usize {
+        (self.values[chunk + 1] - self.values[chunk]) as usize
     }
 
     #[inline]
     pub(crate) fn bytes(&self, chunks: Range<usize>) -> Range<u64> {
         self.bytes[chunks.start]..self.bytes[chunks.end]
+    }
+}
+
+/// Returns where each chunk starts, and the last one ends, in values and in bytes.
+///
+/// An entry's low 4 bits are log2 of the chunk's value count. The other bits are its size in 8-byte
+/// units, less one.
+fn parse_chunk_table(
+    layout: &MiniBlock,
+    table: &[u8],
+    data: &Range<u64>,
+) -> Result<(Vec<u32>, Vec<u64>)> {
+    let count = table.len() / layout.size_width;
+    let mut values = vec![0];
+    let mut bytes = vec![data.start];
+    let mut value = 0;
+    let mut byte = data.start;
+    let mut cursor = Cursor::new(table);
+    for chunk in 1..=count {
+        let entry = cursor.uint(layout.size_width)?;
+        let chunk_values = if chunk == count {
+            layout.value_count - value
+        } else {
+            1 << (entry & 15)
+        };
+        value += chunk_values;
+        byte += ((entry as u64 >> 4) + 1) * 8;
+        if value > layout.value_count || chunk_values > MAX_CHUNK_VALUES || byte > data.end {
+            break;
+        }
+        values.push(value as u32);
+        bytes.push(byte);
+        if chunk == count {
+            return Ok((values, bytes));
+        }
+    }
+    Err(Error::damaged(
+        "a page's chunks do not add up to its rows and bytes",
+    ))
+}
+
+impl ListRows {
+    /// Parses the repetition index. For each chunk it has the count of rows that end there, and
+    /// the count of entries after the last of those.
+    fn parse(index: &[u8], chunks: usize, page_rows: usize) -> Result<Self> {
+        let malformed = || Error::damaged("a page's lists do not add up to its rows");
+        let mut cursor = Cursor::new(index);
+        let mut begun = vec![0];
+        let mut continues = Vec::with_capacity(chunks);
+        let mut ended = 0_usize;
+        let mut is_open = false;
+        for _ in 0..chunks {
+            continues.push(is_open);
+            ended = ended.saturating_add(cursor.uint(8)?);
+            is_open = cursor.uint(8)? > 0;
+            let rows = u32::try_from(ended.saturating_add(usize::from(is_open)));
+            begun.push(rows.map_err(|_| malformed())?);
+        }
+        if ended != page_rows || is_open || !begun.is_sorted() {
+            return Err(malformed());
+        }
+        Ok(Self { begun, continues })
     }
 }
 
@@ -186,51 +257,4 @@ fn dictionary(encoding: &Encoding, count: usize, data: &[u8]) -> Result<Arc<Dict
         offsets: &offsets,
         bytes,
     })))
-}
-
-fn constant(layout: Constant, rows: usize, buffers: &[Bytes]) -> Result<PageIndex> {
-    let (value, levels) = match (&layout.inline_value, buffers) {
-        (Some(value), [] | [_, _]) => (&value[..], buffers.get(1)),
-        (None, [value] | [value, _, _]) => (stored_value(value, layout.shape)?, buffers.get(2)),
-        (None, [] | [_, _]) if layout.nullable => return Ok(PageIndex::AllNull),
-        _ => return Err(Error::damaged("a constant page has the wrong buffers")),
-    };
-    let value = match (layout.shape, value) {
-        (Shape::Boolean, [bits, ..]) => Dictionary::of_one(layout.shape, &[bits & 1]),
-        (shape, _) if shape.width().is_none_or(|width| width == value.len()) => {
-            Dictionary::of_one(shape, value)
-        }
-        _ => return Err(Error::damaged("a constant has the wrong width")),
-    };
-    let mut scratch = Scratch::default();
-    let nulls = match levels.filter(|levels| !levels.is_empty()) {
-        Some(levels) => Some(bytemuck::pod_collect_to_vec(layout.levels.decoded(
-            levels,
-            rows,
-            &mut scratch,
-        )?)),
-        None => None,
-    };
-    Ok(PageIndex::Constant { value, nulls })
-}
-
-/// The value of a one-row Arrow array that is stored as a count of buffers, their lengths, and
-/// their bytes.
-fn stored_value(data: &[u8], shape: Shape) -> Result<&[u8]> {
-    let mut cursor = Cursor::new(data);
-    let count = cursor.uint(4)?;
-    let first = cursor.uint(4)?;
-    match (shape, count, first) {
-        (Shape::Boolean | Shape::Fixed(_), 1, _) => cursor.take(first),
-        (Shape::Strings, 2, 8 | 16) => {
-            let len = cursor.uint(4)?;
-            let start = cursor.uint(first / 2)?;
-            let end = cursor.uint(first / 2)?;
-            cursor
-                .take(len)?
-                .get(start..end)
-                .ok_or_else(|| Error::damaged("a constant runs past its end"))
-        }
-        _ => Err(Error::damaged("a constant does not fit its column's type")),
-    }
 }

@@ -14,13 +14,13 @@ use lance_file::format::pbfile;
 use lance_file::version::ConcreteFileVersion;
 use prost::Message;
 
-pub(crate) use reference::{Reference, block_on};
+pub(crate) use reference::{Reference, block_on, metadata};
 
 use self::footer::Footer;
 use crate::decode::{PageEncoding, PageIndex};
 use crate::error::parse;
 use crate::store::{Contents, Stamp};
-use crate::{CacheKey, Error, Fetch, Result, Shape, Store, unique_id};
+use crate::{CacheKey, Error, Fetch, Leaf, Result, Store, unique_id};
 
 /// Each open file is charged at least the cache's size divided by this, since a process may have
 /// only so many memory mappings.
@@ -51,7 +51,7 @@ impl CacheKey for PageKey {
 }
 
 pub(crate) struct DataFile {
-    id: u64,
+    pub(crate) id: u64,
     store: Store,
     /// The path relative to the store.
     path: String,
@@ -81,6 +81,17 @@ pub(crate) struct Page {
 }
 
 impl Page {
+    /// The parts of ascending runs of rows that lie in the page, counted from its start.
+    pub(crate) fn runs_within(&self, runs: &[Range<u32>]) -> Vec<Range<usize>> {
+        let Range { start, end } = self.rows;
+        let first = runs.partition_point(|run| run.end as usize <= start);
+        runs[first..]
+            .iter()
+            .take_while(|run| (run.start as usize) < end)
+            .map(|run| (run.start as usize).max(start) - start..(run.end as usize).min(end) - start)
+            .collect()
+    }
+
     pub(crate) fn bytes(&self) -> u64 {
         self.buffers
             .iter()
@@ -129,6 +140,14 @@ impl DataFile {
         })
     }
 
+    /// Whether the file's version is one whose pages the fast decoders know.
+    pub(crate) fn has_layouts(&self) -> bool {
+        matches!(
+            self.footer.version,
+            ConcreteFileVersion::V2_1 | ConcreteFileVersion::V2_2
+        )
+    }
+
     pub(crate) fn rows(&self) -> u64 {
         self.footer.rows
     }
@@ -144,10 +163,6 @@ impl DataFile {
     }
 
     fn parse_column(&self, stored: &Bytes) -> Result<Arc<StoredColumn>> {
-        let has_layouts = matches!(
-            self.footer.version,
-            ConcreteFileVersion::V2_1 | ConcreteFileVersion::V2_2
-        );
         let mut column = StoredColumn {
             id: unique_id(),
             pages: Vec::new(),
@@ -172,7 +187,7 @@ impl DataFile {
                 .map(|buffer| buffer.end - buffer.start)
                 .sum::<u64>();
             let layout = match page.encoding.and_then(|encoding| encoding.location) {
-                Some(pbfile::encoding::Location::Direct(direct)) if has_layouts => {
+                Some(pbfile::encoding::Location::Direct(direct)) if self.has_layouts() => {
                     Some(parse(|| {
                         prost_types::Any::decode(&direct.encoding[..])?.to_msg()
                     })?)
@@ -195,12 +210,12 @@ impl DataFile {
         self.contents.announce(&page.buffers, fetch);
     }
 
-    /// Announces what [`Self::page_index`] would read.
+    /// Announces what must be read before some runs of a page's rows can be located.
     pub(crate) fn announce_page_index(
         &self,
-        column: &StoredColumn,
-        page: usize,
-        shape: Shape,
+        (column, page): (&StoredColumn, usize),
+        leaf: Leaf,
+        runs: &[Range<usize>],
         fetch: &mut Fetch,
     ) {
         let Page {
@@ -211,30 +226,30 @@ impl DataFile {
         else {
             return;
         };
-        if self
-            .store
-            .cache()
-            .get(PageKey {
-                column: column.id,
-                page,
-            })
-            .is_none()
-            && let Some(layout) = PageEncoding::of(layout, shape, rows.len())
-        {
-            self.contents
-                .announce(&PageIndex::ranges(&layout, buffers), fetch);
-        }
+        let key = PageKey {
+            column: column.id,
+            page,
+        };
+        let ranges = match self.store.cache().get(key) {
+            Some(index) => match index.as_deref() {
+                Some(PageIndex::Zipped(page)) => page.offset_ranges(runs),
+                _ => return,
+            },
+            None => match PageEncoding::of(layout, leaf, rows.len(), buffers) {
+                Some(PageEncoding::Zipped(page)) => page.offset_ranges(runs),
+                Some(layout) => PageIndex::ranges(&layout, buffers),
+                None => return,
+            },
+        };
+        self.contents.announce(&ranges, fetch);
     }
 
     /// Announces a whole page for the reference decoder, if the runs cover at least an eighth of
     /// its rows.
     pub(crate) fn prefetch_page(&self, page: &Page, runs: &[Range<u32>], fetch: &mut Fetch) {
         const LEAST_SHARE: usize = 8;
-        let inside = |run: &Range<u32>| {
-            (run.start as usize).max(page.rows.start)..(run.end as usize).min(page.rows.end)
-        };
-        if runs.iter().map(|run| inside(run).len()).sum::<usize>() * LEAST_SHARE >= page.rows.len()
-        {
+        let wanted: usize = page.runs_within(runs).iter().map(Range::len).sum();
+        if wanted * LEAST_SHARE >= page.rows.len() {
             self.announce_whole_page(page, fetch);
         }
     }
@@ -245,7 +260,7 @@ impl DataFile {
         &self,
         column: &StoredColumn,
         page: usize,
-        shape: Shape,
+        leaf: Leaf,
         bytes_read: &mut u64,
     ) -> Result<Option<Arc<PageIndex>>> {
         let Page {
@@ -262,7 +277,7 @@ impl DataFile {
                 page,
             },
             || {
-                let Some(layout) = PageEncoding::of(layout, shape, rows.len()) else {
+                let Some(layout) = PageEncoding::of(layout, leaf, rows.len(), buffers) else {
                     return Ok((None, 0));
                 };
                 let index = PageIndex::load(layout, rows.len(), buffers, |ranges| {
@@ -272,8 +287,8 @@ impl DataFile {
                         .sum::<u64>();
                     self.contents.read_all(ranges)
                 })?;
-                let weight = index.heap_bytes();
-                Ok((Some(Arc::new(index)), weight))
+                let weight = index.as_ref().map_or(0, PageIndex::heap_bytes);
+                Ok((index.map(Arc::new), weight))
             },
         );
         loaded.map_err(|error| error.in_file(&self.name))

@@ -166,7 +166,7 @@ impl lance_io::traits::Reader for Io {
     }
 }
 
-fn metadata(file: &DataFile) -> Result<Arc<CachedFileMetadata>> {
+pub(crate) fn metadata(file: &DataFile) -> Result<Arc<CachedFileMetadata>> {
     if let Some(metadata) = file.reference.get() {
         return metadata.clone();
     }

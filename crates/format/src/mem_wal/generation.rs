@@ -18,6 +18,9 @@ pub struct Generation {
 }
 
 impl Generation {
+    /// The folder of the B-tree of its keys, whose entries are positions among its rows.
+    pub const KEY_INDEX: &str = "_pk_index";
+
     pub fn open(shard: &Shard, folder: &str, layout: &Layout) -> Result<Self> {
         let store = shard.store.child(folder);
         let manifest = if_found(VersionFile::FIRST.load(&store))?

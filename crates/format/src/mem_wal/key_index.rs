@@ -1,5 +1,4 @@
-//! The B-tree of a generation's keys. Lance's scanner needs it; ours reads the key's columns
-//! instead.
+//! The B-tree of a generation's keys. Lance's scanner needs it.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -10,6 +9,7 @@ use arrow::datatypes::{DataType, Int64Type, UInt64Type};
 use lance_core::datatypes::Schema;
 use lance_file::version::ConcreteFileVersion;
 
+use super::Generation;
 use crate::error::parse;
 use crate::write::FileWriter;
 use crate::{Result, Staging};
@@ -93,7 +93,7 @@ fn write_file(
     };
     let mut file = FileWriter::create(
         staging,
-        &format!("_pk_index/{name}.lance"),
+        &format!("{}/{name}.lance", Generation::KEY_INDEX),
         &schema,
         ConcreteFileVersion::V2_0,
     )?;

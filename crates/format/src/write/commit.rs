@@ -14,7 +14,7 @@ use prost::Message;
 use roaring::RoaringBitmap;
 
 use super::file::DEFAULT_VERSION;
-use super::{NewFragment, Staging, encode, indices, lineage};
+use super::{NewFragment, NewSegment, Staging, encode, indices, lineage};
 use crate::error::lance_message;
 use crate::store::VERSION_HINT;
 use crate::versions::VersionFile;
@@ -45,6 +45,11 @@ pub enum Edit {
     /// them with the same live rows.
     Rewrite {
         groups: Vec<(Vec<u64>, Vec<NewFragment>)>,
+    },
+    /// Adds segments of indices, and drops those that have some folders.
+    Indices {
+        added: Vec<NewSegment>,
+        removed: Vec<String>,
     },
     /// Adds the MemWAL index, which gives the dataset a fresh tier.
     StartMemWal,
@@ -109,7 +114,7 @@ pub fn commit(
     transaction::validate_operation(lance_previous, &operation).map_err(refused)?;
     let transaction = Transaction::new(read_version, operation, None);
     let record = format!("{read_version}-{}.txn", transaction.uuid);
-    let indices = previous.map_or(Ok(Vec::new()), indices::current)?;
+    let indices = previous.map_or(Ok(Vec::new()), |manifest| indices::before(manifest, edit))?;
     let (mut next, indices) = transaction
         .build_manifest(lance_previous, indices, &record, &attempt.config())
         .map_err(refused)?;
@@ -195,7 +200,7 @@ impl Attempt<'_> {
         }
     }
 
-    fn previous(&self) -> Result<&Manifest> {
+    pub(super) fn previous(&self) -> Result<&Manifest> {
         self.previous
             .ok_or_else(|| Error::internal("only an overwrite can create a dataset"))
     }
@@ -267,6 +272,7 @@ impl Attempt<'_> {
             Edit::Settle { .. } => Operation::Append {
                 fragments: Vec::new(),
             },
+            Edit::Indices { added, removed } => self.change_indices(added, removed)?,
             Edit::StartMemWal => Operation::CreateIndex {
                 new_indices: vec![mem_wal::new_index(self.previous()?)?],
                 removed_indices: Vec::new(),

@@ -78,11 +78,13 @@ impl lance_io::traits::Writer for Sink {
     }
 }
 
+type Encoder = Box<lance_file::writer::FileWriter>;
+
 /// One Lance file.
 pub(crate) struct FileWriter {
     sink: Sink,
     /// `None` while the encoder runs, and after it has failed.
-    encoder: Option<Box<lance_file::writer::FileWriter>>,
+    encoder: Option<Encoder>,
 }
 
 impl FileWriter {
@@ -114,21 +116,16 @@ impl FileWriter {
         })
     }
 
-    /// Encodes the batches, and then the footer if `last` is set.
-    fn encode(&mut self, batches: Vec<RecordBatch>, last: bool) -> Result<()> {
-        let mut encoder = self
+    /// Lends the encoder to some work, which runs on the companion thread.
+    fn encode<Work>(&mut self, work: impl FnOnce(Encoder) -> Work) -> Result<()>
+    where
+        Work: Future<Output = lance_core::Result<Encoder>> + Send + 'static,
+    {
+        let encoder = self
             .encoder
             .take()
             .ok_or_else(|| Error::internal("a failed writer was used again"))?;
-        let outcome = block_on(async move {
-            for batch in &batches {
-                encoder.write_batch(batch).await?;
-            }
-            if last {
-                encoder.finish().await?;
-            }
-            Ok::<_, lance_core::Error>(encoder)
-        })?;
+        let outcome = block_on(work(encoder))?;
         if let Some(failure) = self.sink.output().failure.take() {
             return Err(failure);
         }
@@ -144,12 +141,28 @@ impl FileWriter {
     }
 
     pub(crate) fn write(&mut self, batch: RecordBatch) -> Result<()> {
-        self.encode(vec![batch], false)
+        self.encode(async move |mut encoder| encoder.write_batch(&batch).await.map(|()| encoder))
+    }
+
+    pub(crate) fn set_metadata(&mut self, key: String, value: String) -> Result<()> {
+        self.encode(async move |mut encoder| {
+            encoder.add_schema_metadata(key, value);
+            Ok(encoder)
+        })
+    }
+
+    /// Adds a global buffer, and records its number under a key of the schema's metadata.
+    pub(crate) fn attach(&mut self, key: String, bytes: bytes::Bytes) -> Result<()> {
+        self.encode(async move |mut encoder| {
+            let number = encoder.add_global_buffer(bytes).await?;
+            encoder.add_schema_metadata(key, number.to_string());
+            Ok(encoder)
+        })
     }
 
     /// Makes the file durable, and gives its size.
     pub(crate) fn finish(mut self) -> Result<u64> {
-        self.encode(Vec::new(), true)?;
+        self.encode(async |mut encoder| encoder.finish().await.map(|_| encoder))?;
         let mut output = self.sink.output();
         output.upload.finish()?;
         Ok(output.size as u64)

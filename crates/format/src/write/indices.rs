@@ -1,70 +1,144 @@
-//! The indices that a commit starts from.
-//!
-//! A compaction with deferred remapping leaves each index's fragment list unchanged, and records
-//! the move in the fragment reuse index. The lists must be brought up to date first, or the commit
-//! drops every index segment that seems to cover nothing.
+//! What a commit does to a dataset's indices.
 
-use lance_table::format::pb::fragment_reuse_index_details::{Content, InlineContent};
-use lance_table::format::{IndexMetadata, pb};
-use lance_table::system_index::frag_reuse::{
-    FRAG_REUSE_INDEX_NAME, FragReuseIndex, FragReuseIndexDetails,
-};
-use prost::Message;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
-use crate::error::parse;
-use crate::{Error, Index, Manifest, Result};
+use lance_table::format::{IndexFile, IndexMetadata};
+use lance_table::transaction::Operation;
+use roaring::RoaringBitmap;
+use uuid::Uuid;
 
-pub(super) fn current(manifest: &Manifest) -> Result<Vec<IndexMetadata>> {
-    let decode = |index: &Index| parse(|| IndexMetadata::try_from(index.stored.clone()));
-    let mut indices = manifest
-        .indices
-        .iter()
-        .map(decode)
-        .collect::<Result<Vec<_>>>()?;
-    let Some(record) = manifest
-        .indices
-        .iter()
-        .find(|index| index.name == FRAG_REUSE_INDEX_NAME)
-    else {
-        return Ok(indices);
-    };
-    let moves = read_moves(manifest, record)
-        .map_err(|error| error.in_file(&manifest.store.locate(&manifest.path())))?;
-    let moves = FragReuseIndex::new(uuid::Uuid::nil(), Vec::new(), moves);
-    for fragments in indices
-        .iter_mut()
-        .filter_map(|index| index.fragment_bitmap.as_mut())
-    {
-        parse(|| moves.remap_fragment_bitmap(fragments))?;
+use super::commit::{Attempt, Edit};
+use crate::{Column, Fragment, IndexLayout, Manifest, Result};
+
+/// A segment of an index that is written but not committed.
+pub struct NewSegment {
+    id: Uuid,
+    pub name: String,
+    pub column: Arc<Column>,
+    pub layout: IndexLayout,
+    /// The version whose rows it lists, and the fragments of it that it covers.
+    pub version: u64,
+    pub fragments: Vec<Arc<Fragment>>,
+    /// The name and the size of each file.
+    pub files: Vec<(String, u64)>,
+}
+
+fn path_in(id: Uuid, file: &str) -> String {
+    format!("_indices/{id}/{file}")
+}
+
+impl NewSegment {
+    /// A segment that has no files yet.
+    pub fn new(
+        name: &str,
+        column: &Arc<Column>,
+        layout: IndexLayout,
+        version: u64,
+        fragments: &[Arc<Fragment>],
+    ) -> Self {
+        Self {
+            id: Uuid::new_v4(),
+            name: name.to_owned(),
+            column: column.clone(),
+            layout,
+            version,
+            fragments: fragments.to_vec(),
+            files: Vec::new(),
+        }
+    }
+
+    pub fn path_of(&self, file: &str) -> String {
+        path_in(self.id, file)
+    }
+}
+
+/// The indices that an edit starts from.
+pub(super) fn before(manifest: &Manifest, edit: &Edit) -> Result<Vec<IndexMetadata>> {
+    let mut indices = Vec::new();
+    for index in &manifest.indices {
+        let mut metadata = index.metadata()?;
+        if let Some(covered) = &mut metadata.fragment_bitmap {
+            // Without the moves, Lance would drop each segment that seems to cover nothing.
+            *covered = manifest.covered_by(index)?;
+            if let (Edit::Rewrite { groups }, Some(layout)) = (edit, index.layout())
+                && manifest.has_stable_row_ids()
+            {
+                // With stable row ids, Lance extends a segment to the new fragments. That is right
+                // only if it holds those ids, and for all of a group's rows.
+                for (old, _) in groups {
+                    let old: RoaringBitmap = old.iter().map(|&id| id as u32).collect();
+                    if !layout.holds_stable_ids(manifest) || !old.is_subset(covered) {
+                        *covered -= old;
+                    }
+                }
+            }
+        }
+        indices.push(metadata);
     }
     Ok(indices)
 }
 
-fn read_moves(manifest: &Manifest, record: &Index) -> Result<FragReuseIndexDetails> {
-    if record.stored.index_version.unwrap_or(0) != 0 {
-        return Err(Error::unsupported(format!(
-            "cannot write to {}: it uses tagged fragment reuse, which Pennon does not support",
-            manifest.store.root()
-        )));
+impl Attempt<'_> {
+    /// `removed` are the folders of the segments to drop.
+    pub(super) fn change_indices(
+        &self,
+        added: &[NewSegment],
+        removed: &[String],
+    ) -> Result<Operation> {
+        let previous = self.previous()?;
+        let is_removed = |index: &&crate::Index| removed.contains(&index.folder);
+        let removed = previous.segments().filter(is_removed);
+        Ok(Operation::CreateIndex {
+            new_indices: added
+                .iter()
+                .map(|new| self.describe(new))
+                .collect::<Result<_>>()?,
+            removed_indices: removed
+                .map(|index| index.metadata())
+                .collect::<Result<_>>()?,
+        })
     }
-    let details = record
-        .stored
-        .index_details
-        .as_ref()
-        .map_or(&[][..], |details| &details.value[..]);
-    let content = match parse(|| pb::FragmentReuseIndexDetails::decode(details))?.content {
-        Some(Content::Inline(content)) => content,
-        Some(Content::External(file)) => {
-            let (store, folder) = manifest.index_folder(record)?;
-            let bytes = store.read(&format!("{folder}/{}", file.path))?;
-            let part = bytes
-                .get(file.offset as usize..)
-                .and_then(|rest| rest.get(..file.size as usize));
-            let part =
-                part.ok_or_else(|| Error::damaged("its record of reused fragments is truncated"))?;
-            parse(|| InlineContent::decode(part))?
+
+    fn describe(&self, segment: &NewSegment) -> Result<IndexMetadata> {
+        let previous = self.previous()?;
+        let is_exposed = self.data.is_exposed.load(Ordering::Relaxed);
+        let id = if is_exposed {
+            Uuid::new_v4()
+        } else {
+            segment.id
+        };
+        for (file, _) in &segment.files {
+            let copy = is_exposed.then(|| path_in(id, file));
+            self.secure_path(&segment.path_of(file), copy.as_deref())?;
         }
-        None => return Err(Error::damaged("its record of reused fragments is empty")),
-    };
-    parse(|| FragReuseIndexDetails::try_from(content))
+
+        // Another writer may have rewritten the column in a fragment since it was read.
+        let is_unchanged = |read: &&Arc<Fragment>| {
+            let now = previous.fragment(read.id());
+            now.is_none_or(|now| now.files_of(&segment.column) == read.files_of(&segment.column))
+        };
+        let covered = segment.fragments.iter().filter(is_unchanged);
+        let files = segment.files.iter().map(|(path, size)| IndexFile {
+            path: path.clone(),
+            size_bytes: *size,
+        });
+        let details = prost_types::Any {
+            type_url: format!("/lance.table.{}", segment.layout.kind.message()),
+            value: Vec::new(),
+        };
+        Ok(IndexMetadata {
+            uuid: id,
+            fields: vec![segment.column.id()],
+            covering_fields: Vec::new(),
+            name: segment.name.clone(),
+            dataset_version: segment.version,
+            fragment_bitmap: Some(covered.map(|fragment| fragment.id() as u32).collect()),
+            index_details: Some(Arc::new(details)),
+            index_version: segment.layout.version,
+            created_at: Some(std::time::SystemTime::now().into()),
+            base_id: None,
+            files: Some(files.collect()),
+        })
+    }
 }

@@ -91,7 +91,18 @@ fn lacks_change(previous: Option<&Manifest>, ours: &Manifest, later: &Manifest) 
     if later.lance.max_fragment_id() < ours.lance.max_fragment_id() {
         return Ok(true);
     }
+    let segments = |manifest: &Manifest| -> Vec<_> {
+        manifest
+            .segments()
+            .map(|index| index.folder.clone())
+            .collect()
+    };
+    let dropped = previous.map(segments).unwrap_or_default().into_iter();
+    let mut dropped = dropped.filter(|folder| !segments(ours).contains(folder));
     let is_next = later.version() == ours.version() + 1;
+    if is_next && dropped.any(|folder| segments(later).contains(&folder)) {
+        return Ok(true);
+    }
     let may_be_updated = !is_next
         || !matches!(
             later.operation().as_deref(),

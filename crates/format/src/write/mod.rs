@@ -19,6 +19,7 @@ pub(crate) use dictionaries::Dictionaries;
 pub use dictionaries::split_by_dictionaries;
 pub(crate) use file::{FileWriter, check_storable};
 pub use file::{FragmentWriter, NewFragment};
+pub use indices::NewSegment;
 
 use crate::{Result, Store};
 

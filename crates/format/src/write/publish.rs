@@ -62,25 +62,33 @@ impl Attempt<'_> {
     /// Checks that a cleanup has not removed a new data file. If a lost manifest has exposed the
     /// file to cleanup, points `file` at a fresh copy.
     pub(super) fn secure(&self, file: &mut lance::DataFile) -> Result<()> {
-        let store = &self.staging.store;
         let path = format!("data/{}", file.path);
-        let secured = if self.data.is_exposed.load(Ordering::Relaxed) {
-            file.path = format!("{}.lance", uuid::Uuid::new_v4().simple());
-            self.staging.copy(&path, &format!("data/{}", file.path))
+        if !self.data.is_exposed.load(Ordering::Relaxed) {
+            return self.secure_path(&path, None);
+        }
+        file.path = format!("{}.lance", uuid::Uuid::new_v4().simple());
+        self.secure_path(&path, Some(&format!("data/{}", file.path)))
+    }
+
+    /// Checks that a cleanup has not removed a new file, and copies it if `copy` names a path.
+    pub(super) fn secure_path(&self, path: &str, copy: Option<&str>) -> Result<()> {
+        let store = &self.staging.store;
+        let secured = if let Some(copy) = copy {
+            self.staging.copy(path, copy)
         } else if self
             .previous
             .is_some_and(|previous| previous.time() > self.data.started)
         {
             // Lance's cleanup can be told to remove any unused file that is older than the latest
             // version.
-            store.stamp(&path, None).map(drop)
+            store.stamp(path, None).map(drop)
         } else {
             Ok(())
         };
         if_found(secured)?.ok_or_else(|| {
             let message = format!(
                 "a cleanup removed {} before its commit; nothing was written",
-                store.locate(&path)
+                store.locate(path)
             );
             Error::new(ErrorKind::Conflict, message)
         })

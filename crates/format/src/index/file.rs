@@ -1,0 +1,130 @@
+//! An index's files, which are Lance files that belong to no fragment.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use arrow::datatypes::Schema as ArrowSchema;
+use lance_core::datatypes::Schema;
+use lance_file::version::ConcreteFileVersion;
+
+use crate::error::parse;
+use crate::file::{DataFile, metadata};
+use crate::write::FileWriter;
+use crate::{CacheKey, ColumnReader, Error, Fetch, Reach, Result, Staging, Store, TableSchema};
+
+#[derive(Hash, PartialEq, Eq)]
+struct SchemaKey(u64);
+
+impl CacheKey for SchemaKey {
+    type Value = Arc<TableSchema>;
+}
+
+/// An open file of flat columns.
+pub struct IndexFile {
+    file: Arc<DataFile>,
+    schema: Arc<TableSchema>,
+}
+
+impl IndexFile {
+    /// Rows are numbered as in a fragment, which limits their count.
+    pub const MOST_ROWS: u64 = 1 << 31;
+
+    /// `size` is the file's size according to the manifest, if recorded.
+    pub fn open(store: &Store, path: &str, size: Option<u64>) -> Result<Self> {
+        let file = DataFile::open(store, path, size)?;
+        if file.rows() > Self::MOST_ROWS {
+            let name = &file.name;
+            return Err(Error::unsupported(format!("{name} has too many rows")));
+        }
+        let schema = store.cache().get_or_load(SchemaKey(file.id), || {
+            let schema = TableSchema::of(&metadata(&file)?.file_schema)?;
+            Ok((schema, 4096))
+        });
+        Ok(Self {
+            schema: schema.map_err(|error| error.in_file(&file.name))?,
+            file,
+        })
+    }
+
+    /// Unique to the file's contents, for keys of the cache.
+    pub fn id(&self) -> u64 {
+        self.file.id
+    }
+
+    pub fn rows(&self) -> u32 {
+        self.file.rows() as u32
+    }
+
+    pub fn schema(&self) -> &ArrowSchema {
+        &self.schema.arrow
+    }
+
+    /// Whether reading takes the reference decoder, whatever the pages hold.
+    pub fn is_slow(&self) -> bool {
+        !self.file.has_layouts()
+    }
+
+    /// An error that names the file.
+    pub fn damaged(&self, what: &str) -> Error {
+        Error::damaged(what).in_file(&self.file.name)
+    }
+
+    pub fn reader(&self, name: &str) -> Result<ColumnReader> {
+        let columns = &self.schema.columns;
+        // Only the columns of a flat schema lie in the order of their names.
+        let is_flat = columns
+            .iter()
+            .all(|column| column.lance.children.is_empty());
+        let position = self.schema.position(name).filter(|_| is_flat);
+        let position = position.ok_or_else(|| self.damaged(&format!("it has no column {name}")))?;
+        let column = &columns[position];
+        let physical = BTreeMap::from([(column.id() as u32, position as u32)]);
+        ColumnReader::stored(column, column, vec![(self.file.clone(), physical)])
+    }
+
+    /// Starts fetching some rows of some of the file's columns together, if the file is remote.
+    pub fn fetch(&self, readers: &mut [&mut ColumnReader], rows: &[Range<u32>]) -> Result<Fetch> {
+        let mut fetch = Fetch::default();
+        if self.file.contents.is_remote() {
+            for reader in readers.iter() {
+                reader.announce(rows, Reach::Rows, &mut fetch);
+            }
+            fetch.start();
+            for reader in readers {
+                reader.prefetch(rows, &mut fetch)?;
+            }
+        }
+        Ok(fetch)
+    }
+}
+
+pub struct IndexFileWriter(FileWriter);
+
+impl IndexFileWriter {
+    /// The schema's metadata is stored with it.
+    pub fn create(staging: &Staging, path: &str, schema: &ArrowSchema) -> Result<Self> {
+        let schema = parse(|| Schema::try_from(schema))?;
+        FileWriter::create(staging, path, &schema, ConcreteFileVersion::V2_1).map(Self)
+    }
+
+    pub fn write(&mut self, rows: RecordBatch) -> Result<()> {
+        self.0.write(rows)
+    }
+
+    /// Stores bytes beside the columns, and records their buffer's number under a key of the
+    /// schema's metadata.
+    pub fn attach(&mut self, key: &str, bytes: Vec<u8>) -> Result<()> {
+        self.0.attach(key.to_owned(), bytes.into())
+    }
+
+    pub fn set_metadata(&mut self, key: &str, value: String) -> Result<()> {
+        self.0.set_metadata(key.to_owned(), value)
+    }
+
+    /// Makes the file durable, and gives its size.
+    pub fn finish(self) -> Result<u64> {
+        self.0.finish()
+    }
+}
