@@ -129,7 +129,7 @@ impl Ahead {
             .filter(|_| scan.options.pruning)
             .is_some_and(|preference| {
                 let best = &plan.morsels[0];
-                let column = &scan.schema.columns[preference.column];
+                let column = scan.schema.column(preference.column);
                 scan.sources[best.source]
                     .zone_map(column)
                     .get(best.zones[0])
@@ -224,7 +224,12 @@ impl Ahead {
         reader: &mut Reader,
     ) -> Result<()> {
         // Passing rows have proved common, so request the rest again with its output columns.
-        if requested.lacks_output && self.rows_are_common() && !wants_few_rows(morsel) {
+        let is_narrowed = filter.candidates_in(reader, morsel.zones[at]).is_some();
+        if requested.lacks_output
+            && self.rows_are_common()
+            && !wants_few_rows(morsel)
+            && !is_narrowed
+        {
             *requested = Requested {
                 end: at,
                 due: at,
@@ -282,8 +287,9 @@ impl Ahead {
             || output_bytes * ZONE_ROWS * live.len() <= SMALL_BYTES;
         for (position, zone) in live {
             let mut columns = filter.undecided_columns(reader, zone);
-            if (columns.is_empty() || is_cheap || self.rows_are_common()) && !wants_few_rows(morsel)
-            {
+            let wants_few = wants_few_rows(morsel) || filter.candidates_in(reader, zone).is_some();
+            columns.extend(plan.scan.nearest.iter().map(|nearest| nearest.column));
+            if (columns.is_empty() || is_cheap || self.rows_are_common()) && !wants_few {
                 columns.extend(output)
             } else {
                 stretch.lacks_output = true
@@ -334,6 +340,7 @@ fn prepare(queue: &Queue, index: usize) -> Result<()> {
     let mut reader = Reader::new(&plan.scan.schema, source, plan.scan.options, &queue.meter);
     let mut filter = Filter::new(&plan.scan);
     filter.refresh();
+    filter.candidates = queue.known_candidates();
     if morsel
         .zones
         .iter()

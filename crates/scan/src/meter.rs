@@ -1,10 +1,11 @@
-//! Counts what work costs, and carries the request to stop it.
+//! Counts what work costs, and carries its warnings and the request to stop it.
 
 use std::collections::HashSet;
+use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use pennon_format::{Error, ErrorKind, Result};
+use pennon_format::{ColumnReader, Error, ErrorKind, Result};
 
 /// What some work has cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -18,6 +19,22 @@ pub struct Counters {
     pub sources_opened: u64,
     /// Values that Lance's own decoder read, instead of a fast one.
     pub fallback_values: u64,
+    /// How often a segment of an index gave a scan its candidate rows.
+    pub index_searches: u64,
+}
+
+pub type OnWarning = Arc<dyn Fn(&str) + Send + Sync>;
+
+/// Passes each warning on once, however often the work comes across it.
+struct Listener {
+    report: OnWarning,
+    heard: Mutex<HashSet<String>>,
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("Listener")
+    }
 }
 
 /// Adds up the counters of a statement, or of one part of it, and carries the request to stop.
@@ -27,6 +44,7 @@ pub struct Meter {
     whole: Option<Arc<Meter>>,
     totals: Mutex<Totals>,
     interrupted: AtomicBool,
+    listener: OnceLock<Listener>,
 }
 
 #[derive(Debug, Default)]
@@ -61,6 +79,7 @@ impl Meter {
             total.zones_skipped += more.zones_skipped;
             total.sources_opened += more.sources_opened;
             total.fallback_values += more.fallback_values;
+            total.index_searches += more.index_searches;
         }
     }
 
@@ -74,6 +93,37 @@ impl Meter {
 
     pub fn counters(&self) -> Counters {
         self.totals().counters
+    }
+
+    /// Says where the warnings of this meter and of its parts go, unless that is settled.
+    pub fn listen(&self, report: OnWarning) {
+        let heard = Mutex::default();
+        self.listener.get_or_init(|| Listener { report, heard });
+    }
+
+    /// Tells the user something, though nothing has failed.
+    pub fn warn(&self, warning: &str) {
+        for listener in self.with_wholes().filter_map(|meter| meter.listener.get()) {
+            let mut heard = listener
+                .heard
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner);
+            let is_new = heard.insert(warning.to_owned());
+            drop(heard);
+            if is_new {
+                (listener.report)(warning);
+            }
+        }
+    }
+
+    /// Adds what a column's reader has cost since it was last asked.
+    pub fn add_usage(&self, reader: &mut ColumnReader) {
+        let usage = reader.take_usage();
+        self.add(Counters {
+            bytes_read: usage.bytes_read,
+            fallback_values: usage.fallback_values,
+            ..Counters::default()
+        });
     }
 
     pub fn interrupt(&self) {

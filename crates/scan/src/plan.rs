@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use pennon_format::{Result, Store, TableSchema, ZONE_ROWS};
 
+use crate::index::{Candidates, Search};
 use crate::predicate::Verdict;
 use crate::reader::Reader;
-use crate::{Dynamic, Meter, Predicate, Preference, Sources, address};
+use crate::{Dynamic, Meter, Nearest, Predicate, Preference, Sources, address};
 
 /// Enough morsels for a slow one not to leave the other workers idle.
 const MORSELS_PER_THREAD: usize = 4;
@@ -25,6 +26,7 @@ const EARLY_FILE_BYTES: u64 = 16 << 20;
 pub struct Options {
     pub fast_decode: bool,
     pub pruning: bool,
+    pub indices: bool,
 }
 
 impl Default for Options {
@@ -32,6 +34,7 @@ impl Default for Options {
         Self {
             fast_decode: true,
             pruning: true,
+            indices: true,
         }
     }
 }
@@ -48,13 +51,14 @@ pub struct Window {
 pub struct Scan {
     pub schema: Arc<TableSchema>,
     pub sources: Sources,
-    /// Positions in the schema. The position just past the last column stands for each row's
+    /// Positions in the schema. The position just past the top-level columns stands for each row's
     /// [`address`](crate::address).
     pub columns: Vec<usize>,
     pub filter: Predicate,
     pub dynamic: Vec<Arc<dyn Dynamic>>,
     /// With a preference, rows don't come in stored order.
     pub preference: Option<Preference>,
+    pub nearest: Option<Arc<Nearest>>,
     /// The host must still apply whatever [`Plan::window_left`] leaves of this window.
     pub window: Window,
     pub options: Options,
@@ -79,6 +83,7 @@ impl Scan {
             filter: Predicate::default(),
             dynamic: Vec::new(),
             preference: None,
+            nearest: None,
             window: Window::default(),
             options: Options::default(),
             share: Self::WHOLE,
@@ -105,7 +110,6 @@ impl Scan {
         let address = || Arc::new(Field::new(Self::ADDRESS, DataType::UInt64, false));
         let fields = self.columns.iter().map(|&column| {
             self.schema
-                .columns
                 .get(column)
                 .map_or_else(address, |column| column.field.clone())
         });
@@ -125,13 +129,15 @@ pub(crate) struct Morsel {
     pub(crate) window: Window,
 }
 
-/// A scan's morsels, without the zones that its static filter rules out.
+/// A scan's morsels, without the zones that statistics or indices rule out for its static filter.
 #[derive(Clone)]
 pub struct Plan {
     pub scan: Scan,
     pub(crate) morsels: Vec<Morsel>,
     /// How many of the first morsels hold a remote top-k's best zones.
     pub(crate) leaders: usize,
+    /// What indices say of the static filter.
+    pub(crate) candidates: Arc<Candidates>,
     pub(crate) zones_skipped: u64,
     threads: usize,
     /// The OFFSET and LIMIT that the host must still apply to the morsels' rows, taken in order.
@@ -145,6 +151,7 @@ impl Plan {
             scan,
             morsels: Vec::new(),
             leaders: 0,
+            candidates: Arc::default(),
             zones_skipped: 0,
             threads: threads.max(1),
             window_left: Window::default(),
@@ -163,6 +170,20 @@ impl Plan {
 
     pub fn morsels(&self) -> usize {
         self.morsels.len()
+    }
+
+    /// The names of the indices that have narrowed the scan.
+    pub fn indices(&self) -> impl Iterator<Item = &str> {
+        self.candidates.names.iter().map(String::as_str)
+    }
+
+    /// Searches indices for a condition that was not known when the plan was made.
+    pub(crate) fn search(&self, predicate: &Predicate, meter: &Meter) -> Candidates {
+        let mut rows = vec![0; self.scan.sources.len()];
+        for morsel in &self.morsels {
+            rows[morsel.source] += self.morsel_rows(morsel);
+        }
+        Search::new(&self.scan, self.threads, meter).run(predicate, &rows)
     }
 
     /// An upper bound on the rows that the morsels hold.
@@ -220,6 +241,7 @@ impl Plan {
                     ..self.scan.clone()
                 },
                 morsels,
+                candidates: self.candidates.clone(),
                 zones_skipped: 0,
                 ..*self
             }
@@ -308,6 +330,7 @@ impl Plan {
             .zip(&readers)
             .map(|(zones, reader)| surviving_zones(&scan.filter, reader, zones.clone()))
             .collect();
+        self.candidates = Arc::new(self.narrow(&mut surviving, meter));
         let zones = surviving.iter().map(Vec::len).sum();
         self.zones_skipped = (shared.iter().map(Range::len).sum::<usize>() - zones) as u64;
 
@@ -356,6 +379,26 @@ impl Plan {
         Ok(())
     }
 
+    /// Searches indices for the static filter, and drops each source's zones that have no
+    /// candidate.
+    fn narrow(&self, zones: &mut [Vec<u32>], meter: &Meter) -> Candidates {
+        let sources = &self.scan.sources;
+        let rows = zones.iter().zip(sources.iter());
+        let rows =
+            rows.map(|(zones, source)| (zones.len() * ZONE_ROWS).min(source.rows() as usize));
+        let search = Search::new(&self.scan, self.threads, meter);
+        let candidates = search.run(&self.scan.filter, &rows.collect::<Vec<_>>());
+        for (zones, source) in zones.iter_mut().zip(sources.iter()) {
+            if let Some(rows) = candidates.of(source) {
+                let mut holding: Vec<_> = rows.iter().map(|row| row / ZONE_ROWS as u32).collect();
+                holding.dedup();
+                holding.retain(|zone| zones.binary_search(zone).is_ok());
+                *zones = holding;
+            }
+        }
+        candidates
+    }
+
     /// Fetches the remote sources' zone maps concurrently, since pruning would fetch them one by
     /// one.
     fn request_zone_maps(&self) -> Result<()> {
@@ -377,7 +420,7 @@ impl Plan {
                     .filter_map(|&at| scan.sources[at].fragment())
                 {
                     let fragment = fragment.clone();
-                    let column = scan.schema.columns[column].clone();
+                    let column = scan.schema.column(column).clone();
                     if fragment.locate(&column).and_then(|(file, _)| file.size())
                         >= Some(EARLY_FILE_BYTES)
                     {
@@ -388,7 +431,7 @@ impl Plan {
                 }
                 store
                     .map_requests(&shared, |&at| {
-                        Ok(scan.sources[at].zone_map(&scan.schema.columns[column]))
+                        Ok(scan.sources[at].zone_map(scan.schema.column(column)))
                     })
                     .map(drop)
             }

@@ -4,9 +4,10 @@ use std::hash::BuildHasher;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::array::{ArrayRef, new_null_array};
-use pennon_format::{BATCH, Column, ColumnReader, Fragment, Result, Store, ZONE_ROWS};
+use pennon_format::{BATCH, Column, ColumnReader, Fragment, Result, Store, ZONE_ROWS, unique_id};
 use roaring::RoaringBitmap;
 
+use crate::index::Indices;
 use crate::zones::{self, BloomFilters, ZoneMap};
 use crate::{Mask, Meter};
 
@@ -31,6 +32,9 @@ pub trait Hidden: Send + Sync {
 
 /// Immutable rows, some of which may be dead.
 pub struct Source {
+    /// Unique within this process.
+    pub(crate) id: u64,
+    pub(crate) indices: Option<Arc<dyn Indices>>,
     rows: u32,
     data: Data,
     hidden: Option<Arc<dyn Hidden>>,
@@ -51,7 +55,17 @@ struct MemoryColumn {
 
 impl Source {
     pub fn stored(fragment: Arc<Fragment>, hidden: Option<Arc<dyn Hidden>>) -> Arc<Self> {
+        Self::indexed(fragment, hidden, None)
+    }
+
+    pub fn indexed(
+        fragment: Arc<Fragment>,
+        hidden: Option<Arc<dyn Hidden>>,
+        indices: Option<Arc<dyn Indices>>,
+    ) -> Arc<Self> {
         Arc::new(Self {
+            id: unique_id(),
+            indices,
             rows: fragment.rows(),
             data: Data::Stored(fragment),
             hidden,
@@ -73,6 +87,8 @@ impl Source {
         };
         let data = Data::Memory(columns.into_iter().map(column).collect());
         Arc::new(Self {
+            id: unique_id(),
+            indices: None,
             rows,
             data,
             hidden,
@@ -158,21 +174,28 @@ impl Source {
                 fragment.reader(column)
             }
             Data::Memory(columns) => {
-                let found = columns
-                    .iter()
-                    .find(|found| found.id == column.id())
-                    .map(|found| found.values.clone());
-                let values = found.unwrap_or_else(|| {
-                    new_null_array(column.field.data_type(), self.rows as usize)
-                });
+                let top = column.top().unwrap_or(column);
+                let values = match columns.iter().find(|found| found.id == top.id()) {
+                    Some(found) => column.within(found.values.clone())?,
+                    None => new_null_array(column.field.data_type(), self.rows as usize),
+                };
                 Ok(ColumnReader::in_memory(column, values))
             }
+        }
+    }
+
+    /// Whether what is learned of a column's values can be kept for later scans.
+    fn keeps_statistics(&self, column: &Column) -> bool {
+        match &self.data {
+            Data::Stored(fragment) => !fragment.is_split(column),
+            Data::Memory(_) => column.top().is_none(),
         }
     }
 
     /// What is known so far about the zones of an orderable column.
     pub(crate) fn zone_map(&self, column: &Column) -> Arc<ZoneMap> {
         let found = match &self.data {
+            _ if !self.keeps_statistics(column) => Some(ZoneMap::unknown(self.rows)),
             Data::Stored(fragment) => zones::of_fragment(fragment, column),
             Data::Memory(columns) => columns
                 .iter()
@@ -185,6 +208,7 @@ impl Source {
     /// `None` if the source lacks the column.
     pub(crate) fn bloom_filters(&self, column: &Column) -> Option<Arc<BloomFilters>> {
         match &self.data {
+            _ if !self.keeps_statistics(column) => None,
             Data::Stored(fragment) => BloomFilters::of_fragment(fragment, column),
             Data::Memory(columns) => columns
                 .iter()

@@ -1,8 +1,8 @@
 //! Drains a plan's morsels: prune, filter, take.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{RecordBatch, RecordBatchOptions};
 use arrow::datatypes::SchemaRef;
@@ -10,6 +10,8 @@ use pennon_format::{Error, Result, Selection};
 
 use crate::ahead::{Ahead, Requested};
 use crate::filter::Filter;
+use crate::index::Candidates;
+use crate::nearest::Best;
 use crate::reader::Reader;
 use crate::{Counters, Meter, Plan, Window, in_parallel};
 
@@ -22,6 +24,9 @@ pub struct Queue {
     schema: SchemaRef,
     next: AtomicUsize,
     pub(crate) ahead: Option<Ahead>,
+    /// What indices say of each dynamic filter, once it is final.
+    searched: Vec<OnceLock<Arc<Candidates>>>,
+    best: Best,
 }
 
 impl Queue {
@@ -34,6 +39,8 @@ impl Queue {
         Arc::new(Self {
             schema: plan.scan.output_schema(),
             ahead: Ahead::of(&plan),
+            searched: vec![OnceLock::new(); plan.scan.dynamic.len()],
+            best: Best::default(),
             plan,
             meter: meter.clone(),
             next: AtomicUsize::new(0),
@@ -42,6 +49,23 @@ impl Queue {
 
     pub fn schema(&self) -> SchemaRef {
         self.schema.clone()
+    }
+
+    /// Searches indices for the dynamic filters that have become final, once for all workers.
+    fn search_indices(&self) {
+        for (filter, found) in self.plan.scan.dynamic.iter().zip(&self.searched) {
+            if filter.is_final() {
+                found.get_or_init(|| Arc::new(self.plan.search(&filter.current(), &self.meter)));
+            }
+        }
+    }
+
+    pub(crate) fn known_candidates(&self) -> Vec<Arc<Candidates>> {
+        let late = self.searched.iter().filter_map(OnceLock::get);
+        let all = late.chain([&self.plan.candidates]);
+        all.filter(|found| !found.names.is_empty())
+            .cloned()
+            .collect()
     }
 
     /// The share of the morsels that have been claimed, from 0 to 1.
@@ -93,9 +117,11 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(queue: &Arc<Queue>) -> Self {
+        let mut filter = Filter::new(&queue.plan.scan);
+        filter.candidates = queue.known_candidates();
         Self {
             queue: queue.clone(),
-            filter: Filter::new(&queue.plan.scan),
+            filter,
             reader: None,
             progress: None,
         }
@@ -142,7 +168,10 @@ impl Worker {
         let plan = &*self.queue.plan;
         let morsel = &self.queue.plan.morsels[progress.morsel];
         self.queue.meter.check()?;
-        self.filter.refresh();
+        if self.filter.refresh() {
+            self.queue.search_indices();
+            self.filter.candidates = self.queue.known_candidates();
+        }
         while let Some(&zone) = morsel
             .zones
             .get(progress.zones_done)
@@ -162,6 +191,9 @@ impl Worker {
                 continue;
             }
             let mut selection = self.filter.passing(reader, zone)?;
+            if let Some(nearest) = &plan.scan.nearest {
+                nearest.keep(&self.queue.best, reader, &mut selection)?;
+            }
             self.queue
                 .ahead
                 .iter()
@@ -184,7 +216,10 @@ impl Worker {
         let queue = self.queue.clone();
         let (progress, reader) = self.at_work()?;
         let source = queue.plan.morsels[progress.morsel].source;
-        let decoded = reader.read_batch(source, &queue.plan.scan.columns, &selections)?;
+        let columns = &queue.plan.scan.columns;
+        let rows = reader.rows_in_place(columns, &selections)?;
+        progress.put_back(Selection::truncate_all(&mut selections, rows));
+        let decoded = reader.read_batch(source, columns, &selections)?;
         reader.report();
         progress.put_back(Selection::truncate_all(&mut selections, decoded.rows));
 
@@ -233,7 +268,7 @@ impl Worker {
         let decodes = scan
             .columns
             .iter()
-            .any(|&column| column < scan.schema.columns.len());
+            .any(|&column| scan.schema.get(column).is_some());
         let Some((selection, reader)) = self.next_zone()? else {
             return Ok(None);
         };

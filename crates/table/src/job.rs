@@ -1,7 +1,7 @@
 //! The resources of one operation, and what it reports as it goes.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
 use pennon_format::mem_wal::Lock;
@@ -24,7 +24,6 @@ pub struct Progress {
 }
 
 pub type OnProgress = Arc<dyn Fn(Progress) + Send + Sync>;
-pub type OnWarning = Arc<dyn Fn(&str) + Send + Sync>;
 
 /// What a statement or an operation cost.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -44,6 +43,8 @@ pub struct Stats {
     pub sources_opened: u64,
     /// Values that went through the reference decoder.
     pub fallback_values: u64,
+    /// How often a segment of an index gave a scan its candidate rows.
+    pub index_searches: u64,
 }
 
 /// One operation's threads, memory, meter and callbacks.
@@ -53,8 +54,6 @@ pub struct Job {
     pub resources: Arc<Resources>,
     pub meter: Arc<Meter>,
     pub on_progress: Option<OnProgress>,
-    pub on_warning: Option<OnWarning>,
-    warnings: Arc<Mutex<Vec<String>>>,
     started: Instant,
 }
 
@@ -65,23 +64,13 @@ impl Job {
             resources: resources.clone(),
             meter: Arc::default(),
             on_progress: None,
-            on_warning: None,
-            warnings: Arc::default(),
             started: Instant::now(),
         }
     }
 
     /// Tells the user something, once however often the job comes across it.
     pub fn warn(&self, warning: &str) {
-        let Some(report) = &self.on_warning else {
-            return;
-        };
-        let mut warnings = self.warnings.lock().unwrap_or_else(PoisonError::into_inner);
-        if !warnings.iter().any(|earlier| earlier == warning) {
-            warnings.push(warning.to_owned());
-            drop(warnings);
-            report(warning);
-        }
+        self.meter.warn(warning);
     }
 
     /// Takes the lock that this machine's writers of a dataset share, waiting if need be.
@@ -99,6 +88,7 @@ impl Job {
             zones_skipped: counters.zones_skipped,
             sources_opened: counters.sources_opened,
             fallback_values: counters.fallback_values,
+            index_searches: counters.index_searches,
         }
     }
 

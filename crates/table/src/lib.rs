@@ -7,6 +7,7 @@
 mod describe;
 mod feed;
 mod fresh;
+mod index;
 mod job;
 mod keys;
 mod snapshot;
@@ -18,7 +19,8 @@ pub use feed::{Batches, Feed, Held};
 pub use fresh::{
     Flush, Write, Writer, Written, drop_set_aside, flush, keep_set_aside, set_aside_warning,
 };
-pub use job::{Job, OnProgress, OnWarning, Progress, Stats};
+pub use index::{IndexInfo, IndexOptions, Indexing, create_index, drop_index, list_indices};
+pub use job::{Job, OnProgress, Progress, Stats};
 pub use snapshot::Snapshot;
 pub use upkeep::{
     Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, check_latest, compact,

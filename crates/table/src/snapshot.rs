@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use pennon_format::mem_wal::Tier;
 use pennon_format::{CacheKey, Fragment, Manifest, Result, Store, TableSchema, Version};
+use pennon_index::Catalog;
 use pennon_scan::{Scan, Source, Sources, in_parallel};
 
 use crate::Job;
@@ -61,8 +62,11 @@ impl Snapshot {
             .iter()
             .map(|fragment| 1024 + mask_bytes(fragment) as usize)
             .sum();
+        let indices = Catalog::of(&manifest);
+        let source =
+            |fragment: &Arc<_>| Source::indexed(Arc::clone(fragment), None, indices.clone());
         let snapshot = Arc::new(Self {
-            sources: sources_of(&manifest.fragments),
+            sources: manifest.fragments.iter().map(source).collect(),
             manifest,
             fresh: None,
         });

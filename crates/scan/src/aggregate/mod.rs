@@ -66,7 +66,7 @@ impl Aggregation {
         keys: Vec<usize>,
         wanted: Vec<(Measure, DataType)>,
     ) -> Option<Arc<Self>> {
-        let flat = |&key: &usize| table.columns.get(key).filter(|column| column.is_flat());
+        let flat = |&key: &usize| table.get(key).filter(|column| column.is_flat());
         let mut fields = keys
             .iter()
             .map(|key| Some(flat(key)?.field.clone()))

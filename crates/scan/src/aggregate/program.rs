@@ -64,7 +64,7 @@ impl Program {
         };
         let node = match expr {
             Expr::Column(column) => {
-                let order = Order::of_column(table.columns.get(*column)?);
+                let order = Order::of_column(table.get(*column)?);
                 Node::Column(*column, order.filter(|order| *order != Order::Float(2))?)
             }
             Expr::Integer(number) => Node::Integer(*number),

@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use foldhash::HashMap;
 use pennon_format::{
-    Dictionary, Piece, Plain, Result, Selection, Strings, Values, ZONE_ROWS, to_array,
+    ColumnReader, Dictionary, Piece, Plain, Result, Selection, Strings, Values, ZONE_ROWS, to_array,
 };
 
 use super::kernels::{Rows, keep_codes, keep_values};
-use crate::predicate::{Test, Verdict};
+use crate::predicate::{Matcher, Test, Verdict};
 use crate::reader::Reader;
+use crate::zones::Zone;
 use crate::{Opaque, Predicate};
 
 /// Which values of a dictionary pass.
@@ -23,7 +24,7 @@ struct Answers {
 
 /// Applies predicates, and caches each condition's answers for the last dictionary that it saw.
 #[derive(Default)]
-pub(super) struct Evaluator {
+pub(crate) struct Evaluator {
     tests: HashMap<u64, Answers>,
     /// Keyed by the condition's address. Holding the `Arc` keeps that address from being reused.
     opaques: Vec<(Arc<dyn Opaque>, Answers)>,
@@ -90,37 +91,63 @@ impl Evaluator {
             }
         }
         let selection = kept.clone();
-        reader
-            .decoding(test.column, &selection)?
-            .visit(&selection, &mut |piece| {
-                let rows = Rows {
-                    piece: &piece,
-                    nulls_pass: test.nulls_pass,
-                    kept,
-                };
-                match piece.values {
-                    Values::Plain(values) => keep_values(rows, values, test, narrowing.as_ref()),
-                    Values::Coded { dictionary, codes } => {
-                        if self
-                            .tests
-                            .get(&test.id)
-                            .is_none_or(|known| known.dictionary != dictionary.id())
-                        {
-                            self.tests.insert(test.id, answer_test(test, dictionary));
-                        }
-                        keep_codes(
-                            rows,
-                            codes,
-                            self.tests[&test.id].values.as_deref().unwrap_or_default(),
-                        );
-                    }
-                }
-                Ok(())
-            })?;
+        let column = reader.decoding(test.column, &selection)?;
+        // A string that is handed over as empty may lie outside the zone's bounds.
+        let zone = narrowing.as_ref().filter(|_| test.affixes.is_none());
+        self.keep_in_column(test, column, zone, kept)?;
         if kept.is_empty() {
             reader.note_miss(test, &selection)
         } else {
             Ok(())
+        }
+    }
+
+    /// Tests the selected rows of a column. The bounds of their `zone`, if given, only save time.
+    pub(crate) fn keep_in_column(
+        &mut self,
+        test: &Test,
+        column: &mut ColumnReader,
+        zone: Option<&Zone>,
+        kept: &mut Selection,
+    ) -> Result<()> {
+        let selection = kept.clone();
+        let Matcher::AnyItem { item, negated } = &test.values else {
+            return column.visit_sifted(&selection, test.affixes.as_ref(), &mut |piece| {
+                self.keep_in_piece(test, &piece, zone, kept);
+                Ok(())
+            });
+        };
+        let keep = &mut |piece: &Piece, kept: &mut _| self.keep_in_piece(item, piece, None, kept);
+        let (found, nulls) = column
+            .any_item(&selection, item.affixes.as_ref(), keep)?
+            .into_parts();
+        let passed = if *negated { !&found } else { found };
+        kept.retain(&nulls.map_or(passed.clone(), |nulls| &passed & nulls.inner()));
+        Ok(())
+    }
+
+    fn keep_in_piece(
+        &mut self,
+        test: &Test,
+        piece: &Piece,
+        zone: Option<&Zone>,
+        kept: &mut Selection,
+    ) {
+        let rows = Rows {
+            piece,
+            nulls_pass: test.nulls_pass,
+            kept,
+        };
+        match piece.values {
+            Values::Plain(values) => keep_values(rows, values, test, zone),
+            Values::Coded { dictionary, codes } => {
+                let known = self.tests.get(&test.id);
+                if known.is_none_or(|known| known.dictionary != dictionary.id()) {
+                    self.tests.insert(test.id, answer_test(test, dictionary));
+                }
+                let passing = self.tests[&test.id].values.as_deref();
+                keep_codes(rows, codes, passing.unwrap_or_default());
+            }
         }
     }
 
@@ -229,7 +256,7 @@ fn answer_opaque(
     column: usize,
     dictionary: &Dictionary,
 ) -> Answers {
-    let field = &reader.schema.columns[column].field;
+    let field = &reader.schema.column(column).field;
     let values = dictionary.values();
     let count = values.count();
     let rows = values.count() + usize::from(field.is_nullable());

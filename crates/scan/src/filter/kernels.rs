@@ -115,6 +115,8 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
         Matcher::Set(set, bitmap) => (set, bitmap),
         Matcher::Among(integers) => return keep_among(rows, values, test.order, integers),
         Matcher::Like { pattern, negated } => return keep_like(rows, values, pattern, *negated),
+        // Lists are not values.
+        Matcher::AnyItem { .. } => return,
     };
     let (inside, cuts) = match zone.and_then(|zone| zone.bounds.as_ref()) {
         Some([least, greatest]) => set.between(least, greatest),

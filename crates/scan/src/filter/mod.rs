@@ -8,7 +8,8 @@ use std::sync::Arc;
 
 use pennon_format::{Result, Selection};
 
-use self::evaluate::Evaluator;
+pub(crate) use self::evaluate::Evaluator;
+use crate::index::Candidates;
 use crate::predicate::Verdict;
 use crate::reader::Reader;
 use crate::{Dynamic, Predicate, Scan};
@@ -66,6 +67,8 @@ pub(crate) struct Filter {
     terms: Vec<Term>,
     /// Each dynamic filter, and its generation when its terms were last read.
     dynamic: Vec<(Arc<dyn Dynamic>, Option<u64>)>,
+    /// What indices have said. A row must be among each of these.
+    pub(crate) candidates: Vec<Arc<Candidates>>,
     evaluator: Evaluator,
     zones: u32,
 }
@@ -80,13 +83,15 @@ impl Filter {
         Self {
             terms: Term::all_of(scan.filter.clone(), None).collect(),
             dynamic,
+            candidates: Vec::new(),
             evaluator: Evaluator::default(),
             zones: 0,
         }
     }
 
-    /// Replaces the terms of each dynamic filter that has changed.
-    pub(crate) fn refresh(&mut self) {
+    /// Replaces the terms of each dynamic filter that has changed. Returns whether any has.
+    pub(crate) fn refresh(&mut self) -> bool {
+        let mut has_changed = false;
         for (index, (filter, seen)) in self.dynamic.iter_mut().enumerate() {
             let generation = Some(filter.generation());
             if std::mem::replace(seen, generation) != generation {
@@ -95,8 +100,20 @@ impl Filter {
                     .extend(Term::all_of(filter.current(), Some(index)));
                 self.terms.sort_by_key(Term::rank);
                 self.evaluator.forget();
+                has_changed = true;
             }
         }
+        has_changed
+    }
+
+    /// The rows of a zone that indices leave. `None` if none has a say on the source.
+    pub(crate) fn candidates_in(&self, reader: &Reader, zone: u32) -> Option<Selection> {
+        let known = self.candidates.iter();
+        let selections = known.filter_map(|known| known.in_zone(&reader.source, zone));
+        selections.reduce(|mut all, more| {
+            all.intersect(&more);
+            all
+        })
     }
 
     /// The columns of the terms that statistics don't settle for the zone.
@@ -112,16 +129,18 @@ impl Filter {
         columns
     }
 
-    /// Whether statistics show that no row of the zone passes.
+    /// Whether indices or statistics show that no row of the zone passes.
     pub(crate) fn rules_out(&self, reader: &Reader, zone: u32) -> bool {
-        self.terms
-            .iter()
-            .any(|term| reader.rules_out(&term.predicate, zone))
+        let mut terms = self.terms.iter();
+        self.candidates_in(reader, zone)
+            .is_some_and(|rows| rows.is_empty())
+            || terms.any(|term| reader.rules_out(&term.predicate, zone))
     }
 
     /// The live rows of a zone that pass.
     pub(crate) fn passing(&mut self, reader: &mut Reader, zone: u32) -> Result<Selection> {
-        let mut selection = Selection::whole(zone, reader.source.rows());
+        let whole = || Selection::whole(zone, reader.source.rows());
+        let mut selection = self.candidates_in(reader, zone).unwrap_or_else(whole);
         // Computing a mask is costly, so put it off until some row passes, unless a term could
         // raise an error on a dead row.
         let masks_first = reader.is_mask_at_hand()

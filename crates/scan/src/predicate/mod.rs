@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
-use pennon_format::{Result, unique_id};
+use pennon_format::{Affixes, Result, unique_id};
 
 pub(crate) use bitmap::SetBitmap;
 pub use integers::Integers;
@@ -50,6 +50,11 @@ pub trait Dynamic: Send + Sync {
     /// Changes whenever [`Self::current`] does.
     fn generation(&self) -> u64;
     fn current(&self) -> Predicate;
+
+    /// Whether the condition will change no more, which makes it worth a search of indices.
+    fn is_final(&self) -> bool {
+        false
+    }
 }
 
 /// A condition on rows. Columns are positions in the table's schema.
@@ -61,7 +66,7 @@ pub enum Predicate {
     Opaque(Arc<dyn Opaque>),
 }
 
-/// A condition on one orderable column.
+/// A condition on one orderable column, or on a list of orderable items.
 pub struct Test {
     /// Unique to this test. Keys its cached answers on a dictionary.
     pub(crate) id: u64,
@@ -71,13 +76,23 @@ pub struct Test {
     pub(crate) values: Matcher,
     /// The hashes of the only values that pass, if the test is a lookup.
     pub(crate) sought: Option<Vec<KeyHash>>,
+    /// If set, every string that lacks these gets the answer of the empty string.
+    pub(crate) affixes: Option<Affixes>,
 }
 
 /// Which non-NULL values pass a test. A large set gets a bitmap on first use.
 pub(crate) enum Matcher {
     Set(Set, OnceLock<Option<SetBitmap>>),
-    Like { pattern: Like, negated: bool },
+    Like {
+        pattern: Like,
+        negated: bool,
+    },
     Among(Arc<Integers>),
+    /// Passes the lists that have an item which passes, or else those that have none.
+    AnyItem {
+        item: Arc<Test>,
+        negated: bool,
+    },
 }
 
 /// Which rows of a zone pass, as far as statistics show.
@@ -108,20 +123,14 @@ impl Predicate {
     }
 
     fn test(column: usize, order: Order, nulls_pass: bool, values: Matcher) -> Self {
-        let sought = match &values {
-            Matcher::Set(set, _) if !nulls_pass => set
-                .keys(MOST_SOUGHT)
-                .map(|keys| keys.iter().map(KeyHash::of).collect()),
-            _ => None,
-        };
-        Self::Test(Arc::new(Test {
-            id: unique_id(),
-            column,
-            order,
-            nulls_pass,
-            values,
-            sought,
-        }))
+        Self::Test(Test::new(column, order, nulls_pass, values))
+    }
+
+    /// Passes the rows whose list has an item in the set, or with `negated` has none. A NULL list
+    /// never passes. The column must have [flat items](pennon_format::Column::flat_items).
+    pub fn any_item(column: usize, order: Order, set: Set, negated: bool) -> Self {
+        let item = Test::new(column, order, false, Matcher::Set(set, OnceLock::new()));
+        Self::test(column, order, false, Matcher::AnyItem { item, negated })
     }
 
     /// Passes the rows whose value is in the set.
@@ -237,12 +246,7 @@ impl Predicate {
                 terms.iter().map(Self::cost).fold(0, u32::saturating_add)
             }
             Self::Opaque(_) => Self::CAN_FAIL,
-            Self::Test(test) => match test.set() {
-                None if test.uses_statistics() => 2,
-                None => 32,
-                Some(set) if set.cuts.len() > 16 || test.order == Order::Bytes => 6,
-                Some(_) => 1,
-            },
+            Self::Test(test) => test.cost(),
         }
     }
 
@@ -307,6 +311,46 @@ impl Predicate {
 }
 
 impl Test {
+    fn new(column: usize, order: Order, nulls_pass: bool, values: Matcher) -> Arc<Self> {
+        let sought = match &values {
+            Matcher::Set(set, _) if !nulls_pass => set
+                .keys(MOST_SOUGHT)
+                .map(|keys| keys.iter().map(KeyHash::of).collect()),
+            _ => None,
+        };
+        let affixes = match &values {
+            Matcher::Set(set, _) if order == Order::Bytes => set.affixes(),
+            Matcher::Like { pattern, .. } => Affixes::new(
+                &pattern.prefix,
+                pattern.suffix.as_deref().unwrap_or_default(),
+            ),
+            _ => None,
+        };
+        Arc::new(Self {
+            id: unique_id(),
+            column,
+            order,
+            nulls_pass,
+            values,
+            sought,
+            affixes,
+        })
+    }
+
+    pub fn order(&self) -> Order {
+        self.order
+    }
+
+    /// Roughly what one row costs, where 1 is the cost of comparing a number.
+    pub(crate) fn cost(&self) -> u32 {
+        match self.set() {
+            None if self.uses_statistics() => 2,
+            None => 32,
+            Some(set) if set.cuts.len() > 16 || self.order == Order::Bytes => 6,
+            Some(_) => 1,
+        }
+    }
+
     pub(crate) fn set(&self) -> Option<&Set> {
         if let Matcher::Set(set, _) = &self.values {
             Some(set)
@@ -316,7 +360,7 @@ impl Test {
     }
 
     pub(crate) fn uses_statistics(&self) -> bool {
-        !matches!(self.values, Matcher::Like { .. })
+        !matches!(self.values, Matcher::Like { .. } | Matcher::AnyItem { .. })
     }
 
     pub(crate) fn verdict(&self, zone: &Zone) -> Verdict {

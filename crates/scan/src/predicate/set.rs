@@ -1,5 +1,7 @@
 //! Sets of keys, as the ranges that they cover.
 
+use pennon_format::Affixes;
+
 use crate::{Key, Order};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -160,6 +162,24 @@ impl Set {
         let keys = (!self.starts_inside && ranges.len() <= most)
             .then(|| keys.take(most + 1).collect::<Vec<_>>());
         keys.filter(|keys| keys.len() <= most)
+    }
+
+    /// What all the strings from the first cut to the last have in common. `None` unless the strings
+    /// on either side of those are alike, both in or both out.
+    pub(crate) fn affixes(&self) -> Option<Affixes> {
+        let first = self.cuts.first()?;
+        let last = self
+            .cuts
+            .last()
+            .filter(|_| self.cuts.len().is_multiple_of(2))?;
+        if first.successor().as_ref() == Some(last) {
+            return Affixes::new(first.bytes(), first.bytes());
+        }
+        let pairs = first.bytes().iter().zip(last.bytes());
+        let shared = pairs.take_while(|(a, b)| a == b).count();
+        let longer = first.bytes().get(..shared + 1);
+        let longer = longer.filter(|prefix| Key::past_prefix(prefix).as_ref() == Some(last));
+        Affixes::new(longer.unwrap_or(&first.bytes()[..shared]), &[])
     }
 
     pub fn contains(&self, key: &Key) -> bool {

@@ -3,12 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use pennon_format::{ColumnReader, Fetch, Reach, Result, Selection, ZONE_ROWS};
+use pennon_format::{ColumnReader, Fetch, Reach, Result, Selection};
 
 use super::Reader;
-
-/// Rows that are at most this far apart are fetched as one range.
-const GAP_ROWS: u32 = ZONE_ROWS as u32 / 4;
 
 /// The zones to fetch, by column.
 pub(crate) type Wanted = BTreeMap<usize, Vec<u32>>;
@@ -68,7 +65,7 @@ impl Reader {
                     .iter()
                     .any(|fetched| fetched.has(column, selection.zone()))
                 {
-                    selection.append_runs(GAP_ROWS, &mut runs);
+                    selection.append_runs(0, &mut runs);
                 }
             }
             requests.push(Request {

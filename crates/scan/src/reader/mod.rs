@@ -50,9 +50,9 @@ impl Reader {
             source: source.clone(),
             options,
             meter: meter.clone(),
-            columns: schema.columns.iter().map(|_| None).collect(),
-            zone_maps: vec![OnceCell::new(); schema.columns.len()],
-            bloom_filters: vec![OnceCell::new(); schema.columns.len()],
+            columns: (0..schema.positions()).map(|_| None).collect(),
+            zone_maps: vec![OnceCell::new(); schema.positions()],
+            bloom_filters: vec![OnceCell::new(); schema.positions()],
             dead: None,
             fetched: Default::default(),
             counted: (0, 0),
@@ -60,15 +60,15 @@ impl Reader {
         }
     }
 
-    /// False for the position past the schema's last column, which stands for the rows' addresses.
+    /// False for the position that stands for the rows' addresses.
     fn is_stored(&self, column: usize) -> bool {
-        column < self.columns.len()
+        self.schema.get(column).is_some()
     }
 
     fn open(&self, column: usize) -> Result<Box<ColumnReader>> {
         let mut reader = self
             .source
-            .reader(&self.schema.columns[column], &self.meter)?;
+            .reader(self.schema.column(column), &self.meter)?;
         if !self.options.fast_decode {
             reader.forgo_fast_decoders();
         }
@@ -152,6 +152,31 @@ impl Reader {
         selections: &[Selection],
     ) -> Result<Decoded> {
         self.read(source, columns, selections, 2 * self.source.batch_bytes())
+    }
+
+    /// How many of the selected rows to read at once, so that no vector need be copied. That is
+    /// all of them, unless they are one run that leaves a page of vectors.
+    pub(crate) fn rows_in_place(
+        &mut self,
+        columns: &[usize],
+        selections: &[Selection],
+    ) -> Result<usize> {
+        let mut rows: usize = selections.iter().map(Selection::count).sum();
+        let (Some(first), Some(last)) = (selections.first(), selections.last()) else {
+            return Ok(rows);
+        };
+        let start = first.first_row() + first.span().start as u32;
+        let end = last.first_row() + last.span().end as u32;
+        if (start..end).len() == rows {
+            for &column in columns {
+                if self.is_stored(column)
+                    && let Some(end) = self.column(column)?.end_of_mapped(start)?
+                {
+                    rows = rows.min((end - start) as usize);
+                }
+            }
+        }
+        Ok(rows)
     }
 
     fn sum_over(

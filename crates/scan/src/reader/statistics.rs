@@ -12,7 +12,7 @@ use crate::{Order, Predicate};
 impl Reader {
     /// `None` if pruning is off.
     pub(crate) fn zone_map(&self, column: usize) -> Option<&ZoneMap> {
-        let find = || self.source.zone_map(&self.schema.columns[column]);
+        let find = || self.source.zone_map(self.schema.column(column));
         self.options
             .pruning
             .then(|| &**self.zone_maps[column].get_or_init(find))
@@ -24,7 +24,7 @@ impl Reader {
     }
 
     fn bloom_filters(&self, column: usize) -> Option<&Arc<BloomFilters>> {
-        let find = || self.source.bloom_filters(&self.schema.columns[column]);
+        let find = || self.source.bloom_filters(self.schema.column(column));
         self.options
             .pruning
             .then(|| self.bloom_filters[column].get_or_init(find).as_ref())?

@@ -59,7 +59,7 @@ pub(crate) struct Zone {
 
 impl Zone {
     /// Truncates long string bounds, and rounds the upper one up so that it stays a bound.
-    fn shorten(mut self) -> Self {
+    pub(crate) fn shorten(mut self) -> Self {
         if let Some([least, greatest]) = &mut self.bounds {
             self.shortened = [&*least, &*greatest].map(|bound| bound.bytes().len() > BOUND_BYTES);
             if self.shortened[0] {
@@ -76,7 +76,7 @@ impl Zone {
     }
 
     /// Widens these statistics to cover the rows of `other` too.
-    fn include(&mut self, other: &Self) {
+    pub(crate) fn include(&mut self, other: &Self) {
         self.nulls += other.nulls;
         let Some(theirs) = &other.bounds else { return };
         let ours = self.bounds.get_or_insert_with(|| theirs.clone());

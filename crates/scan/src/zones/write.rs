@@ -16,9 +16,7 @@ use crate::{Meter, Options, Order, Source};
 
 fn orderable(schema: &TableSchema) -> impl Iterator<Item = (usize, &Arc<Column>, Order)> {
     schema
-        .columns
-        .iter()
-        .enumerate()
+        .all_columns()
         .filter_map(|(index, column)| Some((index, column, Order::of_column(column)?)))
 }
 
@@ -38,16 +36,22 @@ fn store(fragment: &Fragment, file: FileEntry, columns: &[(u32, Order, Vec<Zone>
 /// Measures the rows that go into one new fragment.
 pub struct Recorder {
     rows: usize,
+    /// Each column, after the position of the top-level one that holds it.
     columns: Vec<(usize, Arc<Column>, Order, Vec<Zone>)>,
 }
 
 impl Recorder {
     pub fn new(schema: &TableSchema) -> Self {
+        let column = |(position, column, order): (usize, &Arc<Column>, Order)| {
+            let top = match column.top() {
+                Some(top) => schema.position(top.field.name())?,
+                None => position,
+            };
+            Some((top, column.clone(), order, Vec::new()))
+        };
         Self {
             rows: 0,
-            columns: orderable(schema)
-                .map(|(index, column, order)| (index, column.clone(), order, Vec::new()))
-                .collect(),
+            columns: orderable(schema).filter_map(column).collect(),
         }
     }
 
@@ -58,11 +62,12 @@ impl Recorder {
             let len = (ZONE_ROWS - self.rows % ZONE_ROWS).min(batch.num_rows() - start);
             let all = Selection::whole(0, len as u32);
             let ends_zone = (self.rows + len).is_multiple_of(ZONE_ROWS);
-            for (index, _, order, zones) in &mut self.columns {
+            for (top, column, order, zones) in &mut self.columns {
                 let mut zone = zones
                     .pop_if(|_| !self.rows.is_multiple_of(ZONE_ROWS))
                     .unwrap_or_default();
-                visit_array(&batch.column(*index).slice(start, len), &mut |piece| {
+                let values = column.within(batch.column(*top).slice(start, len))?;
+                visit_array(&values, &mut |piece| {
                     zone.include(&measure_piece(&piece, *order, &all));
                     Ok(())
                 })?;
@@ -81,7 +86,13 @@ impl Recorder {
         let column = |(_, column, order, mut zones): (usize, Arc<Column>, Order, Vec<Zone>)| {
             let unfinished = zones.pop_if(|_| !self.rows.is_multiple_of(ZONE_ROWS));
             zones.extend(unfinished.map(Zone::shorten));
-            Some((file.position(&column)?, order, zones))
+            // A field that was NULL only through its struct would read back as a value.
+            let is_faithful = column.top().is_none() || file.keeps_null_structs();
+            Some((
+                file.position(&column).filter(|_| is_faithful)?,
+                order,
+                zones,
+            ))
         };
         staging.add(&stored::path(file));
         store(
@@ -98,8 +109,9 @@ impl Recorder {
 
 /// Whether sound statistics are stored for every orderable column that the file holds.
 pub fn is_analyzed(schema: &TableSchema, fragment: &Fragment, file: FileEntry) -> bool {
-    let mut wanted =
-        orderable(schema).filter_map(|(_, column, order)| Some((file.position(column)?, order)));
+    let mut wanted = orderable(schema)
+        .filter(|(_, column, _)| !fragment.is_split(column))
+        .filter_map(|(_, column, order)| Some((file.position(column)?, order)));
     Stored::read(fragment, file).is_some_and(|stored| {
         wanted.all(|(position, order)| stored.compressed(position, order).is_some())
     })
@@ -116,7 +128,7 @@ pub fn analyze(
     let mut reader = Reader::new(schema, &source, Options::default(), meter);
     let mut columns = Vec::new();
     for (index, column, order) in orderable(schema) {
-        let Some(position) = file.position(column) else {
+        let Some(position) = file.position(column).filter(|_| !fragment.is_split(column)) else {
             continue;
         };
         let zone = |zone| {

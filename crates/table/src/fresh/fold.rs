@@ -14,7 +14,6 @@ use roaring::RoaringBitmap;
 
 use super::view::ShardView;
 use super::{Fresh, flush_own, pending_restore, settle};
-use crate::snapshot::sources_of;
 use crate::write::{Destination, commit_rebasing, keys_of, retrying, rows_of};
 use crate::{Batches, Job, Snapshot};
 
@@ -159,7 +158,7 @@ impl<'a> Fold<'a> {
         };
         let mut origins = vec![NewFragment::NO_ORIGIN; rows_of(&self.added) as usize];
         let keys = || keys_of(key, &manifest.schema, &self.added, job);
-        for found in key.search(&keys, &sources_of(&manifest.fragments), job)? {
+        for found in key.search(&keys, &Snapshot::base(manifest.clone()).sources, job)? {
             let (source, row) = locate(found.address);
             origins[found.sought as usize] = manifest.fragments[source].id() << 32 | u64::from(row);
         }
@@ -186,7 +185,7 @@ impl<'a> Fold<'a> {
         let allows = |newer: &Sources| {
             for shadow in self
                 .fresh
-                .shadows_on(newer.iter().filter_map(|source| source.fragment()))
+                .shadows_on(newer.iter().filter_map(|source| source.fragment()), None)
             {
                 if !shadow.rows(&job.meter)?.is_empty() {
                     return Ok(false);

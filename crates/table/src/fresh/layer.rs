@@ -8,6 +8,8 @@ use arrow::compute::concat_batches;
 use foldhash::HashMap;
 use pennon_format::mem_wal::{Generation, Layout, Listed};
 use pennon_format::{Fragment, Manifest, Result, TableSchema, spill, unique_id};
+use pennon_index::KeyIndex;
+use pennon_scan::index::Indices;
 use pennon_scan::{Hidden, Meter, Plan, Queue, Scan, Source, Sources, Worker};
 use roaring::RoaringBitmap;
 
@@ -46,7 +48,8 @@ impl Columns {
 /// The rows of one source, before any mask.
 #[derive(Clone)]
 pub(super) enum Part {
-    Stored(Arc<Fragment>),
+    /// A fragment, with the indices that may cover it.
+    Stored(Arc<Fragment>, Option<Arc<dyn Indices>>),
     /// A run's rows, with the id of its layer.
     Memory(u64, RecordBatch),
 }
@@ -57,7 +60,7 @@ impl Part {
     pub(super) fn name(&self, table: &TableSchema) -> String {
         match self {
             Self::Memory(id, _) => format!("{IN_MEMORY}{id}"),
-            Self::Stored(fragment) => {
+            Self::Stored(fragment, _) => {
                 let files = table
                     .key
                     .iter()
@@ -82,7 +85,9 @@ impl Part {
         hidden: Option<Arc<dyn Hidden>>,
     ) -> Arc<Source> {
         match self {
-            Self::Stored(fragment) => Source::stored(fragment.clone(), hidden),
+            Self::Stored(fragment, indices) => {
+                Source::indexed(fragment.clone(), hidden, indices.clone())
+            }
             Self::Memory(_, rows) => {
                 let columns = table
                     .columns
@@ -97,7 +102,9 @@ impl Part {
     /// A source of every stored row, including those that a deletion file lists.
     pub(super) fn physical(&self, table: &TableSchema) -> Arc<Source> {
         match self {
-            Self::Stored(fragment) => Source::stored(fragment.without_deletions(), None),
+            Self::Stored(fragment, indices) => {
+                Source::indexed(fragment.without_deletions(), None, indices.clone())
+            }
             Self::Memory(..) => self.source(table, None),
         }
     }
@@ -180,12 +187,11 @@ impl Layer {
 
     pub(super) fn parts(&self) -> Vec<Part> {
         match &self.body {
-            Body::Generation(_, generation) => generation
-                .fragments
-                .iter()
-                .cloned()
-                .map(Part::Stored)
-                .collect(),
+            Body::Generation(_, generation) => {
+                let index = KeyIndex::of(generation, &self.columns.layout.manifest);
+                let part = |fragment: &Arc<_>| Part::Stored(Arc::clone(fragment), index.clone());
+                generation.fragments.iter().map(part).collect()
+            }
             Body::Log(run) => vec![Part::Memory(self.id, run.rows.clone())],
         }
     }
@@ -261,7 +267,7 @@ impl Layer {
             Body::Generation(_, generation) => {
                 let schema = &generation.manifest.schema;
                 let fragment = &generation.manifest.fragments[part];
-                let sources = Sources::from([Part::Stored(fragment.clone()).physical(schema)]);
+                let sources = Sources::from([Source::stored(fragment.without_deletions(), None)]);
                 for rows in read(
                     Scan::new(schema, &sources, generation.flags().into_iter().collect()),
                     meter,

@@ -28,7 +28,7 @@ pub use flush::{Flush, flush};
 pub(crate) use flush::{flush_own, take_over};
 pub(crate) use fold::{Fold, fold, trim};
 pub(crate) use log::retire_dead_shards;
-pub(crate) use restore::{pending_restore, settle};
+pub(crate) use restore::{on_settled, pending_restore, settle};
 pub(crate) use set_aside::{SetAside, statement_warning};
 pub use set_aside::{drop_set_aside, keep_set_aside, set_aside_warning};
 pub(crate) use sweep::sweep;

@@ -230,3 +230,19 @@ fn restarted_shards(base: &Manifest) -> Result<Vec<Folded>> {
     }
     Ok(restarted)
 }
+
+/// Runs an attempt on the latest version until it gives `Some`. A restore is settled first, since a
+/// commit on top of it would hide it.
+pub(crate) fn on_settled<T>(
+    store: &Store,
+    job: &Job,
+    mut attempt: impl FnMut(&std::sync::Arc<Manifest>) -> Result<Option<T>>,
+) -> Result<T> {
+    retrying(store, job, || {
+        let latest = Manifest::latest(store)?;
+        match pending_restore(&latest)? {
+            Some(_) => settle(store, job).map(|_| None),
+            None => attempt(&latest),
+        }
+    })
+}

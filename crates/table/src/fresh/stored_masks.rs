@@ -107,7 +107,7 @@ impl Fresh {
         let shadows: Vec<_> = self
             .shadows
             .iter()
-            .filter(|shadow| matches!(shadow.part, Part::Stored(_)))
+            .filter(|shadow| matches!(shadow.part, Part::Stored(..)))
             .map(narrow)
             .collect();
         in_parallel(job.threads, shadows.len(), |index| {

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use pennon_format::mem_wal::{Generation, Listed, Shard, ShardManifest, Tier};
 use pennon_format::{CacheKey, Error, ErrorKind, Manifest, Result, Store};
+use pennon_index::Catalog;
 use pennon_scan::Source;
+use pennon_scan::index::Indices;
 
 use super::layer::{Columns, Layer, Part};
 use super::restore::Cut;
@@ -318,14 +320,15 @@ pub(super) fn assemble(
         .iter()
         .flat_map(|view| shadows_within(&columns, view))
         .collect();
-    shadows.sort_by_key(|shadow| matches!(shadow.part, Part::Stored(_)));
+    shadows.sort_by_key(|shadow| matches!(shadow.part, Part::Stored(..)));
     let mut fresh = Fresh {
         tier,
         columns,
         shards,
         shadows,
     };
-    fresh.shadows.extend(fresh.shadows_on(&manifest.fragments));
+    let base = fresh.shadows_on(&manifest.fragments, Catalog::of(&manifest));
+    fresh.shadows.extend(base);
     let sources = match fresh.layers().next() {
         Some(_) => fresh.shadows.iter().map(Shadow::source).collect(),
         None => Snapshot::base(manifest.clone()).sources.clone(),
@@ -366,11 +369,12 @@ impl Fresh {
     pub(super) fn shadows_on<'a>(
         &self,
         fragments: impl IntoIterator<Item = &'a Arc<pennon_format::Fragment>>,
+        indices: Option<Arc<dyn Indices>>,
     ) -> Vec<Arc<Shadow>> {
         let newer: Arc<[_]> = self.layers().cloned().collect();
         let shadow = |fragment: &Arc<_>| Shadow {
             columns: self.columns.clone(),
-            part: Part::Stored(Arc::clone(fragment)),
+            part: Part::Stored(Arc::clone(fragment), indices.clone()),
             own: None,
             newer: newer.clone(),
         };

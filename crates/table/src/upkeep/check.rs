@@ -1,6 +1,6 @@
 //! Reads all of a dataset, to find what is damaged.
 
-use pennon_format::{ErrorKind, Manifest, References, Result, Store};
+use pennon_format::{Error, ErrorKind, Manifest, References, Result, Store};
 use pennon_scan::{Scan, Source, Sources};
 
 use crate::fresh::{self, SetAside};
@@ -92,16 +92,11 @@ fn check_rest(snapshot: &Snapshot, mut problems: Problems, job: &Job) -> Result<
         let found = problems.note(fresh.problems(snapshot.fresh_sources(), job))?;
         problems.0.extend(found.into_iter().flatten());
     }
-    for index in manifest.indices.iter().filter(|index| !index.is_system()) {
-        let Some((store, folder)) = problems.note(manifest.index_folder(index))? else {
-            continue;
-        };
-        if store.list(&folder)?.is_empty() {
-            problems.0.push(format!(
-                "index {} has no files in {}",
-                index.name,
-                store.locate(&folder)
-            ));
+    for (place, index) in manifest.indices.iter().enumerate() {
+        if !index.is_system() {
+            let named =
+                |error: Error| Error::new(error.kind(), format!("index {}: {error}", index.name));
+            problems.note(crate::index::check(manifest, place, job).map_err(named))?;
         }
     }
     problems.note(References::of(manifest).pinned())?;

@@ -1,5 +1,5 @@
 //! Folds the fresh tier into the base, and rewrites fragments that are small or have many deleted
-//! rows, while keeping other tools' indices valid.
+//! rows. Then it brings the scalar indices up to date. Indices of other kinds stay valid.
 
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use pennon_scan::{Scan, Worker};
 
 use crate::job::Tally;
 use crate::snapshot::sources_of;
-use crate::write::{Destination, FRAGMENT_BYTES, FRAGMENT_ROWS, commit_rebasing, retrying};
-use crate::{Job, Snapshot, Stats, fresh};
+use crate::write::{Destination, FRAGMENT_BYTES, FRAGMENT_ROWS, commit_rebasing};
+use crate::{Job, Snapshot, Stats, fresh, index};
 
 /// What `compact` did.
 #[derive(Clone, Copy, Debug, Default)]
@@ -24,7 +24,8 @@ pub struct Compaction {
     pub fresh_rows_left: u64,
     pub fragments_removed: u64,
     pub fragments_added: u64,
-    /// Fragments that were worth rewriting, but whose rows an index refers to by position.
+    /// Fragments that were worth rewriting, but whose rows a text, vector or other index that
+    /// Pennon can't write refers to by position.
     pub fragments_left_for_indices: u64,
     pub stats: Stats,
 }
@@ -33,13 +34,8 @@ pub fn compact(store: &Store, job: &Job) -> Result<Compaction> {
     let _span = tracing::info_span!("compact", dataset = store.root()).entered();
     Manifest::latest(store)?.check_writable()?;
     let (fresh_rows_folded, stale_rows_removed) = fresh::fold(store, job)?;
-    let done = retrying(store, job, || {
-        let latest = Manifest::latest(store)?;
-        match fresh::pending_restore(&latest)? {
-            Some(_) => fresh::settle(store, job).map(|_| None),
-            None => attempt(&latest, job),
-        }
-    })?;
+    let mut done = fresh::on_settled(store, job, |latest| attempt(latest, job))?;
+    done.version = done.version.max(index::catch_up(store, job)?.unwrap_or(0));
     let fresh_rows_left = Snapshot::latest(store)?.fresh_rows(job)?;
     Ok(Compaction {
         fresh_rows_folded,
@@ -89,8 +85,8 @@ fn attempt(manifest: &Arc<Manifest>, job: &Job) -> Result<Option<Compaction>> {
     }))
 }
 
-/// Runs of adjacent fragments that are worth rewriting together. Each index covers all of a run or
-/// none of it.
+/// Runs of adjacent fragments that are worth rewriting together. Each index that Pennon can't write
+/// covers all of a run or none of it.
 fn runs(manifest: &Manifest) -> Result<Vec<Vec<Arc<Fragment>>>> {
     let mut marked = Vec::new();
     for fragment in &manifest.fragments {
@@ -102,7 +98,7 @@ fn runs(manifest: &Manifest) -> Result<Vec<Vec<Arc<Fragment>>>> {
         marked.push((
             fragment,
             is_sparse,
-            (is_sparse || is_small).then(|| manifest.coverage(fragment)),
+            (is_sparse || is_small).then(|| manifest.foreign_coverage(fragment)),
         ));
     }
     let runs = marked

@@ -37,7 +37,9 @@ impl<'a> TinyFragments<'a> {
         if manifest.has_stable_row_ids() || !manifest.is_ours() {
             return None;
         }
-        let can_move = |fragment: &&Arc<Fragment>| is_tiny(fragment) && manifest.can_move(fragment);
+        let can_move = |fragment: &&Arc<Fragment>| {
+            is_tiny(fragment) && !manifest.is_indexed(fragment) && manifest.can_move(fragment)
+        };
         let count = manifest
             .fragments
             .iter()

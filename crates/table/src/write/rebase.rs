@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pennon_format::{
-    Edit, Error, ErrorKind, Fragment, Manifest, Result, Staging, Store, commit, mem_wal,
+    Edit, Error, ErrorKind, Fragment, Index, Manifest, Result, Staging, Store, commit, mem_wal,
 };
 use pennon_scan::Sources;
 
@@ -91,7 +91,9 @@ fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
     };
     let same_kind = old.has_stable_row_ids() == new.has_stable_row_ids()
         && old.file_version() == new.file_version();
-    if !same_kind || !old.schema.same_columns(&new.schema) || tier(old) != tier(new) {
+    // An index is of the base alone.
+    let same_tier = tier(old) == tier(new) || matches!(edit, Edit::Indices { .. });
+    if !same_kind || !old.schema.same_columns(&new.schema) || !same_tier {
         return Ok(false);
     }
     // An unknown operation may affect the edit in any way, and a restore must be settled first.
@@ -128,6 +130,18 @@ fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
                     .is_some_and(|(before, after)| before.deletion_path() == after.deletion_path())
             };
             Ok(same_indices && groups.iter().flat_map(|(ids, _)| ids).all(untouched))
+        }
+        Edit::Indices { added, removed } => {
+            let is_touched = |index: &&Index| {
+                removed.contains(&index.folder) || added.iter().any(|new| new.name == index.name)
+            };
+            // A deferred compaction would hand the new segments fragments that they never read.
+            let folders = |manifest: &Manifest| -> Vec<_> {
+                let touched = manifest.segments().filter(is_touched);
+                let bearing = touched.chain(manifest.record_of_moves());
+                bearing.map(|index| index.folder.clone()).collect()
+            };
+            Ok(folders(old) == folders(new))
         }
         Edit::Append { .. } => Ok(true),
         Edit::Overwrite { .. } | Edit::StartMemWal | Edit::Settle { .. } => Ok(false),

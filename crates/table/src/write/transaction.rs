@@ -123,7 +123,7 @@ impl Transaction<'_> {
         let scan = self.snapshot.scan(key.columns.clone());
         let fresh_addresses: Vec<_> = fresh.iter().map(|&index| addresses[index]).collect();
         let keys = take(&scan, &fresh_addresses, &self.job.meter)?;
-        let hidden = key.find_rows(&keys, &sources_of(&manifest.fragments), self.job)?;
+        let hidden = key.find_rows(&keys, &Snapshot::base(manifest.clone()).sources, self.job)?;
         for (index, hidden) in fresh.into_iter().zip(hidden) {
             if let Some((source, row)) = hidden.map(locate) {
                 origins[index] = manifest.fragments[source].id() << 32 | u64::from(row);
