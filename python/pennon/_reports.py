@@ -20,6 +20,8 @@ class Stats:
     """Fragments and generations whose data files were touched."""
     fallback_values: int
     """Values that went through the reference decoder."""
+    index_searches: int = 0
+    """How often a segment of an index gave a scan its candidate rows."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +68,31 @@ class Compaction(_Work):
     fragments_added: int
     fragments_left_for_indices: int
     """Fragments that were worth rewriting, but that an index refers to."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Indexing(_Work):
+    """What `Table.create_index` did."""
+
+    name: str
+    version: int
+    rows: int
+    """Rows that were indexed. Those of the fresh tier are, once they are compacted."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class IndexInfo:
+    """One index of a table."""
+
+    name: str
+    kind: str
+    columns: list[str]
+    rows_covered: int
+    rows_not_covered: int
+    """Live rows that are scanned instead, those of the fresh tier among them."""
+    bytes: int
+    status: str
+    """`used`, or why queries don't use it."""
 
 
 @dataclass(frozen=True, kw_only=True)

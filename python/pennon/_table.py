@@ -163,7 +163,7 @@ class Table:
         return self._warned(self._native().flush())
 
     def compact(self) -> _reports.Compaction:
-        """Fold the fresh tier into the base, and rewrite small or sparse fragments."""
+        """Fold the fresh tier in, rewrite small or sparse fragments, update indices."""
         return self._warned(self._native().compact())
 
     def keep_set_aside(self) -> _reports.Written:
@@ -177,12 +177,38 @@ class Table:
         """Remove for good what a restore set aside, and say whether there was any."""
         return self._warned(self._native().drop_set_aside())
 
+    def create_index(
+        self,
+        column: str,
+        kind: str | None = None,
+        *,
+        name: str | None = None,
+        replace: bool = False,
+    ) -> _reports.Indexing:
+        """Index a column, as one version. `compact` keeps the index up to date.
+
+        Args:
+            column: A column's name, or the path of a struct's field, as in `point.x`.
+            kind: `"btree"`, which is the default, `"bitmap"` or `"label_list"`.
+            name: By default, the column's name with `_idx` after it.
+            replace: Whether to replace an index of the same name, rather than fail.
+        """
+        return self._warned(self._native().create_index(column, kind, name, replace))
+
+    def indexes(self) -> list[_reports.IndexInfo]:
+        """The table's indices, whichever tool made them."""
+        return self._native().indexes()
+
+    def drop_index(self, name: str) -> None:
+        """Drop an index of any kind, as one version."""
+        self._warned(self._native().drop_index(name))
+
     def analyze(self) -> _reports.Analysis:
         """Store zone maps for the data files that another writer made."""
         return self._native().analyze()
 
     def check(self) -> _reports.Check:
-        """Read every row, and name what is damaged."""
+        """Read every row and every scalar index, and name what is damaged."""
         return self._warned(self._native().check())
 
     def vacuum(

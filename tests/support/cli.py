@@ -20,6 +20,9 @@ SWITCHES = (
     "late_materialization",
     "limit_pushdown",
     "fused_aggregate",
+    "indices",
+    "struct_fields",
+    "plan_reuse",
 )
 ALL_OFF = "".join(f"SET pennon.{switch} = false; " for switch in SWITCHES)
 

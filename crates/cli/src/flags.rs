@@ -65,6 +65,7 @@ impl Work {
                 "zones_skipped": stats.zones_skipped,
                 "sources_opened": stats.sources_opened,
                 "fallback_values": stats.fallback_values,
+                "index_searches": stats.index_searches,
             })
         };
         if self.stats {

@@ -1,11 +1,11 @@
 //! DuckDB's conditions as the scan's predicates, where those give exactly DuckDB's answer.
 
 use pennon_format::Result;
-use pennon_scan::{Comparison, Key, Like, Operand, Order, Predicate};
+use pennon_scan::{Comparison, Key, Like, Operand, Order, Predicate, Set};
 
 use crate::host::{Expression, Node};
 use crate::table::Table;
-use crate::types::SqlType;
+use crate::types::{Mapping, SqlType};
 
 /// A deeper expression stays with DuckDB, since translation recurses.
 pub const MAX_DEPTH: usize = 64;
@@ -136,10 +136,46 @@ impl Translator<'_> {
                 input.operand.is_in(constants, wanted != negated)
             }
             Node::Function(name, arguments) => {
-                return self.text_function(&name, &arguments, wanted);
+                let has_label = self.list_function(&name, &arguments, wanted)?;
+                need!(has_label.map_or_else(
+                    || self.text_function(&name, &arguments, wanted),
+                    |found| Ok(Some(found))
+                )?)
             }
             _ => return Ok(None),
         }))
+    }
+
+    /// A search of a column of lists for a constant of its items' own type.
+    fn list_function(
+        &self,
+        name: &str,
+        arguments: &[Expression],
+        wanted: bool,
+    ) -> Result<Option<Predicate>> {
+        const NAMES: [&str; 5] = [
+            "list_contains",
+            "list_has",
+            "array_contains",
+            "array_has",
+            "contains",
+        ];
+        let (&[list, label], true) = (arguments, NAMES.contains(&name)) else {
+            return Ok(None);
+        };
+        let Node::Column(reference) = list.node()? else {
+            return Ok(None);
+        };
+        let column = (self.position)(reference)?;
+        let items = need!(need!(self.table.schema.columns.get(column)).flat_items());
+        let mapping = need!(Mapping::of(items).filter(|mapping| mapping.factor == 1));
+        let order = need!(Order::of(items).filter(|order| !matches!(order, Order::Float(_))));
+        let item = TypedOperand {
+            operand: Operand::new(column, order),
+            sql_type: mapping.sql_type,
+        };
+        let labels = Set::points(vec![need!(item.constant(label)?.flatten())]);
+        Ok(Some(Predicate::any_item(column, order, labels, !wanted)))
     }
 
     fn text_function(

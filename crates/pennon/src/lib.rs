@@ -29,6 +29,7 @@ mod error;
 mod exec;
 mod filter;
 mod interrupt;
+mod lookup;
 mod provider;
 mod query;
 mod rows;
@@ -48,8 +49,9 @@ pub use pennon_files::{FileFormat, ReadOptions};
 pub use pennon_format::{Error, ErrorKind, Result, Version};
 pub use pennon_sql::{MAX_SQL_BYTES, is_complete};
 pub use pennon_table::{
-    Analysis, Change, Check, Commit, Compaction, Flush, ImportOptions, Info, MergeOptions, Mode,
-    Progress, Stats, Vacuum, VacuumOptions, WhenMatched, WhenNotMatched, Written,
+    Analysis, Change, Check, Commit, Compaction, Flush, ImportOptions, IndexInfo, IndexOptions,
+    Indexing, Info, MergeOptions, Mode, Progress, Stats, Vacuum, VacuumOptions, WhenMatched,
+    WhenNotMatched, Written,
 };
 pub use query::Query;
 pub use rows::Rows;

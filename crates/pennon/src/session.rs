@@ -6,17 +6,20 @@ use std::sync::{Arc, Mutex, Weak};
 use datafusion::catalog::{
     CatalogProvider, CatalogProviderList, MemoryCatalogProvider, MemoryCatalogProviderList,
 };
+use datafusion::execution::SessionState;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use pennon_format::{Manifest, Store, StoreOptions};
 use pennon_scan::Meter;
+use pennon_sql::OwnTables;
 use pennon_table::{Job, OnProgress};
 use tokio::sync::watch;
 
 use crate::catalog::{Catalog, ScanFunction, snapshot_at};
 use crate::engine::Engine;
 use crate::error::{EngineResult, from_engine};
+use crate::lookup::Lookups;
 use crate::settings::Settings;
-use crate::statement::lock;
+use crate::statement::{Statement, lock};
 use crate::{
     Change, Error, ImportOptions, Interrupt, Progress, Query, ReadOptions, Result, Rows, Source,
     Table, Version, rules,
@@ -39,7 +42,7 @@ pub struct SessionBuilder {
     token: Option<String>,
 }
 
-pub(crate) use pennon_table::OnWarning;
+pub(crate) use pennon_scan::OnWarning;
 
 impl SessionBuilder {
     /// How many threads do the work. By default, one a core.
@@ -156,6 +159,7 @@ impl SessionBuilder {
             stop: watch::Sender::new(()),
             meters: Mutex::default(),
             temporary_changes: Default::default(),
+            lookups: Lookups::default(),
             #[cfg(feature = "distributed")]
             cluster: crate::cluster::Cluster::new(
                 &self.workers,
@@ -211,6 +215,7 @@ pub(crate) struct Shared {
     meters: Mutex<Vec<Weak<Meter>>>,
     /// Held while a temporary table changes.
     pub(crate) temporary_changes: tokio::sync::Mutex<()>,
+    pub(crate) lookups: Lookups,
     #[cfg(feature = "distributed")]
     pub(crate) cluster: Option<crate::cluster::Cluster>,
     setup: SessionBuilder,
@@ -343,6 +348,22 @@ impl Session {
         &self.1
     }
 
+    pub(crate) fn has_workers(&self) -> bool {
+        #[cfg(feature = "distributed")]
+        return self.0.cluster.is_some();
+        #[cfg(not(feature = "distributed"))]
+        false
+    }
+
+    /// The state in which to plan a new statement, whose own tables hide the session's.
+    pub(crate) fn state_for(&self, job: &Job, own_tables: &Arc<Catalog>) -> SessionState {
+        let mut state = self.0.context.state();
+        let config = state.config_mut();
+        Statement::begin(config, job, None);
+        config.set_extension(Arc::new(OwnTables(own_tables.clone())));
+        state
+    }
+
     pub(crate) fn warn(&self, warning: &str) {
         self.0
             .setup
@@ -372,8 +393,10 @@ impl Session {
     pub(crate) fn job(&self) -> Job {
         let mut job = Job::new(self.0.engine.threads, &self.0.engine.resources);
         job.on_progress = self.0.setup.on_progress.clone();
-        job.on_warning = self.0.setup.on_warning.clone();
         job.meter = Interrupt::new_meter(&self.0.stop);
+        if let Some(report) = &self.0.setup.on_warning {
+            job.meter.listen(report.clone());
+        }
         let mut meters = lock(&self.0.meters);
         meters.retain(|meter| meter.strong_count() > 0);
         meters.push(Arc::downgrade(&job.meter));

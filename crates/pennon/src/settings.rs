@@ -11,6 +11,12 @@ extensions_options! {
         pub fast_decode: bool, default = true
         /// Skip zones by their statistics.
         pub pruning: bool, default = true
+        /// Find rows through scalar indices.
+        pub indices: bool, default = true
+        /// Read only the fields of a struct that a query uses.
+        pub struct_fields: bool, default = true
+        /// Plan a lookup once, whatever its constants.
+        pub plan_reuse: bool, default = true
         /// Let top-k, joins, min and max filter a scan as they run.
         pub dynamic_filters: bool, default = true
         /// Fetch the other columns of a top-k for its survivors alone.
@@ -33,6 +39,7 @@ impl Settings {
         Options {
             fast_decode: self.fast_decode,
             pruning: self.pruning,
+            indices: self.indices,
         }
     }
 

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Instant;
 
-use datafusion::execution::SessionState;
+use datafusion::prelude::SessionConfig;
 use pennon_format::Store;
 use pennon_table::{Job, Snapshot};
 
@@ -24,9 +24,9 @@ pub(crate) struct Statement {
 }
 
 impl Statement {
-    /// Attaches a new statement to `state`. If `seen` is given, the statement reads that snapshot
-    /// of its dataset instead of the latest.
-    pub(crate) fn begin(state: &mut SessionState, job: &Job, seen: Option<&Arc<Snapshot>>) {
+    /// Attaches a new statement to a configuration. If `seen` is given, the statement reads that
+    /// snapshot of its dataset instead of the latest.
+    pub(crate) fn begin(config: &mut SessionConfig, job: &Job, seen: Option<&Arc<Snapshot>>) {
         let snapshots = seen
             .into_iter()
             .map(|seen| (seen.manifest.store.root().to_owned(), seen.clone()))
@@ -36,7 +36,7 @@ impl Statement {
             started: Instant::now(),
             snapshots: Mutex::new(snapshots),
         };
-        state.config_mut().set_extension(Arc::new(statement));
+        config.set_extension(Arc::new(statement));
     }
 
     pub(crate) fn snapshot(

@@ -11,8 +11,9 @@ use crate::catalog::Entry;
 use crate::provider::LanceTable;
 use crate::statement::lock;
 use crate::{
-    Analysis, Change, Check, Commit, Compaction, Error, Flush, Info, MergeOptions, Result, Session,
-    Source, Vacuum, VacuumOptions, Writer, WriterOptions, Written,
+    Analysis, Change, Check, Commit, Compaction, Error, Flush, IndexInfo, IndexOptions, Indexing,
+    Info, MergeOptions, Result, Session, Source, Vacuum, VacuumOptions, Writer, WriterOptions,
+    Written,
 };
 
 /// A Lance dataset, from [`Session::open`] or [`Session::open_at`].
@@ -165,8 +166,8 @@ impl Table {
         pennon_table::flush(self.writable()?, &self.session.job())
     }
 
-    /// Folds the fresh tier into the base, and rewrites small and much-deleted fragments. It fences
-    /// no writer.
+    /// Folds the fresh tier into the base, rewrites small and much-deleted fragments, and brings
+    /// the scalar indices up to date. It fences no writer.
     pub fn compact(&self) -> Result<Compaction> {
         self.warn_of_set_aside_writes();
         pennon_table::compact(self.writable()?, &self.session.job())
@@ -184,13 +185,29 @@ impl Table {
         pennon_table::drop_set_aside(self.writable()?, &self.session.job())
     }
 
+    /// Indexes a column, or a struct's field such as `point.x`, as one version. Other writers may go
+    /// on meanwhile, and [`Self::compact`] covers what they add.
+    pub fn create_index(&self, column: &str, options: IndexOptions) -> Result<Indexing> {
+        pennon_table::create_index(self.writable()?, column, &options, &self.session.job())
+    }
+
+    /// Drops an index of any kind, as one version.
+    pub fn drop_index(&self, name: &str) -> Result<()> {
+        pennon_table::drop_index(self.writable()?, name, false, &self.session.job())
+    }
+
+    /// The table's indices, whichever tool made them.
+    pub fn indexes(&self) -> Result<Vec<IndexInfo>> {
+        pennon_table::list_indices(&*self.snapshot()?, &self.session.job())
+    }
+
     /// Stores zone maps for the data files that lack them, and the masks of the fresh tier. It
     /// makes no new version.
     pub fn analyze(&self) -> Result<Analysis> {
         pennon_table::analyze(&*self.snapshot()?, &self.session.job())
     }
 
-    /// Reads every row, and names what is damaged.
+    /// Reads every row and every scalar index, and names what is damaged.
     pub fn check(&self) -> Result<Check> {
         self.warn_of_set_aside_writes();
         match &self.fixed {

@@ -23,7 +23,7 @@ macro_rules! reports {
 }
 
 reports! {
-    Stats { seconds, partitions, rows_scanned, bytes_read, zones_skipped, sources_opened, fallback_values }
+    Stats { seconds, partitions, rows_scanned, bytes_read, zones_skipped, sources_opened, fallback_values, index_searches }
     Change { version, inserted, updated, deleted; stats }
     Written { rows; stats }
     Flush { rows, generations; stats }
@@ -31,6 +31,8 @@ reports! {
         version, fresh_rows_folded, stale_rows_removed, fresh_rows_left, fragments_removed, fragments_added,
         fragments_left_for_indices; stats
     }
+    Indexing { name, version, rows; stats }
+    IndexInfo { name, kind, columns, rows_covered, rows_not_covered, bytes, status }
     Analysis { files_analyzed, files_skipped; stats }
     Check { version, rows, problems; stats }
     Vacuum { versions_removed, files, bytes; stats }

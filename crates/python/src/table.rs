@@ -4,8 +4,8 @@ use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use pennon::{
-    Error, MergeOptions, Result, Source, VacuumOptions, WhenMatched, WhenNotMatched, WriterOptions,
-    Written,
+    Error, IndexOptions, MergeOptions, Result, Source, VacuumOptions, WhenMatched, WhenNotMatched,
+    WriterOptions, Written,
 };
 use pyo3::prelude::*;
 
@@ -120,6 +120,34 @@ impl Table {
 
     fn compact(&self, py: Python) -> PyResult<Py<PyAny>> {
         self.call(py, pennon::Table::compact)?.report(py)
+    }
+
+    fn create_index(
+        &self,
+        py: Python,
+        column: String,
+        kind: Option<String>,
+        name: Option<String>,
+        replace: bool,
+    ) -> PyResult<Py<PyAny>> {
+        let mut options = IndexOptions::default().replace(replace);
+        if let Some(kind) = kind {
+            options = options.kind(kind);
+        }
+        if let Some(name) = name {
+            options = options.name(name);
+        }
+        self.call(py, move |table| table.create_index(&column, options))?
+            .report(py)
+    }
+
+    fn drop_index(&self, py: Python, name: String) -> PyResult<()> {
+        self.call(py, move |table| table.drop_index(&name))
+    }
+
+    fn indexes(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
+        let indices = self.call(py, pennon::Table::indexes)?.into_iter();
+        indices.map(|index| index.report(py)).collect()
     }
 
     fn analyze(&self, py: Python) -> PyResult<Py<PyAny>> {

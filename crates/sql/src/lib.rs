@@ -19,9 +19,10 @@ mod relations;
 mod rules;
 mod session;
 mod syntax;
+mod vectors;
 
 pub use context::OwnTables;
-pub use functions::{CANONICAL, extremes, is_framed};
+pub use functions::{CANONICAL, EQUALS_ANY, as_vector, extremes, is_framed};
 pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
 pub use message::{is_internal, message};
 pub use rules::{
@@ -29,4 +30,4 @@ pub use rules::{
     window_calls,
 };
 pub use session::{plan, session_state};
-pub use syntax::{Parameters, is_complete, parse, parse_with, split};
+pub use syntax::{IndexStatement, Parameters, Template, is_complete, parse, parse_with, split};

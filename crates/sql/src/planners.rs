@@ -3,9 +3,7 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::{
-    Column, DFSchema, Result, ScalarValue, TableReference, not_impl_err, plan_err,
-};
+use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference, plan_err};
 use datafusion::functions_nested::expr_fn::{array_element, make_array};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, TypePlanner,
@@ -17,6 +15,7 @@ use crate::bind::spelling;
 use crate::functions::field;
 use crate::message::{closest, unknown};
 use crate::rules::{Operands, decimal_literal_as_float};
+use crate::vectors;
 
 #[derive(Debug)]
 pub(crate) struct Expressions;
@@ -27,15 +26,8 @@ impl ExprPlanner for Expressions {
         mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
-        // On vectors, `<=>` means pgvector's cosine distance rather than MySQL's equality.
-        if expr.op == BinaryOperator::Spaceship
-            && [&expr.left, &expr.right]
-                .iter()
-                .any(|side| is_list(side, schema))
-        {
-            return not_impl_err!(
-                "<=> on lists; use cosine_distance(a, b), or IS NOT DISTINCT FROM"
-            );
+        if let Some(distance) = vectors::plan_operator(&expr, schema)? {
+            return Ok(PlannerResult::Planned(distance));
         }
         // An alias that ORDER BY uses may have no type yet. The analyzer handles that case later.
         if expr.op == BinaryOperator::Divide
@@ -114,11 +106,6 @@ impl ExprPlanner for Expressions {
         }
         Ok(PlannerResult::Planned(expr))
     }
-}
-
-fn is_list(expr: &Expr, schema: &DFSchema) -> bool {
-    expr.get_type(schema)
-        .is_ok_and(|data_type| data_type.is_list())
 }
 
 /// A time of day that moves by an interval wraps around midnight. DataFusion would give an

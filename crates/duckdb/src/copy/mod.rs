@@ -178,9 +178,9 @@ impl BindData {
                 "a Lance dataset is one folder: {root} must not be a file, and {options} do not apply"
             )));
         }
-        let mut job = Job::new(context.threads()?, destination.store.resources());
+        let job = Job::new(context.threads()?, destination.store.resources());
         // The host's C interface has no channel for warnings.
-        job.on_warning = Some(Arc::new(|warning| {
+        job.meter.listen(Arc::new(|warning| {
             _ = writeln!(std::io::stderr(), "warning: {warning}")
         }));
         Pipe::open(self.export.schema.clone(), move |feed| {

@@ -13,6 +13,7 @@ use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
 use datafusion_proto::physical_plan::{DefaultPhysicalExtensionCodec, PhysicalExtensionCodec};
 use datafusion_proto::protobuf::{self, PhysicalExprNode};
+use pennon_format::TableSchema;
 use pennon_scan::{Options, Preference, Scan, Window};
 use pennon_sql::{ForgetExec, is_framed};
 use pennon_table::Snapshot;
@@ -20,6 +21,7 @@ use prost::Message;
 
 use super::datasets::Datasets;
 use super::measures::Term;
+use super::nearest::SentNearest;
 use crate::error::{EngineResult, to_engine};
 use crate::exec::{Request, ScanExec, TakeExec, new_meter};
 use crate::filter::StaticFilter;
@@ -70,6 +72,10 @@ struct Read {
     keys: Vec<u32>,
     #[prost(message, repeated, tag = "20")]
     measures: Vec<Term>,
+    #[prost(bool, tag = "21")]
+    indices: bool,
+    #[prost(message, optional, tag = "22")]
+    nearest: Option<SentNearest>,
 }
 
 fn narrow(columns: &[usize]) -> Vec<u32> {
@@ -90,6 +96,16 @@ fn within(columns: &[u32], end: usize) -> EngineResult<Vec<usize>> {
     columns.iter().map(column).collect()
 }
 
+/// Like [`within`], for positions that must be those of stored columns.
+fn stored(columns: &[u32], table: &TableSchema) -> EngineResult<Vec<usize>> {
+    let column = |&column: &u32| table.get(column as usize).map(|_| column as usize);
+    columns
+        .iter()
+        .map(column)
+        .collect::<Option<_>>()
+        .ok_or_else(malformed)
+}
+
 impl Read {
     fn new(node: &Node, snapshot: &Snapshot, scan: &Scan) -> EngineResult<Self> {
         Ok(Self {
@@ -99,6 +115,8 @@ impl Read {
             schema: Some(node.schema().as_ref().try_into()?),
             fast_decode: scan.options.fast_decode,
             pruning: scan.options.pruning,
+            indices: scan.options.indices,
+            nearest: scan.nearest.as_deref().map(SentNearest::of),
             partitions: node.output_partitioning().partition_count() as u32,
             share_start: scan.share.start,
             share_end: scan.share.end,
@@ -139,10 +157,10 @@ impl Read {
     }
 
     fn scan(&self, snapshot: &Snapshot) -> EngineResult<Scan> {
-        let stored = snapshot.schema().columns.len();
+        let table = snapshot.schema();
         let descending = self.descending;
         let nulls_first = self.nulls_first;
-        let preferred = within(self.preferred_column.as_slice(), stored)?;
+        let preferred = stored(self.preferred_column.as_slice(), table)?;
         Ok(Scan {
             preference: preferred.first().map(|&column| Preference {
                 column,
@@ -156,17 +174,23 @@ impl Read {
             options: Options {
                 fast_decode: self.fast_decode,
                 pruning: self.pruning,
+                indices: self.indices,
             },
+            nearest: self
+                .nearest
+                .as_ref()
+                .and_then(|sent| sent.nearest(table))
+                .map(Arc::new),
             share: self.share_start..self.share_end,
-            ..snapshot.scan(within(&self.columns, stored + 1)?)
+            ..snapshot.scan(within(&self.columns, table.positions())?)
         })
     }
 
     fn request(&self, snapshot: Arc<Snapshot>, context: &TaskContext) -> EngineResult<Request> {
         let table = snapshot.schema();
         let filter = |expr| {
-            let columns = within(&self.filter_columns, table.columns.len())?;
-            let schema = table.arrow.project(&columns)?;
+            let columns = stored(&self.filter_columns, table)?;
+            let schema = table.project(&columns);
             let expr =
                 parse_physical_expr(expr, context, &schema, &DefaultPhysicalExtensionCodec {})?;
             // Serialization loses the overflow checks on arithmetic, so they are added again.
@@ -178,7 +202,7 @@ impl Read {
         };
         let fused = || {
             let schema = self.schema()?;
-            let keys = within(&self.keys, table.columns.len())?;
+            let keys = stored(&self.keys, table)?;
             let types = schema
                 .fields()
                 .iter()
@@ -208,7 +232,7 @@ pub(super) fn check_filter(request: &Request, context: &TaskContext) -> EngineRe
     let Some(filter) = &request.filter else {
         return Ok(());
     };
-    let schema = filter.table.arrow.project(&filter.columns)?;
+    let schema = filter.table.project(&filter.columns);
     let sent = serialize_physical_expr(&filter.expr, &DefaultPhysicalExtensionCodec {})?;
     let received = parse_physical_expr(&sent, context, &schema, &DefaultPhysicalExtensionCodec {})?;
     if received.to_string() == filter.expr.to_string() {

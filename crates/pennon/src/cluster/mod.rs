@@ -6,6 +6,7 @@ mod datasets;
 mod guard;
 mod link;
 mod measures;
+mod nearest;
 mod plan;
 mod sendable;
 mod settings;

@@ -230,7 +230,7 @@ impl Tasks {
             .get_or_insert_default()
             .extend(pennon_sql::extremes());
         let mut state = builder.build();
-        Statement::begin(&mut state, &self.job, None);
+        Statement::begin(state.config_mut(), &self.job, None);
         Ok(state)
     }
 }

@@ -6,7 +6,7 @@ use pennon_scan::{Counters, Meter};
 
 const ADDED: &str = "added_after_planning";
 
-fn named(counters: &mut Counters) -> [(&'static str, &mut u64); 6] {
+fn named(counters: &mut Counters) -> [(&'static str, &mut u64); 7] {
     [
         ("partitions", &mut counters.partitions),
         ("rows_scanned", &mut counters.rows_scanned),
@@ -14,6 +14,7 @@ fn named(counters: &mut Counters) -> [(&'static str, &mut u64); 6] {
         ("zones_skipped", &mut counters.zones_skipped),
         ("sources_opened", &mut counters.sources_opened),
         ("fallback_values", &mut counters.fallback_values),
+        ("index_searches", &mut counters.index_searches),
     ]
 }
 

@@ -164,6 +164,28 @@ impl ScanExec {
         queue.clone()
     }
 
+    pub(crate) fn stream(&self, partition: usize) -> SendableRecordBatchStream {
+        let queue = self.queue(partition);
+        let schema = self.schema();
+        match &self.request.fused {
+            Some(fused) => stream_of(schema.clone(), Aggregator::new(&fused.aggregation, &queue)),
+            None if self.request.is_ordered => {
+                ordered::stream(queue, self.projector.clone(), schema.clone())
+            }
+            None => {
+                let mut worker = Worker::new(&queue);
+                let empty = RecordBatch::new_empty(schema.clone());
+                let next = move || {
+                    worker
+                        .next_in_morsel()
+                        .transpose()
+                        .or_else(|| worker.claim().map(|_| Ok(empty.clone())))
+                };
+                stream_of(schema.clone(), std::iter::from_fn(next))
+            }
+        }
+    }
+
     fn rows(&self) -> Precision<usize> {
         let scan = &self.plan.scan;
         let live = scan
@@ -200,7 +222,6 @@ impl DisplayAs for ScanExec {
         let manifest = &self.request.snapshot.manifest;
         let name = |&column: &usize| {
             scan.schema
-                .columns
                 .get(column)
                 .map_or(Scan::ADDRESS, |column| column.field.name())
         };
@@ -223,6 +244,15 @@ impl DisplayAs for ScanExec {
                 .as_ref()
                 .map(|filter| format!("filter={filter}")),
         );
+        facts.extend(self.plan.indices().map(|name| format!("index={name}")));
+        facts.extend(scan.nearest.iter().map(|nearest| {
+            let function = nearest.query.metric().function();
+            format!(
+                "nearest={} by {function}({})",
+                nearest.count,
+                name(&nearest.column)
+            )
+        }));
         facts.extend(
             self.dynamic
                 .iter()
@@ -357,28 +387,10 @@ impl ExecutionPlan for ScanExec {
         partition: usize,
         _: Arc<TaskContext>,
     ) -> EngineResult<SendableRecordBatchStream> {
-        let queue = self.queue(partition);
-        let schema = self.schema();
-        let stream = match &self.request.fused {
-            Some(fused) => stream_of(schema.clone(), Aggregator::new(&fused.aggregation, &queue)),
-            None if self.request.is_ordered => {
-                ordered::stream(queue, self.projector.clone(), schema.clone())
-            }
-            None => {
-                let mut worker = Worker::new(&queue);
-                let empty = RecordBatch::new_empty(schema.clone());
-                let next = move || {
-                    worker
-                        .next_in_morsel()
-                        .transpose()
-                        .or_else(|| worker.claim().map(|_| Ok(empty.clone())))
-                };
-                stream_of(schema.clone(), std::iter::from_fn(next))
-            }
-        };
+        let stream = self.stream(partition);
         let rows = MetricBuilder::new(&self.metrics).output_rows(partition);
         Ok(Box::pin(RecordBatchStreamAdapter::new(
-            schema,
+            self.schema(),
             stream.inspect_ok(move |batch| rows.add(batch.num_rows())),
         )))
     }

@@ -73,7 +73,7 @@ impl DisplayAs for TakeExec {
             .scan
             .columns
             .iter()
-            .map(|&column| self.scan.schema.arrow.field(column).name().as_str())
+            .map(|&column| self.scan.schema.column(column).field.name().as_str())
             .collect();
         let label = if format == DisplayFormatType::TreeRender {
             ""

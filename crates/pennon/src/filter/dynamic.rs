@@ -46,7 +46,7 @@ impl DynamicFilter {
             columns.retain(|(own, _)| used.iter().any(|column| column.index() == *own));
         }
         let orderable = |(own, column): (usize, usize)| {
-            Some((own, column, Order::of_column(table.columns.get(column)?)?))
+            Some((own, column, Order::of_column(table.get(column)?)?))
         };
         let columns: Vec<_> = columns.into_iter().filter_map(orderable).collect();
         let condition = condition.clone();
@@ -103,6 +103,10 @@ impl Dynamic for DynamicFilter {
         }
     }
 
+    fn is_final(&self) -> bool {
+        matches!(&self.condition, Condition::Keys(keys) if keys.is_known())
+    }
+
     fn current(&self) -> Predicate {
         let mut translated = lock(&self.translated);
         let generation = self.generation();
@@ -119,7 +123,7 @@ impl fmt::Display for DynamicFilter {
         let names: Vec<_> = self
             .columns
             .iter()
-            .map(|&(_, column, _)| self.table.arrow.field(column).name().as_str())
+            .map(|&(_, column, _)| self.table.column(column).field.name().as_str())
             .collect();
         match &self.condition {
             Condition::Threshold(expr) | Condition::Foreign(expr) => {

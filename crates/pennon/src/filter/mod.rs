@@ -1,6 +1,7 @@
 //! DataFusion's conditions, as the scan's predicates.
 
 mod dynamic;
+mod labels;
 mod translate;
 
 use std::fmt;
@@ -10,13 +11,14 @@ use arrow::array::{ArrayRef, AsArray, NullArray, RecordBatch, RecordBatchOptions
 use arrow::buffer::BooleanBuffer;
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use datafusion::catalog::Session;
-use datafusion::common::DFSchema;
+use datafusion::common::{DFSchema, not_impl_err};
+use datafusion::execution::context::ExecutionProps;
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr::{PhysicalExpr, create_physical_expr};
 use pennon_format::TableSchema;
-use pennon_scan::{Opaque, Predicate};
+use pennon_scan::{Opaque, Predicate, Scan};
 
 pub(crate) use dynamic::{Condition, DynamicFilter};
 pub(crate) use translate::stored_column;
@@ -44,23 +46,36 @@ impl StaticFilter {
         let Some(filter) = conjunction(filters.iter().cloned()) else {
             return Ok(None);
         };
+        let mut filter = Self::new(&filter, table, position, state.execution_props())?;
+        // Only Pennon's sessions check for overflow. A caller's own context keeps its dialect.
+        if state.config().get_extension::<Statement>().is_some() {
+            filter.expr = pennon_sql::checked(filter.expr)?;
+        }
+        Ok(Some(filter))
+    }
+
+    /// A filter whose arithmetic, if it has any, wraps around.
+    pub(crate) fn new(
+        filter: &Expr,
+        table: &Arc<TableSchema>,
+        position: impl Fn(&str) -> EngineResult<usize>,
+        properties: &ExecutionProps,
+    ) -> EngineResult<Self> {
         let mut columns = filter
             .column_refs()
             .iter()
             .map(|column| position(&column.name))
             .collect::<EngineResult<Vec<_>>>()?;
         columns.sort_unstable();
-        let schema = DFSchema::try_from(table.arrow.project(&columns)?)?;
-        let mut expr = create_physical_expr(&filter, &schema, state.execution_props())?;
-        // Only Pennon's sessions check for overflow. A caller's own context keeps its dialect.
-        if state.config().get_extension::<Statement>().is_some() {
-            expr = pennon_sql::checked(expr)?;
+        if columns.iter().any(|&column| table.get(column).is_none()) {
+            return not_impl_err!("a condition on {}", Scan::ADDRESS);
         }
-        Ok(Some(Self {
+        let schema = DFSchema::try_from(table.project(&columns))?;
+        Ok(Self {
+            expr: create_physical_expr(filter, &schema, properties)?,
             table: table.clone(),
             columns,
-            expr,
-        }))
+        })
     }
 
     pub(crate) fn predicate(&self) -> Predicate {
@@ -83,7 +98,7 @@ impl StaticFilter {
         used.dedup();
         let field = |(index, &column): (usize, &usize)| {
             if used.contains(&index) {
-                self.table.columns[column].field.clone()
+                self.table.column(column).field.clone()
             } else {
                 Arc::new(Field::new("", DataType::Null, true))
             }

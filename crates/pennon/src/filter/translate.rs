@@ -25,7 +25,7 @@ pub(super) struct Translator<'a> {
 }
 
 /// Whether a cast cannot fail, and leaves each value's key as it is.
-fn keeps_keys(from: &DataType, to: &DataType) -> bool {
+pub(super) fn keeps_keys(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     let integer = |data_type| Order::of(data_type).map(ExactType::integer);
     match (from, to) {
@@ -56,12 +56,12 @@ pub(crate) fn stored_column(
     }
 }
 
-fn literal(expr: &Expr) -> Option<&ScalarValue> {
+pub(super) fn literal(expr: &Expr) -> Option<&ScalarValue> {
     expr.downcast_ref().map(Literal::value)
 }
 
 /// Converts constants to keys, or `None` if they can't be compared with the operand.
-fn keys(values: ArrayRef, operand: Operand) -> Option<Vec<Option<Key>>> {
+pub(super) fn keys(values: ArrayRef, operand: Operand) -> Option<Vec<Option<Key>>> {
     let values = match values.data_type() {
         DataType::Utf8View | DataType::BinaryView => {
             arrow::compute::cast(&values, &DataType::LargeBinary).ok()?
@@ -134,7 +134,7 @@ impl Translator<'_> {
             Some(call) => call.args().first()?,
             None => expr,
         };
-        let table_column = |index| self.table.columns.get((self.position)(index)?);
+        let table_column = |index| self.table.get((self.position)(index)?);
         let type_of = |index| Some(table_column(index)?.field.data_type().clone());
         let index = stored_column(inner, &type_of)?;
         let order = Order::of_column(table_column(index)?)?;
@@ -165,6 +165,7 @@ impl Translator<'_> {
             self.like(like.expr(), pattern, wanted == like.negated())
         } else if let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>() {
             self.text_function(call, wanted)
+                .or_else(|| self.list_function(call, wanted))
         } else {
             // A boolean column on its own.
             Some(

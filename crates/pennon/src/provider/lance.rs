@@ -1,11 +1,12 @@
 //! A Lance dataset as a table, with what the operators above its scan want of it.
 
 use std::any::Any;
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
-use arrow::datatypes::{DataType, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use async_trait::async_trait;
 use chrono::{DateTime, Utc};
 use datafusion::catalog::{Session, TableProvider};
@@ -16,7 +17,7 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, T
 use datafusion::physical_plan::ExecutionPlan;
 use pennon_format::{Store, TableSchema};
 use pennon_scan::aggregate::{Aggregation, Measure};
-use pennon_scan::{Preference, Scan, Window};
+use pennon_scan::{Nearest, Preference, Scan, Window};
 use pennon_table::Snapshot;
 
 use crate::Result;
@@ -34,6 +35,7 @@ pub(crate) struct Hints {
     pub(crate) ordered: Option<Window>,
     pub(crate) is_top_k: bool,
     pub(crate) preference: Option<Preference>,
+    pub(crate) nearest: Option<Arc<Nearest>>,
     /// If set, the scan outputs this aggregate's partial results instead of the table's rows.
     pub(crate) fused: Option<Fused>,
 }
@@ -148,11 +150,36 @@ impl LanceTable {
 
     /// The same table with one more column, for each row's address.
     pub(crate) fn with_addresses(&self) -> Self {
-        let all = self
-            .snapshot
-            .scan((0..=self.snapshot.schema().columns.len()).collect());
+        let address = self.snapshot.schema().columns.len();
+        self.with_columns(self.snapshot.scan(vec![address]).output_schema().fields())
+    }
+
+    /// A struct's field as a column, by a name such as `point.x`.
+    pub(crate) fn member(&self, name: &str) -> Option<FieldRef> {
+        let schema = self.snapshot.schema();
+        let column = schema.column(schema.position_of_path(name)?);
+        column.top().map(|_| column.field.clone())
+    }
+
+    /// The same table, with those of some more columns that it lacks.
+    pub(crate) fn with_columns(&self, more: &[FieldRef]) -> Self {
+        let mut fields = self.schema.fields().to_vec();
+        let mut names: HashSet<_> = self
+            .schema
+            .fields()
+            .iter()
+            .map(|field| field.name())
+            .collect();
+        fields.extend(
+            more.iter()
+                .filter(|field| names.insert(field.name()))
+                .cloned(),
+        );
         Self {
-            schema: all.output_schema(),
+            schema: Arc::new(Schema::new_with_metadata(
+                fields,
+                self.schema.metadata().clone(),
+            )),
             ..self.clone()
         }
     }
@@ -171,21 +198,13 @@ impl LanceTable {
 
     /// The snapshot that the state's query reads. All scans of this table in a query share it.
     pub(crate) fn snapshot(&self, state: &dyn Session) -> EngineResult<Arc<Snapshot>> {
+        if let Some(statement) = state.config().get_extension::<Statement>() {
+            return self.snapshot_of(&statement).map_err(to_engine);
+        }
         let Some(following) = &self.following else {
             return Ok(self.snapshot.clone());
         };
         let store = &self.snapshot.manifest.store;
-        if let Some(statement) = state.config().get_extension::<Statement>() {
-            let is_recent = following.as_of >= statement.started;
-            let latest = || {
-                if is_recent {
-                    Ok(self.snapshot.clone())
-                } else {
-                    Snapshot::latest(store)
-                }
-            };
-            return statement.snapshot(store, latest).map_err(to_engine);
-        }
         let query = state.execution_props().query_execution_start_time;
         let mut last = lock(&following.last_query);
         if let Some((_, seen)) = last.as_ref().filter(|(last, _)| Some(*last) == query) {
@@ -196,11 +215,29 @@ impl LanceTable {
         Ok(snapshot)
     }
 
+    /// The snapshot that a statement of a session reads.
+    pub(crate) fn snapshot_of(&self, statement: &Statement) -> Result<Arc<Snapshot>> {
+        let Some(following) = &self.following else {
+            return Ok(self.snapshot.clone());
+        };
+        let store = &self.snapshot.manifest.store;
+        statement.snapshot(store, || {
+            if following.as_of >= statement.started {
+                Ok(self.snapshot.clone())
+            } else {
+                Snapshot::latest(store)
+            }
+        })
+    }
+
     /// A column's position in the `current` schema. Fails if it has changed since planning.
     pub(crate) fn position(&self, name: &str, current: &TableSchema) -> EngineResult<usize> {
         let planned = self.snapshot.schema();
-        match (current.position(name), planned.position(name)) {
-            (Some(now), Some(then)) if current.arrow.field(now) == planned.arrow.field(then) => {
+        match (
+            current.position_of_path(name),
+            planned.position_of_path(name),
+        ) {
+            (Some(now), Some(then)) if current.column(now).field == planned.column(then).field => {
                 Ok(now)
             }
             (None, None) if name == Scan::ADDRESS => Ok(current.columns.len()),
@@ -283,6 +320,7 @@ impl TableProvider for LanceTable {
                 .map(StaticFilter::predicate)
                 .unwrap_or_default(),
             preference: self.hints.preference.filter(|_| ordered.is_none()),
+            nearest: self.hints.nearest.clone().filter(|_| ordered.is_none()),
             window: ordered
                 .filter(|_| settings.limit_pushdown)
                 .unwrap_or_default(),

@@ -4,6 +4,7 @@ mod arithmetic;
 mod chain;
 mod distinct;
 mod estimate;
+mod fields;
 mod fuse;
 mod interrupts;
 mod joins;
@@ -76,11 +77,13 @@ impl QueryPlanner for Planner {
         state: &SessionState,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let settings = Settings::of(state.config_options());
-        let plan = if settings.join_order {
-            joins::reorder(plan.clone(), state)?
-        } else {
-            plan.clone()
-        };
+        let mut plan = plan.clone();
+        if settings.struct_fields {
+            plan = fields::read_as_columns(plan, state)?;
+        }
+        if settings.join_order {
+            plan = joins::reorder(plan, state)?;
+        }
         // One scan in stored order could not be shared among machines.
         let plan = if Spread::is_wanted(state.config()) {
             plan

@@ -139,12 +139,8 @@ pub(super) fn take(
         .collect();
     let name = |column: usize| format!("__pennon_taken_{column}");
     let fields = columns.iter().map(|&column| {
-        snapshot
-            .schema()
-            .arrow
-            .field(column)
-            .clone()
-            .with_name(name(column))
+        let field = &snapshot.schema().column(column).field;
+        field.as_ref().clone().with_name(name(column))
     });
     let schema = Arc::new(input.schema().join(&DFSchema::try_from(Schema::new(
         fields.collect::<Vec<_>>(),
@@ -218,7 +214,7 @@ impl fmt::Debug for Take {
             .scan
             .columns
             .iter()
-            .map(|&column| self.scan.schema.arrow.field(column).name().as_str())
+            .map(|&column| self.scan.schema.column(column).field.name().as_str())
             .collect();
         write!(formatter, "Take: {}", names.join(", "))
     }

@@ -1,12 +1,13 @@
 //! A top-k reads its most promising zones first, and fetches the columns that it does not sort by
-//! for its survivors.
+//! for its survivors. If it sorts by a distance, the scan measures that and drops the far rows.
 
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
+use datafusion::logical_expr::{Expr, LogicalPlan, Sort, SortExpr};
+use pennon_distance::{Metric, Query};
 use pennon_format::fixed_width;
-use pennon_scan::{Order, Preference, Scan};
+use pennon_scan::{Nearest, Order, Preference, Scan};
 use pennon_table::Snapshot;
 
 use super::chain::{Chain, with_input};
@@ -61,15 +62,23 @@ pub(super) fn rewrite(
                 }
                 other => position(&other),
             }?;
-            Order::of_column(snapshot.schema().columns.get(column)?)?;
+            Order::of_column(snapshot.schema().get(column)?)?;
             Some(Preference {
                 column,
                 descending: !first.asc,
                 nulls_first: first.nulls_first,
             })
         });
+    // A filter above the scan could drop the rows that set the threshold.
+    let nearest = sort
+        .expr
+        .first()
+        .filter(|_| settings.dynamic_filters && !chain.drops_rows())
+        .and_then(|first| nearest(&chain.inline(&first.expr).ok()?, first, *fetch, position))
+        .filter(|nearest| nearest.fits(snapshot.schema()));
     let table = table.with_hints(Hints {
         preference,
+        nearest: nearest.map(Arc::new),
         is_top_k: true,
         ..Hints::default()
     });
@@ -109,6 +118,44 @@ pub(super) fn rewrite(
     over(chain.with_provider(Arc::new(table))?).map(Some)
 }
 
+/// What the scan needs to know of a sort key that is a column's distance from a constant vector.
+fn nearest(
+    mut key: &Expr,
+    sort: &SortExpr,
+    count: usize,
+    position: impl Fn(&Expr) -> Option<usize>,
+) -> Option<Nearest> {
+    let mut is_negated = false;
+    let call = loop {
+        key = match key {
+            Expr::Negative(inner) => {
+                is_negated = !is_negated;
+                inner
+            }
+            Expr::ScalarFunction(call) if call.name() == pennon_sql::CANONICAL => {
+                call.args.first()?
+            }
+            Expr::ScalarFunction(call) => break call,
+            _ => return None,
+        };
+    };
+    let metric = Metric::ALL
+        .into_iter()
+        .find(|metric| metric.function() == call.name())?;
+    let ([Expr::Literal(vector, _), column] | [column, Expr::Literal(vector, _)]) = &call.args[..]
+    else {
+        return None;
+    };
+    Some(Nearest {
+        column: position(column)?,
+        query: Query::new(metric, pennon_sql::as_vector(vector)?),
+        is_negated,
+        descending: !sort.asc,
+        nulls_first: sort.nulls_first,
+        count,
+    })
+}
+
 /// Whether fetching the deferred columns for `fetch` rows should cost less than scanning them.
 fn pays(fetch: usize, deferred: &[Option<usize>], snapshot: &Snapshot) -> bool {
     let rows: usize = snapshot
@@ -117,7 +164,7 @@ fn pays(fetch: usize, deferred: &[Option<usize>], snapshot: &Snapshot) -> bool {
         .map(|source| source.rows() as usize)
         .sum();
     let is_narrow = |&column: &usize| {
-        let column = &snapshot.schema().columns[column];
+        let column = snapshot.schema().column(column);
         column.is_flat() && fixed_width(column.field.data_type()).is_some_and(|width| width <= 16)
     };
     deferred

@@ -80,7 +80,7 @@ impl Run {
             return Err(Error::new(ErrorKind::Conflict, message));
         }
         let mut state = self.state.clone();
-        Statement::begin(&mut state, &self.job, Some(snapshot));
+        Statement::begin(state.config_mut(), &self.job, Some(snapshot));
         let (mut values, chosen) = match (&statement.op, &*statement.input) {
             (WriteOp::Update, LogicalPlan::Projection(new)) => {
                 (new.expr.clone(), Some(&*new.input))

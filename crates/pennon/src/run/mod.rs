@@ -4,6 +4,7 @@
 mod change;
 mod copy;
 mod create;
+mod index;
 mod temporary;
 
 use std::sync::Arc;
@@ -17,14 +18,14 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement as Syntax;
-use pennon_sql::{OwnTables, Parameters};
+use pennon_sql::{IndexStatement, Parameters};
 use pennon_table::Job;
 use tracing::Instrument;
 
+use crate::catalog::Catalog;
 use crate::error::{EngineResult, from_engine, interrupted};
 use crate::rows::block_on;
-use crate::statement::Statement;
-use crate::{Error, Query, Result, Rows, Session, rules};
+use crate::{Error, Query, Result, Rows, Session, lookup, rules};
 
 pub(crate) fn start(
     Query {
@@ -54,17 +55,18 @@ pub(crate) fn start(
             .into_iter()
             .map(|(name, table)| Ok((name, table?)))
             .collect::<Result<_>>()?;
-        let mut state = own_session.0.context.state();
-        Statement::begin(&mut state, &own_job, None);
-        state
-            .config_mut()
-            .set_extension(Arc::new(OwnTables(Arc::new(
-                own_session.0.catalog.with_only(tables),
-            ))));
+        let own_tables = Arc::new(own_session.0.catalog.with_only(tables));
+        if let Some(rows) =
+            lookup::run(&own_session, (&sql, &parameters), &own_tables, &own_job).await?
+        {
+            return Ok(rows);
+        }
+        let state = own_session.state_for(&own_job, &own_tables);
         Run {
             session: own_session,
             job: own_job,
             state,
+            own_tables,
             workers: own_workers,
         }
         .statement(&sql, &parameters)
@@ -76,6 +78,7 @@ struct Run {
     session: Session,
     job: Job,
     state: SessionState,
+    own_tables: Arc<Catalog>,
     #[cfg_attr(not(feature = "distributed"), allow(dead_code))]
     workers: Vec<(String, Job)>,
 }
@@ -86,6 +89,9 @@ impl Run {
         sql: &str,
         parameters: &Parameters,
     ) -> Result<SendableRecordBatchStream> {
+        if let Some(statement) = IndexStatement::parse(sql, parameters).map_err(from_engine)? {
+            return self.index(statement).await;
+        }
         let mut syntax = pennon_sql::parse_with(sql, parameters).map_err(from_engine)?;
         if let Syntax::CopyTo(statement) = syntax {
             let plan = pennon_sql::plan(&self.state, copy::query(&statement)?)
@@ -131,14 +137,11 @@ impl Run {
                     table.name
                 )));
             }
-            plan @ (LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) => self
-                .session
-                .0
-                .context
-                .execute_logical_plan(plan)
-                .await
-                .map_err(from_engine)?
-                .into_unoptimized_plan(),
+            plan @ (LogicalPlan::Ddl(_) | LogicalPlan::Statement(_)) => {
+                let done = self.session.0.context.execute_logical_plan(plan).await;
+                self.session.0.lookups.forget();
+                done.map_err(from_engine)?.into_unoptimized_plan()
+            }
             plan => plan,
         };
         #[cfg(feature = "distributed")]
@@ -150,20 +153,26 @@ impl Run {
         query(&self.state, plan).await
     }
 
-    /// Runs a write on a blocking thread, since its query needs the session's workers. The result
-    /// is the write's row count.
+    /// Runs a write, whose result is its row count.
     async fn write(
         self,
         write: impl FnOnce(&Self) -> Result<u64> + Send + 'static,
     ) -> Result<SendableRecordBatchStream> {
+        count_of_rows(self.blocking(write).await?)
+    }
+
+    /// Runs some work on a blocking thread, since it may need the session's workers for a query.
+    async fn blocking<T: Send + 'static>(
+        self,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         let span = tracing::Span::current();
-        let written = tokio::task::spawn_blocking(move || span.in_scope(|| write(&self))).await;
-        let count = written.map_err(|error| {
+        let done = tokio::task::spawn_blocking(move || span.in_scope(|| work(&self))).await;
+        done.map_err(|error| {
             error
                 .try_into_panic()
                 .map_or_else(|_| interrupted(), Error::from_panic)
-        })??;
-        count_of_rows(count)
+        })?
     }
 
     fn rows(&self, state: SessionState, plan: LogicalPlan) -> Result<Rows> {
@@ -184,10 +193,15 @@ fn count_of_rows(count: u64) -> Result<SendableRecordBatchStream> {
         "count",
         Arc::new(Int64Array::from(vec![count as i64])) as _,
     )])?;
-    Ok(Box::pin(RecordBatchStreamAdapter::new(
-        batch.schema(),
+    Ok(stream_of(batch))
+}
+
+fn stream_of(batch: RecordBatch) -> SendableRecordBatchStream {
+    let schema = batch.schema();
+    Box::pin(RecordBatchStreamAdapter::new(
+        schema,
         futures::stream::iter([Ok(batch)]),
-    )))
+    ))
 }
 
 async fn query(state: &SessionState, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {

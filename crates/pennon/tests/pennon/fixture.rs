@@ -5,7 +5,7 @@ use pennon::arrow::util::display::{ArrayFormatter, FormatOptions};
 use pennon::{ImportOptions, Result, Session, SessionBuilder, Source, Stats};
 use tempfile::TempDir;
 
-pub const SWITCHES: [&str; 7] = [
+pub const SWITCHES: [&str; 10] = [
     "fast_decode",
     "pruning",
     "dynamic_filters",
@@ -13,6 +13,9 @@ pub const SWITCHES: [&str; 7] = [
     "limit_pushdown",
     "fused_aggregate",
     "join_order",
+    "indices",
+    "struct_fields",
+    "plan_reuse",
 ];
 
 pub struct Database {

@@ -16,7 +16,7 @@ use super::nulls::strict;
 use super::patched::{Patch, on_array, on_arrays};
 
 /// The function for `value = ANY(list)`. It takes the list first.
-pub(crate) const EQUALS_ANY: &str = "array_equals_any";
+pub const EQUALS_ANY: &str = "array_equals_any";
 
 pub(super) fn equals_any() -> Arc<ScalarUDF> {
     Patch::kernel(three_valued)

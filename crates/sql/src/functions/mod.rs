@@ -5,6 +5,7 @@ mod average;
 mod bare;
 mod calendar;
 mod convert;
+mod distance;
 mod extreme;
 mod field;
 mod floats;
@@ -41,6 +42,8 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 pub(crate) use arithmetic::checked_arithmetic;
 pub(crate) use bare::without_metadata;
 pub(crate) use convert::Conversion;
+pub use distance::as_vector;
+pub(crate) use distance::function as distance;
 pub(crate) use extreme::extreme;
 pub use extreme::extremes;
 pub(crate) use field::field;
@@ -49,7 +52,7 @@ pub(crate) use floats::{canonical, has_floats, round_half_even};
 pub(crate) use framed::Framed;
 pub use framed::is_framed;
 pub(crate) use intervals::interval_length;
-pub(crate) use lists::EQUALS_ANY;
+pub use lists::EQUALS_ANY;
 pub(crate) use nested::{COMPARE_NESTED, compare_nested, has_own_order, item_of};
 pub(crate) use numbered::NUMBERED;
 pub(crate) use numbers::{negate, truncate_decimal};
@@ -68,6 +71,7 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         .chain(convert::all())
         .chain(numbers::all())
         .chain(patches::all())
+        .chain(pennon_distance::Metric::ALL.map(distance))
         .chain([
             zones::function(),
             lists::equals_any(),

@@ -2,10 +2,12 @@
 
 mod clauses;
 mod dialect;
+mod index;
 mod mistake;
 mod parameters;
 mod script;
 mod shape;
+mod template;
 mod tokens;
 
 use std::ops::ControlFlow;
@@ -19,9 +21,11 @@ use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::limits;
 use dialect::Grammar;
+pub use index::IndexStatement;
 pub use parameters::Parameters;
 pub use script::{is_complete, split};
 pub(crate) use shape::balanced;
+pub use template::Template;
 
 /// A level of nesting takes the parser up to three calls: a table, its query and an expression.
 const PARSER_DEPTH: usize = 4 * limits::NESTING.max;
@@ -34,6 +38,14 @@ pub fn parse(sql: &str) -> Result<Statement> {
 /// Like [`parse`], with constants in place of the statement's parameters.
 pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
     let tokens = tokenize(sql, parameters)?;
+    parse_tokens(tokens, || tokenize(sql, parameters))
+}
+
+/// `again` gives the same tokens, to find where a mistake lies.
+fn parse_tokens(
+    tokens: Vec<TokenWithSpan>,
+    again: impl FnOnce() -> Result<Vec<TokenWithSpan>>,
+) -> Result<Statement> {
     let grammar = Grammar::for_tokens(tokens.len());
     let mut parser = DFParserBuilder::new(tokens)
         .with_dialect(&grammar)
@@ -46,10 +58,7 @@ pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
     let mut statements = match parsed {
         Ok(statements) => statements,
         Err(error) => {
-            return Err(mistake::furthest(
-                name_nesting_limit(error),
-                tokenize(sql, parameters)?,
-            ));
+            return Err(mistake::furthest(name_nesting_limit(error), again()?));
         }
     };
     match (statements.pop_front(), statements.len()) {
@@ -64,6 +73,10 @@ pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
 }
 
 fn tokenize(sql: &str, parameters: &Parameters) -> Result<Vec<TokenWithSpan>> {
+    complete(tokens_as_written(sql)?, parameters)
+}
+
+fn tokens_as_written(sql: &str) -> Result<Vec<TokenWithSpan>> {
     limits::BYTES.check(sql.len())?;
     let sql = script::without_byte_order_mark(sql);
     let token_count = script::count_tokens(sql);
@@ -71,12 +84,16 @@ fn tokenize(sql: &str, parameters: &Parameters) -> Result<Vec<TokenWithSpan>> {
 
     let sql = &script::with_line_feeds(sql);
     let grammar = Grammar::for_tokens(token_count);
-    let tokens = Tokenizer::new(&grammar, sql)
-        .tokenize_with_location()
-        .map_err(ParserError::from)?;
+    let tokens = Tokenizer::new(&grammar, sql).tokenize_with_location();
+    Ok(tokens.map_err(ParserError::from)?)
+}
+
+/// Puts the parameters in, checks the limits, and respells what the parser would not take.
+fn complete(tokens: Vec<TokenWithSpan>, parameters: &Parameters) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = parameters::substitute(tokens, parameters)?;
     tokens::check(&tokens)?;
     name_copy_options(&mut tokens);
+    crate::vectors::join_operators(&mut tokens);
     tokens::supply_select(&mut tokens);
     for token in &mut tokens {
         if let Token::Number(digits, _) = &mut token.token {

@@ -193,6 +193,7 @@ fn binary_operator(operator: &BinaryOperator) -> Result<()> {
         }
         PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch => Ok(()),
         PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch => Ok(()),
+        Custom(operator) if crate::vectors::OPERATORS.contains(&operator.as_str()) => Ok(()),
         // DataFusion would take it for exclusive or.
         BitwiseXor | PGExp => not_impl_err!("^; use power(a, b)"),
         Arrow => not_impl_err!("the operator ->, for JSON or a lambda"),
