@@ -109,6 +109,7 @@ def test_counters(pennon: Pennon) -> None:
     scan, constant = pennon.run("sql", f"{SELECT}; SELECT 1", "--stats").stats
     assert (scan["rows_scanned"], scan["sources_opened"]) == (3, 1)
     assert (scan["zones_skipped"], scan["fallback_values"]) == (0, 0)
+    assert scan["index_searches"] == 0
     assert min(scan["seconds"], scan["bytes_read"], scan["partitions"]) > 0
     assert constant["rows_scanned"] == 0
     plan = pennon.run("sql", f"EXPLAIN ANALYZE {SELECT}").text

@@ -116,3 +116,11 @@ def test_only_real_values_must_fit_the_table(pennon):
     pennon.run("merge", source(["1", "", "3"]), "t.lance")
     stored = by_id(pennon.read("t.lance"))["s"]
     assert stored.to_pylist() == [{"a": 1}, None, {"a": 3}]
+
+
+def test_what_lies_under_a_null_date_is_not_cast(pennon):
+    """Grouping by a list leaves a number there that no timestamp can hold."""
+    values = "(NULL, [1], TIMESTAMP '2024-01-02'), (DATE '2024-01-01', [2], TIMESTAMP '2024-01-02')"
+    rows = f"SELECT DISTINCT * FROM (VALUES {values}) t(day, l, moment)"
+    found = pennon.query(f"SELECT l, day < moment FROM ({rows}) ORDER BY l")
+    assert_rows(found, [([1], None), ([2], True)])

@@ -36,8 +36,6 @@ def test_it_opens_whole(pennon, pylance15, name):
     base = feather.read_table(f"{name}.base.arrow")
     assert_rows(by_id(pylance15.read(path)), by_id(base))
     assert pennon.run("check", path).errors == ""
-    info = pennon.info(path)
-    assert info["analyzed_files"] == info["data_files"]
     assert contents(path) == before
 
 
@@ -45,6 +43,18 @@ def test_its_zone_maps_skip(pennon):
     found, stats = pennon.measure("SELECT id FROM 'deletions.lance' WHERE id = 4100")
     assert_rows(found, [(4100,)])
     assert stats["zones_skipped"] == 2
+
+
+def test_analyze_adds_the_zone_maps_of_struct_fields(pennon):
+    def zones_skipped():
+        sql = "SELECT id FROM 'deletions.lance' WHERE place.floor > 2"
+        found, stats = pennon.measure(sql)
+        assert_rows(found, [])
+        return stats["zones_skipped"]
+
+    assert (zones_skipped(), pennon.info("deletions.lance")["analyzed_files"]) == (0, 0)
+    pennon.run("analyze", "deletions.lance")
+    assert (zones_skipped(), pennon.info("deletions.lance")["analyzed_files"]) == (3, 2)
 
 
 def test_its_masks_spare_a_search(pennon):

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from support.cli import Pennon
-from support.generated_sql.tables import CHUNK_ROWS, SIZES
+from support.generated_sql.tables import CHUNK_ROWS, NAMES
 from support.tables import keyed
 
-TABLE_NAMES = re.compile(rf"(?:FROM|JOIN) ([{''.join(SIZES)}])\b")
+TABLE_NAMES = re.compile(rf"(?:FROM|JOIN) ([{''.join(NAMES)}])\b")
 SUFFIXES = {"base": "lance", "tier": "lance", "parquet": "parquet"}
 # So few rows fill several batches, and are worth repartitioning, only with this.
 SMALL_BATCHES = "SET datafusion.execution.batch_size = 7"
@@ -67,7 +67,7 @@ class Local:
         self.session = pennon.Session(threads=threads)
         for setting in settings:
             self.session.sql(setting)
-        paths = {name: storage.path(name) for name in SIZES}
+        paths = {name: storage.path(name) for name in NAMES}
         is_file = storage.form == "parquet"
         self.tables = {
             n: p if is_file else self.session.open(p) for n, p in paths.items()

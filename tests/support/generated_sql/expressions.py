@@ -95,7 +95,10 @@ def key(draft: Draft, scope: Scope) -> str:
 def any_column(draft: Draft, scope: Scope) -> Value:
     if draft.chance(0.3):
         return column(draft, scope, Kind.INTEGER)
-    return draft.one(*scope)
+    chosen = draft.one(*scope)
+    if chosen.kind is Kind.STRUCT and chosen.is_qualified_column and draft.chance(0.4):
+        return draft.one(*fields(chosen))
+    return chosen
 
 
 def sort_key(draft: Draft, scope: Scope) -> Value:
@@ -152,6 +155,20 @@ def comparable(draft: Draft, kind: Kind) -> Kind:
     return kind
 
 
+def fields(struct: Value) -> Scope:
+    parent = struct.sql if struct.is_qualified_column else f"({struct.sql})"
+    return [Value(f"{parent}['x']", Kind.INTEGER), Value(f"{parent}['y']", Kind.TEXT)]
+
+
+def list_search(draft: Draft, items: str) -> str:
+    if draft.chance(0.5):
+        return f"array_contains({items}, {draft.one(1, 3)})"
+    sides = [items, draft.one(*CONSTANTS[Kind.LIST], "[2, 3]")]
+    if draft.chance(0.2):
+        sides.reverse()
+    return f"{draft.one('array_has_any', 'array_has_all')}({', '.join(sides)})"
+
+
 def test(draft: Draft, scope: Scope, depth: int = 1) -> str:
     subject = any_column(draft, scope)
     negation = draft.one("", "NOT ")
@@ -166,7 +183,9 @@ def test(draft: Draft, scope: Scope, depth: int = 1) -> str:
     if subject.kind is Kind.TEXT and draft.chance(0.6):
         return f"{subject.sql} {negation}{draft.one('LIKE', 'ILIKE')} 'a%'"
     if subject.kind is Kind.LIST and draft.chance(0.6):
-        return f"{negation}array_contains({subject.sql}, {draft.one(1, 3)})"
+        return negation + list_search(draft, subject.sql)
+    if subject.kind is Kind.STRUCT and draft.chance(0.6):
+        return test(draft, fields(subject), 0)
     if subject.kind in NUMBERS and draft.chance(0.5):
         return f"{subject.sql} {negation}BETWEEN 1 AND 3"
     items = draft.some(CONSTANTS[comparable(draft, subject.kind)], 4)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 from support.generated_sql.ctes import with_clause
 from support.generated_sql.expressions import sort_key
-from support.generated_sql.model import Draft
+from support.generated_sql.model import Draft, Relation, aliased
 from support.generated_sql.selects import (
     HUGE,
     Select,
@@ -13,8 +13,17 @@ from support.generated_sql.selects import (
     select,
     set_operation,
 )
-from support.generated_sql.sources import using_chain
-from support.generated_sql.tables import STORED
+from support.generated_sql.sources import link, using_chain
+from support.generated_sql.subqueries import condition
+from support.generated_sql.tables import KINDS, STORED, VECTOR_ROWS, VECTORS
+
+# With DuckDB's spellings. Equal cosines may round apart, so they have no sure order.
+DISTANCES = {
+    "array_distance({}, {})": "list_distance({}, {})",
+    "inner_product({}, {})": "list_inner_product({}, {})",
+    "({} <-> {})": "list_distance({}, {})",
+    "({} <#> {})": "-list_inner_product({}, {})",
+}
 
 
 @dataclass(frozen=True)
@@ -36,6 +45,8 @@ class Query:
 def query(seed: int, number: int) -> Query:
     """Any one can be made again without those before it."""
     draft = Draft(random.Random(f"{seed}/{number}"), [*STORED])
+    if draft.chance(0.04):
+        return paged(draft, by_distance(draft))
     ctes = with_clause(draft) if draft.chance(0.2) else ""
     made = body(draft, depth=draft.one(0, 1, 1, 1, 2) if not ctes else draft.one(0, 1))
     if made.keys and draft.chance(0.05):
@@ -64,6 +75,36 @@ def body(draft: Draft, depth: int) -> Query:
         sql = made.sql(*estimates(draft, made))
         return Query(sql, sql)
     return ordered(draft, made)
+
+
+def by_distance(draft: Draft) -> Query:
+    """Rows by their distance from a constant vector."""
+    rows = aliased(Relation("v", KINDS, VECTOR_ROWS), draft.name("t"))
+    source = f"FROM {rows.sql}"
+    if draft.chance(0.15):
+        other = aliased(draft.table(), draft.name("t"))
+        source += f" JOIN {other.sql} ON {link(draft, rows.scope, other.scope, '=')}"
+    if draft.chance(0.5):
+        source += f" WHERE {condition(draft, rows.scope)}"
+    ours, theirs = draft.one(*DISTANCES.items())
+    sides = draft.rng.sample(["vector", str(draft.one(*VECTORS))], 2)
+    distance = ours.format(*sides)
+    reference = theirs.format(*sides)
+    direction = draft.direction()
+    items = draft.some(rows.scope, 3)
+    names = ", ".join(f"{item.sql} AS {draft.name('c')}" for item in items)
+    keys, later = [len(items)], ""
+    if draft.chance(0.5):
+        keys.append(0)
+        later = f", 1{draft.direction()}"
+    is_hidden = draft.chance(0.5)
+    shown = "" if is_hidden else f", {distance}"
+    return Query(
+        f"SELECT {names}{shown} {source} ORDER BY {distance}{direction}{later}",
+        f"SELECT {names}, {reference} AS h {source} ORDER BY h{direction}{later}",
+        tuple(keys),
+        int(is_hidden),
+    )
 
 
 def estimates(draft: Draft, made: Select) -> list[str]:

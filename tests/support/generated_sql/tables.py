@@ -47,13 +47,24 @@ KINDS = {"id": Kind.INTEGER} | {name: kind for name, (kind, _) in COLUMNS.items(
 STORED = [
     Relation(name, KINDS, SIZES[name], ("id",)) for name in "aaaaaabbbbbbbbccccccccen"
 ]
+# Only `v` has vectors. None has a NULL item or is zero, on which the dialects differ.
+VECTORS = [[x, y, 0.5] for x in (-2, 0, 1, 3) for y in (-1, 0, 1, 2.5)]
+VECTOR_ROWS = 70
+NAMES = [*SIZES, "v"]
 
 
 def tables(rng: random.Random) -> dict[str, pa.Table]:
-    return {
+    plain = {
         name: table(rng, rows, null_share=1 if name == "n" else 0.15)
         for name, rows in SIZES.items()
     }
+    return plain | {"v": with_vectors(rng, table(rng, VECTOR_ROWS, null_share=0.15))}
+
+
+def with_vectors(rng: random.Random, rows: pa.Table) -> pa.Table:
+    drawn = rng.choices([*VECTORS, None, None], k=rows.num_rows)
+    item = rng.choice([pa.float32(), pa.float64()])
+    return rows.append_column("vector", pa.array(drawn, pa.list_(item, 3)))
 
 
 def table(rng: random.Random, rows: int, null_share: float) -> pa.Table:
@@ -73,6 +84,10 @@ def for_duckdb(table: pa.Table) -> pa.Table:
     for name in ("ts", "tz"):
         micros = table[name].cast(pa.timestamp("us", table[name].type.tz))
         table = table.set_column(table.column_names.index(name), name, micros)
+    if "vector" in table.column_names:
+        # DuckDB's distances fail on the NULL items under a NULL vector.
+        lists = pa.array(table["vector"].to_pylist(), pa.list_(pa.float64()))
+        table = table.drop_columns("vector").append_column("vector", lists)
     return table
 
 

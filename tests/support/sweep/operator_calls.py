@@ -51,6 +51,13 @@ OPERATORS = [
     ),
     *calls("<list> @> <list>"),
     *calls("<list> <@ <list>"),
+    *calls("<vector> <-> <vector>", known.INVALID_BESIDE_NULL, known.NULL_IN_VECTOR),
+    *calls("<vector> <=> <vector>", known.ZERO_VECTOR, known.NULL_IN_VECTOR),
+    *calls(
+        "<vector> <#> <vector>",
+        known.NULL_IN_VECTOR,
+        duck="-list_inner_product({0}, {1})",
+    ),
     *calls("(<list>)[<small>]"),
     *calls("(<list>)[<small>:<small>]"),
     *calls("(<struct|map>)['a']"),

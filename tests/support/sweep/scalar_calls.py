@@ -189,7 +189,7 @@ NESTED = [
         "array_has|list_has|array_contains|list_contains(<list|words|doubles|lists>, <item|part|double|list>)",
         known.NULL_ITEM,
     ),
-    *calls("array_has(<doubles>, <decimal>)"),
+    *calls("array_has(<doubles>, <decimal>)", known.NULL_ITEM),
     *calls("array_has([<item>, <item>], <item>)"),
     *calls("array_has_all|list_has_all(<list|words|doubles>, <list|words|doubles>)"),
     *calls(
@@ -251,14 +251,21 @@ NESTED = [
     *several("range,generate_series", "@(<small>)"),
     *several("range,generate_series", "@(<small>, <small>, <small>)", known.ZERO_STEP),
     *calls(
-        "list_distance|array_distance(<vector>, <vector>)", known.INVALID_BESIDE_NULL
+        "list_distance|array_distance(<vector>, <vector>)",
+        known.INVALID_BESIDE_NULL,
+        known.NULL_IN_VECTOR,
     ),
     *calls(
         "cosine_distance(<vector>, <vector>)",
         known.ZERO_VECTOR,
+        known.NULL_IN_VECTOR,
         duck="list_cosine_distance",
     ),
-    *calls("inner_product|dot_product(<vector>, <vector>)", duck="list_inner_product"),
+    *calls(
+        "inner_product|dot_product(<vector>, <vector>)",
+        known.NULL_IN_VECTOR,
+        duck="list_inner_product",
+    ),
     *calls("array_normalize|list_normalize(<vector>)", duck=None),
     *calls("row|struct(<item>, <text>)"),
     *calls("named_struct('a', <item>, 'b', <list>)", duck="{{'a': {0}, 'b': {1}}}"),
