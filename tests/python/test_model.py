@@ -4,7 +4,7 @@ from functools import partial
 
 import pytest
 
-from support.model.scenario import Player, draw
+from support.model.scenario import Player, draw, draw_with_ballast
 from support.model.storage import Bucket, Disk, compile_library
 from support.model.sweep import sweep
 
@@ -28,6 +28,13 @@ def on_s3(pennon, s3_server):
 def test_random_steps(on_disk, seed):
     failure = on_disk.play(draw(seed, 60))
     assert not failure, str(failure)
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_random_steps_on_a_table_whose_indices_are_searched(on_disk, seed):
+    failure = on_disk.play(draw_with_ballast(seed, 10))
+    assert not failure, str(failure)
+    assert on_disk.counts["lookups in an index"] > on_disk.counts["lookups"] / 10
 
 
 def test_random_steps_on_s3(on_s3):

@@ -76,6 +76,23 @@ class Actions:
         getattr(lance.dataset(path), method)(*arguments, **options)
 
     @staticmethod
+    def optimize(path: str, method: str, **options: Any) -> None:
+        getattr(lance.dataset(path).optimize, method)(**options)
+
+    @staticmethod
+    def merge(path: str, source: pa.Table) -> None:
+        """Updates by `id`. Rewrites columns in place, if the source lacks some."""
+        merge = lance.dataset(path).merge_insert("id")
+        merge.when_matched_update_all().execute(source)
+
+    @staticmethod
+    def look_up(path: str, where: str, indices: bool) -> tuple[list[int], str]:
+        """The ids that pass, and the plan."""
+        dataset = lance.dataset(path)
+        scanner = dataset.scanner(["id"], where, use_scalar_index=indices)
+        return sorted(scanner.to_table()["id"].to_pylist()), scanner.explain_plan()
+
+    @staticmethod
     def restore(path: str, version: int) -> None:
         lance.dataset(path, version).restore()  # type: ignore[no-untyped-call]
 

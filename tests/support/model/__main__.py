@@ -14,7 +14,7 @@ from pathlib import Path
 
 from bench.s3.server import minio
 from support.cli import Pennon
-from support.model.scenario import Failure, Player, draw
+from support.model.scenario import Failure, Player, draw, draw_with_ballast
 from support.model.storage import Bucket, Disk, compile_library
 from support.model.sweep import COMMANDS, RIVALS, sweep
 
@@ -27,17 +27,21 @@ def parse_arguments() -> argparse.Namespace:
     add("pennon", type=Path, help="the binary")
     add("--steps", type=int, default=20_000, help="stop once this many are taken")
     add("--seed", type=int, default=random.randrange(10**9), help="the first seed")
+    add("--ballast", action="store_true", help="add rows until indices are searched")
     add("--sweep", action="store_true", help="hold each command at every call instead")
     add("--minio", type=Path, help="run on S3, against this server's binary")
     add("--shrink", action="store_true", help="shrink the first failure of each kind")
     return parser.parse_args()
 
 
-def seeded(player: Player, first: int, steps: int) -> Iterator[tuple[str, Failure]]:
+def seeded(
+    player: Player, first: int, steps: int, has_ballast: bool
+) -> Iterator[tuple[str, Failure]]:
+    scenario = draw_with_ballast if has_ballast else draw
     print(f"Seeds from {first}", flush=True)
     for seed in itertools.count(first):
         player.counts["seeds"] += 1
-        if failure := player.play(draw(seed, LENGTH)):
+        if failure := player.play(scenario(seed, LENGTH)):
             yield f"seed {seed}", failure
         if player.counts["steps"] >= steps:
             return
@@ -64,7 +68,9 @@ def main() -> int:
         if arguments.sweep:
             failures = swept(player)
         else:
-            failures = seeded(player, arguments.seed, arguments.steps)
+            failures = seeded(
+                player, arguments.seed, arguments.steps, arguments.ballast
+            )
         for name, failure in failures:
             kinds[failure.kind] += 1
             print(f"FAILED {name}: {failure.kind}", flush=True)

@@ -77,6 +77,9 @@ class Interrupted(Step):
 
         without_it = dataset.possible
         with_it = [end for start in before for end in self.orders(start, others)]
+        if self.writer.builds_indices:
+            # It covers the rows that it read, and a compaction does so in a later version.
+            with_it = [table.with_any_coverage() for table in with_it]
         dataset.possible = with_it if outcome.status == 0 else with_it + without_it
 
     def orders(self, table: Table, others: list[Step]) -> Iterator[Table]:

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass, replace
 from datetime import timedelta
-from typing import Self
+from typing import ClassVar, Self
 
 import pennon
 import pyarrow as pa
 
-from support.model.step import RowsStep, Step, among, incremented
-from support.model.table import Refused, Table
+from support.model.step import INDICES, RowsStep, Step, among, incremented
+from support.model.table import ZONE_MAP, Refused, Table
 from support.model.verify import require
 from support.model.world import World
 
@@ -17,6 +17,8 @@ STDIN = ("--input-format", "arrow", "-")
 
 @dataclass(frozen=True)
 class OurStep(Step):
+    builds_indices: ClassVar[bool] = False
+
     def command(self, path: str) -> list[str]:
         raise NotImplementedError
 
@@ -174,6 +176,8 @@ class Flush(OurStep):
 
 @dataclass(frozen=True)
 class Compact(OurStep):
+    builds_indices = True
+
     def command(self, path: str) -> list[str]:
         return ["compact", path]
 
@@ -181,7 +185,42 @@ class Compact(OurStep):
         world.ours().compact()
 
     def apply(self, table: Table) -> Table:
-        return table.fold()
+        return table.fold().covered_by(table.indices - {ZONE_MAP})
+
+
+@dataclass(frozen=True)
+class CreateIndex(SqlStep):
+    builds_indices = True
+
+    choice: int
+
+    @property
+    def index(self) -> tuple[str, str, str]:
+        return INDICES[self.choice % len(INDICES)]
+
+    def sql(self, path: str) -> str:
+        name, column, kind = self.index
+        return f"CREATE OR REPLACE INDEX {name} ON '{path}' USING {kind} ({column})"
+
+    def apply(self, table: Table) -> Table:
+        name, _, _ = self.index
+        return table.covered_by(frozenset([name]))
+
+
+@dataclass(frozen=True)
+class DropIndex(SqlStep):
+    choice: int
+
+    @property
+    def name(self) -> str:
+        names = (*(name for name, _, _ in INDICES), ZONE_MAP)
+        return names[self.choice % len(names)]
+
+    def sql(self, path: str) -> str:
+        return f"DROP INDEX IF EXISTS {self.name} ON '{path}'"
+
+    def apply(self, table: Table) -> Table:
+        return table.without_index(self.name)
 
 
 @dataclass(frozen=True)

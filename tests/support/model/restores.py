@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Self
 
+from support.model.our_steps import Compact
 from support.model.step import COLUMNS, FIELDS, KEYS, Step
 from support.model.table import Restored, Table, Values
 from support.model.verify import query, require
@@ -90,7 +91,7 @@ class KeepSetAside(Step):
                     require("the kept writes", {key: found}, {key: allowed[0]})
         world.ours().compact()
         dataset.possible = [
-            replace(table.log(changed).fold(), restored=None)
+            replace(Compact().apply(table.log(changed)), restored=None)
             for table in dataset.possible
         ]
 

@@ -17,7 +17,8 @@ from support.model import our_steps as ours
 from support.model import references, restores
 from support.model import their_steps as theirs
 from support.model.interruption import Interrupted
-from support.model.step import COLUMNS, RowsStep, Step
+from support.model.lookups import BALLAST
+from support.model.step import COLUMNS, INDICES, RowsStep, Step
 from support.model.storage import Call, Storage
 from support.model.table import Table
 from support.model.verify import Mismatch, verify
@@ -37,6 +38,8 @@ WRITERS: Mapping[type[ours.OurStep], int] = {
     ours.SqlUpdate: 3,
     ours.SqlDelete: 2,
     ours.Overwrite: 1,
+    ours.CreateIndex: 3,
+    ours.DropIndex: 1,
     ours.Analyze: 1,
     ours.Vacuum: 4,
 }
@@ -82,10 +85,12 @@ FIRST_ROWS = RowsStep(tuple(range(24)), 0)
 class Scenario:
     stable_row_ids: bool
     steps: tuple[Step, ...]
+    has_ballast: bool = False
 
     def __str__(self) -> str:
         steps = "".join(f"\n  {step}" for step in self.steps)
-        return f"{'With' if self.stable_row_ids else 'Without'} stable row ids:{steps}"
+        ids = f"{'With' if self.stable_row_ids else 'Without'} stable row ids"
+        return f"{ids}{', and with ballast' if self.has_ballast else ''}:{steps}"
 
 
 @dataclass(frozen=True)
@@ -134,6 +139,23 @@ def draw(seed: int, length: int) -> Scenario:
     return Scenario(seed % 2 == 1, tuple(steps))
 
 
+def draw_with_ballast(seed: int, length: int) -> Scenario:
+    """Starts by indexing every column, and has no overwrite, which would end the ballast."""
+
+    def overwrites(step: Step) -> bool:
+        if isinstance(step, Interrupted):
+            return any(map(overwrites, (step.writer, *step.meanwhile)))
+        return isinstance(step, ours.Overwrite | theirs.TheirOverwrite)
+
+    rng = Random(seed)
+    choices = {INDICES[n][0]: n for n in rng.sample(range(len(INDICES)), len(INDICES))}
+    builders = (ours.CreateIndex, theirs.BuildIndex)
+    first = [rng.choice(builders)(choice) for choice in choices.values()]
+    drawn = draw(seed, length)
+    steps = (*first, *(step for step in drawn.steps if not overwrites(step)))
+    return replace(drawn, steps=steps, has_ballast=True)
+
+
 def simpler(steps: tuple[Step, ...], place: int) -> Iterator[tuple[Step, ...]]:
     """The steps without one of them, or without a part of it."""
     step = steps[place]
@@ -153,7 +175,8 @@ class Player:
     """Makes an empty one, given a scratch folder."""
     counts: Counter[str] = field(default_factory=Counter)
 
-    def create(self, storage: Storage, stable_row_ids: bool) -> World:
+    def create(self, storage: Storage, scenario: Scenario) -> World:
+        stable_row_ids = scenario.stable_row_ids
         table = Table(COLUMNS).write_base(FIRST_ROWS.rows())
         trunk = Dataset(f"{storage.folder}/t.lance", None, [table])
         lance.write_dataset(
@@ -164,12 +187,17 @@ class Player:
             storage_options=storage.options or None,
         )
         session = pennon.Session(threads=1, sync=False, storage_options=storage.options)
-        return World(storage, session, stable_row_ids, self.counts, trunk, [trunk])
+        world = World(storage, session, stable_row_ids, self.counts, trunk, [trunk])
+        if scenario.has_ballast:
+            world.has_ballast = True
+            world.theirs().insert(BALLAST.source())
+            trunk.possible = [table.write_base(BALLAST.rows())]
+        return world
 
     def play(self, scenario: Scenario) -> Failure | None:
         with tempfile.TemporaryDirectory() as scratch, warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            world = self.create(self.storage(Path(scratch)), scenario.stable_row_ids)
+            world = self.create(self.storage(Path(scratch)), scenario)
             verify(world, everything=True)
             for number, drawn in enumerate(scenario.steps, 1):
                 try:

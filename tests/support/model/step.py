@@ -15,6 +15,14 @@ KEYS = range(40)
 COLUMNS = ("n", "note")
 SPARE_COLUMNS = ("x", "y")
 """Those that come and go."""
+# The name, the column and the kind of each index that either tool may build.
+INDICES = (
+    ("id", "id", "BTREE"),
+    ("n", "n", "BTREE"),
+    ("n", "n", "BITMAP"),
+    ("note", "note", "BTREE"),
+    ("note", "note", "BITMAP"),
+)
 
 
 def draw_keys(rng: Random) -> tuple[int, ...]:

@@ -10,8 +10,9 @@ from support.model.scenario import Failure, Player, Scenario
 from support.model.step import Step
 from support.model.storage import Call
 
-# A folded generation, a listed one and an unflushed log, with a tombstone.
+# An index, a folded generation, a listed one and an unflushed log, with a tombstone.
 BEFORE = (
+    ours.CreateIndex(0),
     ours.Upsert((1, 30), 1),
     ours.Compact(),
     ours.Upsert((2, 31), 2),
@@ -27,6 +28,7 @@ COMMANDS: Mapping[str, ours.OurStep] = {
     "update": ours.SqlUpdate((3, 5)),
     "merge": ours.Merge((3, 5, 33), 4),
     "overwrite": ours.Overwrite((3, 33), 4),
+    "index": ours.CreateIndex(1),
     "vacuum": ours.Vacuum(),
 }
 # Two commits and a vacuum free the version number that the held command has chosen.

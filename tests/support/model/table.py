@@ -11,6 +11,8 @@ Writes = Mapping[int, Values | None]
 """The newest write of each key. `None` is a delete."""
 OLD_OR_NEW = -1
 """The update version of a row that may have been written again, unchanged."""
+ZONE_MAP = "zones"
+"""The name of the one index that Pennon neither reads nor writes."""
 
 
 class Refused(Exception):
@@ -102,6 +104,23 @@ class Table:
         """What pylance's own commits do to its indices is not under test."""
         base = {key: replace(row, indexed=None) for key, row in self.base.items()}
         return replace(self, base=base)
+
+    def covered_by(self, indices: frozenset[str]) -> Self:
+        """The indices exist, and cover every row of the base."""
+        base = {
+            key: row
+            if row.indexed is None
+            else replace(row, indexed=row.indexed | indices)
+            for key, row in self.base.items()
+        }
+        return replace(self, base=base, indices=self.indices | indices)
+
+    def without_index(self, name: str) -> Self:
+        base = {
+            key: replace(row, indexed=row.indexed and row.indexed - {name})
+            for key, row in self.base.items()
+        }
+        return replace(self, base=base, indices=self.indices - {name})
 
     def rename(self, old: str, new: str | None) -> Self:
         """Drops the column if it has no new name."""

@@ -7,11 +7,17 @@ from typing import Self
 import lance
 import pyarrow as pa
 
-from support.model.step import SPARE_COLUMNS, RowsStep, Step, among, incremented
-from support.model.table import Table
+from support.model.step import (
+    INDICES,
+    SPARE_COLUMNS,
+    RowsStep,
+    Step,
+    among,
+    incremented,
+)
+from support.model.table import ZONE_MAP, Table
 from support.model.world import World
 
-INDICES = (("id", "BTREE"), ("n", "BTREE"), ("n", "BITMAP"), ("n", "ZONEMAP"))
 SHARD = "514e28b7-30f4-4306-85f0-b427249cb285"
 """The id that Pennon gives a tier's only shard, so that both tools write to one."""
 
@@ -144,16 +150,17 @@ class BuildIndex(Step):
     choice: int
 
     @property
-    def index(self) -> tuple[str, str]:
-        return INDICES[self.choice % len(INDICES)]
+    def index(self) -> tuple[str, str, str]:
+        indices = (*INDICES, (ZONE_MAP, "n", "ZONEMAP"))
+        return indices[self.choice % len(indices)]
 
     def run(self, world: World) -> None:
-        column, kind = self.index
-        world.theirs().create_scalar_index(column, kind, name=column, replace=True)
+        name, column, kind = self.index
+        world.theirs().create_scalar_index(column, kind, name=name, replace=True)
 
     def apply(self, table: Table) -> Table:
-        column, _ = self.index
-        return replace(table.with_any_coverage(), indices=table.indices | {column})
+        name, _, _ = self.index
+        return replace(table.with_any_coverage(), indices=table.indices | {name})
 
 
 @dataclass(frozen=True)

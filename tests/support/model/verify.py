@@ -7,7 +7,8 @@ from typing import Any
 import lance
 import pyarrow as pa
 
-from support.model.table import OLD_OR_NEW, Row, Rows, Table, without_nulls
+from support.model.lookups import lookups
+from support.model.table import OLD_OR_NEW, ZONE_MAP, Row, Rows, Table, without_nulls
 from support.model.world import Dataset, Pin, World
 
 LINEAGE = ("_rowid", "_row_created_at_version", "_row_last_updated_at_version")
@@ -90,25 +91,41 @@ def compare_new_lineage(
             )
 
 
-def compare_lookups(world: World, theirs: lance.LanceDataset, dataset: Dataset) -> None:
-    """Through pylance's indices, and through Pennon's zone maps and masks."""
+def compare_their_lookups(
+    world: World, theirs: lance.LanceDataset, table: Table
+) -> None:
     number = world.steps_taken % 5 + 1
-    conditions = {"id": f"id >= {number * 6}", "n": f"n = {number}"}
+    rows = table.base_rows()
+    note = table.rows().get(world.steps_taken % 40, {}).get("note", "step 0")
+    tests = {
+        "id": (f"id BETWEEN {number * 6} AND 99", lambda k: number * 6 <= k <= 99),
+        "n": (f"n = {number}", lambda k: rows[k].get("n") == number),
+        "note": (f"note = '{note}'", lambda k: rows[k].get("note") == note),
+    }
+    for name in sorted(table.indices):
+        where, passes = tests["n" if name == ZONE_MAP else name]
+        expected = {key: row for key, row in rows.items() if passes(key)}
+        found = by_key(theirs.to_table(filter=where))
+        require(f"a lookup in the index {name}", found, expected)
 
-    def matching(rows: Rows, column: str) -> Rows:
-        if column == "id":
-            return {key: row for key, row in rows.items() if key >= number * 6}
-        return {key: row for key, row in rows.items() if row.get("n") == number}
 
-    for column in sorted(dataset.table.indices):
-        found = by_key(theirs.to_table(filter=conditions[column]))
-        expected = matching(dataset.table.base_rows(), column)
-        require(f"a lookup in the index on {column}", found, expected)
-    column = "id" if world.steps_taken % 2 else "n"
-    found = query(world, f"'{dataset.path}' WHERE {conditions[column]}")
-    require(
-        f"Pennon's lookup of {column}", found, matching(dataset.table.rows(), column)
-    )
+def compare_our_lookups(world: World, dataset: Dataset) -> None:
+    """Through zone maps and masks, with indices and without."""
+    rows = dataset.table.rows()
+    # Bloom filters that the session has learned would leave an index nothing to save.
+    path = world.storage.uncached(dataset.path) if world.has_ballast else dataset.path
+    count = 4 if world.has_ballast else 1
+    for where, keys in lookups(rows, world.steps_taken, count):
+        expected = {key: rows[key] for key in keys}
+        for indices in ("true", "false"):
+            world.session.sql(f"SET pennon.indices = {indices}")
+            result = world.session.sql(f"SELECT * FROM '{path}' WHERE {where}")
+            found = by_key(result.to_arrow())
+            what = f"Pennon's lookup with indices = {indices}"
+            require(what, {where: found}, {where: expected})
+            world.counts["lookups in an index"] += result.stats.index_searches > 0
+        world.session.sql("SET pennon.indices = true")
+        world.counts["lookups"] += 1
 
 
 def query(world: World, source: str) -> Rows:
@@ -142,7 +159,8 @@ def verify_dataset(world: World, dataset: Dataset) -> None:
     dataset.version = theirs.version
     dataset.history[theirs.version] = base
     dataset.used_row_ids.update(row.row_id or 0 for row in base.base.values())
-    compare_lookups(world, theirs, dataset)
+    compare_their_lookups(world, theirs, dataset.table)
+    compare_our_lookups(world, dataset)
 
 
 def verify_tag(world: World, name: str, pin: Pin) -> None:

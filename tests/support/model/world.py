@@ -57,6 +57,8 @@ class World:
     tags: dict[str, Pin] = field(default_factory=dict)
     detached: list[Pin] = field(default_factory=list)
     steps_taken: int = 0
+    has_ballast: bool = False
+    """Whether there are enough rows for Pennon to search an index."""
     log: list[str] = field(default_factory=list)
     """What commands have said, for the report of a failure."""
 
