@@ -10,9 +10,8 @@ from support.model.scenario import Failure, Player, Scenario
 from support.model.step import Step
 from support.model.storage import Call
 
-# An index, a folded generation, a listed one and an unflushed log, with a tombstone.
+# A folded generation, a listed one and an unflushed log, with a tombstone.
 BEFORE = (
-    ours.CreateIndex(0),
     ours.Upsert((1, 30), 1),
     ours.Compact(),
     ours.Upsert((2, 31), 2),
@@ -28,6 +27,7 @@ COMMANDS: Mapping[str, ours.OurStep] = {
     "update": ours.SqlUpdate((3, 5)),
     "merge": ours.Merge((3, 5, 33), 4),
     "overwrite": ours.Overwrite((3, 33), 4),
+    "indexed compact": ours.Compact(),
     "index": ours.CreateIndex(1),
     "vacuum": ours.Vacuum(),
 }
@@ -56,11 +56,12 @@ def sweep(
     def holds() -> int:
         return player.counts["writers held"]
 
+    before = (ours.CreateIndex(0), *BEFORE) if "index" in command else BEFORE
     for turn, number in enumerate(itertools.count(1, stride)):
         call = Call(number, writes_only)
         held = Interrupted(COMMANDS[command], call, RIVALS[rivals], rivals == "kill")
         holds_before = holds()
-        if failure := player.play(Scenario(turn % 2 == 1, (*BEFORE, held, *AFTER))):
+        if failure := player.play(Scenario(turn % 2 == 1, (*before, held, *AFTER))):
             yield failure
         if holds() == holds_before:
             assert turn > 0, f"{command} was never held"
