@@ -1,6 +1,9 @@
 //! Carries errors into DataFusion and out again.
 
+use std::sync::Arc;
+
 use datafusion::common::DataFusionError;
+use tokio::task::JoinError;
 
 use crate::{Error, ErrorKind};
 
@@ -20,7 +23,8 @@ pub(crate) fn from_engine(error: DataFusionError) -> Error {
     if let Some(own) = causes().find_map(|cause| cause.downcast_ref::<Error>()) {
         return own.clone();
     }
-    let has_panicked = causes().any(|cause| cause.is::<tokio::task::JoinError>());
+    let has_panicked =
+        causes().any(|cause| cause.is::<JoinError>() || cause.is::<Arc<JoinError>>());
     let message = pennon_sql::message(&error);
     match error.find_root() {
         DataFusionError::NotImplemented(_) => Error::unsupported(message),

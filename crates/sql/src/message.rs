@@ -26,6 +26,9 @@ const LABELS: [&str; 4] = [
 /// The steps in which DataFusion checks a plan that it has made itself.
 const CHECKS: [&str; 2] = ["SanityCheckPlan", "Check optimizer-specific invariants"];
 
+/// DataFusion takes the blame for the bounds of a BETWEEN that have the wrong type.
+const UNCOMPARABLE: &str = "Failed to coerce types";
+
 /// Phrases in Arrow's errors for a batch that does not match its plan's schema.
 const MISFITS: [&str; 3] = [
     "must match schema types",
@@ -87,7 +90,8 @@ pub fn is_internal(error: &DataFusionError) -> bool {
         DataFusionError::Shared(inner) => is_internal(inner),
         DataFusionError::Collection(errors) => errors.first().is_some_and(is_internal),
         DataFusionError::External(inner) => inner.downcast_ref().is_some_and(is_internal),
-        DataFusionError::Internal(_) | DataFusionError::ExecutionJoin(_) => true,
+        DataFusionError::Internal(text) => !text.starts_with(UNCOMPARABLE),
+        DataFusionError::ExecutionJoin(_) => true,
         DataFusionError::Plan(text) => text.starts_with("Cannot project plan"),
         // Planning has already reported the statement's own unknown names, so this is our fault.
         DataFusionError::SchemaError(inner, _) => {

@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, LargeListArray, UInt64Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, LargeListArray, UInt64Array,
+};
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Int64Type};
 use datafusion::common::{Result, ScalarValue};
@@ -130,4 +132,38 @@ pub(super) fn subscript(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Resu
         })?;
     }
     stock.invoke_with_args(args)
+}
+
+/// `array_slice`. With a negative step, DataFusion finds nothing from a position outside the list,
+/// where it otherwise starts or stops at the list's end.
+pub(super) fn slice(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    if let [lists, first, last, steps] = &ColumnarValue::values_to_arrays(&args.args)?[..]
+        && let (Some(lists), Some(steps)) = (
+            lists.as_list_opt::<i32>(),
+            steps.as_primitive_opt::<Int64Type>(),
+        )
+        && let (Some(first), Some(last)) = (
+            first.as_primitive_opt::<Int64Type>(),
+            last.as_primitive_opt::<Int64Type>(),
+        )
+    {
+        let adjust = |positions: &Int64Array, clamp: fn(i64, i64) -> i64| {
+            let rows = positions
+                .iter()
+                .zip(steps.values())
+                .zip(lists.offsets().lengths());
+            let clamped = rows.map(|((position, &step), len)| {
+                let len = len as i64;
+                position.map(|position| match position {
+                    _ if step >= 0 => position,
+                    ..0 => clamp(position + len + 1, len),
+                    _ => clamp(position, len),
+                })
+            });
+            ColumnarValue::Array(Arc::new(clamped.collect::<Int64Array>()))
+        };
+        args.args[1] = adjust(first, |first, len| first.clamp(0, len));
+        args.args[2] = adjust(last, |last, _| last.max(1));
+    }
+    subscript(stock, args)
 }

@@ -48,7 +48,8 @@ fn patch_of(name: &str) -> Option<Patch> {
         "array_has_any" | "array_has_all" => Patch::kernel(lists::has_items),
         "array_distinct" | "array_intersect" => Patch::kernel(lists::as_set),
         "array_any_value" => Patch::kernel(lists::any_value),
-        "array_element" | "array_slice" => Patch::kernel(lists::subscript),
+        "array_element" => Patch::kernel(lists::subscript),
+        "array_slice" => Patch::kernel(lists::slice),
         "array_remove" | "array_remove_n" | "array_remove_all" => Patch {
             adds_nulls: true,
             ..Patch::NONE.of_item()

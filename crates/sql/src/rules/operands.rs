@@ -69,14 +69,14 @@ impl<'a> Operands<'a> {
         }
     }
 
-    /// Turns decimals into floats whatever they meet.
+    /// Turns decimals and bare NULLs into floats whatever they meet.
     pub fn in_floating_point(mut self) {
         if self
             .types()
             .all(|data_type| data_type.is_numeric() || data_type.is_null())
         {
             self.convert(
-                DataType::is_decimal,
+                |data_type| data_type.is_decimal() || data_type.is_null(),
                 &self.float_type().unwrap_or(DataType::Float64),
             );
         }

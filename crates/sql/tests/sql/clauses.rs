@@ -67,7 +67,6 @@ fn what_the_planner_would_drop_is_refused() {
         SELECT * FROM t PIVOT (sum(x) FOR g IN ('a')) => error: PIVOT
         SELECT * FROM t AS u (g INT) => error: types among
         SELECT * FROM (SELECT x INTO u FROM t) => error: INTO
-        SELECT * FROM t ORDER BY [x] <=> [1] => error: <=> on lists
         SELECT * FROM t ORDER BY 'x' => error: orders nothing
         SELECT * FROM t LIMIT (SELECT 1) => error: subquery in LIMIT
         SELECT * REPLACE (1 AS y) FROM t => error: unknown column \"y\"

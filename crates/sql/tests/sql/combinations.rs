@@ -236,3 +236,14 @@ fn calls_and_keys_may_differ_in_the_cast_of_a_constant() {
         SELECT concat(x / 2::DOUBLE, ' ', x / 2) FROM u GROUP BY x / 2::DOUBLE, x / 2 ORDER BY 1 => 0.5 0 | 1.5 1",
     );
 }
+
+#[test]
+fn a_backward_slice_stays_within_its_list() {
+    check(
+        "SELECT array_slice([1, 2, 3], 9, -9, -1) => [3, 2, 1]
+        SELECT array_slice([1, 2, 3], 2, 0, -1) => [2, 1]
+        SELECT array_slice([1, 2, 3], 9, 3, -1) => [3]
+        SELECT array_slice([1, 2, 3], 9, 4, -1) => []
+        SELECT array_slice([1, 2, 3], -7, -9, -1) => []",
+    );
+}
