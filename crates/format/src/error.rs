@@ -48,6 +48,13 @@ impl Error {
 
 #[doc(hidden)]
 impl Error {
+    /// Whether a file is damaged, missing or of an unknown form, so that reading it again would fail
+    /// again.
+    pub fn is_permanent(&self) -> bool {
+        use ErrorKind::{Damaged, NotFound, Unsupported};
+        matches!(self.kind(), Damaged | NotFound | Unsupported)
+    }
+
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         Self {

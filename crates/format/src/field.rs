@@ -144,6 +144,16 @@ impl Column {
         is_flat.then(|| item.data_type())
     }
 
+    /// Whether each row is a string or a list of strings.
+    pub fn holds_text(&self) -> bool {
+        let value = match self.stored_field.data_type() {
+            DataType::List(item) | DataType::LargeList(item) => item.data_type(),
+            DataType::Dictionary(_, value) => value,
+            other => other,
+        };
+        value.is_string()
+    }
+
     /// The top-level struct that this is a field of, if it is one.
     pub fn top(&self) -> Option<&Arc<Self>> {
         self.member.as_ref().map(|member| &member.top)

@@ -42,7 +42,9 @@ pub use error::{Error, ErrorKind, Result, if_found};
 pub use field::{Column, member_name};
 pub use fragment::{FileEntry, Fragment};
 pub use history::Restore;
-pub use index::{Index, IndexFile, IndexFileWriter, IndexKind, IndexLayout, RowIds, RowSet};
+pub use index::{
+    Index, IndexFile, IndexFileWriter, IndexKind, IndexLayout, InvertedDetails, RowIds, RowSet,
+};
 pub use manifest::Manifest;
 pub use nested::{inherit_nulls, normal_schema, normalize};
 pub use references::{Reference, References};
@@ -57,5 +59,6 @@ pub use threads::{Threads, WORKER_THREAD};
 pub use values::{Dictionary, Piece, Plain, Strings, Values, Word};
 pub use versions::{Version, VersionFile, list_detached_versions, list_versions};
 pub use write::{
-    Edit, FragmentWriter, NewFragment, NewSegment, Staging, commit, split_by_dictionaries,
+    Cover, Edit, FragmentWriter, NewFragment, NewSegment, Staging, commit, commit_covering,
+    split_by_dictionaries,
 };

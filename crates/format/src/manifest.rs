@@ -135,7 +135,7 @@ impl Manifest {
             .map(|_| cached))
     }
 
-    fn parse(store: &Store, file: VersionFile, bytes: Bytes) -> Result<Self> {
+    pub(crate) fn parse(store: &Store, file: VersionFile, bytes: Bytes) -> Result<Self> {
         let message_start = message_start(&bytes)?;
         let message = Cursor::at(&bytes, message_start).prefixed(4)?;
         let stored = parse(|| pb::Manifest::decode(message))?;

@@ -185,6 +185,24 @@ impl TableSchema {
         self.columns.len() + 1 + self.members.len()
     }
 
+    /// The position of the column or the struct's field that has some id.
+    pub fn position_of_id(&self, id: i32) -> Option<usize> {
+        let mut columns = self.all_columns();
+        columns.find_map(|(position, column)| (column.id() == id).then_some(position))
+    }
+
+    /// The position of a column or a struct's field: of exactly that name, or else the only one in
+    /// any letter case.
+    pub fn find_path(&self, name: &str) -> Option<usize> {
+        self.position_of_path(name).or_else(|| {
+            let lowercase = name.to_lowercase();
+            let columns = self.all_columns();
+            let mut alike = columns.filter(|(_, of)| of.field.name().to_lowercase() == lowercase);
+            let (position, _) = alike.next().filter(|_| alike.next().is_none())?;
+            Some(position)
+        })
+    }
+
     /// Every top-level column and every field of a struct, with its position.
     pub fn all_columns(&self) -> impl Iterator<Item = (usize, &Arc<Column>)> {
         (0..self.positions()).filter_map(|position| Some((position, self.get(position)?)))

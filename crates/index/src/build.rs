@@ -4,13 +4,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::cast;
 use arrow::datatypes::{DataType, Field, UInt64Type};
 use pennon_format::{
-    Column, Error, Fragment, IndexKind, Manifest, NewSegment, Result, RowIds, RowSet, Staging,
+    Column, Error, Fragment, IndexKind, Manifest, NewSegment, Result, RowSet, Staging,
 };
-use pennon_scan::{Meter, Order, Plan, Queue, Scan, Source, Worker, in_parallel, locate};
+use pennon_scan::index::{Work, ids_of};
+use pennon_scan::{Order, Plan, Queue, Scan, Worker, in_parallel};
 
 use crate::entries::Entries;
 use crate::sort::{Run, merge};
@@ -19,23 +20,12 @@ use crate::{bitmap, btree, row_set};
 /// A larger run sorts more slowly, since its keys no longer stay in the processor's caches.
 const MOST_RUN_BYTES: usize = 64 << 20;
 
-/// What a build or a check may use.
-#[derive(Clone, Copy)]
-pub struct Work<'a> {
-    pub threads: usize,
-    /// The memory for entries. A build takes this for those that it sorts, and again for those that
-    /// it has sorted.
-    pub buffer_bytes: usize,
-    pub meter: &'a Arc<Meter>,
-    /// Told of the rows that are done, and fails once the work should stop.
-    pub count: &'a (dyn Fn(usize) -> Result<()> + Sync),
-}
-
 /// The type and the order of the keys that a kind of index has on a column. `None` if it can't
 /// index the column.
 pub fn key_order(kind: IndexKind, column: &Column) -> Option<(&DataType, Order)> {
     let key_type = match kind {
         IndexKind::LabelList => column.flat_items()?,
+        _ if !kind.is_scalar() => return None,
         _ => Some(column.field.data_type()).filter(|_| column.is_flat())?,
     };
     Some((key_type, Order::of(key_type)?))
@@ -48,19 +38,7 @@ pub(crate) fn scan_of(
     fragments: &[Arc<Fragment>],
     work: Work,
 ) -> Result<Arc<Queue>> {
-    let schema = &manifest.schema;
-    let found = schema
-        .all_columns()
-        .find(|(_, known)| known.id() == column.id());
-    let (position, _) = found.ok_or_else(|| Error::internal("an indexed column is gone"))?;
-    let sources = fragments
-        .iter()
-        .map(|fragment| Source::stored(fragment.clone(), None));
-    let scan = Scan::new(
-        schema,
-        &sources.collect(),
-        vec![position, schema.columns.len()],
-    );
+    let scan = Scan::of_column(&manifest.schema, column, fragments)?;
     let plan = Plan::new(scan, work.threads, work.meter)?;
     Ok(Queue::new(Arc::new(plan), work.meter))
 }
@@ -91,7 +69,7 @@ pub fn build(
     let queue = scan_of(manifest, &column, &segment.fragments, work)?;
     let sorter = Sorter {
         segment,
-        holds_stable_ids: segment.layout.holds_stable_ids(manifest),
+        manifest,
         keys,
         work,
         rows: AtomicUsize::new(0),
@@ -127,7 +105,7 @@ pub fn build(
 
 struct Sorter<'a> {
     segment: &'a NewSegment,
-    holds_stable_ids: bool,
+    manifest: &'a Manifest,
     keys: (&'a DataType, Order),
     work: Work<'a>,
     /// The rows read so far.
@@ -147,7 +125,8 @@ impl Sorter<'_> {
         for batch in batches {
             let batch = batch?;
             let values = batch.column(0);
-            let ids = self.ids(&batch)?;
+            let addresses = batch.column(1).as_primitive::<UInt64Type>().values();
+            let ids = ids_of(self.manifest, self.segment, addresses)?;
             if self.segment.layout.kind == IndexKind::LabelList {
                 for_each_list(values, key_type, |row, items| {
                     entries.extend(order, &items, std::iter::repeat_n(ids[row], items.len()))
@@ -167,23 +146,6 @@ impl Sorter<'_> {
             runs.push(self.finish(entries)?);
         }
         Ok((runs, null_lists))
-    }
-
-    /// What the index calls the rows of a batch, which all lie in one fragment.
-    fn ids(&self, batch: &RecordBatch) -> Result<Vec<u64>> {
-        let addresses = batch.column(1).as_primitive::<UInt64Type>().values();
-        let Some(&first) = addresses.first() else {
-            return Ok(Vec::new());
-        };
-        let fragment = &self.segment.fragments[locate(first).0];
-        let rows = addresses.iter().map(|&address| locate(address).1);
-        if self.holds_stable_ids {
-            let ids = RowIds::of(fragment)?;
-            return Ok(rows.map(|row| ids.id_of(row)).collect());
-        }
-        Ok(rows
-            .map(|row| fragment.id() << 32 | u64::from(row))
-            .collect())
     }
 
     fn finish(&self, entries: Entries) -> Result<Run> {

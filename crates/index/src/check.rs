@@ -10,11 +10,12 @@ use arrow::array::AsArray;
 use arrow::datatypes::UInt64Type;
 use foldhash::quality::FixedState;
 use pennon_format::{Error, Fragment, IndexKind, Result, RowSet};
+use pennon_scan::index::Work;
 use pennon_scan::{Key, locate};
 use roaring::RoaringBitmap;
 
 use crate::build::{for_each_list, scan_of};
-use crate::{Segment, Work, btree, row_set};
+use crate::{Segment, btree, row_set};
 
 /// A signature is one of this many bits.
 const SIGNATURE_BITS: usize = 64;

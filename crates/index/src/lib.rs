@@ -17,6 +17,6 @@ mod row_set;
 mod segment;
 mod sort;
 
-pub use build::{Work, build, key_order};
+pub use build::{build, key_order};
 pub use catalog::{Catalog, KeyIndex, kind_name};
 pub use segment::Segment;

@@ -38,9 +38,8 @@ impl Segment {
                 None => format!("Pennon does not read indices of kind {}", kind_name(record)),
             })
         })?;
-        let mut columns = manifest.schema.all_columns().map(|(_, column)| column);
-        let column = columns
-            .find(|column| record.fields() == [column.id()])
+        let column = manifest
+            .column_of(record)
             .filter(|column| key_order(layout.kind, column).is_some())
             .ok_or_else(|| Error::unsupported("Pennon does not index columns of this type"))?;
         Ok(Self {

@@ -9,6 +9,7 @@ mod ahead;
 mod bloom;
 mod exact;
 mod filter;
+mod hits;
 pub mod index;
 mod key;
 mod mask;
@@ -28,6 +29,7 @@ pub mod zones;
 
 pub use bloom::BloomFilter;
 pub use exact::{ExactExpr, ExactType};
+pub use hits::{Addresses, Hit, Top};
 pub use key::{Key, Order};
 pub use mask::Mask;
 pub use meter::{Counters, Meter, OnWarning};

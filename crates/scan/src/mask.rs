@@ -1,5 +1,7 @@
 //! A source's dead rows, zone by zone.
 
+use std::ops::Range;
+
 use pennon_format::{Selection, ZONE_ROWS};
 use roaring::RoaringBitmap;
 
@@ -33,6 +35,19 @@ impl Mask {
     pub fn contains(&self, row: u32) -> bool {
         self.zone(row / ZONE_ROWS as u32)
             .is_some_and(|dead| dead.window(row as usize % ZONE_ROWS, 1) == 1)
+    }
+
+    /// Visits the dead rows of a range.
+    pub fn for_each_in(&self, rows: Range<u32>, mut visit: impl FnMut(u32)) {
+        let zone_rows = ZONE_ROWS as u32;
+        for dead in
+            (rows.start / zone_rows..rows.end.div_ceil(zone_rows)).flat_map(|of| self.zone(of))
+        {
+            let first = rows.start.max(dead.first_row());
+            let len = rows.end.min(dead.first_row() + zone_rows) - first;
+            let at = first - dead.first_row();
+            dead.for_each(at as usize, len as usize, |row| visit(first + row as u32));
+        }
     }
 
     fn zone(&self, zone: u32) -> Option<&Selection> {

@@ -4,12 +4,12 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
-use pennon_format::{Result, Store, TableSchema, ZONE_ROWS};
+use pennon_format::{Column, Error, Fragment, Result, Store, TableSchema, ZONE_ROWS};
 
 use crate::index::{Candidates, Search};
 use crate::predicate::Verdict;
 use crate::reader::Reader;
-use crate::{Dynamic, Meter, Nearest, Predicate, Preference, Sources, address};
+use crate::{Addresses, Dynamic, Meter, Nearest, Predicate, Preference, Source, Sources, address};
 
 /// Enough morsels for a slow one not to leave the other workers idle.
 const MORSELS_PER_THREAD: usize = 4;
@@ -55,6 +55,8 @@ pub struct Scan {
     /// [`address`](crate::address).
     pub columns: Vec<usize>,
     pub filter: Predicate,
+    /// If given, no other rows are tested. A scan with these must have no window.
+    pub within: Option<Arc<Addresses>>,
     pub dynamic: Vec<Arc<dyn Dynamic>>,
     /// With a preference, rows don't come in stored order.
     pub preference: Option<Preference>,
@@ -81,6 +83,7 @@ impl Scan {
             sources,
             columns,
             filter: Predicate::default(),
+            within: None,
             dynamic: Vec::new(),
             preference: None,
             nearest: None,
@@ -88,6 +91,23 @@ impl Scan {
             options: Options::default(),
             share: Self::WHOLE,
         }
+    }
+
+    /// The live rows of one column of some fragments, each with its address among them.
+    pub fn of_column(
+        schema: &Arc<TableSchema>,
+        column: &Column,
+        fragments: &[Arc<Fragment>],
+    ) -> Result<Self> {
+        let position = schema.position_of_id(column.id());
+        let position = position.ok_or_else(|| Error::internal("an indexed column is gone"))?;
+        let source = |fragment: &Arc<Fragment>| Source::stored(fragment.clone(), None);
+        let sources = fragments.iter().map(source).collect();
+        Ok(Self::new(
+            schema,
+            &sources,
+            vec![position, schema.columns.len()],
+        ))
     }
 
     /// The store that holds the rows, if reading any of them takes requests.
@@ -387,7 +407,10 @@ impl Plan {
         let rows =
             rows.map(|(zones, source)| (zones.len() * ZONE_ROWS).min(source.rows() as usize));
         let search = Search::new(&self.scan, self.threads, meter);
-        let candidates = search.run(&self.scan.filter, &rows.collect::<Vec<_>>());
+        let candidates = match &self.scan.within {
+            Some(within) => Candidates::given(within, sources),
+            None => search.run(&self.scan.filter, &rows.collect::<Vec<_>>()),
+        };
         for (zones, source) in zones.iter_mut().zip(sources.iter()) {
             if let Some(rows) = candidates.of(source) {
                 let mut holding: Vec<_> = rows.iter().map(|row| row / ZONE_ROWS as u32).collect();

@@ -41,11 +41,13 @@ pub struct Source {
     dead: Mutex<Option<Arc<Mask>>>,
 }
 
+#[derive(Clone)]
 enum Data {
     Stored(Arc<Fragment>),
     Memory(Vec<MemoryColumn>),
 }
 
+#[derive(Clone)]
 struct MemoryColumn {
     id: i32,
     values: ArrayRef,
@@ -92,6 +94,22 @@ impl Source {
             rows,
             data,
             hidden,
+            dead: Mutex::default(),
+        })
+    }
+
+    /// The same stored rows, none of which is dead.
+    pub fn unmasked(&self) -> Arc<Self> {
+        let data = match &self.data {
+            Data::Stored(fragment) => Data::Stored(fragment.without_deletions()),
+            memory => memory.clone(),
+        };
+        Arc::new(Self {
+            id: unique_id(),
+            indices: None,
+            rows: self.rows,
+            data,
+            hidden: None,
             dead: Mutex::default(),
         })
     }

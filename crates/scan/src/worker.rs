@@ -63,9 +63,7 @@ impl Queue {
     pub(crate) fn known_candidates(&self) -> Vec<Arc<Candidates>> {
         let late = self.searched.iter().filter_map(OnceLock::get);
         let all = late.chain([&self.plan.candidates]);
-        all.filter(|found| !found.names.is_empty())
-            .cloned()
-            .collect()
+        all.filter(|found| found.narrow_any()).cloned().collect()
     }
 
     /// The share of the morsels that have been claimed, from 0 to 1.

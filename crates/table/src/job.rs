@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use pennon_format::mem_wal::Lock;
 use pennon_format::{Resources, Result, Share, Store};
+use pennon_scan::index::Work;
 use pennon_scan::{Meter, Plan, Queue, Scan};
 
 /// The size of one buffer of an operation. An operation has a few.
@@ -54,6 +55,8 @@ pub struct Job {
     pub resources: Arc<Resources>,
     pub meter: Arc<Meter>,
     pub on_progress: Option<OnProgress>,
+    /// Whether each version that the job commits also indexes the rows that no index covers.
+    pub(crate) covers_rows: bool,
     started: Instant,
 }
 
@@ -64,6 +67,7 @@ impl Job {
             resources: resources.clone(),
             meter: Arc::default(),
             on_progress: None,
+            covers_rows: false,
             started: Instant::now(),
         }
     }
@@ -101,6 +105,16 @@ impl Job {
             Arc::new(Plan::new(scan, self.threads, &self.meter)?),
             &self.meter,
         ))
+    }
+
+    /// What building or checking an index may use. `count` is told of the rows that are done.
+    pub(crate) fn work<'a>(&'a self, count: &'a (dyn Fn(usize) -> Result<()> + Sync)) -> Work<'a> {
+        Work {
+            threads: self.threads,
+            buffer_bytes: self.buffer_bytes(),
+            meter: &self.meter,
+            count,
+        }
     }
 
     pub(crate) fn tally(&self, total: Option<u64>) -> Tally<'_> {

@@ -10,6 +10,7 @@ mod fresh;
 mod index;
 mod job;
 mod keys;
+mod search;
 mod snapshot;
 mod upkeep;
 mod write;
@@ -21,6 +22,7 @@ pub use fresh::{
 };
 pub use index::{IndexInfo, IndexOptions, Indexing, create_index, drop_index, list_indices};
 pub use job::{Job, OnProgress, Progress, Stats};
+pub use search::{Hits, Search};
 pub use snapshot::Snapshot;
 pub use upkeep::{
     Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, check_latest, compact,

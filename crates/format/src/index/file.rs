@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema as ArrowSchema;
-use lance_core::datatypes::Schema;
+use lance_core::datatypes::{Field, Schema};
 use lance_file::version::ConcreteFileVersion;
 
 use crate::error::parse;
@@ -21,7 +21,7 @@ impl CacheKey for SchemaKey {
     type Value = Arc<TableSchema>;
 }
 
-/// An open file of flat columns.
+/// An open file of flat columns, and of lists of them.
 pub struct IndexFile {
     file: Arc<DataFile>,
     schema: Arc<TableSchema>,
@@ -72,16 +72,27 @@ impl IndexFile {
     }
 
     pub fn reader(&self, name: &str) -> Result<ColumnReader> {
-        let columns = &self.schema.columns;
-        // Only the columns of a flat schema lie in the order of their names.
-        let is_flat = columns
-            .iter()
-            .all(|column| column.lance.children.is_empty());
-        let position = self.schema.position(name).filter(|_| is_flat);
-        let position = position.ok_or_else(|| self.damaged(&format!("it has no column {name}")))?;
-        let column = &columns[position];
-        let physical = BTreeMap::from([(column.id() as u32, position as u32)]);
+        let missing = || self.damaged(&format!("it has no column {name}"));
+        let position = self.schema.position(name).ok_or_else(missing)?;
+        let mut physical = BTreeMap::new();
+        let mut next = 0;
+        for column in &self.schema.columns[..=position] {
+            physical.clear();
+            self.number_columns(&column.lance, &mut next, &mut physical);
+        }
+        let column = &self.schema.columns[position];
         ColumnReader::stored(column, column, vec![(self.file.clone(), physical)])
+    }
+
+    /// Gives a field's physical columns their numbers. From file version 2.1 on, only leaves have one.
+    fn number_columns(&self, field: &Field, next: &mut u32, physical: &mut BTreeMap<u32, u32>) {
+        if field.children.is_empty() || !self.file.has_layouts() {
+            physical.insert(field.id as u32, *next);
+            *next += 1;
+        }
+        for child in &field.children {
+            self.number_columns(child, next, physical);
+        }
     }
 
     /// Starts fetching some rows of some of the file's columns together, if the file is remote.

@@ -1,18 +1,22 @@
 //! The indices that a manifest lists, and the rows that their entries name.
 
 mod file;
+mod inverted;
 mod moves;
 mod rows;
+
+use std::sync::Arc;
 
 use lance_table::format::{IndexMetadata, pb};
 use roaring::RoaringBitmap;
 
 pub use file::{IndexFile, IndexFileWriter};
+pub use inverted::InvertedDetails;
 pub(crate) use moves::Moves;
 pub use rows::{RowIds, RowSet};
 
 use crate::error::parse;
-use crate::{Fragment, Manifest, Result, Store, flags};
+use crate::{Column, Fragment, Manifest, Result, Store, flags};
 
 /// One segment of an index, or one of Lance's own records that is stored as one. The segments that
 /// share a name cover different fragments.
@@ -32,23 +36,25 @@ pub enum IndexKind {
     BTree,
     Bitmap,
     LabelList,
+    Inverted,
 }
 
 /// How the entries of a segment are laid out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct IndexLayout {
     pub kind: IndexKind,
-    pub(crate) version: i32,
+    pub version: i32,
 }
 
 impl IndexKind {
-    pub const ALL: [Self; 3] = [Self::BTree, Self::Bitmap, Self::LabelList];
+    pub const ALL: [Self; 4] = [Self::BTree, Self::Bitmap, Self::LabelList, Self::Inverted];
 
     pub fn name(self) -> &'static str {
         match self {
             Self::BTree => "btree",
             Self::Bitmap => "bitmap",
             Self::LabelList => "label_list",
+            Self::Inverted => "inverted",
         }
     }
 
@@ -58,16 +64,26 @@ impl IndexKind {
             Self::BTree => "BTreeIndexDetails",
             Self::Bitmap => "BitmapIndexDetails",
             Self::LabelList => "LabelListIndexDetails",
+            Self::Inverted => "InvertedIndexDetails",
         }
     }
 
-    /// The newest layout that holds row ids, which every Lance release since 14 reads. The version
-    /// after it holds addresses.
+    /// The layout that Pennon writes, which holds row ids and which every Lance release since 14
+    /// reads. The version after it holds addresses, if the kind is a scalar one.
     pub fn layout(self) -> IndexLayout {
+        let version = match self {
+            Self::BTree | Self::Bitmap => 0,
+            Self::LabelList => 1,
+            Self::Inverted => 2,
+        };
         IndexLayout {
             kind: self,
-            version: i32::from(self == Self::LabelList),
+            version,
         }
+    }
+
+    pub fn is_scalar(self) -> bool {
+        matches!(self, Self::BTree | Self::Bitmap | Self::LabelList)
     }
 }
 
@@ -82,7 +98,8 @@ impl IndexLayout {
 
     /// Whether entries name rows by their stable ids, rather than by their addresses.
     pub fn holds_stable_ids(self, manifest: &Manifest) -> bool {
-        manifest.has_stable_row_ids() && self.version <= self.kind.layout().version
+        let holds_addresses = self.kind.is_scalar() && self.version > self.kind.layout().version;
+        manifest.has_stable_row_ids() && !holds_addresses
     }
 }
 
@@ -133,7 +150,12 @@ impl Index {
     pub fn layout(&self) -> Option<IndexLayout> {
         let kind = self.kind()?;
         let version = self.version();
-        let is_known = (0..=kind.layout().version + 1).contains(&version);
+        let is_known = match kind {
+            IndexKind::Inverted => {
+                (1..=3).contains(&version) && self.inverted_details().is_writable()
+            }
+            _ => (0..=kind.layout().version + 1).contains(&version),
+        };
         let is_plain = self.fields().len() == 1 && self.fragments.is_some();
         (is_known && is_plain).then_some(IndexLayout { kind, version })
     }
@@ -170,7 +192,19 @@ impl Manifest {
 
     /// The segments that Pennon can't make anew for rows that have moved.
     fn foreign_segments(&self) -> impl Iterator<Item = &Index> {
-        self.segments().filter(|index| index.layout().is_none())
+        let is_ours = |index: &Index| match index.layout().map(|layout| layout.kind) {
+            Some(IndexKind::Inverted) => self.column_of(index).is_some_and(|of| of.holds_text()),
+            kind => kind.is_some(),
+        };
+        self.segments().filter(move |index| !is_ours(index))
+    }
+
+    /// The column or the struct's field that an index is on, if it is on one.
+    pub fn column_of(&self, index: &Index) -> Option<&Arc<Column>> {
+        let &[id] = index.fields() else {
+            return None;
+        };
+        Some(self.schema.column(self.schema.position_of_id(id)?))
     }
 
     /// The sorted names of the indices on columns. An index with several segments is named once.

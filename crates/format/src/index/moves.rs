@@ -78,6 +78,15 @@ impl Moves {
         parse(|| self.record.remap_fragment_bitmap(fragments))
     }
 
+    /// Where the row at an old address is now, unless a compaction dropped it.
+    pub(super) fn follow_row(&self, address: u64) -> Option<u64> {
+        if self.rewritten.contains((address >> 32) as u32) {
+            self.record.remap_row_id(address)
+        } else {
+            Some(address)
+        }
+    }
+
     /// Where the rows at some old addresses are now. Those that a compaction dropped are left out.
     pub(super) fn follow_rows(&self, mut rows: RowSet) -> RowSet {
         let moved = rows.extract_if(.., |&fragment, _| self.rewritten.contains(fragment));

@@ -91,10 +91,18 @@ impl RowIds {
     }
 
     /// The rows that have one of some ascending ids.
-    fn rows_of(&self, mut ids: &[u64]) -> RoaringBitmap {
+    fn rows_of(&self, ids: &[u64]) -> RoaringBitmap {
+        let mut rows = Vec::new();
+        self.for_each_row(ids, |_, row| rows.push(row));
+        rows.sort_unstable();
+        rows.into_iter().collect()
+    }
+
+    /// Calls `visit` with the place of each of some ascending ids that a row has, and with that row.
+    fn for_each_row(&self, all: &[u64], mut visit: impl FnMut(usize, u32)) {
         let run_at = |place: &u32| self.by_row[*place as usize];
         let is_before = |run: Run, id: u64| run.id.saturating_add(run.len.into()) <= id;
-        let mut rows = Vec::new();
+        let mut ids = all;
         let mut places = &self.by_id[..];
         // Each side leaps to where the other is, so the work follows the smaller of the two.
         while let Some(&id) = ids.first() {
@@ -104,15 +112,11 @@ impl RowIds {
             };
             let first = ids.partition_point(|&id| id < run.id);
             let end = ids.partition_point(|&id| !is_before(run, id));
-            rows.extend(
-                ids[first..end]
-                    .iter()
-                    .map(|id| run.row + (id - run.id) as u32),
-            );
+            for (at, id) in ids.iter().enumerate().take(end).skip(first) {
+                visit(all.len() - ids.len() + at, run.row + (id - run.id) as u32);
+            }
             ids = &ids[end..];
         }
-        rows.sort_unstable();
-        rows.into_iter().collect()
     }
 }
 
@@ -136,6 +140,39 @@ impl Manifest {
             !rows.is_empty()
         });
         Ok(rows)
+    }
+
+    /// Whether a segment's entries are its rows' addresses in this version.
+    pub fn names_addresses(&self, layout: IndexLayout) -> bool {
+        !layout.holds_stable_ids(self) && self.record_of_moves().is_none()
+    }
+
+    /// The address of the row that each of a segment's entries names, if it has one. With stable
+    /// ids, that is a live row within `fragments`.
+    pub fn addresses_of(
+        &self,
+        layout: IndexLayout,
+        entries: &[u64],
+        fragments: &RoaringBitmap,
+    ) -> Result<Vec<Option<u64>>> {
+        if !layout.holds_stable_ids(self) {
+            let moves = self.moves()?;
+            let follow = |&old: &u64| moves.map_or(Some(old), |moves| moves.follow_row(old));
+            return Ok(entries.iter().map(follow).collect());
+        }
+        let mut order: Vec<usize> = (0..entries.len()).collect();
+        order.sort_by_key(|&place| entries[place]);
+        let ids: Vec<u64> = order.iter().map(|&place| entries[place]).collect();
+        let mut addresses = vec![None; entries.len()];
+        for fragment in fragments.iter().filter_map(|id| self.fragment(id.into())) {
+            let deleted = fragment.deleted()?.unwrap_or_default();
+            RowIds::of(fragment)?.for_each_row(&ids, |place, row| {
+                if !deleted.contains(row) {
+                    addresses[order[place]] = Some(fragment.id() << 32 | u64::from(row));
+                }
+            });
+        }
+        Ok(addresses)
     }
 
     fn rows_with_ids(&self, ids: &RowSet, fragments: &RoaringBitmap) -> Result<RowSet> {

@@ -14,7 +14,7 @@ use prost::Message;
 use roaring::RoaringBitmap;
 
 use super::file::DEFAULT_VERSION;
-use super::{NewFragment, NewSegment, Staging, encode, indices, lineage};
+use super::{Cover, NewFragment, NewSegment, Staging, encode, indices, lineage};
 use crate::error::lance_message;
 use crate::store::VERSION_HINT;
 use crate::versions::VersionFile;
@@ -69,6 +69,16 @@ pub fn commit(
     previous: Option<&Manifest>,
     edit: &Edit,
 ) -> Result<Option<Arc<Manifest>>> {
+    commit_covering(staging, previous, edit, None)
+}
+
+/// Like [`commit`], and the same version gains the segments that `cover` writes.
+pub fn commit_covering(
+    staging: &Staging,
+    previous: Option<&Manifest>,
+    edit: &Edit,
+    cover: Option<Cover>,
+) -> Result<Option<Arc<Manifest>>> {
     let store = &staging.store;
     let _span = tracing::info_span!(
         "commit",
@@ -115,7 +125,7 @@ pub fn commit(
     let transaction = Transaction::new(read_version, operation, None);
     let record = format!("{read_version}-{}.txn", transaction.uuid);
     let indices = previous.map_or(Ok(Vec::new()), |manifest| indices::before(manifest, edit))?;
-    let (mut next, indices) = transaction
+    let (mut next, mut indices) = transaction
         .build_manifest(lance_previous, indices, &record, &attempt.config())
         .map_err(refused)?;
     next.writer_feature_flags |= carried;
@@ -123,6 +133,16 @@ pub fn commit(
         Edit::Update { folded, .. } | Edit::Settle { restarted: folded } => &folded[..],
         _ => &[],
     };
+    let file = previous.map_or(VersionFile::FIRST, |manifest| VersionFile {
+        version: read_version + 1,
+        ..manifest.file
+    });
+    if let Some(cover) = cover {
+        // Only now do the new fragments and their rows have their ids.
+        let draft = encode::manifest_file(next.clone(), &indices, previous, folded)?;
+        let draft = Arc::new(Manifest::parse(store, file, draft.into())?);
+        indices::add(&cover(&draft, &attempt.staging)?, &draft, &mut indices);
+    }
     let bytes = bytes::Bytes::from(encode::manifest_file(next, &indices, previous, folded)?);
 
     // Another Lance writer reads this record to decide whether its own change still applies.
@@ -130,10 +150,6 @@ pub fn commit(
     attempt
         .staging
         .put(&format!("_transactions/{record}"), &stored.encode_to_vec())?;
-    let file = previous.map_or(VersionFile::FIRST, |manifest| VersionFile {
-        version: read_version + 1,
-        ..manifest.file
-    });
     let Some(manifest) = attempt.publish(file, bytes)? else {
         return Ok(None);
     };

@@ -8,6 +8,7 @@ use lance_table::transaction::Operation;
 use roaring::RoaringBitmap;
 use uuid::Uuid;
 
+use super::Staging;
 use super::commit::{Attempt, Edit};
 use crate::{Column, Fragment, IndexLayout, Manifest, Result};
 
@@ -22,7 +23,13 @@ pub struct NewSegment {
     pub fragments: Vec<Arc<Fragment>>,
     /// The name and the size of each file.
     pub files: Vec<(String, u64)>,
+    /// The protobuf message that the manifest keeps of its settings.
+    pub details: Vec<u8>,
 }
+
+/// Given a version that is about to be committed, writes segments for fragments of it that its
+/// indices lack.
+pub type Cover<'a> = &'a dyn Fn(&Arc<Manifest>, &Staging) -> Result<Vec<NewSegment>>;
 
 fn path_in(id: Uuid, file: &str) -> String {
     format!("_indices/{id}/{file}")
@@ -45,11 +52,57 @@ impl NewSegment {
             version,
             fragments: fragments.to_vec(),
             files: Vec::new(),
+            details: Vec::new(),
         }
     }
 
     pub fn path_of(&self, file: &str) -> String {
         path_in(self.id, file)
+    }
+
+    pub fn folder(&self) -> String {
+        format!("_indices/{}", self.id)
+    }
+
+    /// The manifest's record of the segment, whose files lie under `id`.
+    fn record(&self, id: Uuid, covered: impl Iterator<Item = u64>) -> IndexMetadata {
+        let files = self.files.iter().map(|(path, size)| IndexFile {
+            path: path.clone(),
+            size_bytes: *size,
+        });
+        let details = prost_types::Any {
+            type_url: format!("/lance.table.{}", self.layout.kind.message()),
+            value: self.details.clone(),
+        };
+        IndexMetadata {
+            uuid: id,
+            fields: vec![self.column.id()],
+            covering_fields: Vec::new(),
+            name: self.name.clone(),
+            dataset_version: self.version,
+            fragment_bitmap: Some(covered.map(|id| id as u32).collect()),
+            index_details: Some(Arc::new(details)),
+            index_version: self.layout.version,
+            created_at: Some(std::time::SystemTime::now().into()),
+            base_id: None,
+            files: Some(files.collect()),
+        }
+    }
+}
+
+/// Adds segments to the indices of a version that is being made, in place of any that cover nothing.
+///
+/// The version's transaction does not mention them, so a Lance writer may rebase its own change of
+/// the index over it. That is harmless only while no segment that covers rows is replaced here.
+pub(super) fn add(added: &[NewSegment], version: &Manifest, indices: &mut Vec<IndexMetadata>) {
+    for segment in added {
+        let is_needed = |index: &IndexMetadata| {
+            let mut covered = index.fragment_bitmap.iter().flatten();
+            index.name != segment.name || covered.any(|id| version.fragment(id.into()).is_some())
+        };
+        indices.retain(is_needed);
+        let covered = segment.fragments.iter().map(|fragment| fragment.id());
+        indices.push(segment.record(segment.id, covered));
     }
 }
 
@@ -119,26 +172,6 @@ impl Attempt<'_> {
             now.is_none_or(|now| now.files_of(&segment.column) == read.files_of(&segment.column))
         };
         let covered = segment.fragments.iter().filter(is_unchanged);
-        let files = segment.files.iter().map(|(path, size)| IndexFile {
-            path: path.clone(),
-            size_bytes: *size,
-        });
-        let details = prost_types::Any {
-            type_url: format!("/lance.table.{}", segment.layout.kind.message()),
-            value: Vec::new(),
-        };
-        Ok(IndexMetadata {
-            uuid: id,
-            fields: vec![segment.column.id()],
-            covering_fields: Vec::new(),
-            name: segment.name.clone(),
-            dataset_version: segment.version,
-            fragment_bitmap: Some(covered.map(|fragment| fragment.id() as u32).collect()),
-            index_details: Some(Arc::new(details)),
-            index_version: segment.layout.version,
-            created_at: Some(std::time::SystemTime::now().into()),
-            base_id: None,
-            files: Some(files.collect()),
-        })
+        Ok(segment.record(id, covered.map(|fragment| fragment.id())))
     }
 }

@@ -14,12 +14,12 @@ use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
 pub(crate) use commit::only_version;
-pub use commit::{Edit, commit};
+pub use commit::{Edit, commit, commit_covering};
 pub(crate) use dictionaries::Dictionaries;
 pub use dictionaries::split_by_dictionaries;
 pub(crate) use file::{FileWriter, check_storable};
 pub use file::{FragmentWriter, NewFragment};
-pub use indices::NewSegment;
+pub use indices::{Cover, NewSegment};
 
 use crate::{Result, Store};
 

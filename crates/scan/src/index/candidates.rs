@@ -9,7 +9,7 @@ use roaring::RoaringBitmap;
 
 use super::{Budget, Segment};
 use crate::predicate::Matcher;
-use crate::{Counters, Meter, Order, Predicate, Scan, Source, Test};
+use crate::{Addresses, Counters, Meter, Order, Predicate, Scan, Source, Sources, Test};
 
 /// A candidate costs the scan about as much as this many consecutive rows, since values are decoded
 /// a chunk at a time.
@@ -30,6 +30,19 @@ pub(crate) struct Candidates {
 }
 
 impl Candidates {
+    pub(crate) fn given(rows: &Addresses, sources: &Sources) -> Self {
+        let own =
+            |(position, source): (usize, &Arc<Source>)| (source.id, rows.of(position).clone());
+        Self {
+            by_source: sources.iter().enumerate().map(own).collect(),
+            names: BTreeSet::new(),
+        }
+    }
+
+    pub(crate) fn narrow_any(&self) -> bool {
+        !self.by_source.is_empty()
+    }
+
     /// `None` if the source has not been narrowed.
     pub(crate) fn of(&self, source: &Source) -> Option<&RoaringBitmap> {
         self.by_source.get(&source.id)

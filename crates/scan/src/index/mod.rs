@@ -5,6 +5,7 @@
 
 mod candidates;
 mod directory;
+mod work;
 
 use std::sync::Arc;
 
@@ -13,6 +14,7 @@ use roaring::RoaringBitmap;
 
 pub(crate) use candidates::{Candidates, Search};
 pub use directory::{Block, Directory};
+pub use work::{Work, ids_of};
 
 use crate::filter::Evaluator;
 use crate::{Meter, Test};

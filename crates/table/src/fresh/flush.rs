@@ -14,7 +14,7 @@ use super::log::{Log, retire_dead_shards};
 use super::settle;
 use super::tail::{Run, Start, run_bytes};
 use crate::write::retrying;
-use crate::{Job, Snapshot, Stats};
+use crate::{Job, Snapshot, Stats, search};
 
 /// An encoder takes batches whole, so larger ones would make larger pages.
 const BATCH_ROWS: usize = 65_536;
@@ -119,15 +119,15 @@ fn flush_logs(store: &Store, logs: Vec<Log>, stores_masks: bool, job: &Job) -> R
         written.extend(retrying(store, job, || attempt(store, &mut log, job))?);
     }
     if stores_masks && !written.is_empty() {
-        // Errors are ignored: the rows are already flushed, and a mask that is not stored is
-        // computed when it is needed.
-        let store_masks = |snapshot: Arc<Snapshot>| {
-            snapshot
-                .fresh
-                .iter()
-                .try_for_each(|fresh| fresh.store_masks(|listed| written.contains(listed), job))
+        // Errors are ignored: the rows are already flushed, and a mask or an index that is not
+        // stored is computed when it is needed.
+        let store_both = |snapshot: Arc<Snapshot>| {
+            if let Some(fresh) = &snapshot.fresh {
+                fresh.store_masks(|listed| written.contains(listed), job)?;
+            }
+            search::index_generations(&snapshot, job)
         };
-        let _ = Snapshot::latest(store).and_then(store_masks);
+        let _ = Snapshot::latest(store).and_then(store_both);
     }
     Ok(written)
 }

@@ -365,6 +365,14 @@ impl Fresh {
         self.shards.iter().flat_map(ShardView::layers)
     }
 
+    /// The id of the run of log entries that a source is, if it is one. It lasts as long as the run.
+    pub(crate) fn run_of(&self, source: usize) -> Option<u64> {
+        match self.shadows.get(source)?.part {
+            Part::Memory(id, _) => Some(id),
+            Part::Stored(..) => None,
+        }
+    }
+
     /// A shadow for each of some base fragments. The layers of every shard hide the base's rows.
     pub(super) fn shadows_on<'a>(
         &self,

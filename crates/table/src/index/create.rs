@@ -1,19 +1,19 @@
 //! Makes and drops an index, each as one version.
 
-use std::sync::Arc;
-
 use arrow::datatypes::DataType;
-use pennon_format::{Column, Error, IndexKind, Manifest, Result, Staging, Store, TableSchema};
+use pennon_format::{Column, Error, IndexKind, Manifest, Result, Staging, Store};
 use pennon_index::key_order;
+use pennon_text::Settings;
 
-use super::{Definition, build, commit, live_rows};
-use crate::{Job, Stats, fresh};
+use super::{Definition, Form, build, commit, live_rows};
+use crate::{Job, Snapshot, Stats, fresh, search};
 
 /// How to make an index.
 #[derive(Clone, Debug, Default)]
 pub struct IndexOptions {
     name: Option<String>,
     kind: Option<String>,
+    settings: Vec<(String, String)>,
     replace: bool,
     if_not_exists: bool,
 }
@@ -27,12 +27,19 @@ impl IndexOptions {
         }
     }
 
-    /// `btree`, which is the default, `bitmap` or `label_list`, in any letter case.
+    /// `btree`, which is the default, `bitmap`, `label_list` or `inverted`, in any letter case.
     pub fn kind(self, kind: impl Into<String>) -> Self {
         Self {
             kind: Some(kind.into()),
             ..self
         }
+    }
+
+    /// Sets an option of the index's kind, such as `language` or `with_position`. A list's items are
+    /// separated by spaces.
+    pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
+        self.settings.push((name.into(), value.to_string()));
+        self
     }
 
     /// Whether to replace an index of the same name, rather than fail.
@@ -60,17 +67,11 @@ pub struct Indexing {
     pub stats: Stats,
 }
 
-/// A column or a struct's field: of exactly that name, or else the only one in any letter case.
-fn find_column<'a>(schema: &'a TableSchema, name: &str) -> Result<&'a Arc<Column>> {
-    let lowercase = name.to_lowercase();
-    let columns = schema.all_columns().map(|(_, column)| column);
-    let mut alike = columns.filter(|column| column.field.name().to_lowercase() == lowercase);
-    let exact = schema
-        .position_of_path(name)
-        .map(|position| schema.column(position));
-    exact
-        .or_else(|| alike.next().filter(|_| alike.next().is_none()))
-        .ok_or_else(|| Error::invalid(format!("there is no column {name} to index")))
+fn fits(kind: IndexKind, column: &Column) -> bool {
+    match kind {
+        IndexKind::Inverted => column.holds_text(),
+        _ => key_order(kind, column).is_some(),
+    }
 }
 
 fn choose_kind(column: &Column, asked: Option<&str>) -> Result<IndexKind> {
@@ -78,23 +79,36 @@ fn choose_kind(column: &Column, asked: Option<&str>) -> Result<IndexKind> {
     let data_type = column.field.data_type();
     let is_vector = matches!(data_type, DataType::FixedSizeList(..));
     let asked = asked.unwrap_or(if is_vector { "ivf_rq" } else { "btree" });
-    let mut kinds = IndexKind::ALL.into_iter();
-    let kind = kinds.find(|kind| kind.name().eq_ignore_ascii_case(asked)).ok_or_else(|| {
-        Error::unsupported(format!(
-            "not supported: an index of kind {asked}; the kinds are btree, bitmap and label_list"
-        ))
-    })?;
-    if key_order(kind, column).is_some() {
+    let kinds = || IndexKind::ALL.into_iter();
+    let Some(kind) = kinds().find(|kind| kind.name().eq_ignore_ascii_case(asked)) else {
+        let known = IndexKind::ALL.map(IndexKind::name).join(", ");
+        return Err(Error::unsupported(format!(
+            "not supported: an index of kind {asked}; the kinds are {known}"
+        )));
+    };
+    if fits(kind, column) {
         return Ok(kind);
     }
-    let fitting = IndexKind::ALL
-        .into_iter()
-        .find(|&kind| key_order(kind, column).is_some());
+    let fitting = kinds().find(|&kind| fits(kind, column));
     let advice = fitting.map_or(String::new(), |kind| format!("; use {}", kind.name()));
     Err(Error::invalid(format!(
-        "a {} index cannot hold column {name}, which has type {data_type}{advice}",
+        "an index of kind {} cannot hold column {name}, which has type {data_type}{advice}",
         kind.name()
     )))
+}
+
+fn choose_form(column: &Column, options: &IndexOptions) -> Result<Form> {
+    match (
+        choose_kind(column, options.kind.as_deref())?,
+        &options.settings[..],
+    ) {
+        (IndexKind::Inverted, settings) => Settings::of_options(settings).map(Form::Text),
+        (kind, []) => Ok(Form::Scalar(kind.layout())),
+        (kind, [(option, _), ..]) => Err(Error::unsupported(format!(
+            "not supported: the option {option} of a {} index",
+            kind.name()
+        ))),
+    }
 }
 
 fn folders_of(manifest: &Manifest, name: &str) -> Vec<String> {
@@ -113,8 +127,10 @@ pub fn create_index(
     let _span = tracing::info_span!("index", dataset = store.root()).entered();
     fresh::on_settled(store, job, |manifest| {
         manifest.check_writable()?;
-        let column = find_column(&manifest.schema, column)?;
-        let layout = choose_kind(column, options.kind.as_deref())?.layout();
+        let position = manifest.schema.find_path(column);
+        let unknown = || Error::invalid(format!("there is no column {column} to index"));
+        let column = manifest.schema.column(position.ok_or_else(unknown)?);
+        let form = choose_form(column, options)?;
         let default_name = || format!("{}_idx", column.field.name());
         let name = options.name.clone().unwrap_or_else(default_name);
         if name.is_empty() || name.starts_with("__lance_") {
@@ -143,11 +159,15 @@ pub fn create_index(
         let index = Definition {
             name: &name,
             column,
-            layout,
+            form,
         };
         let rows = live_rows(&manifest.fragments)?;
         let added = build(manifest, &index, &manifest.fragments, &staging, job)?;
         let version = commit(manifest, added, replaced, &staging, job)?;
+        if version.is_some() && matches!(index.form, Form::Text(_)) {
+            // The index is made, and a generation that has none beside it is still searched.
+            let _ = Snapshot::latest(store).and_then(|now| search::index_generations(&now, job));
+        }
         Ok(version.map(|version| done(version, rows)))
     })
 }

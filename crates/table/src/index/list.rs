@@ -1,9 +1,10 @@
 //! Describes a snapshot's indices.
 
 use pennon_format::{Index, Result};
-use pennon_index::{Segment, kind_name};
+use pennon_index::kind_name;
 use roaring::RoaringBitmap;
 
+use super::Segment;
 use crate::{Job, Snapshot};
 
 /// One index of a table.

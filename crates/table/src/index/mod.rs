@@ -2,6 +2,7 @@
 
 mod create;
 mod list;
+mod segment;
 mod upkeep;
 
 use std::sync::Arc;
@@ -10,12 +11,13 @@ use pennon_format::{
     Column, Edit, Error, ErrorKind, Fragment, IndexFile, IndexLayout, Manifest, NewSegment, Result,
     Staging,
 };
-use pennon_index::{Segment, Work};
+use pennon_text::Settings;
 
 pub use create::{IndexOptions, Indexing, create_index, drop_index};
 pub use list::{IndexInfo, list_indices};
-pub(crate) use upkeep::catch_up;
+pub(crate) use upkeep::{catch_up, cover};
 
+use self::segment::Segment;
 use crate::Job;
 use crate::write::commit_rebasing;
 
@@ -23,7 +25,21 @@ use crate::write::commit_rebasing;
 struct Definition<'a> {
     name: &'a str,
     column: &'a Arc<Column>,
-    layout: IndexLayout,
+    form: Form,
+}
+
+enum Form {
+    Scalar(IndexLayout),
+    Text(Settings),
+}
+
+impl Form {
+    fn layout(&self) -> IndexLayout {
+        match self {
+            Self::Scalar(layout) => *layout,
+            Self::Text(settings) => settings.layout(),
+        }
+    }
 }
 
 fn live_rows(fragments: &[Arc<Fragment>]) -> Result<u64> {
@@ -31,15 +47,6 @@ fn live_rows(fragments: &[Arc<Fragment>]) -> Result<u64> {
         .iter()
         .map(|fragment| fragment.live_rows().map(u64::from));
     rows.sum()
-}
-
-fn work<'a>(job: &'a Job, count: &'a (dyn Fn(usize) -> Result<()> + Sync)) -> Work<'a> {
-    Work {
-        threads: job.threads,
-        buffer_bytes: job.buffer_bytes(),
-        meter: &job.meter,
-        count,
-    }
 }
 
 /// Writes an index's segments for some fragments: one, unless that would be too large to read.
@@ -64,11 +71,17 @@ fn build(
         let mut segment = NewSegment::new(
             index.name,
             index.column,
-            index.layout,
+            index.form.layout(),
             manifest.version(),
             own,
         );
-        pennon_index::build(manifest, &mut segment, staging, work(job, &count))?;
+        let work = job.work(&count);
+        match &index.form {
+            Form::Scalar(_) => pennon_index::build(manifest, &mut segment, staging, work)?,
+            Form::Text(settings) => {
+                pennon_text::build_segment(manifest, &mut segment, settings, staging, work)?
+            }
+        }
         segments.push(segment);
     }
     Ok(segments)
@@ -96,7 +109,7 @@ pub(crate) fn check(manifest: &Arc<Manifest>, place: usize, job: &Job) -> Result
         let folder = store.locate(&folder);
         return Err(Error::damaged(format!("it has no files in {folder}")));
     }
-    let check = |segment: Segment| segment.check(work(job, &|_| job.meter.check()));
+    let check = |segment: Segment| segment.check(job.work(&|_| job.meter.check()));
     match Segment::open(manifest, place).and_then(check) {
         Err(error) if error.kind() == ErrorKind::Unsupported => Ok(()),
         checked => checked,

@@ -1,19 +1,43 @@
-//! Brings the scalar indices up to date: covers the fragments that they lack, merges small
-//! segments, and makes damaged ones anew.
+//! Brings indices up to date: covers the fragments that they lack, merges small segments, and makes
+//! damaged ones anew.
 //!
 //! A new segment is always built from the table's rows, so its cost follows the rows that it covers.
 
 use std::sync::Arc;
 
-use pennon_format::{ErrorKind, Fragment, Manifest, Result, Staging, Store};
-use pennon_index::Segment;
+use pennon_format::{ErrorKind, Fragment, Manifest, NewSegment, Result, Staging, Store};
 use roaring::RoaringBitmap;
 
-use super::{Definition, build, commit, live_rows};
+use super::{Segment, build, commit, live_rows};
 use crate::{Job, fresh};
 
-/// A segment of at most this many rows is always merged with a new one.
-const SMALL_ROWS: u64 = 1 << 16;
+/// An index may have this many segments before small ones are merged.
+const FEW_SEGMENTS: usize = 3;
+/// A segment of at most this many rows is merged whatever the size of the others.
+const SMALL_ROWS: u64 = 1 << 12;
+
+/// Writes segments for the fragments that the indices of a version about to be committed lack. An
+/// index that needs more than that is left to [`catch_up`].
+pub(crate) fn cover(
+    draft: &Arc<Manifest>,
+    staging: &Staging,
+    job: &Job,
+) -> Result<Vec<NewSegment>> {
+    let cover_one = |name: &str| {
+        let segments = segments_of(draft, name);
+        let renewal = Renewal::of(draft, &segments, job)?;
+        let is_addition = !renewal.fragment_ids.is_empty() && renewal.replaced.is_empty();
+        let built = is_addition.then(|| renewal.build(&segments[0], staging, job));
+        built.unwrap_or(Ok(Vec::new()))
+    };
+    // A failure here must not hold the rows back. `catch_up` meets it again, and reports it.
+    let names = draft.index_names();
+    let added = names
+        .iter()
+        .flat_map(|name| cover_one(name).unwrap_or_default());
+    let added = added.collect();
+    job.meter.check().map(|()| added)
+}
 
 /// Gives the version that it made, if an index needed one.
 pub(crate) fn catch_up(store: &Store, job: &Job) -> Result<Option<u64>> {
@@ -23,24 +47,12 @@ pub(crate) fn catch_up(store: &Store, job: &Job) -> Result<Option<u64>> {
         let mut removed = Vec::new();
         for name in manifest.index_names() {
             let segments = segments_of(manifest, &name);
-            let Some((first, renewal)) =
-                segments.first().zip(Renewal::of(manifest, &segments, job)?)
-            else {
-                continue;
-            };
-            let index = Definition {
-                name: &name,
-                column: &first.column,
-                layout: first.layout.beside(),
-            };
-            added.extend(build(
-                manifest,
-                &index,
-                &renewal.fragments(manifest),
-                &staging,
-                job,
-            )?);
-            removed.extend(renewal.replaced);
+            let mut renewal = Renewal::of(manifest, &segments, job)?;
+            renewal.merge_small(job)?;
+            if renewal.is_needed() {
+                added.extend(renewal.build(&segments[0], &staging, job)?);
+                removed.extend(renewal.replaced);
+            }
         }
         if added.is_empty() {
             return Ok(Some(None));
@@ -56,76 +68,113 @@ fn segments_of(manifest: &Arc<Manifest>, name: &str) -> Vec<Segment> {
     segments.collect::<Option<_>>().unwrap_or_default()
 }
 
-/// The fragments of an index's next segment, and the segments whose place it takes.
-struct Renewal {
+/// A sound segment, and the fragments that it covers.
+struct Kept<'a> {
+    segment: &'a Segment,
     fragment_ids: RoaringBitmap,
     rows: u64,
-    /// Their folders.
-    replaced: Vec<String>,
 }
 
-impl Renewal {
-    /// `None` if the index is up to date.
-    fn of(manifest: &Manifest, segments: &[Segment], job: &Job) -> Result<Option<Self>> {
+/// The fragments of an index's next segment, and the segments whose place it takes.
+struct Renewal<'a> {
+    manifest: &'a Manifest,
+    fragment_ids: RoaringBitmap,
+    /// Their folders.
+    replaced: Vec<String>,
+    /// The other segments, smallest first.
+    kept: Vec<Kept<'a>>,
+}
+
+impl<'a> Renewal<'a> {
+    /// The least that makes the index cover every fragment.
+    fn of(manifest: &'a Manifest, segments: &'a [Segment], job: &Job) -> Result<Self> {
+        let ids = manifest.fragments.iter().map(|of| of.id() as u32);
+        let all: RoaringBitmap = ids.filter(|_| !segments.is_empty()).collect();
         let mut renewal = Self {
-            fragment_ids: ids_of(&manifest.fragments),
-            rows: manifest.live_rows()?,
+            manifest,
+            fragment_ids: all.clone(),
             replaced: Vec::new(),
+            kept: Vec::new(),
         };
-        let mut sound = Vec::new();
         for segment in segments {
             if is_damage(segment.try_files(&job.meter))? {
                 renewal.replaced.push(segment.record().folder.clone());
                 continue;
             }
-            let fragments = segment.fragments();
-            let rows = live_rows(&fragments)?;
-            renewal.fragment_ids -= ids_of(&fragments);
-            renewal.rows = renewal.rows.saturating_sub(rows);
-            sound.push((rows, segment));
+            let fragment_ids = manifest.covered_by(segment.record())? & &all;
+            renewal.fragment_ids -= &fragment_ids;
+            renewal.kept.push(Kept {
+                segment,
+                rows: live_rows(&renewal.fragments(&fragment_ids))?,
+                fragment_ids,
+            });
         }
-        if renewal.fragment_ids.is_empty() && renewal.replaced.is_empty() {
-            return Ok(None);
-        }
-
-        // Merging no more than doubles the work, and keeps the count of segments logarithmic.
-        sound.sort_by_key(|(rows, _)| *rows);
-        while let Some(place) = renewal.next_to_merge(&sound, job)? {
-            let (rows, segment) = sound.remove(place);
-            renewal.fragment_ids |= ids_of(&segment.fragments());
-            renewal.rows += rows;
-            renewal.replaced.push(segment.record().folder.clone());
-        }
-        Ok(Some(renewal))
+        renewal.kept.sort_by_key(|kept| kept.rows);
+        renewal.replace_stale(job)?;
+        Ok(renewal)
     }
 
-    /// The place of a segment that is small, or that has stale entries for the new segment's rows.
-    /// Lance would take those for true once another segment covers their fragments.
-    fn next_to_merge(&self, segments: &[(u64, &Segment)], job: &Job) -> Result<Option<usize>> {
-        for (place, (rows, segment)) in segments.iter().enumerate() {
-            if *rows <= self.rows.max(SMALL_ROWS) {
-                return Ok(Some(place));
+    fn is_needed(&self) -> bool {
+        !self.fragment_ids.is_empty() || !self.replaced.is_empty()
+    }
+
+    fn replace(&mut self, place: usize) {
+        let kept = self.kept.remove(place);
+        self.fragment_ids |= kept.fragment_ids;
+        self.replaced.push(kept.segment.record().folder.clone());
+    }
+
+    /// Replaces each segment that has stale entries for the new segment's rows. Lance would take
+    /// those for true once another segment covers their fragments.
+    fn replace_stale(&mut self, job: &Job) -> Result<()> {
+        let mut place = 0;
+        while self.is_needed() && place < self.kept.len() {
+            let segment = self.kept[place].segment;
+            let is_stale = || {
+                Ok(segment.is_outdated(self.manifest, &job.meter)?
+                    || segment.names_rows_of(&self.fragment_ids, &job.meter)?)
+            };
+            if is_stale().or_else(|error| is_damage(Err(error)).map(|_| true))? {
+                self.replace(place);
+                place = 0;
+            } else {
+                place += 1;
             }
-            match segment.names_rows_of(&self.fragment_ids, &job.meter) {
-                Ok(false) => {}
-                Ok(true) => return Ok(Some(place)),
-                Err(error) => return is_damage(Err(error)).map(|_| Some(place)),
-            }
         }
-        Ok(None)
+        Ok(())
     }
 
-    fn fragments(&self, manifest: &Manifest) -> Vec<Arc<Fragment>> {
-        let is_mine = |fragment: &&Arc<Fragment>| self.fragment_ids.contains(fragment.id() as u32);
-        manifest.fragments.iter().filter(is_mine).cloned().collect()
+    /// Takes in each segment that is no larger than the new one so far. That no more than doubles
+    /// the work, and keeps the count of segments logarithmic.
+    fn merge_small(&mut self, job: &Job) -> Result<()> {
+        if !self.is_needed() {
+            // With nothing new, the smallest segment is the start, if the next would join it.
+            let joins = |pair: &[Kept]| pair[1].rows <= (2 * pair[0].rows).max(SMALL_ROWS);
+            let first = self.kept.windows(2).position(joins);
+            let Some(first) = first.filter(|_| self.kept.len() > FEW_SEGMENTS) else {
+                return Ok(());
+            };
+            (0..first + 2).for_each(|_| self.replace(0));
+        }
+        while let Some(next) = self.kept.first()
+            && next.rows <= live_rows(&self.fragments(&self.fragment_ids))?.max(SMALL_ROWS)
+        {
+            self.replace(0);
+        }
+        self.replace_stale(job)
     }
-}
 
-fn ids_of(fragments: &[Arc<Fragment>]) -> RoaringBitmap {
-    fragments
-        .iter()
-        .map(|fragment| fragment.id() as u32)
-        .collect()
+    fn fragments(&self, ids: &RoaringBitmap) -> Vec<Arc<Fragment>> {
+        let mut fragments = self.manifest.fragments.clone();
+        fragments.retain(|fragment| ids.contains(fragment.id() as u32));
+        fragments
+    }
+
+    /// Writes the new segment, in the form of one of the index's others.
+    fn build(&self, like: &Segment, staging: &Staging, job: &Job) -> Result<Vec<NewSegment>> {
+        let fragments = self.fragments(&self.fragment_ids);
+        build(self.manifest, &like.definition()?, &fragments, staging, job)
+    }
 }
 
 /// Whether a segment's files are damaged or missing. A layout that Pennon lacks is no damage.

@@ -3,7 +3,7 @@
 use pennon_format::Result;
 use pennon_scan::{in_parallel, zones};
 
-use crate::{Job, Snapshot, Stats};
+use crate::{Job, Snapshot, Stats, search};
 
 /// What `analyze` did.
 #[derive(Clone, Copy, Debug)]
@@ -15,8 +15,8 @@ pub struct Analysis {
     pub stats: Stats,
 }
 
-/// Stores zone maps for the data files that lack sound ones, and the fresh tier's masks. It makes
-/// no new version.
+/// Stores zone maps for the data files that lack sound ones, and the fresh tier's masks and
+/// indices. It makes no new version.
 pub fn analyze(snapshot: &Snapshot, job: &Job) -> Result<Analysis> {
     let schema = snapshot.schema();
     let store = &snapshot.manifest.store;
@@ -50,6 +50,7 @@ pub fn analyze(snapshot: &Snapshot, job: &Job) -> Result<Analysis> {
         .fresh
         .iter()
         .try_for_each(|fresh| fresh.store_masks(|_| true, job))?;
+    search::index_generations(snapshot, job)?;
     let files_analyzed = lacking.len() as u64;
     let files_skipped = (files.len() - lacking.len()) as u64;
     Ok(Analysis {

@@ -1,5 +1,6 @@
 //! Folds the fresh tier into the base, and rewrites fragments that are small or have many deleted
-//! rows. Then it brings the scalar indices up to date. Indices of other kinds stay valid.
+//! rows. Each of those versions indexes the rows that it writes. Indices of a kind that Pennon can't
+//! write stay valid.
 
 use std::sync::Arc;
 
@@ -24,7 +25,7 @@ pub struct Compaction {
     pub fresh_rows_left: u64,
     pub fragments_removed: u64,
     pub fragments_added: u64,
-    /// Fragments that were worth rewriting, but whose rows a text, vector or other index that
+    /// Fragments that were worth rewriting, but whose rows a vector or other index that
     /// Pennon can't write refers to by position.
     pub fragments_left_for_indices: u64,
     pub stats: Stats,
@@ -33,8 +34,10 @@ pub struct Compaction {
 pub fn compact(store: &Store, job: &Job) -> Result<Compaction> {
     let _span = tracing::info_span!("compact", dataset = store.root()).entered();
     Manifest::latest(store)?.check_writable()?;
-    let (fresh_rows_folded, stale_rows_removed) = fresh::fold(store, job)?;
-    let mut done = fresh::on_settled(store, job, |latest| attempt(latest, job))?;
+    let mut covering = job.clone();
+    covering.covers_rows = true;
+    let (fresh_rows_folded, stale_rows_removed) = fresh::fold(store, &covering)?;
+    let mut done = fresh::on_settled(store, job, |latest| attempt(latest, &covering))?;
     done.version = done.version.max(index::catch_up(store, job)?.unwrap_or(0));
     let fresh_rows_left = Snapshot::latest(store)?.fresh_rows(job)?;
     Ok(Compaction {

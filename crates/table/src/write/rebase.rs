@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use pennon_format::{
-    Edit, Error, ErrorKind, Fragment, Index, Manifest, Result, Staging, Store, commit, mem_wal,
+    Cover, Edit, Error, ErrorKind, Fragment, Index, Manifest, Result, Staging, Store,
+    commit_covering, mem_wal,
 };
 use pennon_scan::Sources;
 
@@ -58,6 +59,10 @@ pub(crate) fn commit_rebasing(
     job: &Job,
 ) -> Result<Option<Arc<Manifest>>> {
     let mut checked = base.clone();
+    // Indexing keeps a commit open for long, so after one lost race it is left to a later version.
+    let cover = |draft: &_, staging: &_| crate::index::cover(draft, staging, job);
+    let has_indices = base.segments().next().is_some();
+    let mut cover = (job.covers_rows && has_indices).then_some(&cover as Cover);
     retrying(&staging.store, job, || {
         // Checking the latest version first avoids committing to a number that vacuum has freed,
         // which would have to be undone.
@@ -70,7 +75,7 @@ pub(crate) fn commit_rebasing(
             }
             checked = latest;
         }
-        Ok(commit(staging, Some(&checked), edit)?.map(Some))
+        Ok(commit_covering(staging, Some(&checked), edit, cover.take())?.map(Some))
     })
 }
 

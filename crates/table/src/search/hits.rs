@@ -1,0 +1,169 @@
+//! Gives a search's hits as rows, best first.
+//!
+//! With a limit, they are ranked once. A reader that names none may stop at any time, so it gets
+//! pages that grow, each ranked without the hits of those before.
+
+use std::sync::Arc;
+
+use arrow::array::{Float32Array, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{Schema, SchemaRef};
+use pennon_format::Result;
+use pennon_scan::{Addresses, Hit, Scan, Take, Window};
+use pennon_text::Ranker;
+
+use super::Search;
+use crate::{Job, Snapshot};
+
+const FIRST_PAGE: usize = 128;
+const PAGE_GROWTH: usize = 32;
+const BATCH_ROWS: usize = 8192;
+
+pub struct Hits {
+    search: Search,
+    snapshot: Arc<Snapshot>,
+    scan: Arc<Scan>,
+    schema: SchemaRef,
+    job: Job,
+    keeps_ties: bool,
+    ranker: Option<Ranker>,
+    /// What is left of the scan's window.
+    window: Window,
+    /// The last page, how many of its hits are done with, and the rows of the pages before it.
+    page: Vec<Hit>,
+    done: usize,
+    given: Addresses,
+    /// The score of the last hit that was wanted.
+    last_score: Option<f32>,
+    is_last_page: bool,
+    /// Reads the rows of the page's next hits.
+    take: Option<Take>,
+}
+
+impl Hits {
+    /// `scan` has the filter, the window and the columns, where that of the addresses stands for the
+    /// search's own. With `keeps_ties`, hits that rank as the window's last does are given too.
+    pub fn new(
+        search: &Search,
+        snapshot: &Arc<Snapshot>,
+        scan: Scan,
+        keeps_ties: bool,
+        job: Job,
+    ) -> Self {
+        Self {
+            schema: Self::schema(search, &scan),
+            search: search.clone(),
+            snapshot: snapshot.clone(),
+            window: scan.window,
+            scan: Arc::new(scan),
+            job,
+            keeps_ties,
+            ranker: None,
+            page: Vec::new(),
+            done: 0,
+            given: Addresses::default(),
+            last_score: None,
+            is_last_page: false,
+            take: None,
+        }
+    }
+
+    pub fn schema(search: &Search, scan: &Scan) -> SchemaRef {
+        let field = |&position: &usize| match scan.schema.get(position) {
+            Some(column) => column.field.clone(),
+            None => Arc::new(search.rank_field()),
+        };
+        let fields: Vec<_> = scan.columns.iter().map(field).collect();
+        let metadata = scan.schema.arrow.metadata().clone();
+        Arc::new(Schema::new_with_metadata(fields, metadata))
+    }
+
+    /// Ranks the next page, and cuts it to the window.
+    fn turn_page(&mut self) -> Result<()> {
+        let Window { skip, fetch } = self.window;
+        let grown = (self.page.len() * PAGE_GROWTH).max(FIRST_PAGE);
+        let wanted = match fetch {
+            Some(0) if !self.keeps_ties || self.last_score.is_none() => {
+                self.is_last_page = true;
+                return Ok(());
+            }
+            None | Some(0) => grown,
+            // One more shows whether there is a tie.
+            Some(fetch) => fetch.saturating_add(self.keeps_ties.into()),
+        };
+        let most = self.job.buffer_bytes() / size_of::<Hit>();
+        let count = skip.saturating_add(wanted).min(most);
+
+        let ranker = match self.ranker.take() {
+            Some(ranker) => ranker,
+            None => self.search.prepare(&self.snapshot, &self.scan, &self.job)?,
+        };
+        self.given.extend(self.page.iter().map(|hit| hit.address));
+        self.page = ranker.best(count, &self.given, self.job.threads, &self.job.meter)?;
+        self.ranker = Some(ranker);
+        self.is_last_page = self.page.len() < count;
+
+        self.done = skip.min(self.page.len());
+        self.window.skip -= self.done;
+        if let Some(fetch) = &mut self.window.fetch {
+            let mut end = self.done + (self.page.len() - self.done).min(*fetch);
+            *fetch -= end - self.done;
+            if end > self.done {
+                self.last_score = Some(self.page[end - 1].score);
+            }
+            let is_tie = |hit: &Hit| self.keeps_ties && Some(hit.score) == self.last_score;
+            end += self.page[end..].partition_point(is_tie);
+            self.is_last_page |= end < self.page.len();
+            self.page.truncate(end);
+        }
+        Ok(())
+    }
+
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        loop {
+            if let Some(rows) = self.take.as_mut().and_then(Take::next) {
+                return self.with_scores(rows?).map(Some);
+            }
+            if self.done < self.page.len() {
+                let hits = self.page[self.done..].iter().take(BATCH_ROWS);
+                let addresses = hits.map(|hit| hit.address).collect();
+                self.take = Some(Take::new(&self.scan, addresses, &self.job.meter));
+            } else if self.is_last_page {
+                return Ok(None);
+            } else {
+                self.turn_page()?;
+            }
+        }
+    }
+
+    /// Puts the scores of the next hits in the place of their addresses.
+    fn with_scores(&mut self, rows: RecordBatch) -> Result<RecordBatch> {
+        let (_, mut columns, count) = rows.into_parts();
+        let hits = &self.page[self.done..][..count];
+        self.done += count;
+        for (values, &position) in columns.iter_mut().zip(&self.scan.columns) {
+            if self.scan.schema.get(position).is_none() {
+                *values = Arc::new(Float32Array::from_iter_values(
+                    hits.iter().map(|of| of.score),
+                ));
+            }
+        }
+        let options = RecordBatchOptions::new().with_row_count(Some(count));
+        Ok(RecordBatch::try_new_with_options(
+            self.schema.clone(),
+            columns,
+            &options,
+        )?)
+    }
+}
+
+impl Iterator for Hits {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let batch = self.next_batch();
+        if batch.is_err() {
+            (self.take, self.done, self.is_last_page) = (None, self.page.len(), true);
+        }
+        batch.transpose()
+    }
+}
