@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from pennon import _display, _inputs, _pennon, _reports
+from pennon import _display, _inputs, _parameters, _pennon, _reports
 from pennon._errors import Error, FreshRowsWarning, InvalidError
 from pennon._inputs import Columns, Data
 from pennon._parameters import Parameters
@@ -97,6 +97,43 @@ class Table:
                 query += f" {clause} {_inputs.count(clause, rows, least=0)}"
         return self._session.sql(query, params, t=self)
 
+    def search(
+        self,
+        text: str | None = None,
+        *,
+        columns: Columns | None = None,
+        where: str | None = None,
+        params: Parameters | None = None,
+        limit: int | None = 10,
+        offset: int | None = 0,
+        text_column: Columns | None = None,
+    ) -> Result:
+        """Find the best rows, each with its `_score`. Every write so far is seen.
+
+        Args:
+            text: Words, of which a row needs any. `"red fox"` is a phrase, `+fox` is
+                required and `-fox` is excluded.
+            columns: The names of the columns to give before the score. By default, all.
+            where: A condition in SQL, which applies before the limit.
+            params: The values of the condition's parameters.
+            limit: The most rows to give, or `None` for all.
+            offset: How many of the best rows to skip.
+            text_column: Where to look for the words: a name, or several. By default,
+                the only column that has an inverted index, or else the only text.
+        """
+        positional, named = _parameters.split(params)
+        request: dict[str, object] = {
+            "text": text,
+            "text_columns": _inputs.names(text_column),
+            "columns": _inputs.names(columns),
+            "filter": where,
+            "positional": positional,
+            "named": named,
+            "limit": _inputs.count("limit", limit, least=0),
+            "offset": _inputs.count("offset", offset, least=0),
+        }
+        return Result(self._warned(self._native().search(request)))
+
     def info(self) -> _reports.Info:
         """Describe the table: its rows, its files and its fresh tier."""
         return self._warned(self._native().info())
@@ -184,16 +221,21 @@ class Table:
         *,
         name: str | None = None,
         replace: bool = False,
+        **options: object,
     ) -> _reports.Indexing:
         """Index a column, as one version. `compact` keeps the index up to date.
 
         Args:
             column: A column's name, or the path of a struct's field, as in `point.x`.
-            kind: `"btree"`, which is the default, `"bitmap"` or `"label_list"`.
+            kind: `"btree"`, which is the default, `"bitmap"`, `"label_list"`, or
+                `"inverted"` for `search`.
             name: By default, the column's name with `_idx` after it.
             replace: Whether to replace an index of the same name, rather than fail.
+            options: Those of the kind, such as `language="German"`.
         """
-        return self._warned(self._native().create_index(column, kind, name, replace))
+        settings = [(option, spelled(value)) for option, value in options.items()]
+        indexing = self._native().create_index(column, kind, name, replace, settings)
+        return self._warned(indexing)
 
     def indexes(self) -> list[_reports.IndexInfo]:
         """The table's indices, whichever tool made them."""
@@ -208,7 +250,7 @@ class Table:
         return self._native().analyze()
 
     def check(self) -> _reports.Check:
-        """Read every row and every scalar index, and name what is damaged."""
+        """Read every row and every index, and name what is damaged."""
         return self._warned(self._native().check())
 
     def vacuum(
@@ -275,3 +317,10 @@ def columns_of(keys: list[Any], names: list[str]) -> dict[str, list[Any]]:
     if any(len(row) != len(names) for row in rows):
         raise InvalidError(f"each key must have one value for {' and '.join(names)}")
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+
+
+def spelled(value: object) -> str:
+    """An index's option as text."""
+    if isinstance(value, list | tuple | set):
+        return " ".join(map(str, value))
+    return "null" if value is None else str(value)

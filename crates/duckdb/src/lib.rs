@@ -12,6 +12,7 @@ mod host;
 mod plain;
 mod register;
 mod run;
+mod search;
 mod shim;
 mod status;
 mod table;
@@ -57,6 +58,7 @@ fn load(loader: Loader, in_host: *const c_void) -> Result<()> {
         Ok(shim) => shim.install(loader)?,
         Err(_) => plain::register(loader)?,
     }
+    search::register(loader)?;
     loader.replacement_scan()?;
     loader.pushdown_setting()?;
     status::register(loader)?;

@@ -11,7 +11,8 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use pennon_format::{Error, Result};
-use pennon_scan::Predicate;
+use pennon_scan::{Predicate, Scan};
+use pennon_table::Search;
 
 use crate::filter::Translator;
 use crate::host::sys::DUCKDB_V2_FUNCTION_PARAMETER_KIND::{self as ParameterKind, *};
@@ -22,22 +23,46 @@ use crate::host::{
 };
 use crate::register::{Loader, SCAN};
 use crate::run::{Cursor, Run, Step};
-use crate::table::{PARAMETERS, Table, Target};
+use crate::table::{Table, Target};
 
-const FUNCTION: &str = "__pennon_scan";
+/// A table function, as users call it.
+#[derive(Clone, Copy)]
+pub struct Signature {
+    pub name: &'static str,
+    pub parameters: &'static [&'static str],
+    /// How many of the first parameters have no default.
+    pub required: usize,
+}
 
-struct BindData {
+const PLAIN_SCAN: Signature = Signature {
+    name: SCAN,
+    parameters: &["path", "version", "storage_options"],
+    required: 1,
+};
+
+pub struct BindData {
     target: Target,
-    table: Arc<Table>,
+    pub table: Arc<Table>,
+    pub search: Option<Search>,
     filters: Mutex<Vec<Predicate>>,
 }
 
 impl BindData {
+    pub fn new(target: Target, context: Context) -> Result<Self> {
+        Ok(Self {
+            table: target.open(context)?,
+            target,
+            search: None,
+            filters: Mutex::default(),
+        })
+    }
+
     fn filters(&self) -> MutexGuard<'_, Vec<Predicate>> {
         self.filters.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn start(&self, context: Context, columns: &[usize]) -> Result<Run> {
+    /// The table as it is now, and a scan of some of its columns under the filters.
+    pub fn scan(&self, context: Context, columns: &[usize]) -> Result<(Arc<Table>, Scan)> {
         // A prepared statement is bound once, and must still see every later write.
         let table = self.target.open(context)?;
         if table.schema.arrow.fields() != self.table.schema.arrow.fields() {
@@ -49,29 +74,45 @@ impl BindData {
         }
         let mut scan = table.scan(columns);
         scan.filter = Predicate::all(self.filters().clone());
-        Run::start(scan, table.conversions(columns), None, context.threads()?)
+        Ok((table, scan))
     }
 }
 
-pub fn register(loader: Loader) -> Result<()> {
-    // SAFETY: the function is live, and each callback is written for the role that it is given.
-    loader.table_function(FUNCTION, |function| unsafe {
-        let signature = get!(duckdb_v2_table_function_get_signature(function))?;
+/// Registers a function that takes projections and filters, behind a macro of the signature's name.
+/// `describe` gets the live function and sets its other callbacks, whose bind data must be a
+/// [`BindData`].
+pub fn register_function(
+    loader: Loader,
+    signature: Signature,
+    describe: impl FnOnce(sys::duckdb_v2_table_function_handle) -> Result<()>,
+) -> Result<()> {
+    let name = format!("__{}", signature.name);
+    // SAFETY: the function is live, and the callback is written for the role that it is given.
+    loader.table_function(&name, |function| unsafe {
         add_parameters(
             loader.context(),
+            get!(duckdb_v2_table_function_get_signature(function))?,
             signature,
             DUCKDB_V2_FUNCTION_PARAMETER_KIND_NAMED_ONLY,
         )?;
         call!(duckdb_v2_table_function_set_projection_pushdown(
             function, true
         ))?;
-        call!(duckdb_v2_table_function_set_bind_callback(
-            function,
-            Some(bind)
-        ))?;
         call!(duckdb_v2_table_function_set_filter_pushdown_callback(
             function,
             Some(filter_pushdown)
+        ))?;
+        describe(function)
+    })?;
+    register_macro(loader, signature, &name)
+}
+
+pub fn register(loader: Loader) -> Result<()> {
+    // SAFETY: the function is live, and each callback is written for the role that it is given.
+    register_function(loader, PLAIN_SCAN, |function| unsafe {
+        call!(duckdb_v2_table_function_set_bind_callback(
+            function,
+            Some(bind)
         ))?;
         call!(duckdb_v2_table_function_set_init_global_callback(
             function,
@@ -93,32 +134,30 @@ pub fn register(loader: Loader) -> Result<()> {
             function,
             Some(progress)
         ))
-    })?;
-    register_macro(loader)
+    })
 }
 
-fn register_macro(loader: Loader) -> Result<()> {
+fn register_macro(loader: Loader, signature: Signature, inner: &str) -> Result<()> {
     let factory = loader.context().factory()?;
     let kind = DUCKDB_V2_MACRO_FUNCTION_TYPE_TABLE;
-    let arguments = PARAMETERS
-        .map(|name| format!("{name} := {name}"))
-        .join(", ");
-    let body = format!("FROM {FUNCTION}({arguments})");
+    let names = signature.parameters.iter();
+    let arguments: Vec<_> = names.map(|name| format!("{name} := {name}")).collect();
+    let body = format!("FROM {inner}({})", arguments.join(", "));
     // SAFETY: the loader's handles are live, and the signature belongs to the function.
     unsafe {
         let function = own!(
             duckdb_v2_macro_function_create(factory, kind),
             duckdb_v2_macro_function_destroy
         )?;
-        let signature = get!(duckdb_v2_macro_function_get_signature(function.raw()))?;
         add_parameters(
             loader.context(),
+            get!(duckdb_v2_macro_function_get_signature(function.raw()))?,
             signature,
             DUCKDB_V2_FUNCTION_PARAMETER_KIND_STANDARD,
         )?;
         call!(duckdb_v2_macro_function_set_name(
             function.raw(),
-            &text(SCAN)
+            &text(signature.name)
         ))?;
         call!(duckdb_v2_macro_function_set_body(
             function.raw(),
@@ -132,21 +171,26 @@ fn register_macro(loader: Loader) -> Result<()> {
 }
 
 /// # Safety
-/// The signature is live.
+/// The handle is live.
 unsafe fn add_parameters(
     context: Context,
-    signature: sys::duckdb_v2_function_signature_handle,
+    handle: sys::duckdb_v2_function_signature_handle,
+    signature: Signature,
     kind: ParameterKind,
 ) -> Result<()> {
     let any = LogicalType::any(context)?;
     let null = Value::null(context, &LogicalType::parse(context, "VARCHAR")?)?;
-    let required = std::ptr::null_mut();
-    let defaults = [required, null.raw(), null.raw()];
-    for (name, default) in PARAMETERS.into_iter().zip(defaults) {
+    for (index, name) in signature.parameters.iter().enumerate() {
+        let is_required = index < signature.required;
+        let default = if is_required {
+            std::ptr::null_mut()
+        } else {
+            null.raw()
+        };
         // SAFETY: all the handles are live, but for the null that means no default.
         unsafe {
             call!(duckdb_v2_function_signature_add_parameter(
-                signature,
+                handle,
                 &text(name),
                 any.raw(),
                 default,
@@ -174,8 +218,8 @@ unsafe extern "C" fn bind(
                     .map(|raw| Value::from_raw(raw))
             };
             let target = Target::new(context, [argument(0)?, argument(1)?, argument(2)?])?;
-            let table = target.open(context)?;
-            for column in &table.columns {
+            let data = BindData::new(target, context)?;
+            for column in &data.table.columns {
                 let name = text(&column.name);
                 call!(duckdb_v2_table_function_bind_add_result_column(
                     result,
@@ -185,14 +229,9 @@ unsafe extern "C" fn bind(
             }
             call!(duckdb_v2_table_function_bind_set_cardinality(
                 result,
-                table.max_rows(),
+                data.table.max_rows(),
                 false
             ))?;
-            let data = BindData {
-                target,
-                table,
-                filters: Mutex::default(),
-            };
             call!(duckdb_v2_function_bind_set_bind_data(
                 info,
                 &mut into_opaque(data)
@@ -238,6 +277,29 @@ unsafe extern "C" fn filter_pushdown(
     }
 }
 
+/// What a run is to read: the bind data, and the columns.
+///
+/// # Safety
+/// The handle is live for `'a`, and its function's bind data is a [`BindData`].
+pub unsafe fn request<'a>(
+    info: sys::duckdb_v2_table_function_init_global_info_handle,
+) -> Result<(&'a BindData, Vec<usize>)> {
+    // SAFETY: the contracts are the same.
+    unsafe {
+        let data = get!(duckdb_v2_table_function_init_global_get_bind_data(info))?;
+        let count = get!(duckdb_v2_table_function_init_global_get_column_count(info))?;
+        let column = |index| {
+            Ok(get!(duckdb_v2_table_function_init_global_get_column_index(
+                info, index
+            ))? as usize)
+        };
+        Ok((
+            borrow_opaque(data),
+            (0..count).map(column).collect::<Result<_>>()?,
+        ))
+    }
+}
+
 unsafe extern "C" fn init_global(
     info: sys::duckdb_v2_table_function_init_global_info_handle,
     context: RawContext,
@@ -246,17 +308,10 @@ unsafe extern "C" fn init_global(
     // SAFETY: DuckDB lends the handles for the call, with the data that `bind` set.
     unsafe {
         ErrorSlot::new(error).guard(|| {
-            let data: &BindData = borrow_opaque(get!(
-                duckdb_v2_table_function_init_global_get_bind_data(info)
-            )?);
-            let column_count = get!(duckdb_v2_table_function_init_global_get_column_count(info))?;
-            let column = |index| {
-                Ok(get!(duckdb_v2_table_function_init_global_get_column_index(
-                    info, index
-                ))? as usize)
-            };
-            let columns = (0..column_count).map(column).collect::<Result<Vec<_>>>()?;
-            let run = data.start(Context::new(context), &columns)?;
+            let context = Context::new(context);
+            let (data, columns) = request(info)?;
+            let (table, scan) = data.scan(context, &columns)?;
+            let run = Run::start(scan, table.conversions(&columns), None, context.threads()?)?;
             call!(duckdb_v2_table_function_init_global_set_max_threads(
                 info,
                 run.queue.plan.workers() as u64
@@ -295,7 +350,7 @@ unsafe extern "C" fn exec(
 ) {
     // SAFETY: DuckDB lends the handles for the call. The state that `init_local` set belongs to
     // this task alone. The chunk is empty, and has the types that `bind` declared, which
-    // `BindData::start` found unchanged.
+    // `BindData::scan` found unchanged.
     unsafe {
         ErrorSlot::new(error).guard(|| {
             let state = get!(duckdb_v2_table_function_exec_get_local_state(info))?;

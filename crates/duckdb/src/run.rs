@@ -6,6 +6,7 @@ use arrow::array::RecordBatch;
 use pennon_format::Result;
 use pennon_scan::aggregate::{Aggregation, Aggregator};
 use pennon_scan::{Plan, Queue, Scan, Worker};
+use pennon_table::Hits;
 
 use crate::host::{CHUNK_ROWS, Context};
 use crate::vector::{Conversion, RawChunk, fill};
@@ -41,13 +42,7 @@ impl Run {
             }
             None => Producer::Rows(Box::new(Worker::new(&self.queue))),
         };
-        Cursor {
-            producer,
-            conversions: self.conversions.clone(),
-            batch: None,
-            offset: 0,
-            morsel: 0,
-        }
+        Cursor::new(producer, self.conversions.clone())
     }
 }
 
@@ -64,6 +59,7 @@ pub enum Step {
 enum Producer {
     Rows(Box<Worker>),
     Partials(Box<Aggregator>),
+    Hits(Box<Hits>),
 }
 
 /// One thread's place in a run.
@@ -78,6 +74,20 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    fn new(producer: Producer, conversions: Arc<[Conversion]>) -> Self {
+        Self {
+            producer,
+            conversions,
+            batch: None,
+            offset: 0,
+            morsel: 0,
+        }
+    }
+
+    pub fn of_hits(hits: Hits, conversions: Arc<[Conversion]>) -> Self {
+        Self::new(Producer::Hits(Box::new(hits)), conversions)
+    }
+
     /// Puts the next rows into the chunk, which stays empty unless this returns [`Step::Rows`].
     ///
     /// # Safety
@@ -130,6 +140,10 @@ impl Cursor {
             }
             Producer::Partials(aggregator) => {
                 self.batch = aggregator.next().transpose()?;
+                Ok(self.batch.is_some())
+            }
+            Producer::Hits(hits) => {
+                self.batch = hits.next().transpose()?;
                 Ok(self.batch.is_some())
             }
         }

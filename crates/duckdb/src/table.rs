@@ -11,9 +11,6 @@ use crate::host::{Context, LogicalType, Value};
 use crate::types::{Mapping, SqlType, readable};
 use crate::vector::{Conversion, Declaration, declarations};
 
-/// The parameters of `pennon_scan`. All but the first are optional.
-pub const PARAMETERS: [&str; 3] = ["path", "version", "storage_options"];
-
 /// The extension is one engine, which lasts as long as its process. DuckDB lends it the threads.
 static RESOURCES: LazyLock<Arc<Resources>> = LazyLock::new(|| Resources::new(None));
 
@@ -97,6 +94,7 @@ impl Target {
             location,
             schema,
             sources: snapshot.sources.clone(),
+            snapshot,
             columns,
         }))
     }
@@ -171,6 +169,7 @@ pub struct Table {
     pub location: String,
     pub schema: Arc<TableSchema>,
     pub sources: Sources,
+    pub snapshot: Arc<Snapshot>,
     pub columns: Vec<Column>,
 }
 

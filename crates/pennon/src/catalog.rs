@@ -129,6 +129,28 @@ impl Catalog {
             .or_else(|| (is_path(name) && self.find(name).is_none()).then(|| name.to_owned()))
     }
 
+    fn provider(&self, name: &str) -> Result<Option<Arc<dyn TableProvider>>> {
+        Ok(Some(match self.find(name) {
+            Some((_, Entry::Provider(provider))) => provider,
+            Some((_, Entry::Path(path))) => self.open(&path)?,
+            Some((_, Entry::Dataset(store))) => Arc::new(LanceTable::latest(&store)?),
+            None if is_path(name) || Path::new(name).exists() => self.open(name)?,
+            None => return Ok(None),
+        }))
+    }
+
+    /// The dataset that a name or a path means. A statement's `own` tables hide this catalog's.
+    pub(crate) fn dataset(&self, name: &str, own: Option<&Self>) -> Result<LanceTable> {
+        let catalog = own.filter(|own| own.table_exist(name)).unwrap_or(self);
+        let table = catalog.provider(name)?;
+        let table = table.ok_or_else(|| Error::invalid(format!("unknown table \"{name}\"")))?;
+        table.downcast_ref().cloned().ok_or_else(|| {
+            Error::invalid(format!(
+                "{name} is no Lance dataset, so it can have no index and cannot be searched"
+            ))
+        })
+    }
+
     fn open(&self, path: &str) -> Result<Arc<dyn TableProvider>> {
         if is_dataset(path) {
             return Ok(Arc::new(LanceTable::latest(&Store::open(
@@ -148,16 +170,7 @@ impl SchemaProvider for Catalog {
     }
 
     async fn table(&self, name: &str) -> EngineResult<Option<Arc<dyn TableProvider>>> {
-        let opened = match self.find(name) {
-            Some((_, Entry::Provider(provider))) => Ok(provider),
-            Some((_, Entry::Path(path))) => self.open(&path),
-            Some((_, Entry::Dataset(store))) => {
-                LanceTable::latest(&store).map(|table| Arc::new(table) as _)
-            }
-            None if is_path(name) || Path::new(name).exists() => self.open(name),
-            None => return Ok(None),
-        };
-        opened.map(Some).map_err(to_engine)
+        self.provider(name).map_err(to_engine)
     }
 
     async fn table_type(&self, name: &str) -> EngineResult<Option<TableType>> {

@@ -35,6 +35,7 @@ mod query;
 mod rows;
 mod rules;
 mod run;
+mod search;
 mod session;
 mod settings;
 mod source;
@@ -55,6 +56,7 @@ pub use pennon_table::{
 };
 pub use query::Query;
 pub use rows::Rows;
+pub use search::Search;
 pub use session::{Session, SessionBuilder};
 pub use source::Source;
 pub use table::Table;

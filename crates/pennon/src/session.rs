@@ -18,6 +18,7 @@ use crate::catalog::{Catalog, ScanFunction, snapshot_at};
 use crate::engine::Engine;
 use crate::error::{EngineResult, from_engine};
 use crate::lookup::Lookups;
+use crate::search::{SearchFunction, highlight};
 use crate::settings::Settings;
 use crate::statement::{Statement, lock};
 use crate::{
@@ -195,6 +196,9 @@ impl SessionBuilder {
             "pennon_scan",
             Arc::new(ScanFunction(store.clone(), self.on_warning.clone())),
         );
+        let search = SearchFunction(catalog.clone());
+        context.register_udtf("pennon_search", Arc::new(search));
+        context.register_udf(highlight());
         Ok(context)
     }
 }

@@ -4,6 +4,8 @@ use datafusion::common::config::{ConfigExtension, ConfigOptions};
 use datafusion::common::extensions_options;
 use pennon_scan::Options;
 
+use crate::Session;
+
 extensions_options! {
     /// Pennon's optimizations.
     pub(crate) struct Settings {
@@ -41,6 +43,10 @@ impl Settings {
             pruning: self.pruning,
             indices: self.indices,
         }
+    }
+
+    pub(crate) fn of_session(session: &Session) -> Self {
+        Self::of(session.0.context.state_ref().read().config_options())
     }
 
     /// The settings in `options`, or the defaults in a context that is not Pennon's own.

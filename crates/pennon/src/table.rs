@@ -12,8 +12,8 @@ use crate::provider::LanceTable;
 use crate::statement::lock;
 use crate::{
     Analysis, Change, Check, Commit, Compaction, Error, Flush, IndexInfo, IndexOptions, Indexing,
-    Info, MergeOptions, Result, Session, Source, Vacuum, VacuumOptions, Writer, WriterOptions,
-    Written,
+    Info, MergeOptions, Result, Search, Session, Source, Vacuum, VacuumOptions, Writer,
+    WriterOptions, Written,
 };
 
 /// A Lance dataset, from [`Session::open`] or [`Session::open_at`].
@@ -105,6 +105,11 @@ impl Table {
         Ok(Arc::new(table.keeping(&self.session.0.engine)))
     }
 
+    /// Starts a search, which sees every acknowledged write.
+    pub fn search(&self) -> Search {
+        Search::new(self)
+    }
+
     /// Describes the table. It reads no values but the keys, and those only if there are fresh
     /// rows.
     pub fn info(&self) -> Result<Info> {
@@ -167,7 +172,7 @@ impl Table {
     }
 
     /// Folds the fresh tier into the base, rewrites small and much-deleted fragments, and brings
-    /// the scalar indices up to date. It fences no writer.
+    /// the indices up to date. It fences no writer.
     pub fn compact(&self) -> Result<Compaction> {
         self.warn_of_set_aside_writes();
         pennon_table::compact(self.writable()?, &self.session.job())
@@ -207,7 +212,7 @@ impl Table {
         pennon_table::analyze(&*self.snapshot()?, &self.session.job())
     }
 
-    /// Reads every row and every scalar index, and names what is damaged.
+    /// Reads every row and every index that Pennon uses, and names what is damaged.
     pub fn check(&self) -> Result<Check> {
         self.warn_of_set_aside_writes();
         match &self.fixed {

@@ -8,6 +8,7 @@ mod input;
 mod owned;
 mod reports;
 mod rows;
+mod search;
 mod session;
 mod stream;
 mod table;

@@ -4,16 +4,18 @@ use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use pennon::{
-    Error, IndexOptions, MergeOptions, Result, Source, VacuumOptions, WhenMatched, WhenNotMatched,
-    WriterOptions, Written,
+    Error, IndexOptions, Interrupt, MergeOptions, Result, Source, VacuumOptions, WhenMatched,
+    WhenNotMatched, WriterOptions, Written,
 };
 use pyo3::prelude::*;
 
-use crate::call::call;
+use crate::call::{call, wait};
 use crate::frame::Frame;
 use crate::input::Input;
 use crate::owned::ProcessLocal;
 use crate::reports::Report;
+use crate::rows::Rows;
+use crate::search::SearchRequest;
 use crate::session::choose;
 
 #[pyclass(frozen, module = "pennon._pennon")]
@@ -47,6 +49,15 @@ impl Table {
     /// The columns, with no rows.
     fn header(&self, py: Python) -> PyResult<Frame> {
         self.call(py, pennon::Table::schema).map(Frame::empty)
+    }
+
+    fn search(&self, py: Python, request: SearchRequest) -> PyResult<Rows> {
+        let table = self.0.get()?;
+        let interrupt = Interrupt::new();
+        let scope = interrupt.clone();
+        let start = move || Ok::<_, Error>(request.on(&table)?.start());
+        let rows = wait(py, &interrupt, async move { scope.scope(start)?.await })?;
+        Ok(Rows::new(rows, interrupt))
     }
 
     fn info(&self, py: Python) -> PyResult<Py<PyAny>> {
@@ -129,8 +140,12 @@ impl Table {
         kind: Option<String>,
         name: Option<String>,
         replace: bool,
+        settings: Vec<(String, String)>,
     ) -> PyResult<Py<PyAny>> {
         let mut options = IndexOptions::default().replace(replace);
+        for (name, value) in settings {
+            options = options.option(name, value);
+        }
         if let Some(kind) = kind {
             options = options.kind(kind);
         }

@@ -176,6 +176,14 @@ impl Value {
         unsafe { get!(duckdb_v2_value_get_double(self.raw())) }
     }
 
+    pub fn logical_type(&self) -> Result<LogicalType> {
+        // SAFETY: the value is live, and the type is a copy for the caller.
+        unsafe {
+            let raw = get!(duckdb_v2_value_get_logical_type(self.raw()))?;
+            Ok(LogicalType::from_raw(raw))
+        }
+    }
+
     /// A list's elements, or a map's keys and values by turns.
     pub fn children(&self) -> Result<Vec<Self>> {
         // SAFETY: the value is live, and each child is a copy for the caller.

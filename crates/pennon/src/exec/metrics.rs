@@ -18,7 +18,7 @@ fn named(counters: &mut Counters) -> [(&'static str, &mut u64); 7] {
     ]
 }
 
-pub(super) fn with_counters(own: &ExecutionPlanMetricsSet, meter: &Meter) -> MetricsSet {
+pub(crate) fn with_counters(own: &ExecutionPlanMetricsSet, meter: &Meter) -> MetricsSet {
     let counted = ExecutionPlanMetricsSet::new();
     for (name, count) in named(&mut meter.counters()) {
         MetricBuilder::new(&counted)

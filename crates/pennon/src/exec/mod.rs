@@ -22,7 +22,7 @@ use datafusion::prelude::SessionConfig;
 use pennon_scan::Meter;
 
 pub(crate) use keys::{JoinKeys, KeysExec};
-pub(crate) use metrics::added;
+pub(crate) use metrics::{added, with_counters};
 #[cfg(feature = "distributed")]
 pub(crate) use metrics::{counters_in, is_added};
 pub(crate) use reserve::ReserveExec;

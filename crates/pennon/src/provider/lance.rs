@@ -140,6 +140,11 @@ impl LanceTable {
             .downcast_ref()
     }
 
+    /// The snapshot that gave the table its columns.
+    pub(crate) fn planned(&self) -> &Snapshot {
+        &self.snapshot
+    }
+
     pub(crate) fn writable(&self) -> Result<&Store> {
         let store = &self.snapshot.manifest.store;
         self.following

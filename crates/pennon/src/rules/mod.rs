@@ -12,6 +12,7 @@ mod memory;
 mod order;
 mod plain;
 mod route;
+mod search;
 mod take;
 mod top_k;
 mod turns;
@@ -92,6 +93,7 @@ impl QueryPlanner for Planner {
         };
         let plan = plan.transform_down_with_subqueries(|node| {
             let rewritten = match &node {
+                _ if let Some(searched) = search::rewrite(&node)? => Some(searched),
                 LogicalPlan::Limit(limit) => match top_k::rewrite(&node, &settings, state)? {
                     None => order::push_window(limit, &settings)?,
                     rewritten => rewritten,

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray};
 use arrow::datatypes::Schema;
-use datafusion::catalog::SchemaProvider;
 use datafusion::execution::SendableRecordBatchStream;
 use pennon_format::member_name;
 use pennon_sql::IndexStatement;
@@ -13,7 +12,7 @@ use pennon_table::{create_index, drop_index, list_indices};
 use super::{Run, stream_of};
 use crate::error::from_engine;
 use crate::provider::LanceTable;
-use crate::{Error, IndexInfo, IndexOptions, Result};
+use crate::{IndexInfo, IndexOptions, Result};
 
 impl Run {
     pub(super) async fn index(
@@ -23,28 +22,15 @@ impl Run {
         let (IndexStatement::Create { table, .. }
         | IndexStatement::Drop { table, .. }
         | IndexStatement::Show { table }) = &statement;
-        let dataset = self.dataset(table).await?;
+        let dataset = self
+            .session
+            .0
+            .catalog
+            .dataset(table, Some(&self.own_tables))?;
         let rows = self
             .blocking(move |run| run.on_indices(&dataset, statement))
             .await?;
         Ok(stream_of(rows))
-    }
-
-    async fn dataset(&self, name: &str) -> Result<LanceTable> {
-        let is_own = self.own_tables.table_exist(name);
-        let catalog = if is_own {
-            &self.own_tables
-        } else {
-            &self.session.0.catalog
-        };
-        let table = catalog.table(name).await.map_err(from_engine)?;
-        let table = table.ok_or_else(|| Error::invalid(format!("unknown table \"{name}\"")))?;
-        let dataset = table.downcast_ref::<LanceTable>().cloned();
-        dataset.ok_or_else(|| {
-            Error::invalid(format!(
-                "{name} is no Lance dataset, so it can have no index"
-            ))
-        })
     }
 
     fn on_indices(&self, dataset: &LanceTable, statement: IndexStatement) -> Result<RecordBatch> {
@@ -54,6 +40,7 @@ impl Run {
                 table: _,
                 column,
                 kind,
+                options: settings,
                 or_replace,
                 if_not_exists,
             } => {
@@ -65,6 +52,9 @@ impl Run {
                 }
                 if let Some(kind) = kind {
                     options = options.kind(kind);
+                }
+                for (name, value) in settings {
+                    options = options.option(name, value);
                 }
                 let column = column
                     .into_iter()

@@ -27,14 +27,8 @@ use crate::error::{EngineResult, from_engine, interrupted};
 use crate::rows::block_on;
 use crate::{Error, Query, Result, Rows, Session, lookup, rules};
 
-pub(crate) fn start(
-    Query {
-        session,
-        sql,
-        parameters,
-        tables,
-    }: Query,
-) -> impl Future<Output = Result<Rows>> {
+pub(crate) fn start(query: Query) -> impl Future<Output = Result<Rows>> {
+    let session = query.session.clone();
     let job = session.job();
     #[cfg(feature = "distributed")]
     let workers: Vec<_> = session
@@ -45,33 +39,40 @@ pub(crate) fn start(
         .collect();
     #[cfg(not(feature = "distributed"))]
     let workers = Vec::new();
-    let own_session = session.clone();
-    let own_job = job.clone();
-    let own_workers = workers.clone();
-    Rows::spawn(session, job, workers, async move {
-        // An interrupt that came before the task began listening shows only in the meter.
-        own_job.meter.check()?;
-        let tables = tables
-            .into_iter()
-            .map(|(name, table)| Ok((name, table?)))
-            .collect::<Result<_>>()?;
-        let own_tables = Arc::new(own_session.0.catalog.with_only(tables));
-        if let Some(rows) =
-            lookup::run(&own_session, (&sql, &parameters), &own_tables, &own_job).await?
-        {
-            return Ok(rows);
-        }
-        let state = own_session.state_for(&own_job, &own_tables);
-        Run {
-            session: own_session,
-            job: own_job,
-            state,
-            own_tables,
-            workers: own_workers,
-        }
-        .statement(&sql, &parameters)
-        .await
-    })
+    let rows = stream(query, job.clone(), workers.clone());
+    Rows::spawn(session, job, workers, rows)
+}
+
+/// Runs a statement, on the `workers` if it has any.
+pub(crate) async fn stream(
+    query: Query,
+    job: Job,
+    workers: Vec<(String, Job)>,
+) -> Result<SendableRecordBatchStream> {
+    let Query {
+        session,
+        sql,
+        parameters,
+        tables,
+    } = query;
+    // An interrupt that came before the task began listening shows only in the meter.
+    job.meter.check()?;
+    let tables = tables
+        .into_iter()
+        .map(|(name, table)| Ok((name, table?)))
+        .collect::<Result<_>>()?;
+    let own_tables = Arc::new(session.0.catalog.with_only(tables));
+    if let Some(rows) = lookup::run(&session, (&sql, &parameters), &own_tables, &job).await? {
+        return Ok(rows);
+    }
+    let run = Run {
+        state: session.state_for(&job, &own_tables),
+        session,
+        job,
+        own_tables,
+        workers,
+    };
+    run.statement(&sql, &parameters).await
 }
 
 struct Run {
@@ -146,6 +147,7 @@ impl Run {
         };
         #[cfg(feature = "distributed")]
         if let Some(cluster) = &self.session.0.cluster
+            && !self.workers.is_empty()
             && let Some(rows) = cluster.query(&self.state, &plan, &self.workers).await?
         {
             return Ok(rows);

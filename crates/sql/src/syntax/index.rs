@@ -20,6 +20,8 @@ pub enum IndexStatement {
         /// A column, and the fields that lead into it.
         column: Vec<String>,
         kind: Option<String>,
+        /// Each option's name, and its value as text. A list's items are separated by spaces.
+        options: Vec<(String, String)>,
         or_replace: bool,
         if_not_exists: bool,
     },
@@ -119,19 +121,45 @@ fn create(parser: &mut Parser, or_replace: bool) -> Result<IndexStatement> {
         _ => return not_impl_err!("an index on anything but a column or a struct's field"),
     };
     let kind = first_kind.map_or_else(|| kind(parser), |kind| Ok(Some(kind)))?;
+    let mut options = Vec::new();
     if parser.parse_keyword(WITH) {
         parser.expect_token(&Token::LParen)?;
-        let kind = kind.as_deref().unwrap_or("btree");
-        return not_impl_err!("the option {} of a {kind} index", name(parser)?);
+        loop {
+            let option = name(parser)?;
+            parser.expect_token(&Token::Eq)?;
+            options.push((option, option_value(parser)?));
+            if !parser.consume_token(&Token::Comma) {
+                break;
+            }
+        }
+        parser.expect_token(&Token::RParen)?;
     }
     Ok(IndexStatement::Create {
         name: index,
         table,
         column,
         kind,
+        options,
         or_replace,
         if_not_exists,
     })
+}
+
+fn option_value(parser: &mut Parser) -> Result<String> {
+    let single = |parser: &mut Parser| {
+        let found = parser.next_token();
+        match found.token {
+            Token::Word(word) => Ok(word.value),
+            Token::SingleQuotedString(text) | Token::Number(text, _) => Ok(text),
+            _ => parser.expected("the option's value", found),
+        }
+    };
+    if !parser.consume_token(&Token::LBracket) {
+        return Ok(single(parser)?);
+    }
+    let items = parser.parse_comma_separated0(single, Token::RBracket)?;
+    parser.expect_token(&Token::RBracket)?;
+    Ok(items.join(" "))
 }
 
 fn drop(parser: &mut Parser) -> Result<IndexStatement> {
