@@ -24,6 +24,7 @@ from bench.workloads import (
     growth,
     importing,
     indices,
+    keywords,
     memory,
     merge,
     python,
@@ -31,6 +32,7 @@ from bench.workloads import (
     remote,
     scans,
     tpch,
+    vectors,
 )
 
 WORKLOADS = {
@@ -48,6 +50,8 @@ WORKLOADS = {
     "growth": growth,
     "columns": columns,
     "indices": indices,
+    "keywords": keywords,
+    "vectors": vectors,
 }
 
 
@@ -144,7 +148,8 @@ def check_engines(config: Config, workloads: list[ModuleType]) -> None:
         raise BenchError(f"{config.pennon} is missing: build it, or pass --pennon")
     if extension in workloads and not config.extension.is_file():
         raise BenchError(f"{config.extension} is missing: run `make duckdb`")
-    needs_package = any(w in workloads for w in (python, columns, indices))
+    from_python = (python, columns, indices, keywords, vectors)
+    needs_package = any(w in workloads for w in from_python)
     if needs_package and not (config.package / "pennon").is_dir():
         raise BenchError(f"{config.package} has no package: run `make python`")
     for peer in config.peers:
@@ -156,7 +161,8 @@ def check_engines(config: Config, workloads: list[ModuleType]) -> None:
 def setting_of(config: Config) -> dict[str, str]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
     ours = process.run((config.pennon, "--version"), config.threads).stdout.decode()
-    theirs = [f"{name} {version(name)}" for name in ("pylance", "duckdb", "polars")]
+    packages = ("pylance", "duckdb", "polars", "tantivy", "faiss-cpu")
+    theirs = [f"{name} {version(name)}" for name in packages]
     processor = model[1] if model else platform.machine()
     return {
         "Scale": f"{config.scale:g}",

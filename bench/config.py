@@ -11,8 +11,11 @@ PEERS = {
     "polars": "Polars on Lance",
     "duckdb-parquet": "DuckDB on Parquet",
     "duckdb": "DuckDB, own storage",
+    "tantivy": "Tantivy",
+    "faiss": "Faiss",
 }
 LANCE_PEERS = ("pylance", "official", "polars")
+SQL_PEERS = (*LANCE_PEERS, "duckdb-parquet", "duckdb")
 
 
 class BenchError(Exception):

@@ -55,7 +55,8 @@ def package_with_files(source: str) -> str:
 def unpack(source: str, folder: Path) -> None:
     """Fetch a package's files without installing it, which needs no root."""
     if not shutil.which("apt-get"):
-        raise BenchError("the corpus needs apt-get: leave `columns` out of --only")
+        groups = "`columns`, `keywords` and `vectors`"
+        raise BenchError(f"the corpus needs apt-get: leave {groups} out of --only")
     try:
         with chdir(folder.parent):
             process.run(("apt-get", "download", package_with_files(source)), 1)

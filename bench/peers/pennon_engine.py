@@ -1,12 +1,15 @@
 """Pennon's own Python package, run as the peers are."""
 
 from dataclasses import asdict
+from typing import Any
 
 import pennon
 import pyarrow as pa
 
+from bench.peers.searcher import HITS, Search, Searcher
 
-class Package:
+
+class Package(Searcher):
     def __init__(self, threads: int, tables: dict[str, str]) -> None:
         self.threads = threads
         self.session = pennon.Session(threads=threads)
@@ -24,11 +27,42 @@ class Package:
         sql = f"SELECT id FROM t WHERE {condition}"
         return pa.concat_tables(self.query(sql, [key]) for key in keys)
 
+    def unsynced(self) -> pennon.Session:
+        """A session that doesn't wait for the disk, as pylance doesn't."""
+        return pennon.Session(threads=self.threads, sync=False)
+
     def create_btree(self, dataset: str, column: str) -> None:
-        # Unsynced, as pylance's writes are.
-        session = pennon.Session(threads=self.threads, sync=False)
+        session = self.unsynced()
         path = dataset.replace("'", "''")
         session.sql(f"CREATE INDEX {column}_idx ON '{path}' USING btree ({column})")
+
+    def index_for_search(self, dataset: str, column: str) -> None:
+        table = self.unsynced().open(dataset)
+        if column == "text":
+            table.create_index(column, "inverted")
+        else:
+            table.create_index(column, "ivf_rq", metric="cosine")
+
+    def indexes(self, dataset: str) -> pa.Table:
+        indices = self.unsynced().open(dataset).indexes()
+        return pa.Table.from_pylist([asdict(index) for index in indices])
+
+    def compact(self, dataset: str) -> None:
+        self.unsynced().open(dataset).compact()
+
+    def delete(self, dataset: str, keys: list[int]) -> None:
+        with self.unsynced().open(dataset).writer(maintenance=False) as writer:
+            writer.delete(keys)
+
+    def open_searched(self, path: str) -> None:
+        self.tables = {"t": self.session.open(path)}
+
+    def searching(self, **options: Any) -> Search:
+        (table,) = self.tables.values()
+        # Each column is named as the argument that searches it.
+        return lambda sought: table.search(
+            **{self.column: sought}, columns=["id"], limit=HITS, **options
+        ).to_arrow()
 
     def open_writer(self, dataset: str, sync: bool) -> None:
         session = pennon.Session(threads=self.threads, sync=sync)

@@ -10,6 +10,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from lance.mem_wal import LsmScanner, ShardSnapshot, ShardWriter
 
+from bench.peers.searcher import HITS, Search, Searcher
+
 IndexKind = Literal["BTREE", "LABEL_LIST"]
 
 SHARD = str(uuid.UUID(int=1, version=4))
@@ -43,7 +45,7 @@ def shard_snapshots(dataset: str) -> list[ShardSnapshot]:
     return snapshots
 
 
-class Pylance:
+class Pylance(Searcher):
     def __init__(self, tables: dict[str, str]) -> None:
         self.datasets = {name: lance.dataset(path) for name, path in tables.items()}
         self.snapshots = [s for path in tables.values() for s in shard_snapshots(path)]
@@ -67,6 +69,27 @@ class Pylance:
 
     def create_btree(self, dataset: str, column: str) -> None:
         create_index(Path(dataset), column)
+
+    def index_for_search(self, dataset: str, column: str, **settings: Any) -> None:
+        table = lance.dataset(dataset)
+        if column == "text":
+            table.create_scalar_index(column, "INVERTED", **settings)
+        else:
+            table.create_index(column, "IVF_RQ", metric="cosine", **settings)
+
+    def open_searched(self, path: str) -> None:
+        self.datasets = {"t": lance.dataset(path)}
+
+    def searching(self, **options: Any) -> Search:
+        (dataset,) = self.datasets.values()
+        if self.column == "text":
+            return lambda words: dataset.to_table(
+                ["id", "_score"], full_text_query=words, limit=HITS
+            )
+        nearest = {"column": self.column, "k": HITS, "metric": "cosine", **options}
+        return lambda vector: dataset.to_table(
+            ["id", "_distance"], nearest={"q": vector, **nearest}
+        )
 
     def remote(
         self, url: str, options: dict[str, str], method_name: str, **args: Any

@@ -28,6 +28,14 @@ def open_engine(name: str, threads: int, tables: dict[str, str]) -> object:
         from bench.peers.numpy_engine import NumPy
 
         return NumPy(tables)
+    if name == "tantivy":
+        from bench.peers.tantivy_engine import Tantivy
+
+        return Tantivy()
+    if name == "faiss":
+        from bench.peers.faiss_engine import Faiss
+
+        return Faiss()
     from bench.peers.duckdb_engine import DuckDB
 
     return DuckDB(name, threads, tables)

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench import timing
-from bench.config import PEERS, Config
+from bench.config import PEERS, SQL_PEERS, Config
 from bench.files import fill_page_cache, scratch
 from bench.inputs.tpch import Table
 from bench.pennon import Pennon, forget, stats_of
@@ -24,7 +24,7 @@ TIMES_OWN_STORAGE = {
     "offset": 0.5,
 }
 QUERIES = (*TIMES_OWN_STORAGE, "threads", "fallback", "memory")
-USES = tuple(PEERS)
+USES = SQL_PEERS
 SWEEP = (1, 2, 4, 8, 16)
 
 
@@ -36,7 +36,7 @@ def memory_tables(config: Config) -> list[Table]:
 def prepare(config: Config) -> None:
     for table in memory_tables(config) if config.wants("memory") else []:
         table.lance()
-    for peer in ("pylance", *config.peers):
+    for peer in ("pylance", *(peer for peer in USES if peer in config.peers)):
         Table(config.data, config.scale).stored_for(peer)
     if "pylance" in config.peers and config.wants("point"):
         lineitem.stored_for(config, "pylance", "point")
