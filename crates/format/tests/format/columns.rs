@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
-    ArrayRef, BooleanArray, FixedSizeBinaryArray, Int64Array, RecordBatch, StringArray,
+    ArrayRef, BooleanArray, FixedSizeBinaryArray, FixedSizeListArray, Float32Array, Int64Array, ListArray, RecordBatch, StringArray, StructArray,
 };
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::{cast, nullif};
 use arrow::datatypes::{DataType, Field, Schema, TimeUnit};
 use pennon_format::{
@@ -17,7 +18,7 @@ use tempfile::TempDir;
 
 static RESOURCES: LazyLock<Arc<Resources>> = LazyLock::new(|| Resources::new(None));
 
-const HINTS: [&[(&str, &str)]; 9] = [
+const HINTS: [&[(&str, &str)]; 10] = [
     &[],
     &[("compression", "none")],
     &[("compression", "lz4")],
@@ -27,6 +28,7 @@ const HINTS: [&[(&str, &str)]; 9] = [
     &[("compression", "zstd"), ("bss", "on")],
     &[("rle-threshold", "1.0")],
     &[("dict-divisor", "1000000")],
+    &[("structural-encoding", "fullzip")],
 ];
 
 pub struct Generated {
@@ -104,26 +106,67 @@ fn values(random: &mut StdRng, rows: usize) -> ArrayRef {
     .unwrap()
 }
 
+fn with_nulls(values: ArrayRef, random: &mut StdRng) -> ArrayRef {
+    let share = *[0.0, 0.0, 0.001, 0.3, 0.999, 1.0].choose(random).unwrap();
+    let is_null = (0..values.len()).map(|_| Some(random.random_bool(share)));
+    nullif(&values, &is_null.collect()).unwrap()
+}
+
+/// Long strings, vectors, and lists and structs of anything, with NULLs at every level.
+fn nested(random: &mut StdRng, rows: usize, depth: usize) -> ArrayRef {
+    let item = |items: &ArrayRef| Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    let values: ArrayRef = match random.random_range(0..5) {
+        0 | 1 if depth > 0 => {
+            let longest = *[1, 3, 9].choose(random).unwrap();
+            let lengths: Vec<_> = (0..rows).map(|_| random.random_range(0..=longest)).collect();
+            let items = nested(random, lengths.iter().sum::<usize>() + 1, depth - 1);
+            let offsets = OffsetBuffer::from_lengths(lengths);
+            Arc::new(ListArray::new(item(&items), offsets, items, None))
+        }
+        2 if depth > 0 => {
+            let fields = ["a", "b"].map(|name| (name, nested(random, rows, depth - 1)));
+            let field = |(name, values): (_, ArrayRef)| {
+                (Arc::new(Field::new(name, values.data_type().clone(), true)), values)
+            };
+            Arc::new(StructArray::from(fields.map(field).to_vec()))
+        }
+        3 if rows < 20_000 => {
+            let len = *[2, 70].choose(random).unwrap();
+            let items = (0..rows * len).map(|_| random.random::<f32>());
+            let items = Arc::new(Float32Array::from_iter_values(items)) as ArrayRef;
+            Arc::new(FixedSizeListArray::new(item(&items), len as i32, items, None))
+        }
+        4 if rows < 20_000 => {
+            let long = |row: usize| format!("row {row} é ").repeat(row % 7 * 15);
+            Arc::new(StringArray::from_iter_values((0..rows).map(long)))
+        }
+        _ => values(random, rows),
+    };
+    with_nulls(values, random)
+}
+
 impl Generated {
     pub fn new(random: &mut StdRng) -> Self {
         let rows = *[1, 63, 1024, 1025, ZONE_ROWS, 2 * ZONE_ROWS + 77]
             .choose_weighted(random, |&rows| rows.min(2000) + 200)
             .unwrap();
-        let values = values(random, rows);
-        let null_share = *[0.0, 0.0, 0.001, 0.3, 0.999, 1.0].choose(random).unwrap();
-        let values = nullif(
-            &values,
-            &(0..rows)
-                .map(|_| Some(random.random_bool(null_share)))
-                .collect(),
-        )
-        .unwrap();
+        let values = with_nulls(values(random, rows), random);
         let is_text = values.data_type().primitive_width().is_none();
         let hints = *HINTS
             .iter()
+            .filter(|hints| *values.data_type() != DataType::Boolean || !hints.contains(&("structural-encoding", "fullzip")))
             .filter(|hints| is_text || !hints.contains(&("compression", "fsst")))
             .choose(random)
             .unwrap();
+        Self::write(values, hints)
+    }
+
+    pub fn nested(random: &mut StdRng) -> Self {
+        let rows = *[1, 63, 1025, ZONE_ROWS + 77].choose(random).unwrap();
+        Self::write(nested(random, rows, 3), &[])
+    }
+
+    pub fn write(values: ArrayRef, hints: &'static [(&'static str, &'static str)]) -> Self {
         let metadata = hints
             .iter()
             .map(|(name, value)| (format!("lance-encoding:{name}"), value.to_string()));

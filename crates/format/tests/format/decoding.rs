@@ -8,11 +8,15 @@ use crate::columns::Generated;
 
 #[test]
 fn fast_and_reference_decoders_agree() {
-    const COLUMNS: u64 = 250;
+    const FLAT_COLUMNS: u64 = 250;
+    const NESTED_COLUMNS: u64 = 120;
     let mut fell_back = Vec::new();
-    for seed in 0..COLUMNS {
+    for seed in 0..FLAT_COLUMNS + NESTED_COLUMNS {
         let random = &mut StdRng::seed_from_u64(seed);
-        let column = Generated::new(random);
+        let column = match seed {
+            ..FLAT_COLUMNS => Generated::new(random),
+            _ => Generated::nested(random),
+        };
         let case = format!(
             "seed {seed}: {} with {:?}",
             column.values.data_type(),

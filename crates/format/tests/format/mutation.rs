@@ -12,9 +12,12 @@ use crate::columns::Generated;
 fn a_mutated_file_gives_rows_or_names_itself() {
     let mut errors = 0;
     let mut changed = 0;
-    for seed in 0..60 {
+    for seed in 0..100 {
         let random = &mut StdRng::seed_from_u64(seed);
-        let column = Generated::new(random);
+        let column = match seed {
+            ..60 => Generated::new(random),
+            _ => Generated::nested(random),
+        };
         let name = column.fragment.files().next().unwrap().name();
         let path = column.folder.path().join("data").join(name);
         let sound = fs::read(&path).unwrap();
