@@ -101,18 +101,25 @@ class Table:
         self,
         text: str | None = None,
         *,
+        vector: Any = None,
         columns: Columns | None = None,
         where: str | None = None,
         params: Parameters | None = None,
         limit: int | None = 10,
         offset: int | None = 0,
         text_column: Columns | None = None,
+        vector_column: str | None = None,
+        metric: Literal["l2", "cosine", "dot"] | None = None,
     ) -> Result:
-        """Find the best rows, each with its `_score`. Every write so far is seen.
+        """Find the best rows for words, a vector or both. Every write so far is seen.
+
+        Each row has its `_score`, or its `_distance` if there are no words.
 
         Args:
             text: Words, of which a row needs any. `"red fox"` is a phrase, `+fox` is
                 required and `-fox` is excluded.
+            vector: A list or an array of numbers. Several of them are a batch: each
+                gets its own `limit` rows, under its place in `query_index`.
             columns: The names of the columns to give before the score. By default, all.
             where: A condition in SQL, which applies before the limit.
             params: The values of the condition's parameters.
@@ -120,11 +127,19 @@ class Table:
             offset: How many of the best rows to skip.
             text_column: Where to look for the words: a name, or several. By default,
                 the only column that has an inverted index, or else the only text.
+            vector_column: Likewise, for the vector.
+            metric: By default, that of the column's index, or else `"l2"`.
         """
+        items = plain(vector)
+        is_batch = bool(items) and isinstance(items[0], list)
         positional, named = _parameters.split(params)
         request: dict[str, object] = {
             "text": text,
             "text_columns": _inputs.names(text_column),
+            "vector": None if is_batch else items,
+            "vectors": items if is_batch else None,
+            "vector_column": vector_column,
+            "metric": metric,
             "columns": _inputs.names(columns),
             "filter": where,
             "positional": positional,
@@ -227,11 +242,11 @@ class Table:
 
         Args:
             column: A column's name, or the path of a struct's field, as in `point.x`.
-            kind: `"btree"`, which is the default, `"bitmap"`, `"label_list"`, or
-                `"inverted"` for `search`.
+            kind: `"btree"`, `"bitmap"` or `"label_list"`, or for `search`, `"inverted"`
+                or `"ivf_rq"`. By default the last for vectors, and else the first.
             name: By default, the column's name with `_idx` after it.
             replace: Whether to replace an index of the same name, rather than fail.
-            options: Those of the kind, such as `language="German"`.
+            options: Those of the kind, such as `language="German"` or `metric="dot"`.
         """
         settings = [(option, spelled(value)) for option, value in options.items()]
         indexing = self._native().create_index(column, kind, name, replace, settings)
@@ -243,7 +258,8 @@ class Table:
 
     def drop_index(self, name: str) -> None:
         """Drop an index of any kind, as one version."""
-        self._warned(self._native().drop_index(name))
+        self._native().drop_index(name)
+        self._warned(None)
 
     def analyze(self) -> _reports.Analysis:
         """Store zone maps for the data files that another writer made."""
@@ -324,3 +340,17 @@ def spelled(value: object) -> str:
     if isinstance(value, list | tuple | set):
         return " ".join(map(str, value))
     return "null" if value is None else str(value)
+
+
+def plain(vector: Any) -> Any:
+    """A vector, or a batch of them, as Python's lists."""
+    for method in ("tolist", "to_pylist", "to_list", "as_py"):
+        if hasattr(vector, method):
+            vector = getattr(vector, method)()
+            break
+    if vector is None:
+        return None
+    if not isinstance(vector, list | tuple):
+        raise TypeError(f"a vector is a list or an array, not {type(vector).__name__}")
+    is_batch = len(vector) > 0 and hasattr(vector[0], "__len__")
+    return [plain(row) for row in vector] if is_batch else vector

@@ -1,4 +1,4 @@
-//! `pennon_search(path, column, words)`, on every host.
+//! `pennon_search`, `pennon_nearest` and `pennon_hybrid`, on every host.
 //!
 //! As with the [plain](crate::plain) scan, DuckDB keeps every filter and the search uses them to
 //! spare work. It tells of no limit, so the hits come in pages that grow until it stops asking.
@@ -8,7 +8,7 @@
 use std::sync::{Mutex, PoisonError};
 
 use pennon_format::{Error, Result};
-use pennon_table::{Hits, Job, Search};
+use pennon_table::{Ending, Hits, Job, Search, TextQuery, VectorQuery};
 
 use crate::host::{
     Context, ErrorSlot, LogicalType, RawContext, RawErrorSlot, Value, borrow_opaque, call, get,
@@ -26,10 +26,49 @@ const SEARCH: Signature = Signature {
     parameters: &["path", "text_column", "words", "version", "storage_options"],
     required: 3,
 };
+const NEAREST: Signature = Signature {
+    name: "pennon_nearest",
+    parameters: &[
+        "path",
+        "vector_column",
+        "vector",
+        "metric",
+        "version",
+        "storage_options",
+    ],
+    required: 3,
+};
+const HYBRID: Signature = Signature {
+    name: "pennon_hybrid",
+    parameters: &[
+        "path",
+        "text_column",
+        "words",
+        "vector_column",
+        "vector",
+        "metric",
+        "version",
+        "storage_options",
+    ],
+    required: 5,
+};
+
+type Bind = unsafe extern "C" fn(
+    sys::duckdb_v2_function_bind_info_handle,
+    sys::duckdb_v2_table_function_bind_info_handle,
+    RawContext,
+    RawErrorSlot,
+);
 
 pub fn register(loader: Loader) -> Result<()> {
+    register_one(loader, SEARCH, bind::<true, false>)?;
+    register_one(loader, NEAREST, bind::<false, true>)?;
+    register_one(loader, HYBRID, bind::<true, true>)
+}
+
+fn register_one(loader: Loader, signature: Signature, bind: Bind) -> Result<()> {
     // SAFETY: the function is live, and each callback is written for the role that it is given.
-    plain::register_function(loader, SEARCH, |function| unsafe {
+    plain::register_function(loader, signature, |function| unsafe {
         call!(duckdb_v2_table_function_set_bind_callback(
             function,
             Some(bind)
@@ -45,15 +84,35 @@ pub fn register(loader: Loader) -> Result<()> {
     })
 }
 
+fn optional_text(value: Value) -> Result<Option<String>> {
+    value.present()?.map(|value| value.text()).transpose()
+}
+
+fn name(value: Value) -> Result<String> {
+    optional_text(value)?.ok_or_else(|| Error::invalid("the column of a search cannot be NULL"))
+}
+
 /// A name, or a list of them.
 fn names(value: Value) -> Result<Vec<String>> {
-    let missing = || Error::invalid("the column of a search cannot be NULL");
-    let value = value.present()?.ok_or_else(missing)?;
-    if value.logical_type()?.sql_type()?.is_some() {
-        return Ok(vec![value.text()?]);
+    if !value.logical_type()?.name()?.ends_with(']') {
+        return Ok(vec![name(value)?]);
     }
-    let name = |item: Value| item.present()?.ok_or_else(missing)?.text();
     value.children()?.into_iter().map(name).collect()
+}
+
+/// NULL gives no items, and a NULL item gives NaN.
+fn vector(context: Context, value: Value) -> Result<Vec<f64>> {
+    let Some(value) = value.present()? else {
+        return Ok(Vec::new());
+    };
+    let items = value
+        .cast(context, &LogicalType::parse(context, "DOUBLE[]")?)?
+        .children()?;
+    if items.is_empty() {
+        return Err(Error::invalid("a query vector has no items"));
+    }
+    let number = |item: Value| item.present()?.map_or(Ok(f64::NAN), |item| item.double());
+    items.into_iter().map(number).collect()
 }
 
 fn start(data: &BindData, context: Context, columns: &[usize]) -> Result<Cursor> {
@@ -73,13 +132,13 @@ fn start(data: &BindData, context: Context, columns: &[usize]) -> Result<Cursor>
         context.threads()?,
         table.snapshot.manifest.store.resources(),
     );
-    let hits = Hits::new(search, &table.snapshot, scan, false, job);
+    let hits = Hits::new(search, &table.snapshot, scan, Ending::Unknown, job);
     Ok(Cursor::of_hits(hits, conversions.collect()))
 }
 
 /// # Safety
 /// Only DuckDB may call this and the callbacks below, each in the role that [`register`] gives it.
-unsafe extern "C" fn bind(
+unsafe extern "C" fn bind<const TAKES_TEXT: bool, const TAKES_VECTOR: bool>(
     info: sys::duckdb_v2_function_bind_info_handle,
     result: sys::duckdb_v2_table_function_bind_info_handle,
     context: RawContext,
@@ -89,20 +148,32 @@ unsafe extern "C" fn bind(
     unsafe {
         ErrorSlot::new(error).guard(|| {
             let context = Context::new(context);
-            let argument = |index| {
-                get!(duckdb_v2_function_bind_get_arg_value(info, index))
+            let mut taken = 0;
+            let mut next = || {
+                taken += 1;
+                get!(duckdb_v2_function_bind_get_arg_value(info, taken - 1))
                     .map(|raw| Value::from_raw(raw))
             };
-            let words = argument(2)?.present()?.map(|words| words.text());
-            let search = Search {
-                columns: names(argument(1)?)?,
-                words: words.transpose()?.unwrap_or_default(),
-            };
-            let target = Target::new(context, [argument(0)?, argument(3)?, argument(4)?])?;
+            let path = next()?;
+            let mut search = Search::new(None, None);
+            if TAKES_TEXT {
+                search.text = Some(TextQuery {
+                    columns: names(next()?)?,
+                    words: optional_text(next()?)?.unwrap_or_default(),
+                });
+            }
+            if TAKES_VECTOR {
+                search.vector = Some(VectorQuery {
+                    column: name(next()?)?,
+                    vectors: [vector(context, next()?)?].into(),
+                    metric: optional_text(next()?)?,
+                });
+            }
+            let target = Target::new(context, [path, next()?, next()?])?;
             let mut data = BindData::new(target, context)?;
             search.check(&data.table.schema)?;
 
-            let rank = search.rank_field();
+            let rank = search.own_field(data.table.columns.len());
             let float = LogicalType::parse(context, "FLOAT")?;
             let stored = data.table.columns.iter().map(|column| match &column.name {
                 // Each column keeps its number, so one of the same name is renamed, as in a join.

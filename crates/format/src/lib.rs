@@ -44,6 +44,7 @@ pub use fragment::{FileEntry, Fragment};
 pub use history::Restore;
 pub use index::{
     Index, IndexFile, IndexFileWriter, IndexKind, IndexLayout, InvertedDetails, RowIds, RowSet,
+    VectorDetails,
 };
 pub use manifest::Manifest;
 pub use nested::{inherit_nulls, normal_schema, normalize};

@@ -32,13 +32,13 @@ fn other_kind(index: &Index) -> Option<&'static str> {
 }
 
 /// What users call the kind of an index.
-pub fn kind_name(index: &Index) -> &str {
-    let known = index
-        .kind()
-        .map(IndexKind::name)
-        .or_else(|| other_kind(index));
+pub fn kind_name(index: &Index) -> String {
+    if let Some(details) = index.vector_details() {
+        return details.kind_name();
+    }
+    let known = other_kind(index).or(index.kind().map(IndexKind::name));
     let recorded = Some(index.message()).filter(|message| !message.is_empty());
-    known.or(recorded).unwrap_or("unknown")
+    known.or(recorded).unwrap_or("unknown").to_owned()
 }
 
 /// The indices of one version of a dataset.

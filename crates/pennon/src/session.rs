@@ -18,12 +18,11 @@ use crate::catalog::{Catalog, ScanFunction, snapshot_at};
 use crate::engine::Engine;
 use crate::error::{EngineResult, from_engine};
 use crate::lookup::Lookups;
-use crate::search::{SearchFunction, highlight};
 use crate::settings::Settings;
 use crate::statement::{Statement, lock};
 use crate::{
     Change, Error, ImportOptions, Interrupt, Progress, Query, ReadOptions, Result, Rows, Source,
-    Table, Version, rules,
+    Table, Version, rules, search,
 };
 
 /// Sets up a [`Session`].
@@ -196,9 +195,7 @@ impl SessionBuilder {
             "pennon_scan",
             Arc::new(ScanFunction(store.clone(), self.on_warning.clone())),
         );
-        let search = SearchFunction(catalog.clone());
-        context.register_udtf("pennon_search", Arc::new(search));
-        context.register_udf(highlight());
+        search::register_functions(&context, catalog);
         Ok(context)
     }
 }

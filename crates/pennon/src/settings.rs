@@ -1,8 +1,9 @@
-//! The switches that `SET pennon.name = false` turns off. None changes an answer.
+//! What `SET pennon.name` changes. No switch changes an answer, but for how near a vector index comes.
 
 use datafusion::common::config::{ConfigExtension, ConfigOptions};
 use datafusion::common::extensions_options;
 use pennon_scan::Options;
+use pennon_table::Search;
 
 use crate::Session;
 
@@ -13,7 +14,7 @@ extensions_options! {
         pub fast_decode: bool, default = true
         /// Skip zones by their statistics.
         pub pruning: bool, default = true
-        /// Find rows through scalar indices.
+        /// Find rows through indices.
         pub indices: bool, default = true
         /// Read only the fields of a struct that a query uses.
         pub struct_fields: bool, default = true
@@ -29,6 +30,10 @@ extensions_options! {
         pub fused_aggregate: bool, default = true
         /// Order joins by their estimated sizes.
         pub join_order: bool, default = true
+        /// How many partitions of a vector index to probe. With 0, each search finds that out.
+        pub probes: usize, default = 0
+        /// How many hits of each of its two rankings a hybrid search fuses.
+        pub hybrid_depth: usize, default = Search::HYBRID_DEPTH
     }
 }
 
@@ -42,6 +47,14 @@ impl Settings {
             fast_decode: self.fast_decode,
             pruning: self.pruning,
             indices: self.indices,
+        }
+    }
+
+    pub(crate) fn tune(&self, search: Search) -> Search {
+        Search {
+            probes: self.probes,
+            hybrid_depth: self.hybrid_depth,
+            ..search
         }
     }
 

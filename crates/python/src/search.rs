@@ -10,6 +10,10 @@ use crate::input::Parameter;
 pub struct SearchRequest {
     text: Option<String>,
     text_columns: Option<Vec<String>>,
+    vector: Option<Vec<f64>>,
+    vectors: Option<Vec<Vec<f64>>>,
+    vector_column: Option<String>,
+    metric: Option<String>,
     columns: Option<Vec<String>>,
     filter: Option<String>,
     positional: Vec<Parameter>,
@@ -26,6 +30,18 @@ impl SearchRequest {
         }
         if let Some(columns) = self.text_columns {
             search = search.text_columns(columns);
+        }
+        if let Some(items) = self.vector {
+            search = search.vector(items);
+        }
+        if let Some(vectors) = self.vectors {
+            search = search.vectors(vectors);
+        }
+        if let Some(column) = self.vector_column {
+            search = search.vector_column(column);
+        }
+        if let Some(metric) = self.metric {
+            search = search.metric(metric);
         }
         if let Some(columns) = self.columns {
             search = search.columns(columns);

@@ -132,6 +132,17 @@ impl Addresses {
         }
     }
 
+    /// Removes every row of one source.
+    pub fn clear(&mut self, source: usize) {
+        self.of_mut(source).clear();
+    }
+
+    pub fn intersect(&mut self, other: &Self) {
+        for (source, rows) in self.by_source.iter_mut().enumerate() {
+            *rows &= other.of(source);
+        }
+    }
+
     pub fn remove(&mut self, other: &Self) {
         let pairs = self.by_source.iter_mut().zip(&other.by_source);
         pairs.for_each(|(own, other)| *own -= other);

@@ -31,3 +31,4 @@ pub use rules::{
 };
 pub use session::{plan, session_state};
 pub use syntax::{IndexStatement, Parameters, Template, is_complete, parse, parse_with, split};
+pub use vectors::parse_vector;

@@ -43,25 +43,23 @@ pub(crate) fn plan_operator(expr: &RawBinaryExpr, schema: &DFSchema) -> Result<O
     Ok(Some(if metric == Metric::Dot { -call } else { call }))
 }
 
-/// pgvector spells a constant vector as text, such as `'[1, 2.5]'`.
+/// Reads a vector as pgvector spells it, such as `[1, 2.5]`.
+pub fn parse_vector(text: &str) -> Option<Vec<f64>> {
+    let items = text.trim().strip_prefix('[')?.strip_suffix(']')?;
+    items
+        .split(',')
+        .map(|item| item.trim().parse().ok())
+        .collect()
+}
+
 fn operand(side: &Expr) -> Result<Expr> {
     let Some(text) = side.as_literal().and_then(|value| value.try_as_str()?) else {
         return Ok(side.clone());
     };
     let malformed =
         || plan_datafusion_err!("a vector in quotes is numbers in brackets, such as '[1, 2.5]'");
-    let items = text
-        .trim()
-        .strip_prefix('[')
-        .and_then(|rest| rest.strip_suffix(']'));
-    let number = |item: &str| {
-        item.trim()
-            .parse::<f64>()
-            .map(ScalarValue::from)
-            .map_err(|_| malformed())
-    };
-    let items = items.ok_or_else(malformed)?.split(',').map(number);
-    let items = items.collect::<Result<Vec<_>>>()?;
+    let items = parse_vector(text).ok_or_else(malformed)?;
+    let items: Vec<_> = items.into_iter().map(ScalarValue::from).collect();
     Ok(lit(ScalarValue::List(ScalarValue::new_list_nullable(
         &items,
         &DataType::Float64,

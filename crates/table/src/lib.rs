@@ -22,7 +22,7 @@ pub use fresh::{
 };
 pub use index::{IndexInfo, IndexOptions, Indexing, create_index, drop_index, list_indices};
 pub use job::{Job, OnProgress, Progress, Stats};
-pub use search::{Hits, Search};
+pub use search::{Ending, Hits, Search, TextQuery, VectorQuery};
 pub use snapshot::Snapshot;
 pub use upkeep::{
     Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, check_latest, compact,

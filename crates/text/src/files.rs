@@ -1,15 +1,12 @@
 //! The files of an inverted index: one of settings, and three for each partition.
 
 use std::collections::HashMap;
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BinaryArray, RecordBatch, new_empty_array};
-use arrow::compute::concat;
-use pennon_format::{
-    CacheKey, Error, Index, IndexFile, IndexFileWriter, Result, Selection, Staging, Store,
-};
+use arrow::array::{ArrayRef, AsArray, BinaryArray, RecordBatch};
+use pennon_format::{CacheKey, Error, Index, IndexFile, IndexFileWriter, Result, Staging, Store};
 use pennon_scan::Meter;
+use pennon_scan::index::read_columns;
 use roaring::RoaringBitmap;
 
 use crate::blocks::Codec;
@@ -47,35 +44,6 @@ fn says(file: &IndexFile, (key, value): (&str, &str)) -> bool {
         .is_some_and(|of| of == value)
 }
 
-/// Reads some rows of a column as one array.
-pub(crate) fn read(
-    file: &IndexFile,
-    name: &str,
-    rows: Range<u32>,
-    meter: &Meter,
-) -> Result<ArrayRef> {
-    let mut reader = file.reader(name)?;
-    let rows = [rows];
-    let _fetch = file.fetch(&mut [&mut reader], &rows)?;
-    let mut unread = Selection::of_runs(&rows);
-    let mut parts = Vec::new();
-    while !unread.is_empty() {
-        let part = reader.read(&unread, usize::MAX / 4)?;
-        unread = Selection::truncate_all(&mut unread, part.len());
-        parts.push(part);
-    }
-    meter.add_usage(&mut reader);
-    match &parts[..] {
-        [] => Ok(new_empty_array(
-            file.schema().field_with_name(name)?.data_type(),
-        )),
-        [only] => Ok(only.clone()),
-        _ => Ok(concat(
-            &parts.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
-        )?),
-    }
-}
-
 /// The id of the file of a partition's posting lists.
 #[derive(Hash, PartialEq, Eq)]
 struct PartitionKey(u64);
@@ -111,7 +79,7 @@ impl Folder<'_> {
         if file.rows() == 0 {
             return Ok(RoaringBitmap::new());
         }
-        let values = read(&file, DELETED_FRAGMENTS, 0..1, meter)?;
+        let values = read_columns(&file, &[DELETED_FRAGMENTS], 0..1, meter)?.remove(0);
         let bytes = values.as_binary_opt::<i32>().map(|values| values.value(0));
         let fragments = bytes.and_then(|bytes| RoaringBitmap::deserialize_from(bytes).ok());
         fragments.ok_or_else(|| file.damaged("its deleted fragments are malformed"))

@@ -8,11 +8,12 @@ use arrow::datatypes::{ArrowPrimitiveType, UInt32Type, UInt64Type};
 use fst::Streamer;
 use pennon_format::{Cache, CacheKey, Error, IndexFile, Result, spill, unique_id};
 use pennon_scan::Meter;
+use pennon_scan::index::read_columns;
 
 use crate::blocks::Codec;
 use crate::bm25::Bm25;
 use crate::build::Built;
-use crate::files::{self, COUNT, DICTIONARY, LENGTH, POSITION_STARTS, POSITIONS, POSTINGS, ROW_ID};
+use crate::files::{COUNT, DICTIONARY, LENGTH, POSITION_STARTS, POSITIONS, POSTINGS, ROW_ID};
 use crate::places::Places;
 use crate::positions::Positions;
 use crate::postings::Postings;
@@ -62,7 +63,7 @@ impl Columns {
         let fits = first.checked_add(len).is_some_and(|end| end <= self.len());
         let values = match self {
             _ if !fits => None,
-            Self::File(file) => Some(files::read(file, name, first..first + len, meter)?),
+            Self::File(file) => read_columns(file, &[name], first..first + len, meter)?.pop(),
             Self::Memory(rows) => rows
                 .column_by_name(name)
                 .map(|values| values.slice(first as usize, len as usize)),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema as ArrowSchema;
+use bytes::Bytes;
 use lance_core::datatypes::{Field, Schema};
 use lance_file::version::ConcreteFileVersion;
 
@@ -64,6 +65,16 @@ impl IndexFile {
     /// Whether reading takes the reference decoder, whatever the pages hold.
     pub fn is_slow(&self) -> bool {
         !self.file.has_layouts()
+    }
+
+    /// The bytes of one of the buffers that are stored beside the columns.
+    pub fn buffer(&self, number: usize) -> Result<Bytes> {
+        let contents = &self.file.contents;
+        let metadata = metadata(&self.file)?;
+        let buffer = metadata.file_buffers.get(number);
+        let range = buffer.and_then(|of| Some(of.position..of.position.checked_add(of.size)?));
+        let range = range.filter(|range| range.end <= contents.size());
+        contents.read(range.ok_or_else(|| self.damaged("one of its buffers is missing"))?)
     }
 
     /// An error that names the file.

@@ -4,6 +4,7 @@ mod file;
 mod inverted;
 mod moves;
 mod rows;
+mod vector;
 
 use std::sync::Arc;
 
@@ -14,6 +15,7 @@ pub use file::{IndexFile, IndexFileWriter};
 pub use inverted::InvertedDetails;
 pub(crate) use moves::Moves;
 pub use rows::{RowIds, RowSet};
+pub use vector::VectorDetails;
 
 use crate::error::parse;
 use crate::{Column, Fragment, Manifest, Result, Store, flags};
@@ -37,6 +39,8 @@ pub enum IndexKind {
     Bitmap,
     LabelList,
     Inverted,
+    /// Other kinds of vector index have the same message, and no layout.
+    IvfRq,
 }
 
 /// How the entries of a segment are laid out.
@@ -47,7 +51,13 @@ pub struct IndexLayout {
 }
 
 impl IndexKind {
-    pub const ALL: [Self; 4] = [Self::BTree, Self::Bitmap, Self::LabelList, Self::Inverted];
+    pub const ALL: [Self; 5] = [
+        Self::BTree,
+        Self::Bitmap,
+        Self::LabelList,
+        Self::Inverted,
+        Self::IvfRq,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -55,6 +65,7 @@ impl IndexKind {
             Self::Bitmap => "bitmap",
             Self::LabelList => "label_list",
             Self::Inverted => "inverted",
+            Self::IvfRq => "ivf_rq",
         }
     }
 
@@ -65,6 +76,7 @@ impl IndexKind {
             Self::Bitmap => "BitmapIndexDetails",
             Self::LabelList => "LabelListIndexDetails",
             Self::Inverted => "InvertedIndexDetails",
+            Self::IvfRq => "VectorIndexDetails",
         }
     }
 
@@ -74,7 +86,7 @@ impl IndexKind {
         let version = match self {
             Self::BTree | Self::Bitmap => 0,
             Self::LabelList => 1,
-            Self::Inverted => 2,
+            Self::Inverted | Self::IvfRq => 2,
         };
         IndexLayout {
             kind: self,
@@ -154,6 +166,7 @@ impl Index {
             IndexKind::Inverted => {
                 (1..=3).contains(&version) && self.inverted_details().is_writable()
             }
+            IndexKind::IvfRq => version == 2 && self.vector_details()?.is_writable(),
             _ => (0..=kind.layout().version + 1).contains(&version),
         };
         let is_plain = self.fields().len() == 1 && self.fragments.is_some();

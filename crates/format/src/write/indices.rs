@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::Staging;
 use super::commit::{Attempt, Edit};
-use crate::{Column, Fragment, IndexLayout, Manifest, Result};
+use crate::{Column, Fragment, IndexKind, IndexLayout, Manifest, Result};
 
 /// A segment of an index that is written but not committed.
 pub struct NewSegment {
@@ -70,8 +70,14 @@ impl NewSegment {
             path: path.clone(),
             size_bytes: *size,
         });
+        let kind = self.layout.kind;
+        let package = if kind == IndexKind::IvfRq {
+            "index.pb"
+        } else {
+            "table"
+        };
         let details = prost_types::Any {
-            type_url: format!("/lance.table.{}", self.layout.kind.message()),
+            type_url: format!("/lance.{package}.{}", kind.message()),
             value: self.details.clone(),
         };
         IndexMetadata {
@@ -85,7 +91,7 @@ impl NewSegment {
             index_version: self.layout.version,
             created_at: Some(std::time::SystemTime::now().into()),
             base_id: None,
-            files: Some(files.collect()),
+            files: (!self.files.is_empty()).then(|| files.collect()),
         }
     }
 }

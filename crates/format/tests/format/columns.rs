@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::{
-    ArrayRef, BooleanArray, FixedSizeBinaryArray, FixedSizeListArray, Float32Array, Int64Array, ListArray, RecordBatch, StringArray, StructArray,
+    ArrayRef, BooleanArray, FixedSizeBinaryArray, FixedSizeListArray, Float32Array, Int64Array,
+    ListArray, RecordBatch, StringArray, StructArray,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{cast, nullif};
@@ -118,7 +119,9 @@ fn nested(random: &mut StdRng, rows: usize, depth: usize) -> ArrayRef {
     let values: ArrayRef = match random.random_range(0..5) {
         0 | 1 if depth > 0 => {
             let longest = *[1, 3, 9].choose(random).unwrap();
-            let lengths: Vec<_> = (0..rows).map(|_| random.random_range(0..=longest)).collect();
+            let lengths: Vec<_> = (0..rows)
+                .map(|_| random.random_range(0..=longest))
+                .collect();
             let items = nested(random, lengths.iter().sum::<usize>() + 1, depth - 1);
             let offsets = OffsetBuffer::from_lengths(lengths);
             Arc::new(ListArray::new(item(&items), offsets, items, None))
@@ -126,7 +129,10 @@ fn nested(random: &mut StdRng, rows: usize, depth: usize) -> ArrayRef {
         2 if depth > 0 => {
             let fields = ["a", "b"].map(|name| (name, nested(random, rows, depth - 1)));
             let field = |(name, values): (_, ArrayRef)| {
-                (Arc::new(Field::new(name, values.data_type().clone(), true)), values)
+                (
+                    Arc::new(Field::new(name, values.data_type().clone(), true)),
+                    values,
+                )
             };
             Arc::new(StructArray::from(fields.map(field).to_vec()))
         }
@@ -134,7 +140,12 @@ fn nested(random: &mut StdRng, rows: usize, depth: usize) -> ArrayRef {
             let len = *[2, 70].choose(random).unwrap();
             let items = (0..rows * len).map(|_| random.random::<f32>());
             let items = Arc::new(Float32Array::from_iter_values(items)) as ArrayRef;
-            Arc::new(FixedSizeListArray::new(item(&items), len as i32, items, None))
+            Arc::new(FixedSizeListArray::new(
+                item(&items),
+                len as i32,
+                items,
+                None,
+            ))
         }
         4 if rows < 20_000 => {
             let long = |row: usize| format!("row {row} é ").repeat(row % 7 * 15);
@@ -154,7 +165,10 @@ impl Generated {
         let is_text = values.data_type().primitive_width().is_none();
         let hints = *HINTS
             .iter()
-            .filter(|hints| *values.data_type() != DataType::Boolean || !hints.contains(&("structural-encoding", "fullzip")))
+            .filter(|hints| {
+                *values.data_type() != DataType::Boolean
+                    || !hints.contains(&("structural-encoding", "fullzip"))
+            })
             .filter(|hints| is_text || !hints.contains(&("compression", "fsst")))
             .choose(random)
             .unwrap();

@@ -24,6 +24,7 @@ use super::sendable::Sendable;
 use super::{RELEASE, settings};
 use crate::error::{EngineResult, from_engine};
 use crate::exec::{ScanExec, Spread};
+use crate::search::SearchTable;
 use crate::session::OnWarning;
 use crate::{Error, Result, rules};
 
@@ -87,6 +88,9 @@ impl Cluster {
         plan: &LogicalPlan,
         parts: &[(String, Job)],
     ) -> Result<Option<SendableRecordBatchStream>> {
+        if only_searches(plan).map_err(from_engine)? {
+            return Ok(None);
+        }
         let meters = self
             .urls
             .iter()
@@ -213,6 +217,19 @@ async fn greet(links: &Links, url: &Url) -> Result<usize> {
                 name_of(url)
             ))
         })
+}
+
+/// Whether a plan reads the hits of searches and nothing else. A search shares one heap, so it runs
+/// on one machine, and there is then nothing for the workers to do.
+fn only_searches(plan: &LogicalPlan) -> EngineResult<bool> {
+    let mut are_searches = Vec::new();
+    plan.apply_with_subqueries(|node| {
+        if let LogicalPlan::TableScan(scan) = node {
+            are_searches.push(SearchTable::of(&scan.source).is_some());
+        }
+        Ok(TreeNodeRecursion::Continue)
+    })?;
+    Ok(!are_searches.is_empty() && !are_searches.contains(&false))
 }
 
 /// Refuses an uncorrelated scalar subquery that may have several rows. A distributed plan makes it

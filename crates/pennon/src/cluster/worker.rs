@@ -229,6 +229,8 @@ impl Tasks {
             .aggregate_functions()
             .get_or_insert_default()
             .extend(pennon_sql::extremes());
+        let functions = builder.scalar_functions().get_or_insert_default();
+        functions.push(Arc::new(crate::search::highlight()));
         let mut state = builder.build();
         Statement::begin(state.config_mut(), &self.job, None);
         Ok(state)

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, Limit, LogicalPlan, Sort, lit};
 use pennon_scan::Window;
+use pennon_table::Ending;
 
 use super::chain::{Chain, with_input};
 use super::order::window_of;
@@ -48,7 +49,7 @@ fn push_window(limit: &Limit) -> EngineResult<Option<LogicalPlan>> {
     };
     let window = within(within(window, first), chain.scan.fetch);
     chain
-        .with_provider(Arc::new(table.with_window(window, false)))
+        .with_provider(Arc::new(table.with_window(window, Ending::Window)))
         .map(Some)
 }
 
@@ -63,11 +64,8 @@ fn is_best_first(sort: &Sort) -> bool {
         }
         other => other.ok(),
     };
-    let is_rank = |key: Expr| {
-        key.try_as_col()
-            .is_some_and(|of| of.name == table.rank_name())
-    };
-    key.is_some_and(is_rank) && !first.asc
+    let column = key.as_ref().and_then(Expr::try_as_col);
+    column.is_some_and(|column| table.is_sorted_by(&column.name, first.asc))
 }
 
 fn spare_sort(node: &LogicalPlan, sort: &Sort) -> EngineResult<Option<LogicalPlan>> {
@@ -87,6 +85,6 @@ fn spare_sort(node: &LogicalPlan, sort: &Sort) -> EngineResult<Option<LogicalPla
         return Ok(None);
     }
     let window = within(Window::default(), sort.fetch);
-    let input = chain.with_provider(Arc::new(table.with_window(window, true)))?;
+    let input = chain.with_provider(Arc::new(table.with_window(window, Ending::Ties)))?;
     with_input(node, input).map(Some)
 }

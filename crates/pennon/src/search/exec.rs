@@ -9,7 +9,7 @@ use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricsSet};
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
 use pennon_scan::Scan;
-use pennon_table::{Hits, Job, Search, Snapshot};
+use pennon_table::{Ending, Hits, Job, Search, Snapshot};
 
 use crate::error::EngineResult;
 use crate::exec::{leaf_properties, stream_of, with_counters};
@@ -20,7 +20,7 @@ pub(super) struct SearchExec {
     snapshot: Arc<Snapshot>,
     scan: Scan,
     filter: Option<StaticFilter>,
-    keeps_ties: bool,
+    ending: Ending,
     job: Job,
     properties: Arc<PlanProperties>,
 }
@@ -31,7 +31,7 @@ impl SearchExec {
         snapshot: Arc<Snapshot>,
         scan: Scan,
         filter: Option<StaticFilter>,
-        keeps_ties: bool,
+        ending: Ending,
         job: Job,
     ) -> Self {
         Self {
@@ -40,7 +40,7 @@ impl SearchExec {
             snapshot,
             scan,
             filter,
-            keeps_ties,
+            ending,
             job,
         }
     }
@@ -73,7 +73,11 @@ impl DisplayAs for SearchExec {
         facts.extend(self.filter.iter().map(|filter| format!("filter={filter}")));
         let window = self.scan.window;
         facts.extend((window.skip > 0).then(|| format!("offset={}", window.skip)));
-        let ties = if self.keeps_ties { " with ties" } else { "" };
+        let ties = if self.ending == Ending::Ties {
+            " with ties"
+        } else {
+            ""
+        };
         facts.extend(window.fetch.map(|fetch| format!("limit={fetch}{ties}")));
         match format {
             DisplayFormatType::TreeRender => write!(formatter, "{}", facts.join("\n")),
@@ -122,7 +126,7 @@ impl ExecutionPlan for SearchExec {
 
     fn execute(&self, _: usize, _: Arc<TaskContext>) -> EngineResult<SendableRecordBatchStream> {
         let (scan, job) = (self.scan.clone(), self.job.clone());
-        let hits = Hits::new(&self.search, &self.snapshot, scan, self.keeps_ties, job);
+        let hits = Hits::new(&self.search, &self.snapshot, scan, self.ending, job);
         Ok(stream_of(self.schema(), hits))
     }
 }

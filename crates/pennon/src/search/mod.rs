@@ -9,21 +9,27 @@ use std::sync::Arc;
 
 use datafusion::common::ScalarValue;
 use datafusion::execution::SendableRecordBatchStream;
+use datafusion::prelude::SessionContext;
 use pennon_scan::{Scan, Window};
-use pennon_table::{Hits, Job, Snapshot};
+use pennon_table::{Ending, Hits, Job, Snapshot, TextQuery, VectorQuery};
 
-pub(crate) use function::SearchFunction;
 pub(crate) use highlight::highlight;
 pub(crate) use table::SearchTable;
 
-use crate::catalog::Entry;
+use crate::catalog::{Catalog, Entry};
 use crate::exec::stream_of;
 use crate::provider::LanceTable;
 use crate::rows::block_on;
 use crate::settings::Settings;
 use crate::{Error, Query, Result, Rows, Table, run};
 
-/// A search of a table, from [`Table::search`]. Its rows come best first, each with its `_score`.
+pub(crate) fn register_functions(context: &SessionContext, catalog: &Arc<Catalog>) {
+    function::register(context, catalog);
+    context.register_udf(highlight());
+}
+
+/// A search of a table, from [`Table::search`], for words, a vector or both. Its rows come best
+/// first, each with its `_score`, or its `_distance` if there are no words.
 ///
 /// ```
 /// # fn main() -> pennon::Result<()> {
@@ -42,6 +48,10 @@ pub struct Search {
     table: Table,
     words: Option<String>,
     text_columns: Vec<String>,
+    vectors: Option<Vec<Vec<f64>>>,
+    is_batch: bool,
+    vector_column: Option<String>,
+    metric: Option<String>,
     columns: Option<Vec<String>>,
     filter: Option<String>,
     /// Holds the filter's parameters.
@@ -59,6 +69,10 @@ impl Search {
             table: table.clone(),
             words: None,
             text_columns: Vec::new(),
+            vectors: None,
+            is_batch: false,
+            vector_column: None,
+            metric: None,
             columns: None,
             filter: None,
             query: table.session.query(""),
@@ -80,6 +94,48 @@ impl Search {
     pub fn text_columns(self, columns: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
             text_columns: names(columns),
+            ..self
+        }
+    }
+
+    /// Finds the rows whose vectors are nearest to this one. With words too, the two rankings are
+    /// fused.
+    pub fn vector(self, items: impl IntoIterator<Item = impl Into<f64>>) -> Self {
+        Self {
+            is_batch: false,
+            ..self.vectors([items])
+        }
+    }
+
+    /// Searches for each of several vectors, on all threads. The limit and the offset apply to each,
+    /// and the column `query_index` tells their rows apart.
+    pub fn vectors<Item: Into<f64>>(
+        self,
+        vectors: impl IntoIterator<Item = impl IntoIterator<Item = Item>>,
+    ) -> Self {
+        let vectors = vectors
+            .into_iter()
+            .map(|of| of.into_iter().map(Into::into).collect());
+        Self {
+            vectors: Some(vectors.collect()),
+            is_batch: true,
+            ..self
+        }
+    }
+
+    /// Where the vectors are. By default, in the only column that has a vector index, or else the
+    /// only one of vectors.
+    pub fn vector_column(self, column: impl Into<String>) -> Self {
+        Self {
+            vector_column: Some(column.into()),
+            ..self
+        }
+    }
+
+    /// `l2`, `cosine` or `dot`. By default, the metric of the column's index, or else L2.
+    pub fn metric(self, metric: impl Into<String>) -> Self {
+        Self {
+            metric: Some(metric.into()),
             ..self
         }
     }
@@ -143,18 +199,15 @@ impl Search {
     async fn stream(mut self, job: Job) -> Result<SendableRecordBatchStream> {
         job.meter.check()?;
         let snapshot = self.table.snapshot()?;
-        let Some(words) = self.words.take() else {
-            return Err(Error::invalid("a search needs a text to look for"));
-        };
-        let mut columns = std::mem::take(&mut self.text_columns);
-        if columns.is_empty() {
-            columns.push(pennon_table::Search::only_text_column(&snapshot.manifest)?);
+        let settings = Settings::of_session(&self.table.session);
+        let mut search = settings.tune(self.take_request(&snapshot)?);
+        if self.is_batch {
+            search.batch = Some(std::mem::take(&mut self.window));
         }
-        let search = pennon_table::Search { columns, words };
         search.check(snapshot.schema())?;
         let scan = Scan {
             window: self.window,
-            options: Settings::of_session(&self.table.session).scan(),
+            options: settings.scan(),
             ..snapshot.scan(self.positions(&search, &snapshot)?)
         };
         let parameters = &self.query.parameters;
@@ -170,33 +223,57 @@ impl Search {
             .filter(|_| self.table.writable().is_ok());
         warning.iter().for_each(|warning| job.warn(warning));
         let schema = Hits::schema(&search, &scan);
-        let mut hits = Hits::new(&search, &snapshot, scan, false, job);
+        let mut hits = Hits::new(&search, &snapshot, scan, Ending::Window, job);
         // With its first rows ready, the caller is woken once.
         let first = hits.next().transpose()?;
         Ok(stream_of(schema, first.map(Ok).into_iter().chain(hits)))
     }
 
-    /// The positions of the columns to give, where that of the addresses stands for the score.
+    /// What to search for, and in which columns.
+    fn take_request(&mut self, snapshot: &Snapshot) -> Result<pennon_table::Search> {
+        let mut search = pennon_table::Search::new(None, None);
+        if let Some(words) = self.words.take() {
+            let mut columns = std::mem::take(&mut self.text_columns);
+            if columns.is_empty() {
+                columns.push(TextQuery::only_column(snapshot)?);
+            }
+            search.text = Some(TextQuery { columns, words });
+        }
+        if let Some(vectors) = self.vectors.take() {
+            if vectors.iter().any(Vec::is_empty) {
+                return Err(Error::invalid("a query vector has no items"));
+            }
+            let column = self.vector_column.take();
+            search.vector = Some(VectorQuery {
+                column: column.map_or_else(|| VectorQuery::only_column(snapshot), Ok)?,
+                vectors: vectors.into(),
+                metric: self.metric.take(),
+            });
+        }
+        Ok(search)
+    }
+
+    /// The positions of the columns to give, the search's own among them.
     fn positions(&self, search: &pennon_table::Search, snapshot: &Snapshot) -> Result<Vec<usize>> {
         let schema = snapshot.schema();
-        let rank = search.rank_field();
-        let rank_position = schema.columns.len();
         let Some(names) = &self.columns else {
             return Ok(search.all_columns(schema));
         };
         let mut positions = Vec::new();
         for name in names {
-            let position = match schema.find_path(name) {
-                _ if name == rank.name() => Some(rank_position),
-                found => found.filter(|&position| position < rank_position),
+            let stored = || {
+                schema
+                    .find_path(name)
+                    .filter(|&at| at < schema.columns.len())
             };
-            let unknown = || Error::invalid(format!("unknown column \"{name}\""));
-            positions.push(position.ok_or_else(unknown)?);
+            let position = search.own_column(schema, name).or_else(stored);
+            positions.push(
+                position.ok_or_else(|| Error::invalid(format!("unknown column \"{name}\"")))?,
+            );
         }
-        if !positions.contains(&rank_position) {
-            positions.push(rank_position);
-        }
-        Ok(positions)
+        let mut own = search.own_columns(schema);
+        own.retain(|position| !positions.contains(position));
+        Ok([positions, own].concat())
     }
 
     /// The same search as a statement, whose planner reads the filter.

@@ -11,7 +11,7 @@ use datafusion::datasource::DefaultTableSource;
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use pennon_scan::{Scan, Window};
-use pennon_table::{Hits, Search};
+use pennon_table::{Ending, Hits, Search};
 
 use super::exec::SearchExec;
 use crate::error::{EngineResult, to_engine};
@@ -28,8 +28,7 @@ pub(crate) struct SearchTable {
     schema: SchemaRef,
     /// The hits that the operators above want, if a rule has found that out.
     pub(crate) window: Option<Window>,
-    /// Whether the hits that rank as the window's last does are wanted too.
-    keeps_ties: bool,
+    ending: Ending,
 }
 
 impl SearchTable {
@@ -41,7 +40,7 @@ impl SearchTable {
             table,
             search,
             window: None,
-            keeps_ties: false,
+            ending: Ending::Window,
         }
     }
 
@@ -51,15 +50,19 @@ impl SearchTable {
         source.table_provider.downcast_ref()
     }
 
-    /// The name of the search's own column.
-    pub(crate) fn rank_name(&self) -> &str {
-        self.schema.field(self.schema.fields().len() - 1).name()
+    /// Whether hits come in the order of a column, ascending or else descending.
+    pub(crate) fn is_sorted_by(&self, name: &str, ascending: bool) -> bool {
+        self.own_column(name).is_some() && ascending == self.search.ranks_by_distance()
     }
 
-    pub(crate) fn with_window(&self, window: Window, keeps_ties: bool) -> Self {
+    fn own_column(&self, name: &str) -> Option<usize> {
+        self.search.own_column(self.table.planned().schema(), name)
+    }
+
+    pub(crate) fn with_window(&self, window: Window, ending: Ending) -> Self {
         Self {
             window: Some(window),
-            keeps_ties,
+            ending,
             ..self.clone()
         }
     }
@@ -82,7 +85,10 @@ impl TableProvider for SearchTable {
         let mut support = self.table.supports_filters_pushdown(filters)?;
         for (support, filter) in support.iter_mut().zip(filters) {
             let columns = filter.column_refs();
-            if columns.iter().any(|column| column.name == self.rank_name()) {
+            if columns
+                .iter()
+                .any(|column| self.own_column(&column.name).is_some())
+            {
                 *support = TableProviderFilterPushDown::Unsupported;
             }
         }
@@ -101,15 +107,16 @@ impl TableProvider for SearchTable {
         let snapshot = self.table.snapshot(state)?;
         let schema = snapshot.schema();
         self.search.check(schema).map_err(to_engine)?;
-        let position = |name: &str| match name == self.rank_name() {
-            true => Ok(schema.columns.len()),
-            false => self.table.position(name, schema),
+        let position = |name: &str| match self.search.own_column(schema, name) {
+            Some(own) => Ok(own),
+            None => self.table.position(name, schema),
         };
         let all = || (0..self.schema.fields().len()).collect();
         let wanted = projection.cloned().unwrap_or_else(all).into_iter();
         let columns = wanted.map(|index| position(self.schema.field(index).name()));
         let columns = columns.collect::<EngineResult<_>>()?;
 
+        let settings = Settings::of(state.config_options());
         let filter = StaticFilter::plan(filters, schema, position, state)?;
         let scan = Scan {
             filter: filter
@@ -121,13 +128,13 @@ impl TableProvider for SearchTable {
                 skip: 0,
                 fetch: limit,
             }),
-            options: Settings::of(state.config_options()).scan(),
+            options: settings.scan(),
             ..snapshot.scan(columns)
         };
         let mut job = statement.job.clone();
         job.meter = job.meter.part();
-        let search = self.search.clone();
-        let exec = SearchExec::new(search, snapshot, scan, filter, self.keeps_ties, job);
+        let search = settings.tune(self.search.clone());
+        let exec = SearchExec::new(search, snapshot, scan, filter, self.ending, job);
         Ok(Arc::new(exec))
     }
 }

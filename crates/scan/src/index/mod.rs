@@ -5,6 +5,7 @@
 
 mod candidates;
 mod directory;
+mod read;
 mod work;
 
 use std::sync::Arc;
@@ -14,7 +15,8 @@ use roaring::RoaringBitmap;
 
 pub(crate) use candidates::{Candidates, Search};
 pub use directory::{Block, Directory};
-pub use work::{Work, ids_of};
+pub use read::read_columns;
+pub use work::{Work, ids_of, positions_of};
 
 use crate::filter::Evaluator;
 use crate::{Meter, Test};

@@ -33,3 +33,8 @@ pub fn ids_of(manifest: &Manifest, segment: &NewSegment, addresses: &[u64]) -> R
         .map(|row| fragment.id() << 32 | u64::from(row))
         .collect())
 }
+
+/// What an index of one source calls some rows of a scan of it.
+pub fn positions_of(addresses: &[u64]) -> Result<Vec<u64>> {
+    Ok(addresses.iter().map(|&at| locate(at).1.into()).collect())
+}

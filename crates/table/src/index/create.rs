@@ -4,6 +4,7 @@ use arrow::datatypes::DataType;
 use pennon_format::{Column, Error, IndexKind, Manifest, Result, Staging, Store};
 use pennon_index::key_order;
 use pennon_text::Settings;
+use pennon_vector::{Design, dimension_of};
 
 use super::{Definition, Form, build, commit, live_rows};
 use crate::{Job, Snapshot, Stats, fresh, search};
@@ -27,7 +28,8 @@ impl IndexOptions {
         }
     }
 
-    /// `btree`, which is the default, `bitmap`, `label_list` or `inverted`, in any letter case.
+    /// `btree`, `bitmap`, `label_list`, `inverted` or `ivf_rq`, in any letter case. By default,
+    /// `ivf_rq` for vectors and `btree` for anything else.
     pub fn kind(self, kind: impl Into<String>) -> Self {
         Self {
             kind: Some(kind.into()),
@@ -35,7 +37,7 @@ impl IndexOptions {
         }
     }
 
-    /// Sets an option of the index's kind, such as `language` or `with_position`. A list's items are
+    /// Sets an option of the index's kind, such as `language` or `metric`. A list's items are
     /// separated by spaces.
     pub fn option(mut self, name: impl Into<String>, value: impl ToString) -> Self {
         self.settings.push((name.into(), value.to_string()));
@@ -70,6 +72,7 @@ pub struct Indexing {
 fn fits(kind: IndexKind, column: &Column) -> bool {
     match kind {
         IndexKind::Inverted => column.holds_text(),
+        IndexKind::IvfRq => dimension_of(column).is_some(),
         _ => key_order(kind, column).is_some(),
     }
 }
@@ -90,7 +93,13 @@ fn choose_kind(column: &Column, asked: Option<&str>) -> Result<IndexKind> {
         return Ok(kind);
     }
     let fitting = kinds().find(|&kind| fits(kind, column));
-    let advice = fitting.map_or(String::new(), |kind| format!("; use {}", kind.name()));
+    let advice = match fitting {
+        _ if kind == IndexKind::IvfRq => {
+            "; it needs floats of a fixed length, such as FLOAT[384]".to_owned()
+        }
+        Some(kind) => format!("; use {}", kind.name()),
+        None => String::new(),
+    };
     Err(Error::invalid(format!(
         "an index of kind {} cannot hold column {name}, which has type {data_type}{advice}",
         kind.name()
@@ -103,6 +112,7 @@ fn choose_form(column: &Column, options: &IndexOptions) -> Result<Form> {
         &options.settings[..],
     ) {
         (IndexKind::Inverted, settings) => Settings::of_options(settings).map(Form::Text),
+        (IndexKind::IvfRq, settings) => Design::of_options(column, settings).map(Form::Vector),
         (kind, []) => Ok(Form::Scalar(kind.layout())),
         (kind, [(option, _), ..]) => Err(Error::unsupported(format!(
             "not supported: the option {option} of a {} index",
@@ -161,10 +171,14 @@ pub fn create_index(
             column,
             form,
         };
-        let rows = live_rows(&manifest.fragments)?;
-        let added = build(manifest, &index, &manifest.fragments, &staging, job)?;
+        let is_for_search = !matches!(index.form, Form::Scalar(_));
+        let added = build(manifest, index, &manifest.fragments, &staging, job)?;
+        let rows = added
+            .iter()
+            .map(|new| live_rows(&new.fragments))
+            .sum::<Result<_>>()?;
         let version = commit(manifest, added, replaced, &staging, job)?;
-        if version.is_some() && matches!(index.form, Form::Text(_)) {
+        if version.is_some() && is_for_search {
             // The index is made, and a generation that has none beside it is still searched.
             let _ = Snapshot::latest(store).and_then(|now| search::index_generations(&now, job));
         }

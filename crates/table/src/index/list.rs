@@ -45,7 +45,7 @@ fn describe(snapshot: &Snapshot, name: String, job: &Job) -> Result<IndexInfo> {
         if index.name != info.name {
             continue;
         }
-        info.kind = kind_name(index).to_owned();
+        info.kind = kind_name(index);
         info.columns = index
             .fields()
             .iter()
@@ -57,6 +57,8 @@ fn describe(snapshot: &Snapshot, name: String, job: &Job) -> Result<IndexInfo> {
         covered |= manifest.covered_by(index).unwrap_or_default();
         if let Err(error) = Segment::open(manifest, place).and_then(|of| of.try_files(&job.meter)) {
             info.status = format!("not used: {error}");
+        } else if index.is_untrained() {
+            info.status = "not used: it waits for enough rows to train on".to_owned();
         }
     }
     let fresh_sources = snapshot.fresh_sources().len();

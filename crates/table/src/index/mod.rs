@@ -8,10 +8,11 @@ mod upkeep;
 use std::sync::Arc;
 
 use pennon_format::{
-    Column, Edit, Error, ErrorKind, Fragment, IndexFile, IndexLayout, Manifest, NewSegment, Result,
-    Staging,
+    Column, Edit, Error, ErrorKind, Fragment, IndexFile, IndexKind, IndexLayout, Manifest,
+    NewSegment, Result, Staging,
 };
 use pennon_text::Settings;
+use pennon_vector::Design;
 
 pub use create::{IndexOptions, Indexing, create_index, drop_index};
 pub use list::{IndexInfo, list_indices};
@@ -31,6 +32,7 @@ struct Definition<'a> {
 enum Form {
     Scalar(IndexLayout),
     Text(Settings),
+    Vector(Design),
 }
 
 impl Form {
@@ -38,6 +40,7 @@ impl Form {
         match self {
             Self::Scalar(layout) => *layout,
             Self::Text(settings) => settings.layout(),
+            Self::Vector(_) => IndexKind::IvfRq.layout(),
         }
     }
 }
@@ -52,13 +55,18 @@ fn live_rows(fragments: &[Arc<Fragment>]) -> Result<u64> {
 /// Writes an index's segments for some fragments: one, unless that would be too large to read.
 fn build(
     manifest: &Manifest,
-    index: &Definition,
+    mut index: Definition,
     mut fragments: &[Arc<Fragment>],
     staging: &Staging,
     job: &Job,
 ) -> Result<Vec<NewSegment>> {
     let tally = job.tally(Some(live_rows(fragments)?));
     let count = |rows| tally.add(rows);
+    let work = job.work(&count);
+    if let Form::Vector(design) = &mut index.form {
+        design.train(manifest, index.column, fragments, work)?;
+        fragments = if design.is_trained() { fragments } else { &[] };
+    }
     let mut segments = Vec::new();
     while segments.is_empty() || !fragments.is_empty() {
         let mut rows = 0;
@@ -75,11 +83,13 @@ fn build(
             manifest.version(),
             own,
         );
-        let work = job.work(&count);
         match &index.form {
             Form::Scalar(_) => pennon_index::build(manifest, &mut segment, staging, work)?,
             Form::Text(settings) => {
                 pennon_text::build_segment(manifest, &mut segment, settings, staging, work)?
+            }
+            Form::Vector(design) => {
+                pennon_vector::build_segment(manifest, &mut segment, design, staging, work)?
             }
         }
         segments.push(segment);
@@ -104,8 +114,9 @@ fn commit(
 /// Compares the manifest's index at some place with its column. Of a kind that Pennon doesn't read,
 /// it only checks that there are files.
 pub(crate) fn check(manifest: &Arc<Manifest>, place: usize, job: &Job) -> Result<()> {
-    let (store, folder) = manifest.index_folder(&manifest.indices[place])?;
-    if store.list(&folder)?.is_empty() {
+    let record = &manifest.indices[place];
+    let (store, folder) = manifest.index_folder(record)?;
+    if !record.is_untrained() && store.list(&folder)?.is_empty() {
         let folder = store.locate(&folder);
         return Err(Error::damaged(format!("it has no files in {folder}")));
     }

@@ -1,10 +1,11 @@
-//! A segment of any kind that Pennon keeps up to date.
+//! A segment of any kind that Pennon reads.
 
 use std::sync::Arc;
 
 use pennon_format::{Index, Manifest, Result};
 use pennon_scan::Meter;
 use pennon_scan::index::Work;
+use pennon_vector::{Codes, Design};
 use roaring::RoaringBitmap;
 
 use super::{Definition, Form};
@@ -12,12 +13,16 @@ use super::{Definition, Form};
 pub(super) enum Segment {
     Scalar(pennon_index::Segment),
     Text(pennon_text::Segment),
+    Vector(pennon_vector::Segment),
 }
 
 impl Segment {
     /// Opens the manifest's index at some place, without reading its files. The error says why it
     /// can't be used.
     pub(super) fn open(manifest: &Arc<Manifest>, place: usize) -> Result<Self> {
+        if let Some(segment) = pennon_vector::Segment::at(manifest, place) {
+            return Ok(Self::Vector(segment));
+        }
         let text = pennon_text::Segment::at(manifest, place);
         match text.filter(|segment| segment.record().layout().is_some()) {
             Some(segment) => Ok(Self::Text(segment)),
@@ -29,6 +34,7 @@ impl Segment {
         match self {
             Self::Scalar(segment) => segment.record(),
             Self::Text(segment) => segment.record(),
+            Self::Vector(segment) => segment.record(),
         }
     }
 
@@ -37,6 +43,7 @@ impl Segment {
         let (column, form) = match self {
             Self::Scalar(of) => (&of.column, Form::Scalar(of.layout.beside())),
             Self::Text(of) => (&of.column, Form::Text(of.settings()?)),
+            Self::Vector(of) => (&of.column, Form::Vector(Design::beside(of)?)),
         };
         Ok(Definition {
             name: &self.record().name,
@@ -50,14 +57,21 @@ impl Segment {
         match self {
             Self::Scalar(segment) => segment.try_files(meter),
             Self::Text(segment) => segment.try_files(meter),
+            Self::Vector(segment) => segment.codes().map(drop),
         }
     }
 
     /// Whether the segment must make way for a new one before its index can grow: Lance would not
-    /// search the two together, or would find wrong rows in this one.
+    /// search the two together, would find wrong rows in this one, or its centroids are too few.
     pub(super) fn is_outdated(&self, manifest: &Manifest, meter: &Meter) -> Result<bool> {
-        let Self::Text(segment) = self else {
-            return Ok(false);
+        let segment = match self {
+            Self::Scalar(_) => return Ok(false),
+            Self::Text(segment) => segment,
+            Self::Vector(segment) => {
+                let is_outgrown =
+                    |codes: Arc<Codes>| Design::is_outgrown(segment, codes.centroids());
+                return segment.codes()?.map_or(Ok(false), is_outgrown);
+            }
         };
         let record = segment.record();
         let lacking = manifest.covered_by(record)? - segment.covered(meter)?;
@@ -71,6 +85,7 @@ impl Segment {
         match self {
             Self::Scalar(segment) => segment.names_rows_of(fragments, meter),
             Self::Text(segment) => segment.names_rows_of(fragments, meter),
+            Self::Vector(segment) => segment.names_rows_of(fragments, meter),
         }
     }
 
@@ -78,6 +93,7 @@ impl Segment {
         match self {
             Self::Scalar(segment) => segment.check(work),
             Self::Text(segment) => segment.check(work),
+            Self::Vector(segment) => segment.check(work),
         }
     }
 }

@@ -27,7 +27,7 @@ pub(crate) fn cover(
         let segments = segments_of(draft, name);
         let renewal = Renewal::of(draft, &segments, job)?;
         let is_addition = !renewal.fragment_ids.is_empty() && renewal.replaced.is_empty();
-        let built = is_addition.then(|| renewal.build(&segments[0], staging, job));
+        let built = is_addition.then(|| renewal.build(&segments, staging, job));
         built.unwrap_or(Ok(Vec::new()))
     };
     // A failure here must not hold the rows back. `catch_up` meets it again, and reports it.
@@ -50,8 +50,9 @@ pub(crate) fn catch_up(store: &Store, job: &Job) -> Result<Option<u64>> {
             let mut renewal = Renewal::of(manifest, &segments, job)?;
             renewal.merge_small(job)?;
             if renewal.is_needed() {
-                added.extend(renewal.build(&segments[0], &staging, job)?);
-                removed.extend(renewal.replaced);
+                let built = renewal.build(&segments, &staging, job)?;
+                removed.extend(renewal.replaced.into_iter().filter(|_| !built.is_empty()));
+                added.extend(built);
             }
         }
         if added.is_empty() {
@@ -64,7 +65,10 @@ pub(crate) fn catch_up(store: &Store, job: &Job) -> Result<Option<u64>> {
 /// The segments of an index. None, unless Pennon can write more like them all.
 fn segments_of(manifest: &Arc<Manifest>, name: &str) -> Vec<Segment> {
     let places = (0..manifest.indices.len()).filter(|&place| manifest.indices[place].name == name);
-    let segments = places.map(|place| Segment::open(manifest, place).ok());
+    let segments = places.map(|place| {
+        manifest.indices[place].layout()?;
+        Segment::open(manifest, place).ok()
+    });
     segments.collect::<Option<_>>().unwrap_or_default()
 }
 
@@ -170,10 +174,15 @@ impl<'a> Renewal<'a> {
         fragments
     }
 
-    /// Writes the new segment, in the form of one of the index's others.
-    fn build(&self, like: &Segment, staging: &Staging, job: &Job) -> Result<Vec<NewSegment>> {
+    /// Writes the new segment, in the form of the largest that stays. Gives none if that would
+    /// change nothing, as for a vector index that still has too few rows to train on.
+    fn build(&self, all: &[Segment], staging: &Staging, job: &Job) -> Result<Vec<NewSegment>> {
+        let like = self.kept.last().map_or(&all[0], |kept| kept.segment);
         let fragments = self.fragments(&self.fragment_ids);
-        build(self.manifest, &like.definition()?, &fragments, staging, job)
+        let built = build(self.manifest, like.definition()?, &fragments, staging, job)?;
+        let is_idle = built.iter().all(|segment| segment.files.is_empty())
+            && all.iter().all(|segment| segment.record().is_untrained());
+        Ok(if is_idle { Vec::new() } else { built })
     }
 }
 

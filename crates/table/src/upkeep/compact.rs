@@ -25,7 +25,7 @@ pub struct Compaction {
     pub fresh_rows_left: u64,
     pub fragments_removed: u64,
     pub fragments_added: u64,
-    /// Fragments that were worth rewriting, but whose rows a vector or other index that
+    /// Fragments that were worth rewriting, but whose rows an index that
     /// Pennon can't write refers to by position.
     pub fragments_left_for_indices: u64,
     pub stats: Stats,

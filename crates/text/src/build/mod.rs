@@ -10,8 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::UInt64Type;
 use pennon_format::{Manifest, NewSegment, Result, Staging};
-use pennon_scan::index::{Work, ids_of};
-use pennon_scan::{Plan, Queue, Scan, Worker, in_parallel, locate};
+use pennon_scan::index::{Work, ids_of, positions_of};
+use pennon_scan::{Plan, Queue, Scan, Worker, in_parallel};
 
 use self::invert::Inverter;
 use crate::analyzer::{Analyzer, for_each_text};
@@ -106,10 +106,6 @@ pub fn build_segment(
     segment.files = build_files(scan, &writer, 0, work, ids)?;
     segment.details = settings.details().to_bytes();
     Ok(())
-}
-
-fn positions_of(addresses: &[u64]) -> Result<Vec<u64>> {
-    Ok(addresses.iter().map(|&at| locate(at).1.into()).collect())
 }
 
 /// Indexes a scan of one source's texts and addresses, by the rows' positions.

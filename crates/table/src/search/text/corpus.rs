@@ -8,6 +8,7 @@ use pennon_scan::{Options, Scan, Sources};
 use pennon_text::{Corpus, Damage, Member, Origin, Segment, Settings};
 
 use super::uncovered::Uncovered;
+use crate::search::column::Searched;
 use crate::{Job, Snapshot};
 
 /// Caches a column's corpus in the last snapshot that was searched.
@@ -58,8 +59,8 @@ pub(super) fn open(
     let settings = segments.first().map(Segment::settings);
     let settings: Settings = settings.transpose()?.unwrap_or_default();
     let fresh_sources = snapshot.fresh_sources().len();
-    let ids = snapshot.manifest.fragments.iter().map(|of| of.id() as u32);
-    let mut lacking: BTreeMap<u32, usize> = ids.zip(fresh_sources..).collect();
+    let column = Searched { snapshot, position };
+    let mut lacking: BTreeMap<u32, usize> = column.base().collect();
     let mut members = Vec::new();
     let mut is_sound = damaged.is_empty();
     for segment in segments.iter().filter(|_| options.indices) {
@@ -73,8 +74,7 @@ pub(super) fn open(
         }
     }
     let uncovered = Uncovered {
-        snapshot,
-        position,
+        column,
         settings: &settings,
         job,
     };
