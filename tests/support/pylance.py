@@ -11,6 +11,7 @@ from typing import Any
 import lance
 import pyarrow as pa
 from lance.mem_wal import LsmScanner, ShardSnapshot, ShardWriter
+from lance.query import MatchQuery, PhraseQuery
 
 WRITERS: dict[tuple[Path, str], ShardWriter] = {}
 
@@ -95,6 +96,15 @@ class Actions:
     @staticmethod
     def restore(path: str, version: int) -> None:
         lance.dataset(path, version).restore()  # type: ignore[no-untyped-call]
+
+    @staticmethod
+    def search(path: str, words: str, limit: int | None) -> tuple[pa.Table, str]:
+        """The hits in the column `text`, and the plan. Words in quotes are a phrase."""
+        kind = PhraseQuery if words.startswith('"') else MatchQuery
+        query = kind(words.strip('"'), "text")
+        dataset = lance.dataset(path)
+        scanner = dataset.scanner(["id", "_score"], full_text_query=query, limit=limit)
+        return scanner.to_table(), scanner.explain_plan()
 
     @staticmethod
     def open_writer(path: str, shard: str, **options: Any) -> None:

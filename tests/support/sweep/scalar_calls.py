@@ -72,6 +72,8 @@ TEXT = [
     ),
     *calls("substr_index|substring_index(<text>, <part>, <small>)", duck=None),
     *calls("find_in_set(<part>, <text>)", duck=None),
+    *calls("pennon_highlight(<text>, <text>)", duck=None),
+    *calls("pennon_highlight(<text>, <part>, '[', ']')", duck=None),
     *calls("overlay(<text> PLACING <part> FROM <small> FOR <small>)", duck=None),
     *calls("concat(<text|int|list>, <text|text|list>)"),
     *calls("concat_ws(<part>, <text>, <text|int>)"),
