@@ -187,6 +187,8 @@ def run(config: Config, workloads: list[ModuleType], out: Path) -> None:
         chart.write(report.timings, out / "results.svg")
         if "Scans" in report.timings:
             chart.write({"Scans": report.timings["Scans"]}, out / "scans.svg")
+        if report.curves:
+            chart.write_curves(report.curves, out / "recall.svg")
         process.progress(f"wrote results.json and the charts in {out}")
 
 

@@ -35,6 +35,17 @@ def print_table(title: str, header: list[str], rows: Sequence[list[str]]) -> Non
 
 
 @dataclass(frozen=True)
+class Point:
+    probes: int | None
+    """None when the engine chooses."""
+    seconds: float
+    recall: float
+
+
+Curves = dict[str, list[Point]]
+
+
+@dataclass(frozen=True)
 class Target:
     name: str
     measured: float | None
@@ -62,6 +73,7 @@ class Report:
     setting: dict[str, str]
     timings: dict[str, Times] = field(default_factory=dict)
     figures: dict[str, Mapping[str, float]] = field(default_factory=dict)
+    curves: Curves = field(default_factory=dict)
     targets: list[Target] = field(default_factory=list)
 
     def add_times(
@@ -102,6 +114,15 @@ class Report:
             for name, row in grid.items()
         ]
         print_table(title, ["Work", *columns], rows)
+
+    def add_curves(self, title: str, curves: Curves) -> None:
+        self.curves |= curves
+        rows = [
+            [engine, number(p.probes), number(1000 * p.seconds), f"{p.recall:.3f}"]
+            for engine, points in curves.items()
+            for p in points
+        ]
+        print_table(title, ["Engine", "Probes", "ms", "Recall@10"], rows)
 
     def add_target(
         self,

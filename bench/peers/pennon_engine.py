@@ -59,6 +59,8 @@ class Package(Searcher):
 
     def searching(self, **options: Any) -> Search:
         (table,) = self.tables.values()
+        if "nprobes" in options:
+            self.session.sql(f"SET pennon.probes = {options.pop('nprobes')}")
         # Each column is named as the argument that searches it.
         return lambda sought: table.search(
             **{self.column: sought}, columns=["id"], limit=HITS, **options

@@ -17,12 +17,14 @@ from bench.peers import client
 from bench.report import Grid, Report, ratio
 from bench.workloads import keywords, searches
 from bench.workloads.neighbours import RECALL, Neighbours, Options, tuned
+from bench.workloads.recall import curves
 from bench.workloads.searches import COMPACTED, FRESH, PENNON, Contender, Searches
 
 WARM, FIRST, REPLACED = "vectors", "vectors_first", "vectors_fresh"
 FILTERED, DELETED, WIDER = "vectors_filtered", "vectors_deleted", "vectors_wider"
 BUILD, FOLD = "build_ivf_rq", "compact_both"
-QUERIES = (WARM, FIRST, REPLACED, FILTERED, DELETED, WIDER, BUILD, FOLD)
+CURVES = "vectors_recall"
+QUERIES = (WARM, FIRST, CURVES, REPLACED, FILTERED, DELETED, WIDER, BUILD, FOLD)
 USES = ("pylance", "faiss")
 
 PYLANCE_WAYS: tuple[Options, ...] = (
@@ -41,7 +43,7 @@ ROWS_A_DELETING_QUERY = 2000
 def prepare(config: Config) -> None:
     searched.keyed(config)
     searched.vector_queries(config)
-    if config.wants(WARM) or config.wants(FIRST):
+    if any(map(config.wants, (WARM, FIRST, CURVES))):
         peers(config, neighbours(config).searches(WARM))
     if config.wants(REPLACED):
         searched.replacements(config)
@@ -78,7 +80,7 @@ def run(config: Config, report: Report) -> None:
     truth = neighbours(config)
     sought = truth.searches(WARM)
     recalls: Grid = {}
-    if any(map(config.wants, (WARM, FIRST, REPLACED, FILTERED, DELETED))):
+    if any(map(config.wants, (WARM, FIRST, CURVES, REPLACED, FILTERED, DELETED))):
         base = searched.keyed(config)
         with searches.indexed_by_pennon(config, base, "vector") as indexed:
             search(config, report, indexed, sought)
@@ -122,6 +124,10 @@ def search(config: Config, report: Report, indexed: Path, sought: Searches) -> N
         row = searches.first(config, everyone, replace(sought, name=FIRST))
         title = "Opening and a process's first vector search"
         searches.add_beside_peers(report, title, FIRST, row)
+    if config.wants(CURVES):
+        everyone = ours | peers(config, sought)
+        swept = curves(config, everyone, replace(sought, name=CURVES))
+        report.add_curves("Recall against the time of a vector search", swept)
     if config.wants(REPLACED):
         named = replace(sought, name=REPLACED)
         row, recalls = searches.with_fresh_rows(config, indexed, named)
