@@ -85,7 +85,7 @@ def test_duckdb_arguments(pennon, duck):
     assert duck.run(f"SELECT id FROM {both} ORDER BY id") == [(1,), (2,)]
     for arguments, message in {
         f"'{T}', 'nope', 'fox'": "nope",
-        f"'{T}', 'id', 'fox'": "text alone",
+        f"'{T}', 'id', 'fox'": "id has type Int64",
         f"'{T}', NULL, 'fox'": "NULL",
         f"'{T}', [], 'fox'": "at least one",
         f"'{T}', 'text', repeat('fox ', 5000)": "4096 tokens",

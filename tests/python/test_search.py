@@ -322,7 +322,7 @@ def test_bad_calls():
         f"'{T}', [], 'fox'": "takes|at least one",
         "NULL, 'text', 'fox'": "takes",
         f"'{T}', 'nope', 'fox'": "nope",
-        f"'{T}', 'id', 'fox'": "text alone",
+        f"'{T}', 'id', 'fox'": "id has type Int64",
     }.items():
         with pytest.raises(pennon.InvalidError, match=message):
             pennon.sql(f"FROM pennon_search({arguments})").collect()
