@@ -24,6 +24,13 @@ fn signature(of: impl Hash) -> Sum {
     Wrapping(FixedState::default().hash_one(of) | 1)
 }
 
+/// What the sums take in, beside each row's tokens.
+#[derive(Clone, Copy)]
+struct Compared {
+    positions: bool,
+    lengths: bool,
+}
+
 /// What a token at a position adds to its row's sum. A row's length adds itself.
 fn occurrence(token: Sum, position: Option<u32>) -> Sum {
     position.map_or(token, |position| token * signature(position))
@@ -43,14 +50,18 @@ impl Segment {
             .map(|fragment| fragment.id() as u32)
             .zip(0..);
         let members = Member::of_segment(self, sources.collect(), work.meter)?;
-        let has_positions = members.iter().all(|member| member.partition.has_positions);
+        let compared = Compared {
+            positions: members.iter().all(|member| member.partition.has_positions),
+            // Lance's releases disagree on whether an identifier counts beside its parts.
+            lengths: !(settings.split_identifiers && settings.preserve_original),
+        };
         let scan = Scan::of_column(&manifest.schema, &self.column, &fragments)?;
         let corpus = Corpus::new(&manifest.store, scan, &settings, members, None, work.meter)?;
 
         let listed = in_parallel(work.threads, corpus.members.len(), |index| {
-            sum_listed(&corpus.members[index], has_positions, work.meter)
+            sum_listed(&corpus.members[index], compared, work.meter)
         })?;
-        if listed.into_iter().sum::<Sum>() == sum_text(&corpus, has_positions, work)? {
+        if listed.into_iter().sum::<Sum>() == sum_text(&corpus, compared, work)? {
             return Ok(());
         }
         let error = Error::damaged("it does not list the tokens that its rows have");
@@ -58,7 +69,7 @@ impl Segment {
     }
 }
 
-fn sum_listed(member: &Member, has_positions: bool, meter: &Meter) -> Result<Sum> {
+fn sum_listed(member: &Member, compared: Compared, meter: &Meter) -> Result<Sum> {
     let partition = &member.partition;
     let mut tokens = vec![Sum::default(); partition.counts.len()];
     partition.for_each_token(|token, number| {
@@ -66,12 +77,14 @@ fn sum_listed(member: &Member, has_positions: bool, meter: &Meter) -> Result<Sum
             *slot = signature(token);
         }
     });
-    let length = |&length: &u32| Wrapping(u64::from(length));
+    let length = |&length: &u32| Wrapping(u64::from(length) * u64::from(compared.lengths));
     let mut by_document: Vec<Sum> = partition.lengths.iter().map(length).collect();
     let mut positions = Vec::new();
     partition.for_each_list(meter, |postings| {
         let token = tokens[postings.token as usize];
-        let stored = has_positions.then(|| partition.positions(postings.token, meter));
+        let stored = compared
+            .positions
+            .then(|| partition.positions(postings.token, meter));
         let mut stored = stored.transpose()?;
         let mut cursor = Cursor::new(postings);
         let mut next = 0;
@@ -97,7 +110,7 @@ fn sum_listed(member: &Member, has_positions: bool, meter: &Meter) -> Result<Sum
     Ok((0..).zip(by_document).filter_map(of_row).sum())
 }
 
-fn sum_text(corpus: &Corpus, has_positions: bool, work: Work) -> Result<Sum> {
+fn sum_text(corpus: &Corpus, compared: Compared, work: Work) -> Result<Sum> {
     let plan = Plan::new(Scan::clone(&corpus.scan), work.threads, work.meter)?;
     let workers = plan.workers();
     let queue = Queue::new(Arc::new(plan), work.meter);
@@ -111,7 +124,8 @@ fn sum_text(corpus: &Corpus, has_positions: bool, work: Work) -> Result<Sum> {
                 let mut sum = Sum::default();
                 let meaning = |token: &str| Some(signature(token.as_bytes()));
                 lexer.read(text, meaning, |token, at| {
-                    sum += occurrence(token, has_positions.then_some(at)) + Wrapping(1);
+                    sum += occurrence(token, compared.positions.then_some(at))
+                        + Wrapping(compared.lengths.into());
                 });
                 total += sum * signature(addresses.value(row));
             })?;

@@ -14,7 +14,7 @@ use crate::build::Built;
 use crate::partition::Columns;
 use crate::{Partition, Settings};
 
-const METADATA_FILE: &str = "metadata.lance";
+pub(crate) const METADATA_FILE: &str = "metadata.lance";
 const DELETED_FRAGMENTS: &str = "deleted_fragments";
 pub(crate) const DICTIONARY: &str = "_token_fst_bytes";
 pub(crate) const ROW_ID: &str = "_rowid";

@@ -55,7 +55,7 @@ impl Postings {
             let mut least_cost = f32::INFINITY;
             for (&document, &frequency) in decoded.documents().iter().zip(&decoded.frequencies) {
                 let length = *lengths.get(document as usize).ok_or_else(malformed)?;
-                if last.replace(document) >= Some(document) || !(1..=length).contains(&frequency) {
+                if last.replace(document) >= Some(document) || frequency == 0 {
                     return Err(malformed());
                 }
                 least_cost = least_cost.min(partition.bm25.cost(frequency, length));

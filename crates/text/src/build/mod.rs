@@ -16,7 +16,7 @@ use pennon_scan::{Plan, Queue, Scan, Worker, in_parallel};
 use self::invert::Inverter;
 use crate::analyzer::{Analyzer, for_each_text};
 use crate::blocks::Codec;
-use crate::files::Writer;
+use crate::files::{METADATA_FILE, Writer};
 use crate::{Partition, Settings};
 
 /// Every search visits every partition, so threads are left idle sooner than make smaller ones.
@@ -114,7 +114,7 @@ pub fn build_in_memory(scan: Scan, settings: &Settings, work: Work) -> Result<Ve
     build(scan, settings, work, positions_of, keep)
 }
 
-/// Like [`build_in_memory`], into a folder that no manifest lists.
+/// Like [`build_in_memory`], into a folder that no manifest lists. It replaces any index there.
 pub fn build_beside(
     scan: Scan,
     settings: &Settings,
@@ -127,6 +127,7 @@ pub fn build_beside(
         folder,
         settings,
     };
+    staging.store.delete(&format!("{folder}/{METADATA_FILE}"))?;
     // Another process may be filling the same folder.
     let first_number = rand::random::<u64>() >> 1;
     build_files(scan, &writer, first_number, work, positions_of).map(drop)

@@ -168,7 +168,7 @@ pub fn build_in_memory(scan: Scan, centroids: &Arc<Centroids>, work: Work) -> Re
     }))
 }
 
-/// Like [`build_in_memory`], into a file that no manifest lists.
+/// Like [`build_in_memory`], into a file that no manifest lists. It replaces any that is there.
 pub fn build_beside(
     scan: Scan,
     centroids: &Arc<Centroids>,
@@ -176,6 +176,7 @@ pub fn build_beside(
     path: &str,
     work: Work,
 ) -> Result<()> {
+    staging.store.delete(path)?;
     let coder = Coder::of_signs(centroids);
     write_codes(
         staging,

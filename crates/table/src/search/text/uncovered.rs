@@ -110,7 +110,10 @@ impl Uncovered<'_> {
     }
 
     fn store(&self, source: usize) -> Result<()> {
-        let Some(folder) = self.folder(source).filter(|of| of.settings().is_err()) else {
+        let Some(folder) = self
+            .folder(source)
+            .filter(|_| self.stored(source).is_none())
+        else {
             return Ok(());
         };
         let staging = Staging::new(&folder.store);
