@@ -107,6 +107,15 @@ class Actions:
         return scanner.to_table(), scanner.explain_plan()
 
     @staticmethod
+    def nearest(path: str, vectors: Any, **options: Any) -> tuple[list[list[int]], str]:
+        """The ids of the ten rows whose `v` is nearest to each vector, and a plan."""
+        dataset = lance.dataset(path)
+        each = ({"column": "v", "q": vector, "k": 10, **options} for vector in vectors)
+        scanners = [dataset.scanner(["id", "_distance"], nearest=one) for one in each]
+        found = [scanner.to_table()["id"].to_pylist() for scanner in scanners]
+        return found, scanners[0].explain_plan()
+
+    @staticmethod
     def open_writer(path: str, shard: str, **options: Any) -> None:
         """Claims a shard, and replays its log."""
         dataset = lance.dataset(path)

@@ -44,6 +44,8 @@ STEPS = {
 class History:
     """Odd seeds have stable row ids."""
 
+    COLUMN, ROWS = "text", 300
+
     def __init__(self, folder: Path, seed: int, rows: int) -> None:
         self.rng = random.Random(seed)
         self.path, self.copy = str(folder / "t.lance"), str(folder / "copy.lance")
@@ -53,13 +55,13 @@ class History:
         self.counts: Counter[str] = Counter()
         self.taken: list[str] = []
         lance.write_dataset(
-            documents(self.rng, range(rows)),
+            self.first_rows(),
             self.path,
             max_rows_per_file=rows // 2,
             enable_stable_row_ids=self.has_stable_ids,
         )
         self.new_process()
-        self.rng.choice([self.create_index, self.their_index])("text")
+        self.rng.choice([self.create_index, self.their_index])(self.COLUMN)
 
     def play(self, steps: int) -> None:
         for step in self.rng.choices(list(STEPS), list(STEPS.values()), k=steps):
@@ -81,6 +83,9 @@ class History:
         count = self.rng.choice([1, 5, self.rows // 20, self.rows // 3])
         return self.rng.sample(range(self.rows * 5 // 4), count)
 
+    def first_rows(self) -> pa.Table:
+        return documents(self.rng, range(self.rows))
+
     def batch(self, keys: list[int] | None = None) -> pa.Table:
         # Stored maxima mislead most when the mean length has moved.
         length = self.rng.choice([1, 8, 8, 30])
@@ -91,7 +96,7 @@ class History:
         run = f"id >= {start} AND id < {start + self.rows // 4}"
         return self.rng.choice([run, f"n = {start % 100}", f"id % 7 = {start % 7}"])
 
-    def new_text(self) -> str:
+    def new_value(self) -> str:
         return "'" + (some_text(self.rng, 5) or "") + "'"
 
     def new_process(self) -> None:
@@ -109,7 +114,7 @@ class History:
         self.table.merge(self.batch())
 
     def update(self) -> None:
-        change = self.rng.choice([f"text = {self.new_text()}", "n = 99 - n"])
+        change = self.rng.choice([f"{self.COLUMN} = {self.new_value()}", "n = 99 - n"])
         self.session.sql(f"UPDATE '{self.path}' SET {change} WHERE {self.condition()}")
 
     def flush(self) -> None:
@@ -151,7 +156,7 @@ class History:
         self.theirs().delete(self.condition())
 
     def their_update(self) -> None:
-        self.theirs().update({"text": self.new_text()}, self.condition())
+        self.theirs().update({self.COLUMN: self.new_value()}, self.condition())
 
     def their_merge(self) -> None:
         merge = self.theirs().merge_insert("id").when_matched_update_all()
@@ -162,7 +167,7 @@ class History:
         dataset = self.theirs()
         fragment = self.rng.choice(dataset.get_fragments())
         keys = ids(fragment.to_table(columns=["id"]))[::3]
-        source = self.batch(keys).select(["id", "text"])
+        source = self.batch(keys).select(["id", self.COLUMN])
         updated, fields = fragment.update_columns(source, left_on="id")
         operation = lance.LanceOperation.Update(
             updated_fragments=[updated], fields_modified=fields
@@ -258,18 +263,18 @@ class History:
         self.counts["searches by pylance"] += 1
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(f"python -m {__spec__.name}", description=__doc__)
+def main(kind: type[History], module: str) -> int:
+    parser = argparse.ArgumentParser(f"python -m {module}", description=__doc__)
     add = parser.add_argument
     add("--steps", type=int, default=5000, help="stop once this many are taken")
     add("--seed", type=int, default=random.randrange(10**9), help="the first seed")
-    add("--rows", type=int, default=300, help="the rows that a table starts with")
+    add("--rows", type=int, default=kind.ROWS, help="the rows of a new table")
     add("--length", type=int, default=40, help="the steps of each seed")
     arguments = parser.parse_args()
     counts: Counter[str] = Counter()
     for seed in itertools.count(arguments.seed):
         with tempfile.TemporaryDirectory() as folder:
-            history = History(Path(folder), seed, arguments.rows)
+            history = kind(Path(folder), seed, arguments.rows)
             try:
                 history.play(arguments.length)
             except Exception:
@@ -283,4 +288,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(main(History, __spec__.name))
