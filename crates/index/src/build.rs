@@ -137,20 +137,20 @@ impl Sorter<'_> {
                 entries.extend(order, values, ids.into_iter())?;
             }
             if entries.bytes() >= run_bytes {
-                runs.push(self.finish(std::mem::take(&mut entries))?);
+                runs.push(self.finish(&entries)?);
+                entries.clear();
             }
             let before = self.rows.fetch_add(batch.num_rows(), Ordering::Relaxed);
             (self.work.count)((before + batch.num_rows()) / 2 - before / 2)?;
         }
         if entries.len() > 0 {
-            runs.push(self.finish(entries)?);
+            runs.push(self.finish(&entries)?);
         }
         Ok((runs, null_lists))
     }
 
-    fn finish(&self, entries: Entries) -> Result<Run> {
-        let run = Run::sort(&entries);
-        drop(entries);
+    fn finish(&self, entries: &Entries) -> Result<Run> {
+        let run = Run::sort(entries);
         let held = self.held_bytes.fetch_add(run.bytes(), Ordering::Relaxed) + run.bytes();
         if held > self.work.buffer_bytes {
             run.spill()

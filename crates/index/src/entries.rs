@@ -45,6 +45,17 @@ impl Entries {
         2 * self.keys.len() + 48 * self.len()
     }
 
+    pub(crate) fn key_bytes(&self) -> usize {
+        self.keys.len()
+    }
+
+    /// Keeps the memory, which the next entries then need not fault in.
+    pub(crate) fn clear(&mut self) {
+        self.keys.clear();
+        self.ends.clear();
+        self.ids.clear();
+    }
+
     #[inline]
     pub(crate) fn get(&self, index: usize) -> Entry<'_> {
         let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);

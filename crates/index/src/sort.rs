@@ -58,10 +58,7 @@ fn sorted_places(entries: &Entries) -> Vec<(u64, u32)> {
 impl Run {
     pub(crate) fn sort(entries: &Entries) -> Self {
         let places = sorted_places(entries);
-        let key_bytes = (0..entries.len())
-            .map(|place| entries.get(place).key.len())
-            .sum();
-        let mut keys = LargeBinaryBuilder::with_capacity(entries.len(), key_bytes);
+        let mut keys = LargeBinaryBuilder::with_capacity(entries.len(), entries.key_bytes());
         let mut ids = Vec::with_capacity(entries.len());
         for (_, place) in places {
             let entry = entries.get(place as usize);
@@ -103,13 +100,27 @@ impl Run {
     }
 }
 
+/// A key's first bytes, as a number that never sorts against the key.
+fn prefix(key: &[u8]) -> u128 {
+    if let Some(bytes) = key.first_chunk() {
+        return u128::from_be_bytes(*bytes);
+    }
+    let mut bytes = [0; 16];
+    bytes[..key.len()].copy_from_slice(key);
+    u128::from_be_bytes(bytes)
+}
+
 /// The entries of all the runs, in the order of their keys.
 pub(crate) fn merge(runs: &[Run]) -> impl Iterator<Item = Entry<'_>> {
-    let head = |run: usize, index: usize| Some(Reverse((runs[run].get(index)?, run, index)));
+    // The prefixes settle most comparisons.
+    let head = |run: usize, index: usize| {
+        let entry = runs[run].get(index)?;
+        Some(Reverse((prefix(entry.key), entry, run, index)))
+    };
     let mut heads: BinaryHeap<_> = (0..runs.len()).filter_map(|run| head(run, 0)).collect();
     std::iter::from_fn(move || {
         let mut least = heads.peek_mut()?;
-        let Reverse((entry, run, index)) = *least;
+        let Reverse((_, entry, run, index)) = *least;
         match head(run, index + 1) {
             Some(next) => *least = next,
             None => drop(PeekMut::pop(least)),
