@@ -1,9 +1,10 @@
 //! Messages and progress. Unlike `println!`, nothing here panics when a stream is closed.
 
 use std::io::{self, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
-use pennon::Progress;
+use pennon::{Progress, SessionBuilder};
 
 use crate::failure::Result;
 use crate::render::text::escape_lines;
@@ -27,8 +28,32 @@ pub fn counted(count: u64, noun: &str) -> String {
     )
 }
 
-/// Draws progress in rows. The bar hides itself unless standard error is a terminal.
-pub fn draw_progress(bar: &ProgressBar, progress: Progress) {
+/// Shows a session's progress, in rows, if standard error is a terminal.
+#[derive(Clone, Default)]
+pub struct Bar(Arc<Mutex<Option<ProgressBar>>>);
+
+impl Bar {
+    pub fn follow(&self, session: SessionBuilder) -> SessionBuilder {
+        let bar = self.clone();
+        session.on_progress(move |progress| {
+            let mut shown = bar.shown();
+            draw(shown.get_or_insert_with(ProgressBar::no_length), progress);
+        })
+    }
+
+    /// Takes the bar off the screen, until there is more progress.
+    pub fn clear(&self) {
+        if let Some(shown) = self.shown().take() {
+            shown.finish_and_clear();
+        }
+    }
+
+    fn shown(&self) -> MutexGuard<'_, Option<ProgressBar>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn draw(bar: &ProgressBar, progress: Progress) {
     let template = match progress.total {
         Some(_) => "{wide_bar} {human_pos} of {human_len} rows, {eta} left",
         None => "{spinner} {human_pos} rows in {elapsed}",

@@ -3,7 +3,6 @@
 use std::io;
 
 use clap::Args;
-use indicatif::ProgressBar;
 use pennon::{FileFormat, ReadOptions, Session, SessionBuilder, Source, Stats};
 use serde_json::json;
 
@@ -200,12 +199,9 @@ pub fn perform<T>(
     session: SessionBuilder,
     call: impl FnOnce(&Session) -> pennon::Result<T>,
 ) -> Result<T> {
-    let bar = ProgressBar::no_length();
-    let drawn = bar.clone();
-    let session = session
-        .on_progress(move |progress| console::draw_progress(&drawn, progress))
-        .build()?;
+    let bar = console::Bar::default();
+    let session = bar.follow(session).build()?;
     let outcome = signals::interruptible(session, |session| Ok(call(session)?));
-    bar.finish_and_clear();
+    bar.clear();
     outcome
 }

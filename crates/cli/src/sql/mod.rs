@@ -13,6 +13,7 @@ use clap::Args;
 use pennon::{Session, SessionBuilder};
 
 use self::printer::{Format, Printer};
+use crate::console::Bar;
 use crate::failure::{Failure, Result};
 use crate::flags::{Input, Work, Writing, apply};
 use crate::{console, signals, values};
@@ -60,11 +61,13 @@ impl Sql {
         let session = apply(self.writing.session(), folder, SessionBuilder::folder);
         #[cfg(feature = "distributed")]
         let session = self.cluster.join(session);
+        let bar = Bar::default();
+        let session = bar.follow(session);
         let session = session.read_options(self.input.options()).build()?;
         signals::interruptible(session, |session| {
             self.register_tables(session)?;
             let mut run =
-                |script: &str| run_script(session, script, &mut printer, &self.writing.work);
+                |script: &str| run_script(session, script, &mut printer, &bar, &self.writing.work);
             match &script {
                 Some(script) => run(script),
                 None => shell::run(session, run),
@@ -111,11 +114,20 @@ impl Sql {
 
 /// Runs statements in order, up to the first that fails. A closed pipe ends only the query that
 /// meets it.
-fn run_script(session: &Session, script: &str, printer: &mut Printer, work: &Work) -> Result<()> {
+fn run_script(
+    session: &Session,
+    script: &str,
+    printer: &mut Printer,
+    bar: &Bar,
+    work: &Work,
+) -> Result<()> {
     let mut outcome = Ok(());
     for statement in pennon::split_statements(script)? {
         signals::check()?;
-        let mut rows = session.sql(statement)?;
+        // Only a change shows progress, and it is done by the time that it gives its rows.
+        let rows = session.sql(statement);
+        bar.clear();
+        let mut rows = rows?;
         // A Ctrl-C that came just before the statement began found nothing to stop.
         signals::check()?;
         let schema = rows.schema();
