@@ -134,8 +134,20 @@ pub(super) fn subscript(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Resu
     stock.invoke_with_args(args)
 }
 
-/// `array_slice`. With a negative step, DataFusion finds nothing from a position outside the list,
-/// where it otherwise starts or stops at the list's end.
+/// The positions of a backward slice, moved into its list.
+fn backward_bounds((first, last): (i64, i64), len: i64) -> (i64, i64) {
+    /// DataFusion finds nothing up to position 0.
+    const EMPTY: (i64, i64) = (0, 0);
+    let from_start = |position: i64| match position {
+        ..0 => position + len + 1,
+        _ => position,
+    };
+    let first = from_start(first).min(len);
+    let last = from_start(last).max(1);
+    if first < last { EMPTY } else { (first, last) }
+}
+
+/// `array_slice`. With a negative step, DataFusion misplaces positions outside the list.
 pub(super) fn slice(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if let [lists, first, last, steps] = &ColumnarValue::values_to_arrays(&args.args)?[..]
         && let (Some(lists), Some(steps)) = (
@@ -147,23 +159,21 @@ pub(super) fn slice(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Result<C
             last.as_primitive_opt::<Int64Type>(),
         )
     {
-        let adjust = |positions: &Int64Array, clamp: fn(i64, i64) -> i64| {
-            let rows = positions
-                .iter()
-                .zip(steps.values())
-                .zip(lists.offsets().lengths());
-            let clamped = rows.map(|((position, &step), len)| {
-                let len = len as i64;
-                position.map(|position| match position {
-                    _ if step >= 0 => position,
-                    ..0 => clamp(position + len + 1, len),
-                    _ => clamp(position, len),
-                })
-            });
-            ColumnarValue::Array(Arc::new(clamped.collect::<Int64Array>()))
+        let bounds = |(row, len): (usize, usize)| {
+            let given = (first.value(row), last.value(row));
+            match steps.value(row) {
+                ..0 => backward_bounds(given, len as i64),
+                _ => given,
+            }
         };
-        args.args[1] = adjust(first, |first, len| first.clamp(0, len));
-        args.args[2] = adjust(last, |last, _| last.max(1));
+        let rows = lists.offsets().lengths().enumerate();
+        let (firsts, lasts): (Vec<_>, Vec<_>) = rows.map(bounds).unzip();
+        let in_place_of = |given: &Int64Array, positions: Vec<i64>| {
+            let positions = Int64Array::new(positions.into(), given.nulls().cloned());
+            ColumnarValue::Array(Arc::new(positions))
+        };
+        args.args[1] = in_place_of(first, firsts);
+        args.args[2] = in_place_of(last, lasts);
     }
     subscript(stock, args)
 }
