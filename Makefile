@@ -29,7 +29,7 @@ test: .venv/tests/ready .venv/lance14/ready $(MINIO)
 	crates/duckdb/package.sh "$(TARGET)/debug/libpennon_duckdb.so" "$(TARGET)/debug/pennon.duckdb_extension"
 	PENNON="$(TARGET)/debug/pennon" LANCE14_PYTHON="$(CURDIR)/.venv/lance14/bin/python" \
 		PENNON_DUCKDB="$(TARGET)/debug/pennon.duckdb_extension" MINIO="$$(command -v "$(MINIO)")" \
-		.venv/tests/bin/python -m pytest tests $(PYTEST_FLAGS)
+		.venv/tests/bin/python -m pytest tests --numprocesses auto --dist loadfile $(PYTEST_FLAGS)
 
 lint: .venv/tests/ready
 	cargo fmt --all --check
