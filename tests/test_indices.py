@@ -174,7 +174,7 @@ def test_compact_carries_indices_along(pennon, pylance, stable_row_ids):
 
 def test_compact_leaves_the_fragments_of_another_kind(pennon):
     dataset = lance.write_dataset(events(range(200)), T, max_rows_per_file=50)
-    dataset.create_scalar_index("note", "INVERTED")
+    dataset.create_scalar_index("note", "NGRAM")
     create_indices(pennon, {"id": "btree"})
     lance.dataset(T).insert(events(range(200, 210)))
     pennon.run("compact", T)

@@ -58,7 +58,7 @@ def segments(path=T):
     return len(index.segments)
 
 
-def assert_serves(metric="l2", path=T, sought=SOUGHT, share=0.1):
+def assert_serves(metric="l2", path=T, sought=SOUGHT, share=0.2):
     """Wrong estimates would go unseen if a search made up for them by reranking all."""
     table = opened(path)
     live = table.scan().to_arrow()

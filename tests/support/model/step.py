@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 
 import pyarrow as pa
 
-from support.model.table import Rows, Table, Values, without_nulls
+from support.model.table import WORDS, Rows, Table, Values, without_nulls
 from support.model.world import World
 from support.tables import keyed
 
@@ -22,6 +22,7 @@ INDICES = (
     ("n", "n", "BITMAP"),
     ("note", "note", "BTREE"),
     ("note", "note", "BITMAP"),
+    (WORDS, "note", "INVERTED"),
 )
 
 

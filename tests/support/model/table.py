@@ -13,6 +13,8 @@ OLD_OR_NEW = -1
 """The update version of a row that may have been written again, unchanged."""
 ZONE_MAP = "zones"
 """The name of the one index that Pennon neither reads nor writes."""
+WORDS = "words"
+"""The name of the inverted index."""
 
 
 class Refused(Exception):

@@ -8,7 +8,15 @@ import lance
 import pyarrow as pa
 
 from support.model.lookups import lookups
-from support.model.table import OLD_OR_NEW, ZONE_MAP, Row, Rows, Table, without_nulls
+from support.model.table import (
+    OLD_OR_NEW,
+    WORDS,
+    ZONE_MAP,
+    Row,
+    Rows,
+    Table,
+    without_nulls,
+)
 from support.model.world import Dataset, Pin, World
 
 LINEAGE = ("_rowid", "_row_created_at_version", "_row_last_updated_at_version")
@@ -102,7 +110,7 @@ def compare_their_lookups(
         "n": (f"n = {number}", lambda k: rows[k].get("n") == number),
         "note": (f"note = '{note}'", lambda k: rows[k].get("note") == note),
     }
-    for name in sorted(table.indices):
+    for name in sorted(table.indices - {WORDS}):
         where, passes = tests["n" if name == ZONE_MAP else name]
         expected = {key: row for key, row in rows.items() if passes(key)}
         found = by_key(theirs.to_table(filter=where))
@@ -126,6 +134,21 @@ def compare_our_lookups(world: World, dataset: Dataset) -> None:
             world.counts["lookups in an index"] += result.stats.index_searches > 0
         world.session.sql("SET pennon.indices = true")
         world.counts["lookups"] += 1
+
+
+def compare_searches(world: World, dataset: Dataset) -> None:
+    """Finds the rows with a note's last word, and scores them as with no index."""
+    rows = dataset.table.rows()
+    words = {key: str(row.get("note", "")).split() for key, row in rows.items()}
+    word = (words.get(world.steps_taken % 40) or ["0"])[-1]
+    sql = f"SELECT id, _score FROM pennon_search('{dataset.path}', 'note', ?)"
+    world.session.sql("SET pennon.indices = false")
+    unindexed = by_key(world.session.sql(sql, [word]).to_arrow())
+    world.session.sql("SET pennon.indices = true")
+    found = by_key(world.session.sql(sql, [word]).to_arrow())
+    require("a search's rows", set(found), {key for key in rows if word in words[key]})
+    require("a search's scores", found, unindexed)
+    world.counts["searches"] += 1
 
 
 def query(world: World, source: str) -> Rows:
@@ -161,6 +184,8 @@ def verify_dataset(world: World, dataset: Dataset) -> None:
     dataset.used_row_ids.update(row.row_id or 0 for row in base.base.values())
     compare_their_lookups(world, theirs, dataset.table)
     compare_our_lookups(world, dataset)
+    if WORDS in base.indices:
+        compare_searches(world, dataset)
 
 
 def verify_tag(world: World, name: str, pin: Pin) -> None:
