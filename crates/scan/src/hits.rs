@@ -18,6 +18,7 @@ pub struct Hit {
 }
 
 impl Ord for Hit {
+    #[inline]
     fn cmp(&self, other: &Self) -> Ordering {
         let by_score = other.score.total_cmp(&self.score);
         by_score.then(self.address.cmp(&other.address))
@@ -25,6 +26,7 @@ impl Ord for Hit {
 }
 
 impl PartialOrd for Hit {
+    #[inline]
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
@@ -121,6 +123,7 @@ impl Addresses {
         self.by_source.iter().map(RoaringBitmap::len).sum()
     }
 
+    #[inline]
     pub fn contains(&self, address: u64) -> bool {
         let (source, row) = locate(address);
         self.of(source).contains(row)

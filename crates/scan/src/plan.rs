@@ -20,6 +20,8 @@ const REMOTE_MORSEL_ZONES: usize = 128;
 /// are fetched along with the zone maps. That spares a round trip and wastes little.
 const EARLY_FILES: usize = 16;
 const EARLY_FILE_BYTES: u64 = 16 << 20;
+/// Reading this many single rows takes less time than sharing them among threads.
+const FEW_CANDIDATES: u64 = 32;
 
 /// Switches for optimizations. None changes an answer.
 #[derive(Clone, Copy, Debug)]
@@ -351,6 +353,9 @@ impl Plan {
             .map(|(zones, reader)| surviving_zones(&scan.filter, reader, zones.clone()))
             .collect();
         self.candidates = Arc::new(self.narrow(&mut surviving, meter));
+        if self.reads_few_rows(&surviving) {
+            self.threads = 1;
+        }
         let zones = surviving.iter().map(Vec::len).sum();
         self.zones_skipped = (shared.iter().map(Range::len).sum::<usize>() - zones) as u64;
 
@@ -420,6 +425,15 @@ impl Plan {
             }
         }
         candidates
+    }
+
+    /// Whether indices leave only a few rows of each source's `zones`, and those are at hand.
+    fn reads_few_rows(&self, zones: &[Vec<u32>]) -> bool {
+        let sources = zones.iter().zip(self.scan.sources.iter());
+        let read = sources.filter(|(zones, _)| !zones.is_empty());
+        let counts = read.map(|(_, source)| Some(self.candidates.of(source)?.len()));
+        let rows: Option<u64> = counts.sum();
+        rows.is_some_and(|rows| rows <= FEW_CANDIDATES) && self.scan.remote_store().is_none()
     }
 
     /// Fetches the remote sources' zone maps concurrently, since pruning would fetch them one by
