@@ -6,6 +6,8 @@ use crate::{Cursor, Error, Result, Selection, Strings, Word};
 /// The escape code: the byte after it is a literal.
 pub(super) const ESCAPE: u8 = 255;
 const MAGIC: &[u8] = b"TSSF";
+/// A word fits at any offset that a byte can count, so a group's stores need no check.
+const GROUP_ROOM: usize = 256 + 8;
 
 #[derive(Debug)]
 pub(super) struct Symbols {
@@ -41,7 +43,7 @@ impl Symbols {
 
     /// Decodes one string into `out` from `end` on, and returns the new end.
     pub(super) fn append(&self, codes: &[u8], out: &mut Scratch, end: usize) -> usize {
-        self.decode(codes, out.room(end + codes.len() * 8 + 72), end, |_, _| {})
+        self.decode(codes, out.room(end + room_for(codes)), end, |_, _| {})
     }
 
     /// Decodes `codes` into `out[end..]` and returns the new end. Calls `mark` with each code's
@@ -57,18 +59,21 @@ impl Symbols {
         let mut index = 0;
         while index < codes.len() {
             // Eight codes with no escape among them need no branch.
-            if let Some(group) = codes[index..].first_chunk::<8>()
-                && !has_escape(u64::from_le_bytes(*group))
-                && let Some(room) = out[end..].first_chunk_mut::<72>()
+            if let Some(&group) = codes[index..].first_chunk::<8>()
+                && !has_escape(u64::from_le_bytes(group))
+                && let Some(room) = out[end..].first_chunk_mut::<GROUP_ROOM>()
             {
-                let mut filled = 0;
-                for (step, &code) in group.iter().enumerate() {
-                    mark(index + step, end + filled);
-                    room[filled % 64..][..8].copy_from_slice(&self.words[usize::from(code)]);
-                    filled += usize::from(self.lengths[usize::from(code)]);
+                // With the lengths read first, no load waits for a store.
+                let lengths = group.map(|code| self.lengths[usize::from(code)]);
+                let mut filled = 0_u8;
+                for step in 0..8 {
+                    let word = &self.words[usize::from(group[step])];
+                    mark(index + step, end + usize::from(filled));
+                    room[usize::from(filled)..][..8].copy_from_slice(word);
+                    filled += lengths[step];
                 }
                 index += 8;
-                end += filled;
+                end += usize::from(filled);
                 continue;
             }
             for _ in 0..8 {
@@ -87,6 +92,11 @@ impl Symbols {
         }
         end
     }
+}
+
+/// The most bytes that decoding writes to.
+fn room_for(codes: &[u8]) -> usize {
+    codes.len() * 8 + GROUP_ROOM
 }
 
 /// Whether any of the eight bytes is [`ESCAPE`].
@@ -121,7 +131,7 @@ impl Expanded {
         if codes.len() > u32::MAX as usize / 8 {
             return Err(Error::damaged("an FSST chunk is too large"));
         }
-        let out = self.bytes.room(codes.len() * 8 + 72);
+        let out = self.bytes.room(room_for(codes));
         self.offsets.clear();
         let mut end = 0;
         if selection.count_in(at, count) * 3 > count {
