@@ -4,6 +4,7 @@ use multiversion::multiversion;
 use pennon_distance::Metric;
 
 use crate::Centroids;
+use crate::ahead::Ahead;
 use crate::codes::{List, Quantizer};
 use crate::nibbles::{BLOCK, Tables};
 use crate::vectors::{dot, sum_of};
@@ -72,18 +73,24 @@ impl<'a> Estimator<'a> {
         }
     }
 
-    /// Appends an estimate for each row of a partition's list.
-    pub(crate) fn estimate(&self, partition: usize, list: &List, estimates: &mut Vec<f32>) {
-        let start = estimates.len();
-        estimates.resize(start + list.ids.len().next_multiple_of(BLOCK), 0.0);
-        estimate(self, partition, list, &mut estimates[start..]);
-        estimates.truncate(start + list.ids.len());
+    /// An estimate for each row of a partition's list.
+    pub(crate) fn estimate(&self, partition: usize, list: &List, ahead: &mut Ahead) -> Vec<f32> {
+        let mut estimates = vec![0.0; list.ids.len().next_multiple_of(BLOCK)];
+        estimate(self, partition, list, ahead, &mut estimates);
+        estimates.truncate(list.ids.len());
+        estimates
     }
 }
 
 /// `out` has room for whole blocks.
 #[multiversion(targets("x86_64+avx512f+avx512bw+avx2+fma", "x86_64+avx2+fma"))]
-fn estimate(estimator: &Estimator, partition: usize, list: &List, out: &mut [f32]) {
+fn estimate(
+    estimator: &Estimator,
+    partition: usize,
+    list: &List,
+    ahead: &mut Ahead,
+    out: &mut [f32],
+) {
     let target = estimator.target;
     let query = target.items;
     let unit = if target.centroids.metric == Metric::Cosine {
@@ -97,6 +104,7 @@ fn estimate(estimator: &Estimator, partition: usize, list: &List, out: &mut [f32
             let factors = list.floats.as_chunks::<BLOCK>().0;
             let out = out.as_chunks_mut::<BLOCK>().0;
             tables.sum(&list.codes, |block, sums| {
+                ahead.advance();
                 let (add, scale) = (&factors[2 * block], &factors[2 * block + 1]);
                 for row in 0..BLOCK {
                     out[block][row] = unit * (scale[row] * sums[row] + weight * add[row] + shift);

@@ -10,6 +10,7 @@
 #![deny(unsafe_code)]
 #![warn(clippy::undocumented_unsafe_blocks)]
 
+mod ahead;
 mod build;
 mod centroids;
 mod codes;

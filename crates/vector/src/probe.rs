@@ -6,6 +6,7 @@
 //! rest then hold about as few.
 
 use std::collections::BinaryHeap;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::buffer::ScalarBuffer;
@@ -13,6 +14,7 @@ use multiversion::multiversion;
 use pennon_format::{Result, for_each_bit};
 use pennon_scan::Hit;
 
+use crate::ahead::Ahead;
 use crate::codes::List;
 use crate::estimate::{Estimator, Target};
 use crate::{Centroids, Member, Request, Space};
@@ -27,8 +29,7 @@ const LATE_SHARE: f64 = 0.03;
 struct Scanned<'a> {
     member: &'a Member,
     places: ScalarBuffer<u64>,
-    /// Where they start among all.
-    start: usize,
+    estimates: Vec<f32>,
 }
 
 /// The estimates for every row of the probed partitions. A candidate is a [`Hit`] whose score is its
@@ -36,7 +37,6 @@ struct Scanned<'a> {
 pub(crate) struct Probed<'a> {
     request: &'a Request<'a>,
     scanned: Vec<Scanned<'a>>,
-    estimates: Vec<f32>,
     /// The best live candidates, each with the number of its list among those scanned.
     best: BinaryHeap<(Hit, usize)>,
     wanted: usize,
@@ -51,7 +51,6 @@ impl<'a> Probed<'a> {
         let mut probed = Self {
             request,
             scanned: Vec::new(),
-            estimates: Vec::new(),
             best: BinaryHeap::new(),
             wanted: request.count.saturating_mul(2).max(LEAST_CANDIDATES),
             is_exhaustive: groups.all(|(centroids, _)| request.probes >= centroids.count()),
@@ -72,31 +71,25 @@ impl<'a> Probed<'a> {
         let target = Target::new(centroids, items);
         let estimator = |member: &'a Member| Estimator::new(&target, &member.codes.quantizer);
         let estimators: Vec<_> = members.iter().map(estimator).collect();
-        let near = |partition: usize| (target.to_centroid(partition), partition);
-        let mut order: Vec<_> = (0..centroids.count()).map(near).collect();
-        order.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        let mut order = Order::new(&target, centroids.count());
 
         // How many lists had been scanned before each probe.
         let mut marks = Vec::new();
         let mut end = Some(self.request.probes)
             .filter(|&probes| probes > 0)
             .unwrap_or(FIRST_PROBES);
-        while marks.len() < order.len() {
-            let partitions = order[marks.len()..end.min(order.len())]
-                .iter()
-                .map(|of| of.1);
-            let mut lists = load(space, members, partitions.clone(), self.request)?.into_iter();
-            for partition in partitions {
+        while marks.len() < centroids.count() {
+            let partitions = order.next(marks.len()..end.min(centroids.count()));
+            let lists = load(space, members, &partitions, self.request)?;
+            let mut ahead = Ahead::new(&lists);
+            for (partition, lists) in partitions.into_iter().zip(lists.chunks(members.len())) {
                 marks.push(self.scanned.len());
-                for ((member, estimator), list) in members.iter().zip(&estimators).zip(&mut lists) {
+                for ((member, estimator), list) in members.iter().zip(&estimators).zip(lists) {
                     if let Some(list) = list {
-                        let start = self.estimates.len();
-                        estimator.estimate(partition, &list, &mut self.estimates);
-                        let places = member.places(&list)?;
                         self.keep_best(Scanned {
                             member,
-                            places,
-                            start,
+                            places: member.places(list)?,
+                            estimates: estimator.estimate(partition, list, &mut ahead),
                         });
                     }
                 }
@@ -130,7 +123,7 @@ impl<'a> Probed<'a> {
     fn keep_best(&mut self, list: Scanned<'a>) {
         let number = self.scanned.len();
         let mut limit = self.limit_of_best();
-        for (chunk, estimates) in self.estimates[list.start..].chunks(64).enumerate() {
+        for (chunk, estimates) in list.estimates.chunks(64).enumerate() {
             for_each_bit(at_most(estimates, limit), |bit| {
                 let hit = candidate(&list, 64 * chunk + bit, estimates[bit], self.request);
                 let Some(hit) = hit else { return };
@@ -159,8 +152,7 @@ impl<'a> Probed<'a> {
     pub(crate) fn between(&self, least: f32, most: f32) -> Vec<Hit> {
         let mut found = Vec::new();
         for list in &self.scanned {
-            let estimates = &self.estimates[list.start..][..list.places.len()];
-            for (chunk, estimates) in estimates.chunks(64).enumerate() {
+            for (chunk, estimates) in list.estimates.chunks(64).enumerate() {
                 for_each_bit(at_most(estimates, most), |bit| {
                     let hit = candidate(list, 64 * chunk + bit, estimates[bit], self.request);
                     found.extend(hit.filter(|_| estimates[bit] >= least));
@@ -168,6 +160,36 @@ impl<'a> Probed<'a> {
             }
         }
         found
+    }
+}
+
+/// The partitions by their distance from a query, sorted only as far as they are probed.
+struct Order {
+    partitions: Vec<(f32, u32)>,
+    sorted: usize,
+}
+
+impl Order {
+    fn new(target: &Target, count: usize) -> Self {
+        let near = |partition: usize| (target.to_centroid(partition), partition as u32);
+        Self {
+            partitions: (0..count).map(near).collect(),
+            sorted: 0,
+        }
+    }
+
+    /// The partitions of some ranks, which follow those of the last call.
+    fn next(&mut self, ranks: Range<usize>) -> Vec<usize> {
+        if ranks.end > self.sorted {
+            let by_distance = |a: &(f32, u32), b: &(f32, u32)| a.0.total_cmp(&b.0);
+            let rest = &mut self.partitions[self.sorted..];
+            let more = rest.len().min(4 * ranks.end);
+            rest.select_nth_unstable_by(more - 1, by_distance);
+            rest[..more].sort_unstable_by(by_distance);
+            self.sorted += more;
+        }
+        let ranked = self.partitions[ranks].iter();
+        ranked.map(|&(_, partition)| partition as usize).collect()
     }
 }
 
@@ -203,14 +225,14 @@ fn at_most(estimates: &[f32], limit: f32) -> u64 {
 fn load(
     space: &Space,
     members: &[Member],
-    partitions: impl Iterator<Item = usize>,
+    partitions: &[usize],
     request: &Request,
 ) -> Result<Vec<Option<Arc<List>>>> {
     request.meter.check()?;
     let cache = space.store.cache();
     let mut lists = Vec::new();
     let mut missing = Vec::new();
-    for partition in partitions {
+    for &partition in partitions {
         for Member { codes, .. } in members {
             let has_rows = codes.rows_in(partition) > 0;
             let cached = has_rows.then(|| codes.cached(partition, cache)).flatten();
