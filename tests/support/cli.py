@@ -22,6 +22,7 @@ SWITCHES = (
     "fused_aggregate",
     "indices",
     "struct_fields",
+    "flatten",
     "plan_reuse",
 )
 ALL_OFF = "".join(f"SET pennon.{switch} = false; " for switch in SWITCHES)

@@ -18,6 +18,8 @@ extensions_options! {
         pub indices: bool, default = true
         /// Read only the fields of a struct that a query uses.
         pub struct_fields: bool, default = true
+        /// Unnest a list with no copy of its items.
+        pub flatten: bool, default = true
         /// Plan a lookup once, whatever its constants.
         pub plan_reuse: bool, default = true
         /// Let top-k, joins, min and max filter a scan as they run.

@@ -1,5 +1,6 @@
 //! Pennon's own nodes of a physical plan.
 
+mod flatten;
 mod keys;
 mod metrics;
 mod ordered;
@@ -21,6 +22,7 @@ use datafusion::physical_plan::{Partitioning, PlanProperties};
 use datafusion::prelude::SessionConfig;
 use pennon_scan::Meter;
 
+pub(crate) use flatten::FlattenExec;
 pub(crate) use keys::{JoinKeys, KeysExec};
 pub(crate) use metrics::{added, with_counters};
 #[cfg(feature = "distributed")]

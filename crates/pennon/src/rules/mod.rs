@@ -35,7 +35,7 @@ pub(crate) use plain::optimize;
 pub(crate) use route::RouteDynamicFilters;
 
 use crate::error::EngineResult;
-use crate::exec::Spread;
+use crate::exec::{FlattenExec, Spread};
 use crate::settings::Settings;
 use crate::statement::Statement;
 
@@ -110,9 +110,12 @@ impl QueryPlanner for Planner {
         })?;
         let planner =
             DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(take::TakePlanner)]);
-        let plan = planner
+        let mut plan = planner
             .create_physical_plan(&pennon_sql::checked_plan(plan.data)?, state)
             .await?;
+        if settings.flatten && !Spread::is_wanted(state.config()) {
+            plan = FlattenExec::substitute(plan)?;
+        }
         match state.config().get_extension::<Statement>() {
             // A statement's budget and interrupt can't be sent to a worker, so cluster plans skip
             // these.

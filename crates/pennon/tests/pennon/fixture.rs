@@ -5,7 +5,7 @@ use pennon::arrow::util::display::{ArrayFormatter, FormatOptions};
 use pennon::{ImportOptions, Result, Session, SessionBuilder, Source, Stats};
 use tempfile::TempDir;
 
-pub const SWITCHES: [&str; 10] = [
+pub const SWITCHES: [&str; 11] = [
     "fast_decode",
     "pruning",
     "dynamic_filters",
@@ -16,6 +16,7 @@ pub const SWITCHES: [&str; 10] = [
     "indices",
     "struct_fields",
     "plan_reuse",
+    "flatten",
 ];
 
 pub struct Database {
