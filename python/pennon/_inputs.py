@@ -7,9 +7,10 @@ import os
 import sys
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 
-from pennon._errors import InvalidError, UnsupportedError
+from pennon._errors import InvalidError, NotFoundError, UnsupportedError
 
 if TYPE_CHECKING:
     from pennon._session import Session
@@ -29,6 +30,7 @@ class LanceDataset(Protocol):
 
 Location: TypeAlias = str | os.PathLike[str]
 Columns: TypeAlias = str | Iterable[str]
+Version: TypeAlias = int | str | datetime
 Data: TypeAlias = (
     ArrowStream
     | LanceDataset
@@ -37,6 +39,9 @@ Data: TypeAlias = (
     | Mapping[str, Any]
     | Sequence[Mapping[str, Any]]
 )
+
+MARKS = "__pennon_given"
+"""The column in which partial rows tell the engine what each of them gives."""
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -79,8 +84,20 @@ def count(name: str, value: int | None, least: int = 1) -> int | None:
     return operator.index(value)
 
 
-def rows(data: Any, session: Session) -> object:
-    """A list of paths, one of the native classes, or an exporter of an Arrow stream."""
+def version(given: Version | None) -> Version | None:
+    """A number, a tag, or a time with its zone."""
+    if isinstance(given, datetime):
+        if given.timestamp() < 0:
+            raise NotFoundError(f"there is no version at {given}")
+        return given.astimezone()
+    return given if isinstance(given, str) else count("version", given, least=0)
+
+
+def rows(data: Any, session: Session, partial: bool = False) -> object:
+    """A list of paths, one of the native classes, or an exporter of an Arrow stream.
+
+    If `partial`, a list of dicts also says which keys each one has.
+    """
     if is_a(data, "lance", "LanceDataset"):
         data = session.open(data)
     if is_a(data, "pennon", "Table") or is_a(data, "pennon", "Result"):
@@ -101,11 +118,50 @@ def rows(data: Any, session: Session) -> object:
             return [os.fspath(item) for item in data]
         if all(isinstance(item, Mapping) for item in data):
             columns = dict.fromkeys(name for row in data for name in row)
-            return from_python({c: [row.get(c) for row in data] for c in columns})
+            values = {c: [row.get(c) for row in data] for c in columns}
+            return from_python(values | ({MARKS: marks(data)} if partial else {}))
     raise TypeError(
         f"cannot read rows from {type(data).__name__}: expected a frame with"
         " __arrow_c_stream__, a table, a path, a dict of columns or a list of dicts"
     )
+
+
+def marks(objects: Sequence[Any]) -> object:
+    """A struct for each dict, whose fields are NULL where that lacks their keys."""
+    import pyarrow as pa
+
+    dicts = [item if isinstance(item, Mapping) else {} for item in objects]
+    fields = {}
+    for name in dict.fromkeys(key for item in dicts for key in item):
+        absent = pa.array([name not in item for item in dicts])
+        values = [item.get(name) for item in dicts]
+        if any(isinstance(value, Mapping) and value for value in values):
+            inner: Any = marks(values)
+            fields[str(name)] = pa.StructArray.from_arrays(
+                inner.flatten(), fields=list(inner.type), mask=absent
+            )
+        else:
+            fields[str(name)] = pa.array(
+                [name in item or None for item in dicts], "bool"
+            )
+    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
+
+
+def taking(
+    add_columns: bool,
+    ignore_extra: bool,
+    partial: bool = False,
+    delete_when: str | None = None,
+) -> dict[str, object]:
+    """How to take a source's rows, for the native calls."""
+    if add_columns and ignore_extra:
+        raise InvalidError("give add_columns or ignore_extra, but not both")
+    return {
+        "partial": partial,
+        "add_columns": add_columns,
+        "ignore_extra": ignore_extra,
+        "delete_when": delete_when,
+    }
 
 
 def from_python(columns: dict[str, Any]) -> object:

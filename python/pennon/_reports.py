@@ -135,6 +135,16 @@ class Commit:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Reference:
+    """A tag, or a branch and the version that it started from."""
+
+    name: str
+    version: int
+    branch: str | None
+    """The branch that has that version, if not the trunk."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Info:
     """A table, described."""
 

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from pennon import _inputs, _parameters, _pennon
-from pennon._errors import FreshRowsWarning, NotFoundError
+from pennon._errors import FreshRowsWarning
 from pennon._inputs import Columns, Data, LanceDataset, Location
 from pennon._parameters import Parameters
 from pennon._result import Result
@@ -97,13 +97,7 @@ class Session:
             storage = (path.latest_storage_options() or {}) | storage
             version = path.version if version is None else version
             path = _inputs.branch_uri(path, storage)
-        if isinstance(version, datetime):
-            if version.timestamp() < 0:
-                raise NotFoundError(f"{os.fspath(path)} has no version at {version}")
-            version = version.astimezone()
-        elif not isinstance(version, str):
-            version = _inputs.count("version", version, least=0)
-        native = self._native().open(os.fspath(path), version, storage)
+        native = self._native().open(os.fspath(path), _inputs.version(version), storage)
         self._warn()
         fixed = None if version is None else native.version()
         return Table(self, native.path(), fixed, storage, native)
@@ -116,6 +110,8 @@ class Session:
         mode: Literal["create", "append", "overwrite"] = "create",
         key: Columns | None = None,
         rows_per_fragment: int | None = None,
+        add_columns: bool = False,
+        ignore_extra: bool = False,
         storage_options: Mapping[str, str] | None = None,
     ) -> Table:
         """Write rows to a dataset, as one version or not at all, and open it.
@@ -126,6 +122,8 @@ class Session:
             mode: How to treat a dataset that exists.
             key: The columns that identify a row, which upserts and deletes need.
             rows_per_fragment: The most rows in one fragment.
+            add_columns: Whether an append adds the columns that the dataset lacks.
+            ignore_extra: Whether it leaves those out instead.
             storage_options: Settings of an object store, over those of the session.
         """
         self._native().write(
@@ -135,6 +133,7 @@ class Session:
             _inputs.names(key),
             _inputs.count("rows_per_fragment", rows_per_fragment),
             dict(storage_options or {}),
+            _inputs.taking(add_columns, ignore_extra),
         )
         self._warn(UserWarning)
         return self.open(path, storage_options=storage_options)

@@ -1,14 +1,15 @@
 from __future__ import annotations
 
 import os
+import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from pennon import _display, _inputs, _parameters, _pennon, _reports
 from pennon._errors import Error, FreshRowsWarning, InvalidError
-from pennon._inputs import Columns, Data
+from pennon._inputs import Columns, Data, Version
 from pennon._parameters import Parameters
 from pennon._result import Result
 from pennon._writer import Writer
@@ -19,6 +20,9 @@ if TYPE_CHECKING:
     from pennon._session import Session
 
 Report = TypeVar("Report")
+QUERY = re.compile(r"\s*(select|from|with)\s", re.IGNORECASE)
+PATH = re.compile(r"\.\w+/?$")
+"""A list of new columns ends in a name with no dot, and a path in an extension."""
 
 
 class Table:
@@ -87,8 +91,7 @@ class Table:
         names = _inputs.names(columns)
         if names == []:
             raise InvalidError("columns must name at least one column")
-        quoted = ('"' + name.replace('"', '""') + '"' for name in names or ())
-        query = f"SELECT {', '.join(quoted) or '*'} FROM t"
+        query = f"SELECT {', '.join(map(quoted, names or ())) or '*'} FROM t"
         if filter is not None:
             # The line break ends a comment.
             query += " WHERE (" + filter + "\n)"
@@ -157,13 +160,30 @@ class Table:
         """The versions that still exist, oldest first."""
         return self._native().history()
 
-    def upsert(self, data: Data) -> _reports.Written:
+    def upsert(
+        self,
+        data: Data,
+        *,
+        partial: bool = False,
+        add_columns: bool = False,
+        ignore_extra: bool = False,
+        delete_when: str | None = None,
+    ) -> _reports.Written:
         """Add each row, or replace the whole row that has its key.
 
         The rows go to the fresh tier. On return they are durable, and every Pennon
         query sees them. Plain Lance readers do after `compact`.
+
+        Args:
+            data: The rows.
+            partial: Whether what they lack keeps its value. In JSON and in a list of
+                dicts that goes row by row: an absent key keeps, and `None` clears.
+            add_columns: Whether to add the columns and fields that the table lacks.
+            ignore_extra: Whether to leave those out instead.
+            delete_when: A condition in SQL. The rows that pass it delete their keys.
         """
-        written = self._native().upsert(_inputs.rows(data, self._session))
+        how = _inputs.taking(add_columns, ignore_extra, partial, delete_when)
+        written = self._native().upsert(_inputs.rows(data, self._session, partial), how)
         self._session._warn(UserWarning)
         return written
 
@@ -177,7 +197,11 @@ class Table:
         return self._warned(self._native().delete(self._keys(keys)))
 
     def writer(
-        self, *, batch_rows: int | None = None, maintenance: bool = True
+        self,
+        *,
+        batch_rows: int | None = None,
+        maintenance: bool = True,
+        retention: timedelta | None = None,
     ) -> Writer:
         """A writer for a stream of upserts and deletes, to use in a `with` block.
 
@@ -185,9 +209,14 @@ class Table:
             batch_rows: The most rows that are written as one batch, whole or not at
                 all. By default, 65,536.
             maintenance: Whether to flush and compact in the background.
+            retention: Has that also vacuum what is older than this.
         """
+        if retention is not None and retention < timedelta(0):
+            raise InvalidError("retention must not be negative")
         rows = _inputs.count("batch_rows", batch_rows)
-        return Writer(self, self._warned(self._native().writer(rows, maintenance)))
+        return Writer(
+            self, self._warned(self._native().writer(rows, maintenance, retention))
+        )
 
     def merge(
         self,
@@ -196,6 +225,9 @@ class Table:
         *,
         when_matched: Literal["update", "delete", "ignore"] = "update",
         when_not_matched: Literal["insert", "ignore"] = "insert",
+        partial: bool = False,
+        add_columns: bool = False,
+        ignore_extra: bool = False,
     ) -> _reports.Change:
         """Update, delete and insert rows, as one version of the base table.
 
@@ -204,11 +236,80 @@ class Table:
             on: The columns to match rows on. By default, the key.
             when_matched: What to do with a row of the table that has a match.
             when_not_matched: What to do with a row of the data that has none.
+            partial: As for `upsert`, and so are `add_columns` and `ignore_extra`.
         """
-        rows, columns = _inputs.rows(data, self._session), _inputs.names(on)
-        change = self._native().merge(rows, columns, when_matched, when_not_matched)
+        rows, columns = _inputs.rows(data, self._session, partial), _inputs.names(on)
+        how = _inputs.taking(add_columns, ignore_extra, partial)
+        change = self._native().merge(
+            rows, columns, when_matched, when_not_matched, how
+        )
         self._session._warn(UserWarning)
         return change
+
+    def add_columns(
+        self, data: Data | Mapping[str, str], on: Columns | None = None
+    ) -> None:
+        """Add columns with their values, as one version that writes only those.
+
+        Args:
+            data: SQL for each row's values, as `"length(text) AS n"` or
+                `{"n": "length(text)"}`. Or rows that have the new columns, which may be
+                a query that calls this table `t`. A row with no match gets NULL.
+            on: The columns to match those rows on. By default, the key.
+        """
+        source: Any = data
+        if isinstance(data, Mapping) and all(isinstance(v, str) for v in data.values()):
+            source = ", ".join(
+                f"({sql}\n) AS {quoted(name)}" for name, sql in data.items()
+            )
+        if isinstance(source, str) and QUERY.match(source):
+            source = self._session.sql(source, t=self)
+        if isinstance(source, str) and not PATH.search(source):
+            self._session.sql(f"ALTER TABLE t ADD COLUMNS ({source}\n)", t=self)
+        else:
+            rows = _inputs.rows(source, self._session)
+            self._native().add_columns(rows, _inputs.names(on))
+            self._warned(None)
+
+    def tag(self, name: str, version: Version | None = None) -> int:
+        """Name a version, which `vacuum` then keeps, and return its number.
+
+        By default that is a version with every write so far, upserts included.
+        """
+        return self._warned(self._native().tag(name, _inputs.version(version)))
+
+    def tags(self) -> list[_reports.Reference]:
+        """The tags of the trunk and of every branch."""
+        return self._native().tags()
+
+    def delete_tag(self, name: str) -> None:
+        """Remove a tag. Its version stays until `vacuum` removes it."""
+        self._native().delete_tag(name)
+
+    def restore(self, version: Version) -> int:
+        """Bring back a version, by its number, tag or time, and return the new number.
+
+        The version before the new one holds all that this rolls back.
+        """
+        return self._warned(self._native().restore(_inputs.version(version)))
+
+    def create_branch(self, name: str, version: Version | None = None) -> Table:
+        """Start a branch from a version, by default as for `tag`, and open it."""
+        native = self._native().create_branch(name, _inputs.version(version))
+        return Table(self._session, native.path(), None, self._opening[2], native)
+
+    def branch(self, name: str) -> Table:
+        """Open a branch, or with `"main"` the trunk."""
+        native = self._native().branch(name)
+        return Table(self._session, native.path(), None, self._opening[2], native)
+
+    def branches(self) -> list[_reports.Reference]:
+        """Every branch, with the version that it started from."""
+        return self._native().branches()
+
+    def delete_branch(self, name: str) -> None:
+        """Remove a branch and its own files for good."""
+        self._native().delete_branch(name)
 
     def flush(self) -> _reports.Flush:
         """Turn the unflushed entries of the fresh tier's log into a generation."""
@@ -333,6 +434,11 @@ def columns_of(keys: list[Any], names: list[str]) -> dict[str, list[Any]]:
     if any(len(row) != len(names) for row in rows):
         raise InvalidError(f"each key must have one value for {' and '.join(names)}")
     return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+
+
+def quoted(name: str) -> str:
+    """A column's name as SQL."""
+    return '"' + name.replace('"', '""') + '"'
 
 
 def spelled(value: object) -> str:

@@ -23,9 +23,19 @@ class Writer:
         self._table = table
         self._native = native
 
-    def upsert(self, data: Data) -> Written:
-        """Add each row, or replace the whole row that has its key."""
-        written = self._native.upsert(_inputs.rows(data, self._table._session))
+    def upsert(
+        self,
+        data: Data,
+        *,
+        partial: bool = False,
+        add_columns: bool = False,
+        ignore_extra: bool = False,
+        delete_when: str | None = None,
+    ) -> Written:
+        """Add each row, or change the one that has its key, as `Table.upsert` does."""
+        how = _inputs.taking(add_columns, ignore_extra, partial, delete_when)
+        rows = _inputs.rows(data, self._table._session, partial)
+        written = self._native.upsert(rows, how)
         self._table._session._warn(UserWarning)
         return written
 

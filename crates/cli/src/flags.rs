@@ -186,6 +186,17 @@ impl Input {
     }
 }
 
+/// What becomes of the columns that a source has and its dataset lacks.
+#[derive(Args)]
+pub struct Extra {
+    /// Add the columns and struct fields that the dataset lacks
+    #[arg(long)]
+    pub add_columns: bool,
+    /// Leave those out instead
+    #[arg(long, conflicts_with = "add_columns")]
+    pub ignore_extra: bool,
+}
+
 /// Calls a builder's method if its flag was given, so that defaults live in the library alone.
 pub fn apply<B, T>(builder: B, value: Option<T>, set: impl FnOnce(B, T) -> B) -> B {
     match value {

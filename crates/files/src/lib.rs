@@ -27,7 +27,7 @@ pub use batch::Batches;
 pub use error::{Error, Result};
 pub use hive::is_partitioned;
 pub use input::Input;
-pub use live::stream;
+pub use live::{stream, stream_following};
 pub use location::expand;
 pub use options::{FileFormat, ReadOptions};
 pub use output::Output;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Fields, Schema};
 
 use crate::batch::{BatchLimit, Batches, cut, generate};
 use crate::error::{Error, Result};
@@ -26,6 +26,9 @@ const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(100);
 /// How long to wait for an Arrow batch that may be in the middle of being decoded.
 const DECODING_TIMEOUT: Duration = Duration::from_millis(1);
 
+/// Gives the columns of a table that may change while it is written to. `None` if they are unknown.
+pub type Expected = Box<dyn Fn() -> Option<Fields> + Send>;
+
 /// Reads rows as they arrive, up to `batch_rows` a batch. A batch is short only when the input
 /// pauses or ends, or when it has about 16 MiB. If `options` has [`ReadOptions::batch_rows`], that
 /// is the row count instead, and a batch may have up to 1 GiB.
@@ -36,6 +39,16 @@ pub fn stream(
     reader: impl Read + Send + 'static,
     options: &ReadOptions,
     expected: &Schema,
+    batch_rows: usize,
+) -> Result<Batches> {
+    stream_following(reader, options, (expected, Box::new(|| None)), batch_rows)
+}
+
+/// Like [`stream`]. Each batch of JSON has the columns that `latest` gives when it has arrived.
+pub fn stream_following(
+    reader: impl Read + Send + 'static,
+    options: &ReadOptions,
+    (expected, latest): (&Schema, Expected),
     batch_rows: usize,
 ) -> Result<Batches> {
     let settings = Settings::new(options, Some(expected))?;
@@ -55,7 +68,10 @@ pub fn stream(
     };
     match require_format(options.format, STANDARD_INPUT)? {
         FileFormat::Csv => Ok(cut(csv::stream(text(reader)?, &settings, limit)?, limit)),
-        FileFormat::JsonLines => Ok(cut(json::stream(text(reader)?, &settings, limit), limit)),
+        FileFormat::JsonLines => Ok(cut(
+            json::stream(text(reader)?, settings.clone(), limit, latest),
+            limit,
+        )),
         FileFormat::Arrow => {
             let batches = in_background(arrow_batches(reader)?, BATCHES_AHEAD)?;
             Ok(regroup(batches, limit, DECODING_TIMEOUT))

@@ -72,6 +72,8 @@ pub struct ReadOptions {
     pub(crate) column_types: Vec<(String, String)>,
     pub(crate) batch_rows: Option<usize>,
     pub(crate) wanted: Option<Vec<String>>,
+    pub(crate) takes_extra: bool,
+    pub(crate) marks: Option<&'static str>,
 }
 
 impl ReadOptions {
@@ -87,6 +89,21 @@ impl ReadOptions {
     #[doc(hidden)]
     pub fn only_columns(mut self, names: Vec<String>) -> Self {
         self.wanted = Some(names);
+        self
+    }
+
+    /// Whether to give the columns and struct fields that are not expected too, in types of their own.
+    /// The batches of a live stream may then differ in their columns.
+    #[doc(hidden)]
+    pub fn with_extra(mut self, takes_extra: bool) -> Self {
+        self.takes_extra = takes_extra;
+        self
+    }
+
+    /// Gives JSON one more column, a struct whose fields are NULL where a row lacks their keys.
+    #[doc(hidden)]
+    pub fn marking_keys(mut self, column: Option<&'static str>) -> Self {
+        self.marks = column;
         self
     }
 

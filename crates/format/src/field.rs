@@ -184,6 +184,10 @@ impl Column {
         Ok(array)
     }
 
+    pub fn holds_blobs(&self) -> bool {
+        self.lance.is_blob()
+    }
+
     pub(crate) fn has_nested_blobs(&self) -> bool {
         !self.lance.is_blob() && has_field(&self.lance, Field::is_blob_v2)
     }

@@ -12,6 +12,9 @@ use crate::error::parse;
 use crate::file::DataFile;
 use crate::{Column, ColumnReader, Error, Result, Store, deletions};
 
+/// Lance's mark, in place of a field's id, for a file's column that no longer counts.
+pub(crate) const DROPPED_FIELD: i32 = -2;
+
 /// Where a dataset's files are: in its own folder, or, for a clone or a branch, in another's.
 pub(crate) struct Bases {
     root: Store,
@@ -188,8 +191,6 @@ impl Fragment {
 
     /// The same rows, as if no file held these fields.
     pub(crate) fn without_fields(&self, fields: &[&Field]) -> Arc<Self> {
-        /// Lance's mark for a column that was dropped.
-        const DROPPED: i32 = -2;
         let is_hidden = |id| {
             fields
                 .iter()
@@ -200,7 +201,7 @@ impl Fragment {
             file.fields = file
                 .fields
                 .iter()
-                .map(|&id| if is_hidden(id) { DROPPED } else { id })
+                .map(|&id| if is_hidden(id) { DROPPED_FIELD } else { id })
                 .collect();
         }
         Arc::new(Self {

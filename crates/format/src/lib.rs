@@ -2,6 +2,7 @@
 //!
 //! Internal to Pennon. Only the `pennon` crate is a stable API.
 
+mod alteration;
 mod cache;
 mod column;
 mod cursor;
@@ -34,12 +35,14 @@ mod versions;
 mod wire;
 mod write;
 
+pub use alteration::{Alteration, NewField};
 pub use cache::{Cache, CacheKey, unique_id};
 pub use column::{ColumnReader, Reach, Usage, to_array, visit_array};
 pub use cursor::Cursor;
 pub use decode::Affixes;
 pub use error::{Error, ErrorKind, Result, if_found};
 pub use field::{Column, member_name};
+pub use file::blob::inline_blobs;
 pub use fragment::{FileEntry, Fragment};
 pub use history::Restore;
 pub use index::{
@@ -60,6 +63,6 @@ pub use threads::{Threads, WORKER_THREAD};
 pub use values::{Dictionary, Piece, Plain, Strings, Values, Word};
 pub use versions::{Version, VersionFile, list_detached_versions, list_versions};
 pub use write::{
-    Cover, Edit, FragmentWriter, NewFragment, NewSegment, Staging, commit, commit_covering,
-    split_by_dictionaries,
+    Cover, Edit, FragmentWriter, NewColumns, NewFragment, NewSegment, Staging, commit,
+    commit_covering, restore, split_by_dictionaries,
 };

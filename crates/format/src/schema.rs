@@ -9,8 +9,8 @@ use lance_core::datatypes::{Field, Schema};
 use crate::error::{lance_message, parse};
 use crate::{Column, Error, Result};
 
-const KEY: &str = "lance-schema:unenforced-primary-key";
-const KEY_POSITION: &str = "lance-schema:unenforced-primary-key:position";
+pub(crate) const KEY: &str = "lance-schema:unenforced-primary-key";
+pub(crate) const KEY_POSITION: &str = "lance-schema:unenforced-primary-key:position";
 pub(crate) const FIELD_ID: &str = "lance:field_id";
 
 /// A column is known by its position. The top-level ones come first. The position after them stands
@@ -133,9 +133,29 @@ impl TableSchema {
         Self::of(&lance)
     }
 
+    /// Some of the top-level columns, with the same ids.
+    pub fn select(&self, columns: &[usize]) -> Result<Arc<Self>> {
+        let fields = columns
+            .iter()
+            .map(|&column| self.lance.fields[column].clone());
+        Self::of(&Schema {
+            fields: fields.collect(),
+            metadata: self.lance.metadata.clone(),
+        })
+    }
+
     /// Whether files written for `other` can be added to a table of this schema.
     pub fn same_columns(&self, other: &Self) -> bool {
         self.columns == other.columns
+    }
+
+    /// Whether the same columns identify a row, though they may have been renamed or widened.
+    pub fn has_key_like(&self, other: &Self) -> bool {
+        let is_like = |(&own, &theirs): (&usize, &usize)| {
+            let (own, theirs) = (&self.columns[own], &other.columns[theirs]);
+            own.id() == theirs.id() || own.field.name() == theirs.field.name()
+        };
+        self.key.len() == other.key.len() && self.key.iter().zip(&other.key).all(is_like)
     }
 
     pub fn key_names(&self) -> Vec<String> {

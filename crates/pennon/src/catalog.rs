@@ -80,6 +80,10 @@ impl Catalog {
         }
     }
 
+    pub(crate) fn copy(&self) -> Self {
+        self.with_only(lock(&self.named).clone())
+    }
+
     pub(crate) fn names(&self) -> Vec<String> {
         lock(&self.named).keys().cloned().collect()
     }
@@ -146,7 +150,7 @@ impl Catalog {
         let table = table.ok_or_else(|| Error::invalid(format!("unknown table \"{name}\"")))?;
         table.downcast_ref().cloned().ok_or_else(|| {
             Error::invalid(format!(
-                "{name} is no Lance dataset, so it can have no index and cannot be searched"
+                "{name} is no Lance dataset, so it cannot be altered, merged into, indexed or searched"
             ))
         })
     }

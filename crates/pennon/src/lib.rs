@@ -41,13 +41,14 @@ mod settings;
 mod source;
 mod statement;
 mod table;
+mod versions;
 mod writer;
 
 #[cfg(feature = "distributed")]
 pub use cluster::{Worker, WorkerOptions};
 pub use interrupt::Interrupt;
 pub use pennon_files::{FileFormat, ReadOptions};
-pub use pennon_format::{Error, ErrorKind, Result, Version};
+pub use pennon_format::{Error, ErrorKind, Reference, Result, Version};
 pub use pennon_sql::{MAX_SQL_BYTES, is_complete};
 pub use pennon_table::{
     Analysis, Change, Check, Commit, Compaction, Flush, ImportOptions, IndexInfo, IndexOptions,
@@ -60,7 +61,7 @@ pub use search::Search;
 pub use session::{Session, SessionBuilder};
 pub use source::Source;
 pub use table::Table;
-pub use writer::{Writer, WriterOptions};
+pub use writer::{UpsertOptions, Writer, WriterOptions};
 /// The releases of Arrow and DataFusion whose types appear in this crate's API.
 pub use {arrow, datafusion};
 

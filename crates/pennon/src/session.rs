@@ -19,6 +19,7 @@ use crate::engine::Engine;
 use crate::error::{EngineResult, from_engine};
 use crate::lookup::Lookups;
 use crate::settings::Settings;
+use crate::source::Reading;
 use crate::statement::{Statement, lock};
 use crate::{
     Change, Error, ImportOptions, Interrupt, Progress, Query, ReadOptions, Result, Rows, Source,
@@ -325,6 +326,10 @@ impl Session {
         let feed = source.feed(
             self,
             existing.as_ref().map(|manifest| &*manifest.schema.arrow),
+            Reading {
+                takes_extra: options.takes_extra(),
+                ..Reading::default()
+            },
             &job,
         )?;
         pennon_table::import(&store, feed, &options, &job)

@@ -4,10 +4,10 @@ use std::io::Read;
 use std::sync::Arc;
 
 use arrow::array::RecordBatchReader;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{Fields, Schema};
 use pennon_files::Input;
 use pennon_scan::{Plan, Queue, Worker};
-use pennon_table::{Feed, Job, Snapshot};
+use pennon_table::{Feed, Job, MARKS, Snapshot, loosened};
 
 use crate::catalog::{expand, is_dataset};
 use crate::error::from_files;
@@ -21,6 +21,29 @@ pub(crate) enum Origin {
     Reader(Box<dyn Read + Send>),
     Batches(Box<dyn RecordBatchReader + Send>),
     Table(Table),
+}
+
+/// What a write wants of a text file, beyond the table's own columns.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Reading {
+    pub(crate) is_partial: bool,
+    pub(crate) takes_extra: bool,
+}
+
+impl Reading {
+    pub(crate) fn options(self, options: ReadOptions) -> ReadOptions {
+        options
+            .with_extra(self.takes_extra)
+            .marking_keys(self.is_partial.then_some(MARKS))
+    }
+
+    /// The types to read a table's columns as. A partial row may lack any field.
+    pub(crate) fn expected(self, table: &Schema) -> Schema {
+        match self.is_partial {
+            true => Schema::new(Fields::from_iter(table.fields().iter().map(loosened))),
+            false => table.clone(),
+        }
+    }
 }
 
 impl Source {
@@ -50,14 +73,21 @@ impl Source {
         Self(Origin::Table(table.clone()))
     }
 
-    /// Opens the source. A text file's columns take their types from `expected`, where it has them.
+    /// Opens the source. A text file's columns take their types from the `table`, where it has them.
     pub(crate) fn feed(
         self,
         session: &Session,
-        expected: Option<&Schema>,
+        table: Option<&Schema>,
+        reading: Reading,
         job: &Job,
     ) -> Result<Feed<'static>> {
-        self.feed_with(session, session.read_options(), expected, job)
+        let options = reading.options(session.read_options().clone());
+        self.feed_with(
+            session,
+            &options,
+            table.map(|table| reading.expected(table)).as_ref(),
+            job,
+        )
     }
 
     pub(crate) fn feed_with(

@@ -9,11 +9,12 @@ use pennon_table::Snapshot;
 
 use crate::catalog::Entry;
 use crate::provider::LanceTable;
+use crate::source::Reading;
 use crate::statement::lock;
 use crate::{
     Analysis, Change, Check, Commit, Compaction, Error, Flush, IndexInfo, IndexOptions, Indexing,
-    Info, MergeOptions, Result, Search, Session, Source, Vacuum, VacuumOptions, Writer,
-    WriterOptions, Written,
+    Info, MergeOptions, Result, Search, Session, Source, UpsertOptions, Vacuum, VacuumOptions,
+    Writer, WriterOptions, Written,
 };
 
 /// A Lance dataset, from [`Session::open`] or [`Session::open_at`].
@@ -126,12 +127,31 @@ impl Table {
     pub fn merge(&self, source: Source, options: MergeOptions) -> Result<Change> {
         let store = self.writable()?;
         let job = self.session.job();
-        pennon_table::merge(
-            store,
-            source.feed(&self.session, Some(&self.manifest()?.schema.arrow), &job)?,
-            &options,
+        let reading = Reading {
+            is_partial: options.is_partial(),
+            takes_extra: options.takes_extra(),
+        };
+        let feed = source.feed(
+            &self.session,
+            Some(&self.manifest()?.schema.arrow),
+            reading,
             &job,
-        )
+        )?;
+        pennon_table::merge(store, feed, &options, &job)
+    }
+
+    /// Adds the source's columns, as one version that writes only those. Rows are matched `on` some
+    /// columns, by default the key, and one with no match gets NULL.
+    pub fn add_columns(&self, source: Source, on: Option<&[String]>) -> Result<Change> {
+        let store = self.writable()?;
+        let job = self.session.job();
+        let feed = source.feed(
+            &self.session,
+            Some(&self.manifest()?.schema.arrow),
+            Reading::default(),
+            &job,
+        )?;
+        pennon_table::add_columns(store, feed, on, &job)
     }
 
     /// Adds each row, or replaces the whole row that has its key, through the fresh tier. See
@@ -141,6 +161,11 @@ impl Table {
     /// for upkeep.
     pub fn upsert(&self, source: Source) -> Result<Written> {
         self.own_writer()?.upsert(source)
+    }
+
+    /// Like [`Self::upsert`], for a stream of changes. See [`Writer::upsert_with`].
+    pub fn upsert_with(&self, source: Source, options: &UpsertOptions) -> Result<Written> {
+        self.own_writer()?.upsert_with(source, options)
     }
 
     /// Deletes the rows that have the source's keys, through the fresh tier.

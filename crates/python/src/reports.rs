@@ -36,6 +36,7 @@ reports! {
     Analysis { files_analyzed, files_skipped; stats }
     Check { version, rows, problems; stats }
     Vacuum { versions_removed, files, bytes; stats }
+    Reference { name, version, branch }
     Commit { version, time, operation, rows, writer, tags }
     Info {
         path, version, time, rows, fresh_rows, stale_rows, deleted_rows, fragments, data_files, analyzed_files, bytes,

@@ -12,12 +12,12 @@ use crate::errors::InvalidError;
 use crate::input::{Input, Parameter};
 use crate::owned::ProcessLocal;
 use crate::rows::Rows;
-use crate::table::Table;
+use crate::table::{Table, Taking};
 
 type StorageOptions = BTreeMap<String, String>;
 
 #[derive(FromPyObject)]
-enum VersionArgument {
+pub enum VersionArgument {
     Number(u64),
     Tag(String),
     Time(SystemTime),
@@ -158,13 +158,17 @@ impl Session {
         key: Option<Vec<String>>,
         rows_per_fragment: Option<usize>,
         storage: StorageOptions,
+        taking: Taking,
     ) -> PyResult<()> {
         let modes = [
             ("create", Mode::Create),
             ("append", Mode::Append),
             ("overwrite", Mode::Overwrite),
         ];
-        let mut options = ImportOptions::default().mode(choose("mode", mode, &modes)?);
+        let mut options = ImportOptions::default()
+            .mode(choose("mode", mode, &modes)?)
+            .add_columns(taking.add_columns)
+            .ignore_extra(taking.ignore_extra);
         if let Some(key) = key {
             options = options.key(key);
         }

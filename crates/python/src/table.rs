@@ -4,8 +4,8 @@ use std::sync::{PoisonError, RwLock};
 use std::time::Duration;
 
 use pennon::{
-    Error, IndexOptions, Interrupt, MergeOptions, Result, Source, VacuumOptions, WhenMatched,
-    WhenNotMatched, WriterOptions, Written,
+    Error, IndexOptions, Interrupt, MergeOptions, Result, Source, UpsertOptions, VacuumOptions,
+    WhenMatched, WhenNotMatched, WriterOptions, Written,
 };
 use pyo3::prelude::*;
 
@@ -16,7 +16,29 @@ use crate::owned::ProcessLocal;
 use crate::reports::Report;
 use crate::rows::Rows;
 use crate::search::SearchRequest;
-use crate::session::choose;
+use crate::session::{VersionArgument, choose};
+
+/// How to take a source's rows.
+#[derive(FromPyObject)]
+#[pyo3(from_item_all)]
+pub struct Taking {
+    pub partial: bool,
+    pub add_columns: bool,
+    pub ignore_extra: bool,
+    pub delete_when: Option<String>,
+}
+
+impl Taking {
+    fn upsert_options(self) -> UpsertOptions {
+        let options = UpsertOptions::default()
+            .partial(self.partial)
+            .add_columns(self.add_columns)
+            .ignore_extra(self.ignore_extra);
+        self.delete_when
+            .into_iter()
+            .fold(options, UpsertOptions::delete_when)
+    }
+}
 
 #[pyclass(frozen, module = "pennon._pennon")]
 pub struct Table(pub ProcessLocal<pennon::Table>);
@@ -78,6 +100,7 @@ impl Table {
         on: Option<Vec<String>>,
         when_matched: &str,
         when_not_matched: &str,
+        taking: Taking,
     ) -> PyResult<Py<PyAny>> {
         let matched = [
             ("update", WhenMatched::Update),
@@ -89,6 +112,9 @@ impl Table {
             ("ignore", WhenNotMatched::Ignore),
         ];
         let mut options = MergeOptions::default()
+            .partial(taking.partial)
+            .add_columns(taking.add_columns)
+            .ignore_extra(taking.ignore_extra)
             .when_matched(choose("when_matched", when_matched, &matched)?)
             .when_not_matched(choose("when_not_matched", when_not_matched, &not_matched)?);
         if let Some(on) = on {
@@ -98,9 +124,63 @@ impl Table {
             .report(py)
     }
 
-    fn upsert(&self, py: Python, rows: Input) -> PyResult<Py<PyAny>> {
-        self.call(py, move |table| table.upsert(rows.source()?))?
-            .report(py)
+    fn add_columns(&self, py: Python, rows: Input, on: Option<Vec<String>>) -> PyResult<()> {
+        self.call(py, move |table| {
+            table.add_columns(rows.source()?, on.as_deref()).map(drop)
+        })
+    }
+
+    fn upsert(&self, py: Python, rows: Input, taking: Taking) -> PyResult<Py<PyAny>> {
+        self.call(py, move |table| {
+            table.upsert_with(rows.source()?, &taking.upsert_options())
+        })?
+        .report(py)
+    }
+
+    fn tag(&self, py: Python, name: String, version: Option<VersionArgument>) -> PyResult<u64> {
+        self.call(py, move |table| table.tag(&name, version.map(Into::into)))
+    }
+
+    fn tags(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
+        let tags = self.call(py, pennon::Table::tags)?.into_iter();
+        tags.map(|tag| tag.report(py)).collect()
+    }
+
+    fn delete_tag(&self, py: Python, name: String) -> PyResult<()> {
+        self.call(py, move |table| table.delete_tag(&name))
+    }
+
+    fn restore(&self, py: Python, version: VersionArgument) -> PyResult<u64> {
+        Ok(self
+            .call(py, move |table| table.restore(version.into()))?
+            .version)
+    }
+
+    fn create_branch(
+        &self,
+        py: Python,
+        name: String,
+        version: Option<VersionArgument>,
+    ) -> PyResult<Self> {
+        let branch = self.call(py, move |table| {
+            table.create_branch(&name, version.map(Into::into))
+        })?;
+        Ok(Self(ProcessLocal::new(branch)))
+    }
+
+    fn branch(&self, py: Python, name: String) -> PyResult<Self> {
+        Ok(Self(ProcessLocal::new(
+            self.call(py, move |table| table.branch(&name))?,
+        )))
+    }
+
+    fn branches(&self, py: Python) -> PyResult<Vec<Py<PyAny>>> {
+        let branches = self.call(py, pennon::Table::branches)?.into_iter();
+        branches.map(|branch| branch.report(py)).collect()
+    }
+
+    fn delete_branch(&self, py: Python, name: String) -> PyResult<()> {
+        self.call(py, move |table| table.delete_branch(&name))
     }
 
     fn delete(&self, py: Python, keys: Input) -> PyResult<Py<PyAny>> {
@@ -108,10 +188,19 @@ impl Table {
             .report(py)
     }
 
-    fn writer(&self, py: Python, batch_rows: Option<usize>, maintenance: bool) -> PyResult<Writer> {
+    fn writer(
+        &self,
+        py: Python,
+        batch_rows: Option<usize>,
+        maintenance: bool,
+        retention: Option<Duration>,
+    ) -> PyResult<Writer> {
         let mut options = WriterOptions::default().maintenance(maintenance);
         if let Some(batch_rows) = batch_rows {
             options = options.batch_rows(batch_rows);
+        }
+        if let Some(retention) = retention {
+            options = options.retention(retention);
         }
         let writer = self.call(py, |table| table.writer(options))?;
         Ok(Writer(ProcessLocal::new(RwLock::new(Some(writer)))))
@@ -196,7 +285,7 @@ impl Writer {
         &self,
         py: Python,
         rows: Input,
-        write: fn(&pennon::Writer, Source) -> Result<Written>,
+        write: impl FnOnce(&pennon::Writer, Source) -> Result<Written> + Send + 'static,
     ) -> PyResult<Py<PyAny>> {
         let writer = self.0.get()?;
         let written = call(py, move || {
@@ -212,8 +301,10 @@ impl Writer {
 
 #[pymethods]
 impl Writer {
-    fn upsert(&self, py: Python, rows: Input) -> PyResult<Py<PyAny>> {
-        self.write(py, rows, pennon::Writer::upsert)
+    fn upsert(&self, py: Python, rows: Input, taking: Taking) -> PyResult<Py<PyAny>> {
+        self.write(py, rows, |writer, rows| {
+            writer.upsert_with(rows, &taking.upsert_options())
+        })
     }
 
     fn delete(&self, py: Python, keys: Input) -> PyResult<Py<PyAny>> {

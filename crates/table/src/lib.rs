@@ -13,22 +13,26 @@ mod keys;
 mod search;
 mod snapshot;
 mod upkeep;
+mod versions;
 mod write;
 
 pub use describe::{Commit, Info, history, info};
-pub use feed::{Batches, Feed, Held};
+pub use feed::{Batches, Extra, Feed, Held, MARKS, loosened};
 pub use fresh::{
-    Flush, Write, Writer, Written, drop_set_aside, flush, keep_set_aside, set_aside_warning,
+    Flush, Upkeep, Upserts, Write, Writer, Written, drop_set_aside, flush, keep_set_aside,
+    set_aside_warning,
 };
 pub use index::{IndexInfo, IndexOptions, Indexing, create_index, drop_index, list_indices};
 pub use job::{Job, OnProgress, Progress, Stats};
+pub use keys::first_of_each_key;
 pub use search::{Ending, Hits, Search, TextQuery, VectorQuery};
 pub use snapshot::Snapshot;
 pub use upkeep::{
     Analysis, Check, Compaction, Vacuum, VacuumOptions, analyze, check, check_latest, compact,
     vacuum,
 };
+pub use versions::{create_branch, create_tag, restore};
 pub use write::{
-    Change, ImportOptions, MergeOptions, Mode, Transaction, WhenMatched, WhenNotMatched, import,
-    merge, merge_last, transact,
+    Alter, Change, ImportOptions, MergeOptions, Mode, RowChanges, Transaction, WhenMatched,
+    WhenNotMatched, add_columns, add_computed, alter, import, merge, merge_last, transact,
 };

@@ -5,7 +5,6 @@
 //! of its best candidates. Neighbours thin out with a partition's rank by a power law, so all the
 //! rest then hold about as few.
 
-use std::collections::BinaryHeap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -37,9 +36,12 @@ struct Scanned<'a> {
 pub(crate) struct Probed<'a> {
     request: &'a Request<'a>,
     scanned: Vec<Scanned<'a>>,
-    /// The best live candidates, each with the number of its list among those scanned.
-    best: BinaryHeap<(Hit, usize)>,
+    /// The best live candidates, each with the number of its list among those scanned. They are cut
+    /// down to the `wanted` now and then, which is quicker than a heap.
+    best: Vec<(Hit, usize)>,
     wanted: usize,
+    /// Every candidate with a lower estimate is among the best.
+    pub(crate) limit: f32,
     /// Whether the request was for every partition.
     pub(crate) is_exhaustive: bool,
 }
@@ -51,7 +53,8 @@ impl<'a> Probed<'a> {
         let mut probed = Self {
             request,
             scanned: Vec::new(),
-            best: BinaryHeap::new(),
+            best: Vec::new(),
+            limit: f32::INFINITY,
             wanted: request.count.saturating_mul(2).max(LEAST_CANDIDATES),
             is_exhaustive: groups.all(|(centroids, _)| request.probes >= centroids.count()),
         };
@@ -94,6 +97,7 @@ impl<'a> Probed<'a> {
                     }
                 }
             }
+            self.cut_best();
             if self.has_enough(marks[marks.len() / 2]) {
                 break;
             }
@@ -101,7 +105,7 @@ impl<'a> Probed<'a> {
             end += if space.store.is_remote() {
                 end
             } else {
-                end.div_ceil(6)
+                end.div_ceil(10)
             };
         }
         Ok(())
@@ -122,26 +126,26 @@ impl<'a> Probed<'a> {
 
     fn keep_best(&mut self, list: Scanned<'a>) {
         let number = self.scanned.len();
-        let mut limit = self.limit_of_best();
         for (chunk, estimates) in list.estimates.chunks(64).enumerate() {
-            for_each_bit(at_most(estimates, limit), |bit| {
+            for_each_bit(at_most(estimates, self.limit), |bit| {
                 let hit = candidate(&list, 64 * chunk + bit, estimates[bit], self.request);
-                let Some(hit) = hit else { return };
-                if self.best.len() < self.wanted {
-                    self.best.push((hit, number));
-                } else if let Some(mut worst) = self.best.peek_mut().filter(|of| hit < of.0) {
-                    *worst = (hit, number);
-                }
+                self.best.extend(hit.map(|hit| (hit, number)));
             });
-            limit = self.limit_of_best();
+            if self.best.len() / 2 >= self.wanted {
+                self.cut_best();
+            }
         }
         self.scanned.push(list);
     }
 
-    /// Every candidate with a lower estimate is among the best.
-    pub(crate) fn limit_of_best(&self) -> f32 {
-        let worst = self.best.peek().filter(|_| self.best.len() == self.wanted);
-        worst.map_or(f32::INFINITY, |(hit, _)| -hit.score)
+    fn cut_best(&mut self) {
+        if self.best.len() >= self.wanted {
+            let (_, (worst, _), _) = self
+                .best
+                .select_nth_unstable_by_key(self.wanted - 1, |of| of.0);
+            self.limit = -worst.score;
+            self.best.truncate(self.wanted);
+        }
     }
 
     pub(crate) fn best(&self) -> Vec<Hit> {

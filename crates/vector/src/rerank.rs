@@ -42,7 +42,7 @@ pub(crate) fn rerank(scan: &Arc<Scan>, probed: Probed, request: &Request, top: &
     let mut seen = HashSet::default();
     // Worst first. Those that have a lower estimate than `listed` are all here, or measured.
     let mut waiting: Vec<Hit> = Vec::new();
-    let mut listed = probed.limit_of_best();
+    let mut listed = probed.limit;
     let mut more = probed.best();
     loop {
         waiting.extend(more.drain(..).filter(|hit| seen.insert(hit.address)));

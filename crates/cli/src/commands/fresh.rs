@@ -3,13 +3,14 @@
 use std::io::{self, Write as _};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use clap::{ArgGroup, Args};
-use pennon::{Error, Source, Writer, WriterOptions, Written};
+use pennon::{Error, Source, UpsertOptions, Writer, WriterOptions, Written};
 
 use crate::console::{counted, say};
 use crate::failure::Result;
-use crate::flags::{Input, Writing, apply, perform};
+use crate::flags::{Extra, Input, Writing, apply, perform};
 use crate::values;
 
 #[derive(Args)]
@@ -27,19 +28,48 @@ pub struct Write {
     /// Leave flushing and compacting to the commands for them
     #[arg(long)]
     no_maintenance: bool,
+    /// After each compaction, vacuum what is older than this, such as 12h [default: never]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration, conflicts_with = "no_maintenance")]
+    retention: Option<Duration>,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
     writing: Writing,
 }
 
-impl Write {
-    pub fn upsert(self) -> Result<()> {
-        self.run(Writer::upsert, |rows| {
-            format!("Upserted {} into", counted(rows, "row"))
-        })
-    }
+#[derive(Args)]
+pub struct Upsert {
+    #[command(flatten)]
+    write: Write,
+    /// Keep the values that the source lacks. In JSON, an absent key keeps and null clears
+    #[arg(long)]
+    partial: bool,
+    /// Rows for which this condition holds delete their keys, in the source's order
+    #[arg(long, value_name = "SQL")]
+    delete_when: Option<String>,
+    #[command(flatten)]
+    extra: Extra,
+}
 
+impl Upsert {
+    pub fn run(self) -> Result<()> {
+        let options = UpsertOptions::default()
+            .partial(self.partial)
+            .add_columns(self.extra.add_columns)
+            .ignore_extra(self.extra.ignore_extra);
+        let summary = match self.delete_when {
+            Some(_) => |rows| format!("Applied {} to", counted(rows, "change")),
+            None => |rows| format!("Upserted {} into", counted(rows, "row")),
+        };
+        let options = apply(options, self.delete_when, UpsertOptions::delete_when);
+        self.write.run(
+            |writer, source| writer.upsert_with(source, &options),
+            summary,
+        )
+    }
+}
+
+impl Write {
     pub fn delete(self) -> Result<()> {
         self.run(Writer::delete, |rows| {
             format!("Deleted {} from", counted(rows, "key"))
@@ -48,7 +78,7 @@ impl Write {
 
     fn run(
         self,
-        write: fn(&Writer, Source) -> pennon::Result<Written>,
+        write: impl FnOnce(&Writer, Source) -> pennon::Result<Written>,
         summary: fn(u64) -> String,
     ) -> Result<()> {
         let source = self.input.source(&[self.source])?;
@@ -69,6 +99,7 @@ impl Write {
             .maintenance(!self.no_maintenance)
             .on_durable(on_durable);
         let options = apply(options, self.batch_rows, WriterOptions::batch_rows);
+        let options = apply(options, self.retention, WriterOptions::retention);
 
         let session = self.writing.session().read_options(self.input.options());
         let written = perform(session, |session| {

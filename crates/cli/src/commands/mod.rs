@@ -3,6 +3,7 @@
 mod fresh;
 mod inspect;
 mod upkeep;
+mod versions;
 #[cfg(feature = "distributed")]
 pub mod worker;
 mod write;
@@ -21,7 +22,7 @@ pub enum Command {
     /// Update, insert or delete rows by key, as one new version
     Merge(write::Merge),
     /// Add or replace rows by key, without a new version
-    Upsert(fresh::Write),
+    Upsert(fresh::Upsert),
     /// Delete rows by key, without a new version
     Delete(fresh::Write),
     /// Turn the log of upserts and deletes into a generation
@@ -40,6 +41,12 @@ pub enum Command {
     Info(inspect::Info),
     /// List a dataset's versions, oldest first
     History(inspect::History),
+    /// Name a version, or list or delete tags
+    Tag(versions::Name),
+    /// Start a branch from a version, or list or delete branches
+    Branch(versions::Name),
+    /// Bring back an earlier version, as a new one
+    Restore(versions::Restore),
     /// Serve parts of the queries that `sql --workers` spreads
     #[cfg(feature = "distributed")]
     Worker(worker::Worker),
@@ -51,7 +58,7 @@ impl Command {
             Self::Sql(command) => command.run(),
             Self::Import(command) => command.run(),
             Self::Merge(command) => command.run(),
-            Self::Upsert(command) => command.upsert(),
+            Self::Upsert(command) => command.run(),
             Self::Delete(command) => command.delete(),
             Self::Flush(command) => command.run(),
             Self::SetAside(command) => command.run(),
@@ -61,6 +68,9 @@ impl Command {
             Self::Vacuum(command) => command.run(),
             Self::Info(command) => command.run(),
             Self::History(command) => command.run(),
+            Self::Tag(command) => command.tag(),
+            Self::Branch(command) => command.branch(),
+            Self::Restore(command) => command.run(),
             #[cfg(feature = "distributed")]
             Self::Worker(command) => command.run(),
         }

@@ -6,7 +6,7 @@ use pennon::{ImportOptions, MergeOptions};
 
 use crate::console::{counted, say};
 use crate::failure::Result;
-use crate::flags::{Input, Writing, apply, perform};
+use crate::flags::{Extra, Input, Writing, apply, perform};
 use crate::values;
 
 #[derive(Args)]
@@ -25,6 +25,8 @@ pub struct Import {
     /// The most rows in one fragment
     #[arg(long, value_name = "N", value_parser = values::positive)]
     rows_per_fragment: Option<usize>,
+    #[command(flatten)]
+    extra: Extra,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -46,6 +48,9 @@ impl Import {
             Mode::Append => pennon::Mode::Append,
             Mode::Overwrite => pennon::Mode::Overwrite,
         });
+        options = options
+            .add_columns(self.extra.add_columns)
+            .ignore_extra(self.extra.ignore_extra);
         options = apply(options, self.key, ImportOptions::key);
         options = apply(
             options,
@@ -82,6 +87,11 @@ pub struct Merge {
     /// What to do with a row of the source whose key is not in the dataset
     #[arg(long, value_name = "ACTION", value_enum, default_value_t = WhenNotMatched::Insert)]
     when_not_matched: WhenNotMatched,
+    /// Also keep the struct fields that the source lacks, and in JSON the keys that a row leaves out
+    #[arg(long)]
+    partial: bool,
+    #[command(flatten)]
+    extra: Extra,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -105,6 +115,9 @@ impl Merge {
     pub fn run(self) -> Result<()> {
         let source = self.input.source(&[self.source])?;
         let options = apply(MergeOptions::default(), self.on, MergeOptions::on)
+            .partial(self.partial)
+            .add_columns(self.extra.add_columns)
+            .ignore_extra(self.extra.ignore_extra)
             .when_matched(match self.when_matched {
                 WhenMatched::Update => pennon::WhenMatched::Update,
                 WhenMatched::Delete => pennon::WhenMatched::Delete,

@@ -112,7 +112,9 @@ pub(crate) fn stream(text: TextReader, settings: &Settings, limit: BatchLimit) -
     let schema = Arc::new(Schema::new(names.iter().map(field).collect::<Fields>()));
     let limit = limit_for_fields(limit, schema.fields());
     let mut settings = settings.clone();
-    settings.expected = schema.fields().clone();
+    if !settings.options.takes_extra {
+        settings.expected = schema.fields().clone();
+    }
     let mut evidence = Evidence::new(names, reader.dialect.delimiter, &settings);
     Ok(generate(move || {
         let Some(cells) = reader.next(limit)? else {
@@ -120,6 +122,12 @@ pub(crate) fn stream(text: TextReader, settings: &Settings, limit: BatchLimit) -
         };
         evidence.add(&cells);
         let columns = evidence.conclude(&reader.text.name)?;
+        let schema = match settings.options.takes_extra {
+            true => Arc::new(Schema::new(Fields::from_iter(
+                columns.iter().map(|(field, _)| field.clone()),
+            ))),
+            false => schema.clone(),
+        };
         let spellings = columns.iter().map(|(_, spelling)| spelling).enumerate();
         parse(&reader.text.name, &cells, spellings, &schema).map(Some)
     }))

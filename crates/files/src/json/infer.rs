@@ -2,10 +2,12 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Field, Fields};
+use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 
 use super::syntax::{self, Container};
+use crate::names;
 use crate::text::number::{DecimalMark, Number, NumberSummary, is_special};
 use crate::text::time::{DateSummary, DateTime};
 use crate::text::{MAX_COLUMNS, Settings};
@@ -23,6 +25,8 @@ enum ValueType {
     /// Strings, or values of different kinds.
     Text,
     Declared(Field),
+    /// A declared struct, or a list of them, and what its values look like. They may have more fields.
+    Open(Field, Box<ValueType>),
 }
 
 /// The keys of objects, in the order that they first appeared.
@@ -92,6 +96,14 @@ impl ObjectType {
             ));
         }
         let (name, value_type) = match is_row.then(|| context.settings.declared(&key)).flatten() {
+            Some(field)
+                if context.settings.options.takes_extra && has_members(field.data_type()) =>
+            {
+                (
+                    field.name().clone(),
+                    ValueType::Open(field, Box::new(ValueType::Unknown)),
+                )
+            }
             Some(field) => (field.name().clone(), ValueType::Declared(field)),
             None => (key.to_string(), ValueType::Unknown),
         };
@@ -107,6 +119,7 @@ impl ObjectType {
     fn fields(&self) -> Fields {
         let field = |(name, value_type): &(String, ValueType)| match value_type {
             ValueType::Declared(field) => field.clone(),
+            ValueType::Open(field, _) => field.clone().with_data_type(value_type.data_type()),
             _ => Field::new(name, value_type.data_type(), true),
         };
         self.members.iter().map(field).collect()
@@ -138,6 +151,7 @@ impl ValueType {
         }
         match (&mut *self, first) {
             (Self::Text | Self::Declared(_), _) | (Self::Boolean, b't' | b'f') => {}
+            (Self::Open(_, seen), _) => seen.add(value, context)?,
             (Self::Special, _) if special => {}
             (Self::Number(summary), _) if special => summary.add_special(),
             (Self::Number(summary), _) if numeric => match Number::parse(value, DecimalMark::Point)
@@ -170,7 +184,39 @@ impl ValueType {
             Self::Object(object) if !object.members.is_empty() => DataType::Struct(object.fields()),
             Self::Object(_) | Self::Special | Self::Text => DataType::Utf8,
             Self::Declared(field) => field.data_type().clone(),
+            Self::Open(field, seen) => extended(field.data_type(), &seen.data_type()),
         }
+    }
+}
+
+fn has_members(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::List(item) | DataType::LargeList(item) => has_members(item.data_type()),
+        other => matches!(other, DataType::Struct(_)),
+    }
+}
+
+/// A declared type, whose structs also have the fields that were `seen` in them.
+fn extended(declared: &DataType, seen: &DataType) -> DataType {
+    let extend = |field: &FieldRef, seen: &FieldRef| {
+        Arc::new(Field::clone(field).with_data_type(extended(field.data_type(), seen.data_type())))
+    };
+    match (declared, seen) {
+        (DataType::List(item), DataType::List(seen)) => DataType::List(extend(item, seen)),
+        (DataType::LargeList(item), DataType::List(seen)) => {
+            DataType::LargeList(extend(item, seen))
+        }
+        (DataType::Struct(declared), DataType::Struct(seen)) => {
+            let mut fields = declared.to_vec();
+            for seen in seen {
+                match names::position(declared, seen.name()) {
+                    Some(place) => fields[place] = extend(&fields[place], seen),
+                    None => fields.push(seen.clone()),
+                }
+            }
+            DataType::Struct(fields.into())
+        }
+        _ => declared.clone(),
     }
 }
 

@@ -1,18 +1,20 @@
 //! Reading JSON Lines, or one JSON array of objects.
 
 mod infer;
+mod marks;
 pub(crate) mod syntax;
 
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::{Fields, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 
 use crate::batch::{BatchLimit, Batches, assemble, generate};
 use crate::error::{Error, Result, excerpt};
+use crate::live::Expected;
 use crate::location::Location;
 use crate::text::{
-    Cells, RecordLength, Settings, Spelling, TextReader, limit_for_fields, parse_column,
+    BadCell, Cells, RecordLength, Settings, Spelling, TextReader, limit_for_fields, parse_column,
     split_objects,
 };
 use infer::Inference;
@@ -34,11 +36,7 @@ impl JsonFile {
         let mut inference = Inference::new(settings);
         let mut rows = 0;
         while let Some(cells) = objects.next(BatchLimit::DEFAULT)? {
-            for (object, line) in cells.column(0).flatten().zip(&cells.lines) {
-                inference
-                    .add(object)
-                    .map_err(|problem| Error::at_line(&location.name, *line, problem))?;
-            }
+            infer(&mut inference, &location.name, &cells)?;
             rows += cells.rows() as u64;
         }
         // An empty file has no keys, so it takes the expected columns, and adds no rows to them.
@@ -48,7 +46,7 @@ impl JsonFile {
             inference.fields()
         };
         Ok(Self {
-            fields,
+            fields: with_marks(&fields, settings),
             rows,
             settings: settings.clone(),
         })
@@ -67,12 +65,50 @@ impl JsonFile {
     }
 }
 
-/// Reads a live pipe as the expected columns.
-pub(crate) fn stream(text: TextReader, settings: &Settings, limit: BatchLimit) -> Batches {
-    let fields = expected_fields(settings);
-    let columns = (0..fields.len()).collect();
-    let schema = Arc::new(Schema::new(fields.clone()));
-    RowParser::new(fields, columns, schema, settings).batches(text, limit)
+fn infer(inference: &mut Inference, name: &str, cells: &Cells) -> Result<()> {
+    for (object, line) in cells.column(0).flatten().zip(&cells.lines) {
+        inference
+            .add(object)
+            .map_err(|problem| Error::at_line(name, *line, problem))?;
+    }
+    Ok(())
+}
+
+/// The keys, and then the column of marks if that is wanted.
+fn with_marks(keys: &Fields, settings: &Settings) -> Fields {
+    let marks = settings.options.marks;
+    let marks = marks.map(|name| Arc::new(Field::new_struct(name, marks::fields_for(keys), true)));
+    keys.iter().cloned().chain(marks).collect()
+}
+
+/// Reads a live pipe. Each batch has the columns that are expected when it arrives, or if extra ones
+/// are wanted, those that its own rows have.
+pub(crate) fn stream(
+    text: TextReader,
+    mut settings: Settings,
+    limit: BatchLimit,
+    expected: Expected,
+) -> Batches {
+    let mut objects = ObjectReader::new(text);
+    generate(move || {
+        let Some(cells) = objects.next(limit_for_fields(limit, &settings.expected))? else {
+            return Ok(None);
+        };
+        let name = &objects.text.name;
+        settings.expected = expected().unwrap_or_else(|| settings.expected.clone());
+        let mut keys = expected_fields(&settings);
+        if settings.options.takes_extra {
+            let mut inference = Inference::new(&settings);
+            infer(&mut inference, name, &cells)?;
+            keys = inference.fields();
+        }
+        let fields = with_marks(&keys, &settings);
+        let columns = (0..fields.len()).collect();
+        let schema = Arc::new(Schema::new(fields.clone()));
+        RowParser::new(fields, columns, schema, &settings)
+            .parse(name, &cells)
+            .map(Some)
+    })
 }
 
 fn expected_fields(settings: &Settings) -> Fields {
@@ -93,7 +129,7 @@ struct RowParser {
 }
 
 impl RowParser {
-    fn new(keys: Fields, columns: Vec<usize>, schema: SchemaRef, settings: &Settings) -> Self {
+    fn new(fields: Fields, columns: Vec<usize>, schema: SchemaRef, settings: &Settings) -> Self {
         let date_format = settings.date_format.clone();
         let order = date_format.as_ref().and_then(|format| format.order());
         let spelling = Spelling {
@@ -101,8 +137,9 @@ impl RowParser {
             date_format,
             ..Spelling::default()
         };
+        let has_marks = settings.options.marks.is_some();
         Self {
-            keys,
+            keys: fields[..fields.len() - usize::from(has_marks)].into(),
             skips_other_keys: settings.options.wanted.is_some(),
             columns,
             schema,
@@ -129,8 +166,14 @@ impl RowParser {
             .iter()
             .zip(self.schema.fields())
             .map(|(&index, field)| {
-                parse_column(&split[index], field.data_type(), &self.spelling)
-                    .map_err(|bad| cells.blame(name, field.name(), bad))
+                let parsed = match (split.get(index), field.data_type()) {
+                    (Some(values), data_type) => parse_column(values, data_type, &self.spelling),
+                    (None, DataType::Struct(keys)) => {
+                        marks::of(&Vec::from_iter(cells.column(0)), keys, None)
+                    }
+                    (None, _) => Err(BadCell::new(0, "it is no key of the file")),
+                };
+                parsed.map_err(|bad| cells.blame(name, field.name(), bad))
             });
         assemble(
             self.schema.clone(),

@@ -252,6 +252,16 @@ pub(crate) fn split_objects<'a>(
     fields: &Fields,
     skips_other_keys: bool,
 ) -> Result<Vec<Vec<Cell<'a>>>, BadCell> {
+    split_values(objects, fields, skips_other_keys, syntax::cell)
+}
+
+/// Like [`split_objects`], with whatever `read` makes of each value's text.
+pub(crate) fn split_values<'a, T: Clone>(
+    objects: impl Iterator<Item = Option<&'a str>>,
+    fields: &Fields,
+    skips_other_keys: bool,
+    read: impl Fn(&'a str) -> Result<Option<T>, String>,
+) -> Result<Vec<Vec<Option<T>>>, BadCell> {
     let by_name: HashMap<&str, usize> = fields.iter().map(|f| f.name().as_str()).zip(0..).collect();
     let mut columns = vec![Vec::new(); fields.len()];
     for (row, object) in objects.enumerate() {
@@ -270,7 +280,7 @@ pub(crate) fn split_objects<'a>(
                 None if skips_other_keys => return Ok(()),
                 None => {
                     return Err(format!(
-                        "the table has no column or field named {}",
+                        "the table has no column or field named {}; --add-columns adds it, and --ignore-extra leaves it out",
                         excerpt(&key)
                     ));
                 }
@@ -281,7 +291,7 @@ pub(crate) fn split_objects<'a>(
                     excerpt(&key)
                 ));
             }
-            columns[index].push(syntax::cell(value)?);
+            columns[index].push(read(value)?);
             next = index + 1;
             Ok(())
         };

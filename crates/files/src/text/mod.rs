@@ -11,7 +11,9 @@ pub(crate) mod time;
 mod type_name;
 
 pub(crate) use cells::Cells;
-pub(crate) use column::{BadCell, Cell, limit_for_fields, parse_column, split_objects};
+pub(crate) use column::{
+    BadCell, Cell, limit_for_fields, parse_column, split_objects, split_values,
+};
 pub(crate) use reader::{BlockSource, RecordLength, TextReader, line_ends};
 pub(crate) use scalar::{Spelling, is_missing, parse_bool};
 pub(crate) use settings::Settings;

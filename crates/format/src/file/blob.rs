@@ -1,11 +1,18 @@
-//! Turns the descriptors of a blob column into the bytes that they point to.
+//! Blobs of file version 2.2, which readers see as their bytes.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryBuilder};
-use arrow::datatypes::{UInt8Type, UInt32Type, UInt64Type};
+use arrow::array::{
+    Array, ArrayRef, AsArray, LargeBinaryBuilder, RecordBatch, StructArray, UInt8Array,
+    new_null_array,
+};
+use arrow::datatypes::{
+    Field as ArrowField, Schema as ArrowSchema, UInt8Type, UInt32Type, UInt64Type,
+};
+use lance_core::datatypes::{BLOB_V2_PREPARED_FIELDS, BLOB_V2_PREPARED_TYPE, Field};
 
 use super::DataFile;
+use crate::nested::masked;
 use crate::{Error, Result, Usage};
 
 // Values of a descriptor's `kind` field, which says where the blob's bytes are stored.
@@ -55,4 +62,67 @@ pub(super) fn load(file: &DataFile, descriptors: &ArrayRef, usage: &mut Usage) -
         blobs.append_value(bytes);
     }
     Ok(Arc::new(blobs.finish()))
+}
+
+/// A field as Lance's encoder and its log take it.
+pub(crate) fn prepared_field(field: &Field) -> ArrowField {
+    let arrow = ArrowField::from(field);
+    if field.is_blob_v2() {
+        arrow.with_data_type(BLOB_V2_PREPARED_TYPE.clone())
+    } else {
+        arrow
+    }
+}
+
+/// Bytes as blobs that are to lie in the data file itself.
+pub(crate) fn prepare(bytes: &ArrayRef) -> Result<ArrayRef> {
+    let part = |field: &Arc<ArrowField>| match field.name().as_str() {
+        "kind" => Arc::new(UInt8Array::from_value(IN_DATA_FILE, bytes.len())),
+        "data" => bytes.clone(),
+        _ => new_null_array(field.data_type(), bytes.len()),
+    };
+    let parts = BLOB_V2_PREPARED_FIELDS.iter().map(part).collect();
+    let fields = BLOB_V2_PREPARED_FIELDS.clone();
+    Ok(Arc::new(StructArray::try_new(
+        fields,
+        parts,
+        bytes.nulls().cloned(),
+    )?))
+}
+
+/// Prepares each column of blobs. The batch has a column for each of the `fields`.
+pub(crate) fn prepare_all(fields: &[Field], batch: RecordBatch) -> Result<RecordBatch> {
+    if !fields.iter().any(Field::is_blob_v2) {
+        return Ok(batch);
+    }
+    let (schema, mut columns, _) = batch.into_parts();
+    let mut prepared = schema.fields().to_vec();
+    for (place, field) in fields
+        .iter()
+        .enumerate()
+        .filter(|(_, field)| field.is_blob_v2())
+    {
+        columns[place] = prepare(&columns[place])?;
+        prepared[place] = Arc::new(prepared_field(field));
+    }
+    let schema = ArrowSchema::new_with_metadata(prepared, schema.metadata().clone());
+    Ok(RecordBatch::try_new(Arc::new(schema), columns)?)
+}
+
+/// The bytes of blobs that a user gives, or that a log holds. `None` if any lie somewhere else.
+pub fn inline_blobs(blobs: &ArrayRef) -> Option<ArrayRef> {
+    let blobs = blobs.as_struct_opt()?;
+    let bytes = blobs.column_by_name("data")?;
+    let parts = ["uri", "blob_id"].map(|name| blobs.column_by_name(name));
+    let is_elsewhere = |row| {
+        let mut places = parts.iter().flatten();
+        blobs.is_valid(row) && bytes.is_null(row) && places.any(|part| part.is_valid(row))
+    };
+    if (0..blobs.len()).any(is_elsewhere) {
+        return None;
+    }
+    match blobs.nulls() {
+        Some(nulls) => masked(bytes.clone(), nulls).ok(),
+        None => Some(bytes.clone()),
+    }
 }

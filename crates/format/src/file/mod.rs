@@ -1,6 +1,6 @@
 //! One Lance data file: its footer, its columns' pages, and Lance's own decoder for them.
 
-mod blob;
+pub(crate) mod blob;
 mod footer;
 mod reference;
 mod stitch;

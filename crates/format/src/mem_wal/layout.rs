@@ -8,6 +8,7 @@ use arrow::array::{
     Array, ArrayRef, AsArray, BooleanArray, RecordBatch, StructArray, make_array, new_null_array,
 };
 use arrow::buffer::BooleanBuffer;
+use arrow::compute::{filter, not, nullif};
 use arrow::datatypes::{
     DataType, Field as ArrowField, FieldRef, Fields, Schema as ArrowSchema, SchemaRef,
 };
@@ -16,15 +17,17 @@ use lance_file::version::ConcreteFileVersion;
 
 use super::{Entry, Tier};
 use crate::error::parse;
+use crate::file::blob;
 use crate::nested::{has_null_struct, has_struct};
 use crate::schema::FIELD_ID;
 use crate::write::Dictionaries;
 use crate::{
-    Error, Manifest, Result, TableSchema, if_found, list_versions, normalize, split_by_dictionaries,
+    Error, Manifest, Result, TableSchema, if_found, inherit_nulls, list_versions, normalize,
+    split_by_dictionaries,
 };
 
 /// The name of the boolean column that marks a row as the deletion of its key.
-pub(super) const TOMBSTONE: &str = "_tombstone";
+pub(crate) const TOMBSTONE: &str = "_tombstone";
 
 /// The schema of the fresh tier's rows, derived from one version of the table.
 pub struct Layout {
@@ -64,7 +67,7 @@ impl Layout {
         let mut logged: Vec<_> = lance
             .fields
             .iter()
-            .map(|field| with_ids(&ArrowField::from(field), field))
+            .map(|field| with_ids(&blob::prepared_field(field), field))
             .collect();
         logged.push(flag.clone().into());
         let id = manifest.lance.max_field_id().saturating_add(1);
@@ -72,10 +75,14 @@ impl Layout {
             id,
             ..parse(|| Field::try_from(&flag))?
         });
+        let stored: Fields = lance.fields.iter().map(blob::prepared_field).collect();
         Ok(Arc::new(Self {
             manifest: manifest.clone(),
             schema: TableSchema::of(&lance)?,
-            stored: Arc::new(ArrowSchema::from(&lance)),
+            stored: Arc::new(ArrowSchema::new_with_metadata(
+                stored,
+                lance.metadata.clone(),
+            )),
             logged: ArrowSchema::new_with_metadata(logged, lance.metadata),
             renames: Mutex::default(),
         }))
@@ -118,31 +125,32 @@ impl Layout {
         }
     }
 
-    /// Builds rows as the log stores them from the table's columns. Fails on a value that can't be
-    /// stored, such as malformed JSON.
+    /// Builds rows as the log stores them, from the table's columns and a flag for each deletion.
+    /// Fails on a value that can't be stored, such as malformed JSON.
     pub fn stored_rows(
         &self,
         mut columns: Vec<ArrayRef>,
-        are_deletions: bool,
+        deletions: &BooleanArray,
     ) -> Result<RecordBatch> {
-        if !are_deletions
-            && self.lacks_null_structs()
-            && let Some(column) = columns
-                .iter()
-                .position(|values| has_null_struct(&values.to_data()))
-        {
-            let name = self.stored.field(column).name();
-            return Err(Error::invalid(format!(
-                "column {name} has a NULL struct, which file version 2.0 cannot store"
-            )));
+        let has_deletions = deletions.true_count() > 0;
+        for (column, values) in columns.iter_mut().enumerate() {
+            if self.lacks_null_structs()
+                && has_null_struct(&filter(values, &not(deletions)?)?.to_data())
+            {
+                let name = self.stored.field(column).name();
+                return Err(Error::invalid(format!(
+                    "column {name} has a NULL struct, which file version 2.0 cannot store"
+                )));
+            }
+            let has_values = values.logical_null_count() < values.len();
+            if has_deletions && has_values && !self.schema.key.contains(&column) {
+                *values = inherit_nulls(&nullif(values, deletions)?)?;
+            }
         }
-        columns.push(flags(
-            columns.first().map_or(0, |column| column.len()),
-            are_deletions,
-        ));
-        Ok(lance_arrow::json::convert_json_columns(
-            &RecordBatch::try_new(self.schema.arrow.clone(), columns)?,
-        )?)
+        columns.push(Arc::new(deletions.clone()));
+        let rows = RecordBatch::try_new(self.schema.arrow.clone(), columns)?;
+        let rows = lance_arrow::json::convert_json_columns(&rows)?;
+        blob::prepare_all(&self.schema.lance.fields, rows)
     }
 
     /// Narrows dictionary keys to their stored types, splitting the rows into several batches if
@@ -161,71 +169,60 @@ impl Layout {
 
     /// An entry's rows in this layout's schema. Columns added since it was written are NULL.
     pub fn rows_of(&self, entry: &Entry) -> Result<Vec<RecordBatch>> {
-        let read = |batch: &RecordBatch| {
-            let found = batch.schema_ref().fields();
-            let rows = batch.num_rows();
-            let positions = Positions::of(found);
-            let column = |(index, field): (usize, &Field)| match positions.find(field) {
-                _ if field.name == TOMBSTONE => Ok(batch
-                    .column_by_name(TOMBSTONE)
-                    .cloned()
-                    .unwrap_or_else(|| flags(rows, false))),
-                Some(at)
-                    if self.is_same_column(field, found[at].name(), found[at].data_type())? =>
-                {
-                    reshape(
-                        batch.column(at),
-                        self.stored.field(index).data_type(),
-                        field,
-                    )
-                }
-                _ => Ok(new_null_array(self.stored.field(index).data_type(), rows)),
-            };
-            let columns = self
-                .schema
-                .lance
-                .fields
-                .iter()
-                .enumerate()
-                .map(column)
-                .collect::<Result<_>>()?;
-            let stored = normalize(parse(|| {
-                RecordBatch::try_new(self.stored.clone(), columns)
-            })?)?;
-            parse(|| {
-                if self
-                    .stored
-                    .fields()
-                    .iter()
-                    .any(|field| lance_arrow::json::has_json_fields(field))
-                {
-                    let shown = lance_arrow::json::convert_lance_json_to_arrow(&stored)?;
-                    return RecordBatch::try_new(
-                        self.schema.arrow.clone(),
-                        shown.columns().to_vec(),
-                    );
-                }
-                RecordBatch::try_new(self.schema.arrow.clone(), stored.columns().to_vec())
-            })
-        };
-        if let Some(blobs) = self
-            .schema
-            .lance
-            .fields_pre_order()
-            .find(|field| field.is_blob_v2())
-        {
-            let name = &blobs.name;
-            let entry = &entry.name;
-            return Err(Error::unsupported(format!(
-                "{entry} has unflushed blobs in column {name}, which Pennon does not read"
-            )));
-        }
-        entry
+        let batches = entry
             .batches
             .iter()
-            .map(read)
+            .map(|batch| self.shown(&self.as_stored(batch)?));
+        batches
             .collect::<Result<_>>()
             .map_err(|error| error.in_file(&entry.name))
+    }
+
+    /// A logged batch with this layout's columns, in their stored types.
+    fn as_stored(&self, batch: &RecordBatch) -> Result<RecordBatch> {
+        let found = batch.schema_ref().fields();
+        let rows = batch.num_rows();
+        let positions = Positions::of(found);
+        let column = |(field, stored): (&Field, &FieldRef)| match positions.find(field) {
+            _ if field.name == TOMBSTONE => {
+                let none =
+                    || Arc::new(BooleanArray::new(BooleanBuffer::new_unset(rows), None)) as _;
+                Ok(batch
+                    .column_by_name(TOMBSTONE)
+                    .map_or_else(none, Arc::clone))
+            }
+            Some(at) if self.is_same_column(field, found[at].name(), found[at].data_type())? => {
+                match field.is_blob_v2() {
+                    true => blob::prepare(&logged_blobs(batch.column(at), field)?),
+                    false => reshape(batch.column(at), stored.data_type(), field),
+                }
+            }
+            _ => Ok(new_null_array(stored.data_type(), rows)),
+        };
+        let fields = self.schema.lance.fields.iter().zip(self.stored.fields());
+        let columns = fields.map(column).collect::<Result<_>>()?;
+        normalize(parse(|| {
+            RecordBatch::try_new(self.stored.clone(), columns)
+        })?)
+    }
+
+    /// Stored rows as readers see them.
+    fn shown(&self, stored: &RecordBatch) -> Result<RecordBatch> {
+        let mut fields = self.stored.fields().iter();
+        let mut columns = match fields.any(|field| lance_arrow::json::has_json_fields(field)) {
+            true => {
+                parse(|| lance_arrow::json::convert_lance_json_to_arrow(stored))?
+                    .into_parts()
+                    .1
+            }
+            false => stored.columns().to_vec(),
+        };
+        for (values, field) in columns.iter_mut().zip(&self.schema.lance.fields) {
+            if field.is_blob_v2() {
+                *values = logged_blobs(values, field)?;
+            }
+        }
+        parse(|| RecordBatch::try_new(self.schema.arrow.clone(), columns))
     }
 
     /// Whether values that were stored under a field's id belong to it, and not to a dropped column
@@ -276,15 +273,13 @@ impl Layout {
     }
 }
 
-fn flags(rows: usize, value: bool) -> ArrayRef {
-    Arc::new(BooleanArray::new(
-        if value {
-            BooleanBuffer::new_set(rows)
-        } else {
-            BooleanBuffer::new_unset(rows)
-        },
-        None,
-    ))
+fn logged_blobs(blobs: &ArrayRef, field: &Field) -> Result<ArrayRef> {
+    blob::inline_blobs(blobs).ok_or_else(|| {
+        Error::unsupported(format!(
+            "it has unflushed blobs of column {} in other files, which Pennon does not read",
+            field.name
+        ))
+    })
 }
 
 fn with_ids(arrow: &ArrowField, lance: &Field) -> FieldRef {

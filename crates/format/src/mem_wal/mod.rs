@@ -18,6 +18,7 @@ mod watermark;
 pub use entry::Entry;
 pub use generation::{Generation, GenerationWriter};
 pub use layout::Layout;
+pub(crate) use layout::TOMBSTONE;
 pub use lock::Lock;
 pub use log::ShardFile;
 pub use shard::Shard;

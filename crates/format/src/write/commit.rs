@@ -2,21 +2,22 @@
 
 use std::borrow::Cow;
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::SystemTime;
 
 use lance_file::version::ConcreteFileVersion;
 use lance_table::format::{self as lance, DataStorageFormat, ManifestBuildConfig, pb};
 use lance_table::system_index::mem_wal::CompactedSsTable;
-use lance_table::transaction::{self, Operation, RewriteGroup, Transaction, UpdateMode};
+use lance_table::transaction::{
+    self, Operation, RewriteGroup, Transaction, UpdateMode, UpdatedFragmentOffsets,
+};
 use prost::Message;
 use roaring::RoaringBitmap;
 
 use super::file::DEFAULT_VERSION;
-use super::{Cover, NewFragment, NewSegment, Staging, encode, indices, lineage};
+use super::{Cover, NewColumns, NewFragment, NewSegment, Staging, encode, indices, lineage};
 use crate::error::lance_message;
-use crate::store::VERSION_HINT;
 use crate::versions::VersionFile;
 use crate::{Error, Manifest, Result, TableSchema, deletions, flags, mem_wal};
 
@@ -39,12 +40,18 @@ pub enum Edit {
     Update {
         deleted: Deleted,
         added: Vec<NewFragment>,
+        rewritten: Vec<NewColumns>,
         folded: Vec<mem_wal::Folded>,
     },
     /// A compaction. Each group has the ids of some fragments, and the new fragments that replace
     /// them with the same live rows.
     Rewrite {
         groups: Vec<(Vec<u64>, Vec<NewFragment>)>,
+    },
+    /// Changes the columns. `written` has values for those that need any, in the fragments' order.
+    Columns {
+        schema: Arc<TableSchema>,
+        written: Vec<NewColumns>,
     },
     /// Adds segments of indices, and drops those that have some folders.
     Indices {
@@ -87,13 +94,7 @@ pub fn commit_covering(
     )
     .entered();
     previous.map(Manifest::check_writable).transpose()?;
-    let next_row_id = Cell::new(previous.map_or(0, |manifest| manifest.lance.next_row_id));
-    let attempt = Attempt {
-        data: staging,
-        staging: Staging::new(store),
-        previous,
-        next_row_id,
-    };
+    let attempt = Attempt::new(staging, previous);
     let read_version = previous.map_or(0, Manifest::version);
     let refused = |error| {
         Error::invalid(format!(
@@ -123,7 +124,7 @@ pub fn commit_covering(
         .map_err(refused)?;
     transaction::validate_operation(lance_previous, &operation).map_err(refused)?;
     let transaction = Transaction::new(read_version, operation, None);
-    let record = format!("{read_version}-{}.txn", transaction.uuid);
+    let record = record_name(&transaction);
     let indices = previous.map_or(Ok(Vec::new()), |manifest| indices::before(manifest, edit))?;
     let (mut next, mut indices) = transaction
         .build_manifest(lance_previous, indices, &record, &attempt.config())
@@ -145,19 +146,20 @@ pub fn commit_covering(
     }
     let bytes = bytes::Bytes::from(encode::manifest_file(next, &indices, previous, folded)?);
 
-    // Another Lance writer reads this record to decide whether its own change still applies.
-    let stored = pb::Transaction::try_from(&transaction).map_err(refused)?;
-    attempt
-        .staging
-        .put(&format!("_transactions/{record}"), &stored.encode_to_vec())?;
-    let Some(manifest) = attempt.publish(file, bytes)? else {
-        return Ok(None);
-    };
-    if store.has_version_hint() {
-        // Lance only starts its search at the hint, so a failure to update it is harmless.
-        let _ = store.put_unsynced(VERSION_HINT, format!("{{\"version\":{}}}", file.version));
-    }
-    Ok(Some(manifest))
+    attempt.record(&transaction)?;
+    attempt.publish(file, bytes)
+}
+
+/// The name of a transaction's record.
+pub(super) fn record_name(transaction: &Transaction) -> String {
+    format!("{}-{}.txn", transaction.read_version, transaction.uuid)
+}
+
+pub(super) fn now_nanos() -> u128 {
+    SystemTime::UNIX_EPOCH
+        .elapsed()
+        .unwrap_or_default()
+        .as_nanos()
 }
 
 /// Writes the manifest of a one-fragment dataset, in a folder that no other writer uses. Unlike in
@@ -172,12 +174,7 @@ pub(crate) fn only_version(
     let format = DataStorageFormat::new(version);
     let mut manifest =
         lance::Manifest::new(schema.lance.clone(), fragments, format, Default::default());
-    manifest.set_timestamp(
-        SystemTime::UNIX_EPOCH
-            .elapsed()
-            .unwrap_or_default()
-            .as_nanos(),
-    );
+    manifest.set_timestamp(now_nanos());
     manifest.update_max_fragment_id();
     staging.put(
         &VersionFile::FIRST.path(),
@@ -195,14 +192,27 @@ pub(super) struct Attempt<'a> {
     next_row_id: Cell<u64>,
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
+    pub(super) fn new(data: &'a Staging, previous: Option<&'a Manifest>) -> Self {
+        Self {
+            data,
+            staging: Staging::new(&data.store),
+            previous,
+            next_row_id: Cell::new(previous.map_or(0, |manifest| manifest.lance.next_row_id)),
+        }
+    }
+
+    /// Another Lance writer reads this record to decide whether its own change still applies.
+    pub(super) fn record(&self, transaction: &Transaction) -> Result<()> {
+        let stored = pb::Transaction::try_from(transaction).map_err(Error::internal)?;
+        let path = format!("_transactions/{}", record_name(transaction));
+        self.staging.put(&path, &stored.encode_to_vec())
+    }
+
     fn config(&self) -> ManifestBuildConfig {
         ManifestBuildConfig {
             auto_set_feature_flags: true,
-            timestamp_nanos: SystemTime::UNIX_EPOCH
-                .elapsed()
-                .unwrap_or_default()
-                .as_nanos(),
+            timestamp_nanos: now_nanos(),
             use_stable_row_ids: self.previous.is_some_and(Manifest::has_stable_row_ids),
             use_legacy_format: None,
             storage_format: self
@@ -250,36 +260,10 @@ impl Attempt<'_> {
             Edit::Update {
                 deleted,
                 added,
+                rewritten,
                 folded,
-            } => {
-                let (updated_fragments, removed_fragment_ids) = self.delete(deleted)?;
-                Operation::Update {
-                    removed_fragment_ids,
-                    updated_fragments,
-                    new_fragments: self.fragments(added)?,
-                    fields_modified: Vec::new(),
-                    compacted_sstables: folded
-                        .iter()
-                        .filter_map(|folded| {
-                            Some(CompactedSsTable::new(
-                                folded.shard,
-                                folded.generation.as_ref()?.number,
-                            ))
-                        })
-                        .collect(),
-                    // Any field may have changed, so no index may claim to cover the new fragments.
-                    fields_for_preserving_frag_bitmap: self
-                        .previous()?
-                        .lance
-                        .schema
-                        .fields_pre_order()
-                        .map(|field| field.id as u32)
-                        .collect(),
-                    update_mode: Some(UpdateMode::RewriteRows),
-                    inserted_rows_filter: None,
-                    updated_fragment_offsets: None,
-                }
-            }
+            } => self.update(deleted, added, rewritten, folded)?,
+            Edit::Columns { schema, written } => self.change_columns(&schema.lance, written)?,
             Edit::Rewrite { groups } => Operation::Rewrite {
                 groups: self.rewrite(groups)?,
                 rewritten_indices: Vec::new(),
@@ -293,6 +277,53 @@ impl Attempt<'_> {
                 new_indices: vec![mem_wal::new_index(self.previous()?)?],
                 removed_indices: Vec::new(),
             },
+        })
+    }
+
+    fn update(
+        &self,
+        deleted: &Deleted,
+        added: &[NewFragment],
+        rewritten: &[NewColumns],
+        folded: &[mem_wal::Folded],
+    ) -> Result<Operation> {
+        let (mut updated_fragments, removed_fragment_ids) = self.delete(deleted)?;
+        let mut fields_modified = BTreeSet::new();
+        for new in rewritten {
+            let place = updated_fragments
+                .iter()
+                .position(|of| of.id == new.fragment);
+            let mut fragment = match place {
+                Some(place) => updated_fragments.swap_remove(place),
+                None => self.existing(new.fragment)?.lance.clone(),
+            };
+            self.add_file(&mut fragment, new)?;
+            updated_fragments.push(fragment);
+            fields_modified.extend(new.field_ids().into_iter().map(|id| id as u32));
+        }
+        let offsets = rewritten.iter().map(|new| (new.fragment, new.rows.clone()));
+        let generation = |folded: &mem_wal::Folded| {
+            Some(CompactedSsTable::new(
+                folded.shard,
+                folded.generation.as_ref()?.number,
+            ))
+        };
+        let all_fields = self.previous()?.lance.schema.fields_pre_order();
+        Ok(Operation::Update {
+            removed_fragment_ids,
+            updated_fragments,
+            new_fragments: self.fragments(added)?,
+            fields_modified: fields_modified.into_iter().collect(),
+            compacted_sstables: folded.iter().filter_map(generation).collect(),
+            // Any field may have changed, so no index may claim to cover the new fragments.
+            fields_for_preserving_frag_bitmap: all_fields.map(|field| field.id as u32).collect(),
+            update_mode: Some(match rewritten {
+                [] => UpdateMode::RewriteRows,
+                _ => UpdateMode::RewriteColumns,
+            }),
+            inserted_rows_filter: None,
+            updated_fragment_offsets: (!rewritten.is_empty())
+                .then(|| UpdatedFragmentOffsets(offsets.collect())),
         })
     }
 

@@ -7,21 +7,49 @@ use lance_table::format::{self as lance, IndexMetadata, WriterVersion, pb};
 use prost::Message;
 
 use crate::manifest::LIBRARY;
-use crate::{Manifest, Result, mem_wal, wire};
+use crate::{Index, Manifest, Result, mem_wal, wire};
 
 const SCHEMA_TAGS: [u32; 2] = [1, 5];
 const FRAGMENTS_TAG: u32 = 2;
-const DELETION_FILE_TAG: u32 = 3;
+/// What a commit may change of a fragment: its files, its deletions, and when its rows were updated.
+const CHANGING_FRAGMENT_TAGS: [u32; 4] = [2, 3, 7, 13];
 const INDICES_TAG: u32 = 1;
 /// The last field of each message that our Lance release reads and writes back.
 const LAST_MANIFEST_TAG: u32 = 24;
 const LAST_INDEX_TAG: u32 = 11;
 
 pub(super) fn manifest_file(
-    mut next: lance::Manifest,
+    next: lance::Manifest,
     indices: &[IndexMetadata],
     previous: Option<&Manifest>,
     folded: &[mem_wal::Folded],
+) -> Result<Vec<u8>> {
+    let section = match indices {
+        [] => Vec::new(),
+        _ => index_section(indices, previous, folded)?,
+    };
+    with_section(next, &section, previous)
+}
+
+/// The stored records of those of a version's indices that are wanted, as a part of a section.
+pub(super) fn records_of(
+    manifest: &Manifest,
+    is_wanted: impl Fn(&Index) -> bool,
+) -> Result<Vec<u8>> {
+    let records = wire::repeated(manifest.index_section()?, INDICES_TAG)?;
+    let mut section = Vec::new();
+    for (_, record) in (manifest.indices.iter().zip(records)).filter(|(index, _)| is_wanted(index))
+    {
+        wire::append(&mut section, INDICES_TAG, record);
+    }
+    Ok(section)
+}
+
+/// A manifest file whose section of indices is encoded already.
+pub(super) fn with_section(
+    mut next: lance::Manifest,
+    section: &[u8],
+    previous: Option<&Manifest>,
 ) -> Result<Vec<u8>> {
     let library = LIBRARY.to_owned();
     let version = env!("CARGO_PKG_VERSION").to_owned();
@@ -32,9 +60,9 @@ pub(super) fn manifest_file(
         build_metadata: None,
     });
     let mut file = Vec::new();
-    if !indices.is_empty() {
-        next.index_section = Some(file.len());
-        append_sized(&mut file, &index_section(indices, previous, folded)?);
+    next.index_section = (!section.is_empty()).then_some(0);
+    if !section.is_empty() {
+        append_sized(&mut file, section);
     }
     let start = file.len() as u64;
     append_sized(&mut file, &message(&next, previous)?);
@@ -68,9 +96,9 @@ fn message(next: &lance::Manifest, previous: Option<&Manifest>) -> Result<Vec<u8
     for (fragment, stored) in next.fragments.iter().zip(fragments) {
         let bytes = match old.get(&fragment.id) {
             None => stored.encode_to_vec(),
-            Some((old, bytes)) if old.deletion_file == fragment.deletion_file => bytes.to_vec(),
+            Some((old, bytes)) if *old == fragment => bytes.to_vec(),
             Some((_, bytes)) => wire::splice(&stored.encode_to_vec(), bytes, |tag| {
-                tag == DELETION_FILE_TAG
+                CHANGING_FRAGMENT_TAGS.contains(&tag)
             })?,
         };
         wire::append(&mut message, FRAGMENTS_TAG, &bytes);

@@ -16,7 +16,7 @@ use lance_table::format as lance;
 
 use super::{Dictionaries, Staging};
 use crate::error::lance_message;
-use crate::file::block_on;
+use crate::file::{blob, block_on};
 use crate::fragment::Bases;
 use crate::store::Upload;
 use crate::{Error, Fragment, Manifest, Result, Share, TableSchema};
@@ -184,17 +184,14 @@ impl NewFragment {
 }
 
 pub(crate) fn check_storable(schema: &TableSchema, version: ConcreteFileVersion) -> Result<()> {
-    let is_unwritable = |field: &&lance_core::datatypes::Field| {
-        field.is_blob_v2()
-            || field.is_blob()
-                && !matches!(
-                    version,
-                    ConcreteFileVersion::V2_0 | ConcreteFileVersion::V2_1
-                )
+    use ConcreteFileVersion::{V2_0, V2_1};
+    let is_unwritable = |field: &&lance_core::datatypes::Field| match version {
+        V2_0 | V2_1 => field.is_blob_v2(),
+        _ => field.is_blob() && !(field.is_blob_v2() && field.parent_id < 0),
     };
     if let Some(field) = schema.lance.fields_pre_order().find(is_unwritable) {
         return Err(Error::unsupported(format!(
-            "column {} holds blobs of file version 2.2, which Pennon does not write",
+            "Pennon does not write the blobs of {}, which are nested, or of another file version than the table",
             field.name
         )));
     }
@@ -206,6 +203,7 @@ pub struct FragmentWriter {
     bases: Arc<Bases>,
     entry: lance::DataFile,
     dictionaries: Dictionaries,
+    fields: Vec<lance_core::datatypes::Field>,
     rows: usize,
 }
 
@@ -242,6 +240,7 @@ impl FragmentWriter {
             bases,
             entry,
             dictionaries: Dictionaries::of(&schema.declared)?,
+            fields: schema.lance.fields.clone(),
             rows: 0,
         })
     }
@@ -265,7 +264,7 @@ impl FragmentWriter {
     /// Writes a batch, which must have the schema's Arrow types and only admitted rows.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         self.rows += batch.num_rows();
-        let batch = self.dictionaries.narrow(batch)?;
+        let batch = blob::prepare_all(&self.fields, self.dictionaries.narrow(batch)?)?;
         self.file
             .write(lance_arrow::json::convert_json_columns(&batch)?)
     }

@@ -1,5 +1,7 @@
 //! New data files, and the commits that make them part of a dataset.
 
+mod branch;
+mod columns;
 mod commit;
 mod dictionaries;
 mod encode;
@@ -8,11 +10,14 @@ mod indices;
 mod landing;
 mod lineage;
 mod publish;
+mod restore;
 
 use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, PoisonError};
 use std::time::SystemTime;
 
+pub(crate) use branch::start_branch;
+pub use columns::NewColumns;
 pub(crate) use commit::only_version;
 pub use commit::{Edit, commit, commit_covering};
 pub(crate) use dictionaries::Dictionaries;
@@ -20,6 +25,7 @@ pub use dictionaries::split_by_dictionaries;
 pub(crate) use file::{FileWriter, check_storable};
 pub use file::{FragmentWriter, NewFragment};
 pub use indices::{Cover, NewSegment};
+pub use restore::restore;
 
 use crate::{Result, Store};
 

@@ -7,6 +7,7 @@ use lance_table::format as lance;
 
 use super::commit::Attempt;
 use super::landing::{self, Landing};
+use crate::store::VERSION_HINT;
 use crate::versions::VersionFile;
 use crate::{Error, ErrorKind, Manifest, Result, if_found};
 
@@ -48,6 +49,11 @@ impl Attempt<'_> {
             self.data.keep();
         }
         let Some(cause) = cause else {
+            if store.has_version_hint() {
+                // Lance only starts its search at the hint, so a failure to update it is harmless.
+                let _ =
+                    store.put_unsynced(VERSION_HINT, format!("{{\"version\":{}}}", file.version));
+            }
             return Ok(Some(manifest));
         };
         Err(Error::new(

@@ -8,8 +8,9 @@ use datafusion::logical_expr::dml::InsertOp;
 use datafusion::logical_expr::{
     DmlStatement, Expr, LogicalPlan, Projection, TableScan, Values, WriteOp,
 };
+use pennon_format::TableSchema;
 use pennon_scan::Scan;
-use pennon_table::{Transaction, transact};
+use pennon_table::{RowChanges, Transaction, transact};
 
 use super::Run;
 use crate::error::{EngineResult, from_engine};
@@ -72,16 +73,10 @@ impl Run {
         transaction: &Transaction,
     ) -> Result<Option<Change>> {
         let snapshot = &transaction.snapshot;
-        if snapshot.schema().arrow.fields() != statement.target.schema().fields() {
-            let message = format!(
-                "the columns of {} have changed; nothing was written",
-                statement.table_name
-            );
-            return Err(Error::new(ErrorKind::Conflict, message));
-        }
+        require_columns(statement, snapshot.schema())?;
         let mut state = self.state.clone();
         Statement::begin(state.config_mut(), &self.job, Some(snapshot));
-        let (mut values, chosen) = match (&statement.op, &*statement.input) {
+        let (values, chosen) = match (&statement.op, &*statement.input) {
             (WriteOp::Update, LogicalPlan::Projection(new)) => {
                 (new.expr.clone(), Some(&*new.input))
             }
@@ -97,8 +92,17 @@ impl Run {
                 .is_some_and(|column| column.name == *name)
         };
         let fields = snapshot.schema().arrow.fields();
-        let assigned: Vec<_> = (0..values.len())
+        let mut assigned: Vec<_> = (0..values.len())
             .filter(|&column| !keeps(&values[column], fields[column].name()))
+            .collect();
+        if assigned.is_empty() {
+            // Rows are written even so, and a column of the key would have to be checked.
+            let is_key = |column: &usize| snapshot.schema().key.contains(column);
+            assigned.extend((0..values.len()).min_by_key(is_key));
+        }
+        let mut values: Vec<_> = assigned
+            .iter()
+            .map(|&column| values[column].clone())
             .collect();
         values.push(Expr::Column(Column::new_unqualified(Scan::ADDRESS)));
 
@@ -108,16 +112,30 @@ impl Run {
         let plan =
             with_scan(chosen, all).and_then(|chosen| Projection::try_new(values, Arc::new(chosen)));
         let rows = self.rows(state, LogicalPlan::Projection(plan.map_err(from_engine)?))?;
+        let mut changes = RowChanges::default();
         match statement.op {
-            WriteOp::Update => transaction.update(rows.into_feed(), &assigned),
-            _ => transaction.delete(Box::new(rows)),
+            WriteOp::Update => changes.updated = Some((assigned, Box::new(rows))),
+            _ => changes.deleted = Some(Box::new(rows)),
         }
+        transaction.apply(changes)
     }
+}
+
+/// Fails unless the table has the columns that the statement was planned for.
+pub(super) fn require_columns(statement: &DmlStatement, table: &TableSchema) -> Result<()> {
+    if table.arrow.fields() == statement.target.schema().fields() {
+        return Ok(());
+    }
+    let message = format!(
+        "the columns of {} have changed; nothing was written",
+        statement.table_name
+    );
+    Err(Error::new(ErrorKind::Conflict, message))
 }
 
 /// Makes the columns of VALUES nullable. DataFusion would otherwise reject a NULL itself, with a
 /// generated column name in the error instead of the table's.
-fn allowing_nulls(rows: &LogicalPlan) -> EngineResult<LogicalPlan> {
+pub(super) fn allowing_nulls(rows: &LogicalPlan) -> EngineResult<LogicalPlan> {
     let [LogicalPlan::Values(values)] = rows.inputs()[..] else {
         return Ok(rows.clone());
     };

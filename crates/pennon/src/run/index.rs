@@ -22,11 +22,7 @@ impl Run {
         let (IndexStatement::Create { table, .. }
         | IndexStatement::Drop { table, .. }
         | IndexStatement::Show { table }) = &statement;
-        let dataset = self
-            .session
-            .0
-            .catalog
-            .dataset(table, Some(&self.own_tables))?;
+        let dataset = self.dataset(table)?;
         let rows = self
             .blocking(move |run| run.on_indices(&dataset, statement))
             .await?;

@@ -1,16 +1,19 @@
 //! Runs one statement: a query in DataFusion, and a write as a query that feeds the table's own
 //! commit.
 
+mod alter;
 mod change;
 mod copy;
 mod create;
 mod index;
+mod merge;
 mod temporary;
 
 use std::sync::Arc;
 
 use arrow::array::{AsArray, Int64Array, RecordBatch};
-use arrow::datatypes::UInt64Type;
+use arrow::datatypes::{Schema, UInt64Type};
+use datafusion::catalog::TableProvider;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
 use datafusion::logical_expr::{DdlStatement, LogicalPlan};
@@ -18,13 +21,16 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
 use datafusion::sql::parser::Statement as Syntax;
-use pennon_sql::{IndexStatement, Parameters};
-use pennon_table::Job;
+use pennon_scan::Scan;
+use pennon_sql::{AlterTable, IndexStatement, Merge, OwnTables, Parameters, TARGET};
+use pennon_table::{Job, Snapshot};
 use tracing::Instrument;
 
 use crate::catalog::Catalog;
 use crate::error::{EngineResult, from_engine, interrupted};
+use crate::provider::LanceTable;
 use crate::rows::block_on;
+use crate::statement::Statement;
 use crate::{Error, Query, Result, Rows, Session, lookup, rules};
 
 pub(crate) fn start(query: Query) -> impl Future<Output = Result<Rows>> {
@@ -93,7 +99,19 @@ impl Run {
         if let Some(statement) = IndexStatement::parse(sql, parameters).map_err(from_engine)? {
             return self.index(statement).await;
         }
+        if let Some(statement) =
+            AlterTable::parse(sql, parameters, Scan::ADDRESS).map_err(from_engine)?
+        {
+            self.blocking(|run| run.alter(statement)).await?;
+            return Ok(stream_of(RecordBatch::new_empty(Arc::new(Schema::empty()))));
+        }
+        if let Some(merge) = Merge::parse(sql, parameters).map_err(from_engine)? {
+            return self.write(move |run| run.merge(&merge)).await;
+        }
         let mut syntax = pennon_sql::parse_with(sql, parameters).map_err(from_engine)?;
+        if let Some(merge) = Merge::of(&syntax).map_err(from_engine)? {
+            return self.write(move |run| run.merge(&merge)).await;
+        }
         if let Syntax::CopyTo(statement) = syntax {
             let plan = pennon_sql::plan(&self.state, copy::query(&statement)?)
                 .await
@@ -177,6 +195,32 @@ impl Run {
         })?
     }
 
+    fn dataset(&self, name: &str) -> Result<LanceTable> {
+        self.session.0.catalog.dataset(name, Some(&self.own_tables))
+    }
+
+    /// The state for the queries of a change. They read its dataset at `snapshot`, which is also
+    /// [`TARGET`], and may name one more table.
+    fn state_on(
+        &self,
+        snapshot: &Arc<Snapshot>,
+        more: Option<(&str, Arc<dyn TableProvider>)>,
+    ) -> SessionState {
+        let tables = self.own_tables.copy();
+        tables.register_provider(
+            TARGET,
+            Arc::new(LanceTable::fixed(snapshot.clone()).with_addresses()),
+        );
+        more.into_iter()
+            .for_each(|(name, table)| tables.register_provider(name, table));
+        let mut state = self.state.clone();
+        Statement::begin(state.config_mut(), &self.job, Some(snapshot));
+        state
+            .config_mut()
+            .set_extension(Arc::new(OwnTables(Arc::new(tables))));
+        state
+    }
+
     fn rows(&self, state: SessionState, plan: LogicalPlan) -> Result<Rows> {
         let start = async move { query(&state, plan).await };
         let rows = block_on(Rows::spawn(
@@ -188,6 +232,11 @@ impl Run {
         // An interrupt that came before the query began shows only in the meter.
         self.job.meter.check().map(|()| rows)
     }
+}
+
+/// Plans a statement on a thread that may block.
+fn plan_now(state: &SessionState, syntax: Syntax) -> Result<LogicalPlan> {
+    block_on(pennon_sql::plan(state, syntax)).map_err(from_engine)
 }
 
 fn count_of_rows(count: u64) -> Result<SendableRecordBatchStream> {

@@ -4,16 +4,16 @@ use datafusion::common::{Result, internal_err};
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, Ident, ObjectName, Query, Select, SetExpr, Subscript, TableAlias,
-    TableAliasColumnDef, TableFactor, Value,
+    TableAliasColumnDef, TableFactor, TableWithJoins, Value,
 };
 use datafusion::sql::sqlparser::dialect::GenericDialect;
 use datafusion::sql::sqlparser::parser::Parser;
 
-pub(super) fn quoted(name: &str) -> Ident {
+pub(crate) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
 }
 
-pub(super) fn number(number: usize) -> Expr {
+pub(crate) fn number(number: usize) -> Expr {
     Expr::value(Value::Number(number.to_string(), false))
 }
 
@@ -22,11 +22,11 @@ pub(super) fn text(text: &str) -> Expr {
 }
 
 /// Moves an expression out, and leaves NULL.
-pub(super) fn take(expr: &mut Expr) -> Expr {
+pub(crate) fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
 }
 
-pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
+pub(crate) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp {
         left: Box::new(left),
         op,
@@ -34,7 +34,7 @@ pub(super) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     }
 }
 
-pub(super) fn and(left: Expr, right: Expr) -> Expr {
+pub(crate) fn and(left: Expr, right: Expr) -> Expr {
     binary(left, BinaryOperator::And, right)
 }
 
@@ -76,13 +76,32 @@ pub(super) fn with_fields<'a>(parent: Expr, names: impl IntoIterator<Item = &'a 
     }
 }
 
-pub(super) fn table_alias(name: &str, columns: &[String]) -> TableAlias {
+pub(crate) fn table_alias(name: &str, columns: &[String]) -> TableAlias {
     let columns = columns.iter().map(TableAliasColumnDef::from_name).collect();
     TableAlias {
         explicit: true,
         name: Ident::new(name),
         columns,
         at: None,
+    }
+}
+
+pub(crate) fn table(name: &str, alias: TableAlias) -> TableWithJoins {
+    let relation = TableFactor::Table {
+        name: Ident::new(name).into(),
+        alias: Some(alias),
+        args: None,
+        with_hints: Vec::new(),
+        version: None,
+        with_ordinality: false,
+        partitions: Vec::new(),
+        json_path: None,
+        sample: None,
+        index_hints: Vec::new(),
+    };
+    TableWithJoins {
+        relation,
+        joins: Vec::new(),
     }
 }
 
@@ -96,13 +115,13 @@ pub(super) fn derived(subquery: Box<Query>, alias: Option<TableAlias>) -> TableF
 }
 
 /// `SELECT * FROM t`, for the caller to fill in.
-pub(super) fn template() -> Result<Box<Query>> {
+pub(crate) fn template() -> Result<Box<Query>> {
     Ok(Parser::new(&GenericDialect)
         .try_with_sql("SELECT * FROM t")?
         .parse_query()?)
 }
 
-pub(super) fn select_of(body: &mut SetExpr) -> Result<&mut Select> {
+pub(crate) fn select_of(body: &mut SetExpr) -> Result<&mut Select> {
     match body {
         SetExpr::Select(select) => Ok(select),
         _ => internal_err!("a query's body is no SELECT"),

@@ -15,9 +15,9 @@ use super::{Binder, bare_values, build, last_ident};
 use crate::message::{closest, unknown};
 
 /// A new value for the field at the end of a path, or for the value itself if the path is empty.
-struct Setting<'a> {
-    path: &'a [Ident],
-    value: &'a Expr,
+pub(crate) struct Setting<'a> {
+    pub(crate) path: &'a [Ident],
+    pub(crate) value: &'a Expr,
 }
 
 impl Binder<'_> {
@@ -133,7 +133,7 @@ impl Binder<'_> {
 
 /// A value with some of its fields set. As in PostgreSQL, a struct that was NULL gets NULL in its
 /// other fields.
-fn new_value(old: Expr, field: &Field, settings: &[Setting]) -> Result<Expr> {
+pub(crate) fn new_value(old: Expr, field: &Field, settings: &[Setting]) -> Result<Expr> {
     match settings {
         [] => return Ok(old),
         [Setting { path: [], value }] => return Ok((*value).clone()),

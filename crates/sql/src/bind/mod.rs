@@ -5,7 +5,7 @@
 //! DataFusion plans with exact ones. A name that matches nothing is left for it to report. Since
 //! this walk knows what each name means, it also measures the plan before DataFusion builds it.
 
-mod build;
+pub(crate) mod build;
 mod call;
 mod change;
 mod cte;
@@ -24,11 +24,13 @@ mod star;
 mod values;
 mod window;
 
-use datafusion::common::Result;
+use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::parser::{CopyToSource, Statement};
 use datafusion::sql::sqlparser::ast::{self, Ident, ObjectName, ObjectNamePart};
 
+use crate::Merge;
 use crate::context::Context;
+pub(crate) use change::{Setting, new_value};
 use cte::NamedQuery;
 pub(crate) use from::alias_of;
 pub(crate) use query::bare_values;
@@ -84,6 +86,11 @@ impl<'a> Binder<'a> {
         match statement {
             ast::Statement::Explain { statement, .. }
             | ast::Statement::Prepare { statement, .. } => self.statement(statement),
+            _ if Merge::is_one(statement) => {
+                not_impl_err!(
+                    "EXPLAIN and PREPARE of UPDATE ... FROM, DELETE ... USING and ON CONFLICT"
+                )
+            }
             ast::Statement::Insert(insert) => self.insert(insert),
             ast::Statement::Update(update) => self.update(update),
             ast::Statement::Delete(delete) => self.delete(delete),

@@ -8,9 +8,9 @@ use datafusion::sql::sqlparser::keywords::Keyword::{
 use datafusion::sql::sqlparser::parser::Parser;
 use datafusion::sql::sqlparser::tokenizer::Token;
 
-use super::dialect::Grammar;
+use super::Parameters;
+use super::own::{parse_own, table_name};
 use super::tokens::is_word;
-use super::{Parameters, tokenize};
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum IndexStatement {
@@ -38,18 +38,15 @@ pub enum IndexStatement {
 impl IndexStatement {
     /// `None` for any other statement.
     pub fn parse(sql: &str, parameters: &Parameters) -> Result<Option<Self>> {
-        let mut words = sql.split(|c: char| !c.is_ascii_alphabetic());
-        let names_index = |word: &str| {
-            ["index", "indexes", "indices"]
-                .iter()
-                .any(|of| of.eq_ignore_ascii_case(word))
-        };
-        if !words.any(names_index) {
-            return Ok(None);
-        }
-        let tokens = tokenize(sql, parameters)?;
-        let grammar = Grammar::for_tokens(tokens.len());
-        let parser = &mut Parser::new(&grammar).with_tokens_with_locations(tokens);
+        parse_own(
+            sql,
+            parameters,
+            &["index", "indexes", "indices"],
+            Self::parse_any,
+        )
+    }
+
+    fn parse_any(parser: &mut Parser) -> Result<Option<Self>> {
         let statement = if parser.parse_keywords(&[CREATE, INDEX]) {
             create(parser, false)?
         } else if parser.parse_keywords(&[CREATE, OR, REPLACE, INDEX]) {
@@ -64,10 +61,6 @@ impl IndexStatement {
         } else {
             return Ok(None);
         };
-        while parser.consume_token(&Token::SemiColon) {}
-        if parser.peek_token().token != Token::EOF {
-            return Ok(parser.expected("the end of the statement", parser.peek_token())?);
-        }
         Ok(Some(statement))
     }
 }
@@ -86,11 +79,7 @@ fn table_after(parser: &mut Parser, keywords: &[Keyword]) -> Result<String> {
     if parser.parse_one_of_keywords(keywords).is_none() {
         return Ok(parser.expected("ON and the index's table", parser.peek_token())?);
     }
-    let table = name(parser)?;
-    if parser.consume_token(&Token::Period) {
-        return plan_err!("the table of an index is a name, or a path in quotes");
-    }
-    Ok(table)
+    table_name(parser)
 }
 
 fn kind(parser: &mut Parser) -> Result<Option<String>> {

@@ -1,9 +1,11 @@
 //! From text to a syntax tree of bounded size.
 
+mod alter;
 mod clauses;
 mod dialect;
 mod index;
 mod mistake;
+mod own;
 mod parameters;
 mod script;
 mod shape;
@@ -20,8 +22,10 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::limits;
+pub use alter::{AlterAction, AlterTable};
 use dialect::Grammar;
 pub use index::IndexStatement;
+pub(crate) use own::{bounded, parse_own, table_name};
 pub use parameters::Parameters;
 pub use script::{is_complete, split};
 pub(crate) use shape::balanced;
@@ -62,14 +66,17 @@ fn parse_tokens(
         }
     };
     match (statements.pop_front(), statements.len()) {
-        (Some(mut statement), 0) => {
-            shape::check(&mut statement)?;
-            clauses::check(&mut statement)?;
-            Ok(statement)
-        }
+        (Some(statement), 0) => checked(statement),
         (Some(_), others) => plan_err!("expected one SQL statement, but found {}", others + 1),
         (None, _) => plan_err!("expected a SQL statement, but found none"),
     }
+}
+
+/// Refuses a statement that is nested too deeply, or has a clause that is not honoured.
+pub(crate) fn checked(mut statement: Statement) -> Result<Statement> {
+    shape::check(&mut statement)?;
+    clauses::check(&mut statement)?;
+    Ok(statement)
 }
 
 fn tokenize(sql: &str, parameters: &Parameters) -> Result<Vec<TokenWithSpan>> {

@@ -10,11 +10,15 @@ use datafusion::sql::sqlparser::ast::{
     SetQuantifier, Value, Values, VisitorMut,
 };
 
-use super::{Flow, flow, visit_statement};
+use super::{Flow, flow, visit, visit_statement};
 use crate::limits;
 
 pub(super) fn check(statement: &mut Statement) -> Result<()> {
     visit_statement(statement, &mut Nesting::default())
+}
+
+pub(super) fn check_node(node: &mut impl datafusion::sql::sqlparser::ast::VisitMut) -> Result<()> {
+    visit(node, &mut Nesting::default())
 }
 
 #[derive(Default)]

@@ -1,15 +1,23 @@
 //! Rows on their way into a table.
 
+mod extra;
 mod fit;
 mod held;
+mod members;
+mod patch;
 
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use arrow::datatypes::SchemaRef;
 use pennon_format::{BATCH, Result, batch_bytes, normalize, rows_within};
 
-pub(crate) use fit::Fit;
+pub use extra::Extra;
+pub(crate) use fit::{Fit, convert, require_values};
 pub use held::Held;
+pub(crate) use members::addable;
+pub use members::loosened;
+pub use patch::MARKS;
+pub(crate) use patch::Patches;
 
 pub type Batches<'a> = Box<dyn Iterator<Item = Result<RecordBatch>> + Send + 'a>;
 

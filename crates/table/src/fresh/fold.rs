@@ -8,7 +8,9 @@ use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::filter_record_batch;
 use arrow::datatypes::UInt64Type;
 use pennon_format::mem_wal::{Folded, Tier};
-use pennon_format::{Edit, Error, ErrorKind, Manifest, NewFragment, Result, Staging, Store};
+use pennon_format::{
+    Edit, Error, ErrorKind, Manifest, NewColumns, NewFragment, Result, Staging, Store,
+};
 use pennon_scan::{Hidden, Scan, Source, Sources, Worker, address, in_parallel, locate};
 use roaring::RoaringBitmap;
 
@@ -49,6 +51,7 @@ pub(crate) struct Fold<'a> {
     folded: Vec<Folded>,
     pub(crate) deleted: BTreeMap<u64, RoaringBitmap>,
     pub(crate) added: Vec<NewFragment>,
+    pub(crate) rewritten: Vec<NewColumns>,
 }
 
 impl<'a> Fold<'a> {
@@ -139,6 +142,7 @@ impl<'a> Fold<'a> {
             folded,
             deleted: deleted.collect(),
             added,
+            rewritten: Vec::new(),
         };
         fold.trace_origins(job)?;
         Ok(Some(fold))
@@ -196,6 +200,7 @@ impl<'a> Fold<'a> {
         let edit = Edit::Update {
             deleted: self.deleted,
             added: self.added,
+            rewritten: self.rewritten,
             folded: self.folded,
         };
         let committed = commit_rebasing(staging, &self.snapshot.manifest, &edit, &allows, job);

@@ -1,13 +1,14 @@
 //! Keeps the tier small while a writer writes, on one thread of its own.
 
 use std::thread::JoinHandle;
+use std::time::Duration;
 
 use pennon_format::mem_wal::Tier;
 use pennon_format::{Error, ErrorKind, Manifest, Result, Store};
 
 use super::flush_own;
 use super::key_set::BYTES_PER_KEY;
-use crate::{Job, compact};
+use crate::{Job, VacuumOptions, compact, vacuum};
 
 /// A flush is due at this many entries or `FLUSH_BYTES`, since a new process reads every unflushed
 /// entry before its first query, and holds their rows in memory.
@@ -34,8 +35,16 @@ impl Backlog {
     }
 }
 
+/// What a writer does in the background, beside flushing and compacting.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Upkeep {
+    /// After each compaction, vacuum what is older than this.
+    pub retention: Option<Duration>,
+}
+
 pub(super) struct Maintenance {
     store: Store,
+    upkeep: Upkeep,
     flush_bytes: usize,
     /// What has been written since the last flush began.
     backlog: Backlog,
@@ -43,10 +52,11 @@ pub(super) struct Maintenance {
 }
 
 impl Maintenance {
-    pub(super) fn new(store: &Store, job: &Job) -> Self {
+    pub(super) fn new(store: &Store, upkeep: Upkeep, job: &Job) -> Self {
         let flush_bytes = FLUSH_BYTES.min(job.buffer_bytes() / MOST_FLUSHES_AHEAD as usize);
         Self {
             store: store.clone(),
+            upkeep,
             flush_bytes,
             backlog: Backlog::default(),
             running: None,
@@ -72,12 +82,12 @@ impl Maintenance {
     pub(super) fn note(&mut self, written: Backlog) {
         self.backlog.add(written.entries, written.bytes);
         if self.running.is_none() && self.flushes_due() > 0 {
-            let store = self.store.clone();
+            let (store, upkeep) = (self.store.clone(), self.upkeep);
             let job = Job::new(1, store.resources());
             // If no thread can be started, the next write tries again.
             self.running = std::thread::Builder::new()
                 .name("pennon-upkeep".into())
-                .spawn(move || maintain(&store, &job))
+                .spawn(move || maintain(&store, upkeep, &job))
                 .ok();
             if self.running.is_some() {
                 self.backlog = Backlog::default();
@@ -107,7 +117,7 @@ impl Drop for Maintenance {
 }
 
 /// One round of maintenance: compacts if the tier is full, and otherwise just flushes.
-fn maintain(store: &Store, job: &Job) -> Result<()> {
+fn maintain(store: &Store, upkeep: Upkeep, job: &Job) -> Result<()> {
     let Some(tier) = Tier::of(&*Manifest::latest(store)?)? else {
         return Ok(());
     };
@@ -125,9 +135,12 @@ fn maintain(store: &Store, job: &Job) -> Result<()> {
     }
     let is_full = generations + 1 >= FOLD_GENERATIONS
         || rows >= FOLD_ROWS.min(job.buffer_bytes() / BYTES_PER_KEY) as u64;
-    if is_full {
-        compact(store, job).map(drop)
-    } else {
-        flush_own(store, true, job)
+    if !is_full {
+        return flush_own(store, true, job);
     }
+    compact(store, job)?;
+    if let Some(retention) = upkeep.retention {
+        vacuum(store, &VacuumOptions::default().older_than(retention), job)?;
+    }
+    Ok(())
 }

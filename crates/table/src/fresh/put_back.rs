@@ -61,7 +61,7 @@ pub(super) fn put_back(store: &Store, aside: &SetAside, job: &Job) -> Result<u64
         restored,
         job,
     };
-    let writer = Writer::open(store, false, job)?;
+    let writer = Writer::open(store, None, job)?;
     let upserts = Feed::new(schema.arrow.clone(), rows)
         .in_batches_of(None)
         .batches

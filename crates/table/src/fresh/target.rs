@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use pennon_format::mem_wal::{Layout, Lock, Shard, ShardManifest, Tier, Uuid};
-use pennon_format::{Edit, Error, ErrorKind, Manifest, Result, Staging, commit};
+use pennon_format::{Edit, Error, ErrorKind, Manifest, Result, Staging, TableSchema, commit};
 
 use super::log::{Log, retire_dead_shards};
 use super::maintenance::Backlog;
@@ -17,10 +17,14 @@ use crate::write::retrying;
 
 pub(super) struct Target {
     /// The last version that was seen to name the tier.
-    base: Arc<Manifest>,
+    pub(super) base: Arc<Manifest>,
     tier: Tier,
     router: Router,
+    /// The columns that the router is for.
+    routed: Arc<TableSchema>,
     logs: BTreeMap<Uuid, Log>,
+    /// What has been logged, or found unflushed in a newly claimed log, since this was last taken.
+    pub(super) written: Backlog,
     /// Set for good once another writer has taken over.
     pub(super) fenced: Option<Error>,
 }
@@ -31,13 +35,6 @@ impl Target {
         let store = &layout.manifest.store;
         let (base, tier) = retrying(store, job, || {
             let mut base = settle_with(store, lock, &InFlight::new(), job)?;
-            if !base.schema.same_columns(&layout.manifest.schema) {
-                let message = format!(
-                    "another writer changed the columns of {}; nothing was written",
-                    store.root()
-                );
-                return Err(Error::new(ErrorKind::Conflict, message));
-            }
             let is_new = Tier::of(&base)?.is_none();
             retire_dead_shards(store, is_new, job)?;
             if is_new {
@@ -48,6 +45,8 @@ impl Target {
         })?;
         Ok(Self {
             router: Router::new(&base, &tier, job)?,
+            routed: base.schema.clone(),
+            written: Backlog::default(),
             base,
             tier,
             logs: BTreeMap::new(),
@@ -55,22 +54,39 @@ impl Target {
         })
     }
 
-    /// Appends the rows to their shards' logs. Returns the backlog that this adds, including the
-    /// unflushed entries found in newly claimed logs.
+    /// Readies the routing of rows that have a layout's columns.
+    pub(super) fn follow(&mut self, layout: &Layout, job: &Job) -> Result<()> {
+        let schema = &layout.manifest.schema;
+        if !Arc::ptr_eq(schema, &self.routed) && !schema.same_columns(&self.routed) {
+            self.check()?;
+            self.router = Router::new(&layout.manifest, &self.tier, job)?;
+        }
+        self.routed = schema.clone();
+        Ok(())
+    }
+
+    /// Claims the shards of some rows, after which no other machine can change their keys unnoticed.
+    pub(super) fn claim_for(&mut self, rows: &RecordBatch, lock: &Lock, job: &Job) -> Result<()> {
+        let parts = self.router.split(rows)?.into_iter();
+        let shards: Vec<_> = parts.map(|(shard, label, _)| (shard, label)).collect();
+        self.claim(shards.iter(), lock, job)
+    }
+
+    /// Appends the rows to their shards' logs.
     pub(super) fn append<'a>(
         &mut self,
         layout: &Layout,
         group: impl Iterator<Item = &'a RecordBatch>,
         lock: &Lock,
         job: &Job,
-    ) -> Result<Backlog> {
+    ) -> Result<()> {
         let mut by_shard = BTreeMap::<(Uuid, Label), Vec<RecordBatch>>::new();
         for rows in group {
             for (shard, label, rows) in self.router.split(rows)? {
                 by_shard.entry((shard, label)).or_default().push(rows);
             }
         }
-        let mut written = self.claim(by_shard.keys(), lock, job)?;
+        self.claim(by_shard.keys(), lock, job)?;
         loop {
             let mut in_flight = InFlight::new();
             for ((id, _), batches) in &by_shard {
@@ -80,12 +96,12 @@ impl Target {
                     .ok_or_else(|| Error::internal("a shard was not claimed"))?;
                 let bytes = log.append(layout, batches)?;
                 in_flight.entry(*id).or_insert(log.end);
-                written.add(1, bytes);
+                self.written.add(1, bytes);
             }
             // Settling a restore may set these entries aside with the earlier ones, so they are
             // then written again.
             if !self.check_and_settle(lock, &in_flight, job)? {
-                return Ok(written);
+                return Ok(());
             }
         }
     }
@@ -97,8 +113,7 @@ impl Target {
         shards: impl Iterator<Item = &'a (Uuid, Label)> + Clone,
         lock: &Lock,
         job: &Job,
-    ) -> Result<Backlog> {
-        let mut found = Backlog::default();
+    ) -> Result<()> {
         if shards.clone().any(|(id, _)| !self.logs.contains_key(id)) {
             self.check_and_settle(lock, &InFlight::new(), job)?;
         }
@@ -122,11 +137,11 @@ impl Target {
                 ["_versions", "", folder]
                     .into_iter()
                     .try_for_each(|folder| store.sync_folder(folder))?;
-                found.add(log.unflushed_entries(), log.found_bytes);
+                self.written.add(log.unflushed_entries(), log.found_bytes);
                 slot.insert(log);
             }
         }
-        Ok(found)
+        Ok(())
     }
 
     /// Checks that the tier is still the table's, and settles any restore. Returns whether there
@@ -145,7 +160,7 @@ impl Target {
     }
 
     /// Fails unless every version since the last check names this tier.
-    fn check(&mut self) -> Result<()> {
+    pub(super) fn check(&mut self) -> Result<()> {
         if let Some(fenced) = &self.fenced {
             return Err(fenced.clone());
         }

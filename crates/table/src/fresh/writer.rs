@@ -3,44 +3,29 @@
 
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 
-use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::{DataType, Schema};
+use arrow::array::RecordBatch;
+use arrow::datatypes::DataType;
 use pennon_format::mem_wal::{Layout, Lock};
 use pennon_format::{Error, ErrorKind, Manifest, Result, Store, TableSchema, batch_bytes};
 
-use super::maintenance::Maintenance;
+use super::maintenance::{Maintenance, Upkeep};
+use super::shape::Given;
 use super::target::Target;
-use crate::feed::Fit;
-use crate::{Feed, Job, Stats};
+use crate::{Job, Snapshot};
 
 /// Writes that wait together become one entry of up to about this size.
 const GROUP_BYTES: usize = 16 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Write {
-    /// Each row replaces the whole row that has its key, if there is one.
-    Upsert,
-    /// Each row deletes the row that has its key. Other columns are ignored.
-    Delete,
-}
-
-/// What an upsert or a delete did.
-#[derive(Clone, Copy, Debug, Default)]
-#[non_exhaustive]
-pub struct Written {
-    /// Rows of the input, all of which are durable.
-    pub rows: u64,
-    pub stats: Stats,
-}
-
 struct Request {
+    layout: Arc<Layout>,
     rows: RecordBatch,
-    outcome: OnceLock<Result<()>>,
+    outcome: OnceLock<Result<bool>>,
 }
 
 /// Appends upserts and deletes to a table's fresh tier.
 pub struct Writer {
-    layout: Arc<Layout>,
+    /// For the columns that the table had when it was last seen.
+    layout: Mutex<Arc<Layout>>,
     waiting: Mutex<Vec<Arc<Request>>>,
     state: Mutex<State>,
 }
@@ -56,8 +41,8 @@ fn held<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Writer {
-    /// A writer that `maintains` flushes and compacts in the background.
-    pub fn open(store: &Store, maintains: bool, job: &Job) -> Result<Self> {
+    /// With `upkeep`, the writer flushes and compacts in the background.
+    pub fn open(store: &Store, upkeep: Option<Upkeep>, job: &Job) -> Result<Self> {
         let manifest = Manifest::latest(store)?;
         let layout = Layout::of(&manifest)?;
         if manifest.schema.key.is_empty() {
@@ -69,63 +54,41 @@ impl Writer {
         layout.check_writable()?;
         let state = State {
             target: None,
-            maintenance: maintains.then(|| Maintenance::new(store, job)),
+            maintenance: upkeep.map(|upkeep| Maintenance::new(store, upkeep, job)),
         };
         Ok(Self {
-            layout,
+            layout: Mutex::new(layout),
             waiting: Mutex::default(),
             state: Mutex::new(state),
         })
     }
 
-    /// The table's columns when the writer was opened.
-    pub fn schema(&self) -> &Arc<TableSchema> {
-        &self.layout.manifest.schema
+    pub(super) fn layout(&self) -> Arc<Layout> {
+        held(&self.layout).clone()
     }
 
-    /// Whether the writer is still usable: the table has the same columns, and no other writer has
-    /// taken over.
+    /// The table's columns when the writer last saw them.
+    pub fn schema(&self) -> Arc<TableSchema> {
+        self.layout().manifest.schema.clone()
+    }
+
+    /// The table's columns now.
+    pub fn current_schema(&self) -> Result<Arc<TableSchema>> {
+        self.catch_up(&self.layout()).map(|_| self.schema())
+    }
+
+    /// Whether the writer is still usable: the table has the same key, and no other writer has taken
+    /// over.
     ///
     /// Does not wait for a write that is under way, since that write makes the same checks.
     pub fn is_current(&self) -> Result<bool> {
-        Ok(self
-            .layout
-            .suits(&*Manifest::latest(&self.layout.manifest.store)?)
-            && self
-                .state
-                .try_lock()
-                .ok()
-                .is_none_or(|mut state| state.target.as_mut().is_none_or(Target::is_ours)))
-    }
-
-    /// Writes each batch whole or not at all, and tells `acknowledge` how many rows are durable
-    /// after each.
-    pub fn write(
-        &self,
-        kind: Write,
-        feed: Feed,
-        mut acknowledge: impl FnMut(u64) -> Result<()>,
-        job: &Job,
-    ) -> Result<Written> {
-        let mut shape = self
-            .shaper(kind, &feed.schema)
-            .map_err(|error| self.explain_misfit(error))?;
-        let tally = job.tally(feed.rows);
-        let mut rows = 0;
-        for batch in feed.batches {
-            let batch = shape(&batch?)?;
-            let count = batch.num_rows();
-            if count > 0 {
-                self.append(batch, job)?;
-                rows += count as u64;
-                acknowledge(rows)?;
-            }
-            tally.add(count)?;
-        }
-        Ok(Written {
-            rows,
-            stats: job.stats(),
-        })
+        let manifest = &self.layout().manifest;
+        let has_same_key = manifest
+            .schema
+            .has_key_like(&Manifest::latest(&manifest.store)?.schema);
+        let is_ours =
+            |mut state: MutexGuard<State>| state.target.as_mut().is_none_or(Target::is_ours);
+        Ok(has_same_key && self.state.try_lock().ok().is_none_or(is_ours))
     }
 
     /// Waits for the work in the background, and reports its failure.
@@ -136,73 +99,42 @@ impl Writer {
             .map_or(Ok(()), Maintenance::finish)
     }
 
-    /// Turns the error into a conflict if the table's columns have changed since the writer was
-    /// opened, since the source may well fit the new ones.
-    fn explain_misfit(&self, error: Error) -> Error {
-        let store = &self.layout.manifest.store;
-        if Manifest::latest(store)
-            .ok()
-            .is_none_or(|latest| latest.schema.same_columns(self.schema()))
-        {
-            return error;
+    /// Takes on the table's latest columns. Says whether they differ from those of `seen`.
+    pub(super) fn catch_up(&self, seen: &Layout) -> Result<bool> {
+        let store = &seen.manifest.store;
+        let latest = Manifest::latest(store)?;
+        if seen.suits(&latest) {
+            return Ok(false);
         }
-        let cause = format!(
-            "the columns of {} have changed since this writer was opened",
-            store.root()
-        );
-        Error::new(
-            ErrorKind::Conflict,
-            format!("{cause}; nothing was written, so start a new writer"),
-        )
+        if let Some(target) = &mut held(&self.state).target {
+            target.check()?;
+        }
+        if !latest.schema.has_key_like(&seen.manifest.schema) {
+            let cause = format!(
+                "the columns of {} have changed since this writer was opened",
+                store.root()
+            );
+            let message =
+                format!("{cause}, its key among them; nothing was written, so start a new writer");
+            return Err(Error::new(ErrorKind::Conflict, message));
+        }
+        let layout = Layout::of(&latest)?;
+        layout.check_writable()?;
+        *held(&self.layout) = layout;
+        Ok(true)
     }
 
-    /// Returns a function that converts the source's batches to the form in which they are logged.
-    fn shaper(
-        &self,
-        kind: Write,
-        source: &Schema,
-    ) -> Result<impl FnMut(&RecordBatch) -> Result<RecordBatch> + use<'_>> {
-        let table = self.schema();
-        let is_used = |&place: &usize| {
-            kind == Write::Upsert
-                || table
-                    .find(source.field(place).name())
-                    .is_some_and(|column| table.key.contains(&column))
-        };
-        let used: Vec<_> = (0..source.fields().len()).filter(is_used).collect();
-        let source = source.project(&used)?;
-        let given = Fit::partial(&source, table)?;
-        if let Some(&lacking) = table
-            .key
-            .iter()
-            .find(|column| !given.columns.contains(column))
-        {
-            return Err(Error::invalid(format!(
-                "the source lacks the key column {}",
-                table.arrow.field(lacking).name()
-            )));
-        }
-        let mut fit = if kind == Write::Upsert {
-            Fit::whole(&source, table)?
-        } else {
-            given
-        };
-        Ok(move |batch: &RecordBatch| {
-            let given = fit.apply(&batch.project(&used)?)?;
-            let values = |column| match fit.columns.binary_search(&column) {
-                Ok(place) => given.column(place).clone(),
-                Err(_) => new_null_array(table.arrow.field(column).data_type(), given.num_rows()),
-            };
-            self.layout.stored_rows(
-                (0..table.columns.len()).map(values).collect(),
-                kind == Write::Delete,
-            )
-        })
-    }
-
+    /// Logs rows. False if they must be made anew, since the table's columns have changed.
+    ///
     /// Group commit: the thread that gets to the log first writes for all that are waiting by then.
-    fn append(&self, rows: RecordBatch, job: &Job) -> Result<()> {
+    pub(super) fn append(
+        &self,
+        layout: &Arc<Layout>,
+        rows: RecordBatch,
+        job: &Job,
+    ) -> Result<bool> {
         let request = Arc::new(Request {
+            layout: layout.clone(),
             rows,
             outcome: OnceLock::new(),
         });
@@ -212,36 +144,60 @@ impl Writer {
             if let Some(outcome) = request.outcome.get() {
                 return outcome.clone();
             }
-            let lock = state.take_turn(&self.layout.manifest.store, job);
+            let lock = state.take_turn(&layout.manifest.store, job);
             let lock = lock.inspect_err(|_| {
                 held(&self.waiting).retain(|other| !Arc::ptr_eq(other, &request))
             })?;
             let group = self.next_group();
-            let outcome = state.append(&self.layout, &group, lock, job);
+            let first = group
+                .first()
+                .ok_or_else(|| Error::internal("no write is waiting"))?;
+            let outcome = state.append(&first.layout, lock, job, |target, lock| {
+                let rows = group.iter().map(|request| &request.rows);
+                target.append(&first.layout, rows, lock, job).map(|()| true)
+            });
             group
                 .iter()
                 .for_each(|request| drop(request.outcome.set(outcome.clone())));
         }
     }
 
+    /// Like [`Self::append`], for partial rows. No other writer gets between the reading of the old
+    /// rows and the logging of the new ones.
+    pub(super) fn append_patches(&self, layout: &Layout, given: &Given, job: &Job) -> Result<bool> {
+        let store = &layout.manifest.store;
+        let mut state = held(&self.state);
+        let lock = state.take_turn(store, job)?;
+        state.append(layout, lock, job, |target, lock| {
+            target.claim_for(&given.keys(layout)?, lock, job)?;
+            let snapshot = Snapshot::latest(store)?;
+            if !layout.suits(&snapshot.manifest) {
+                return Ok(false);
+            }
+            let rows = given.patched(layout, &snapshot, job)?;
+            target
+                .append(layout, [&rows].into_iter(), lock, job)
+                .map(|()| true)
+        })
+    }
+
     fn next_group(&self) -> Vec<Arc<Request>> {
+        let mut waiting = held(&self.waiting);
+        let Some(layout) = waiting.first().map(|first| first.layout.clone()) else {
+            return Vec::new();
+        };
         // With a dictionary column, each request is written alone, so that one whose values
         // overflow the dictionary's keys can't fail the others.
-        let has_dictionary = self
-            .schema()
-            .arrow
-            .flattened_fields()
+        let fields = layout.manifest.schema.arrow.flattened_fields();
+        let has_dictionary = fields
             .iter()
             .any(|field| matches!(field.data_type(), DataType::Dictionary(..)));
-        let mut waiting = held(&self.waiting);
         let mut bytes = 0;
         let fits = |request: &&Arc<Request>| {
             bytes += batch_bytes(&request.rows);
-            bytes <= GROUP_BYTES && !has_dictionary
+            bytes <= GROUP_BYTES && !has_dictionary && Arc::ptr_eq(&request.layout, &layout)
         };
-        let count = waiting
-            .len()
-            .min(1 + waiting.iter().skip(1).take_while(fits).count());
+        let count = 1 + waiting.iter().skip(1).take_while(fits).count();
         waiting.drain(..count).collect()
     }
 }
@@ -261,33 +217,37 @@ impl State {
         job.lock(store)
     }
 
+    /// Runs `write`, unless the table's columns are no longer the layout's. False if they were not so
+    /// throughout.
     fn append(
         &mut self,
         layout: &Layout,
-        group: &[Arc<Request>],
         lock: Lock,
         job: &Job,
-    ) -> Result<()> {
+        write: impl FnOnce(&mut Target, &Lock) -> Result<bool>,
+    ) -> Result<bool> {
+        // A row under a dropped column's id could show up in a new column that got the same id.
+        if !layout.suits(&*Manifest::latest(&layout.manifest.store)?) {
+            return Ok(false);
+        }
         let target = match &mut self.target {
             Some(target) => target,
             None => self.target.insert(Target::open(layout, &lock, job)?),
         };
-        let appended = target.append(
-            layout,
-            group.iter().map(|request| &request.rows),
-            &lock,
-            job,
-        );
+        let appended = target
+            .follow(layout, job)
+            .and_then(|()| write(target, &lock));
         drop(lock);
         target.fenced = appended
             .as_ref()
             .err()
             .filter(|error| error.kind() == ErrorKind::Conflict)
             .cloned();
-        appended.map(|written| {
-            self.maintenance
-                .iter_mut()
-                .for_each(|maintenance| maintenance.note(written))
-        })
+        let is_done = appended? && layout.suits(&target.base);
+        let written = std::mem::take(&mut target.written);
+        self.maintenance
+            .iter_mut()
+            .for_each(|maintenance| maintenance.note(written));
+        Ok(is_done)
     }
 }

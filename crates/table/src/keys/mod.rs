@@ -12,6 +12,7 @@ use arrow::util::display::array_value_to_string;
 use pennon_format::{Error, Result, TableSchema, find_column};
 
 pub(crate) use search::Match;
+pub use unique::first_of_each_key;
 
 use crate::Batches;
 

@@ -1,14 +1,17 @@
 //! Checks that no key is NULL or repeated, in bounded memory.
 
 use std::hash::BuildHasher;
+use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::filter_record_batch;
 use foldhash::HashSet;
 use foldhash::quality::RandomState;
-use pennon_format::{Error, Result};
+use pennon_format::{Error, Result, TableSchema};
 
 use super::{KeyColumns, Keys};
-use crate::Job;
+use crate::feed::Fit;
+use crate::{Batches, Job};
 
 /// The most repeated hashes whose keys are compared in one pass. So many are all but sure to
 /// include a true repeat, if there is one.
@@ -94,4 +97,23 @@ impl KeyColumns {
         }
         Ok(true)
     }
+}
+
+/// Leaves out each row whose key an earlier one has. The batches have all the table's columns.
+pub fn first_of_each_key<'a>(
+    batches: Batches<'a>,
+    table: &Arc<TableSchema>,
+) -> Result<Batches<'a>> {
+    let key = KeyColumns::new(table, table.key.clone())?;
+    let mut fit = Fit::whole(&table.arrow, table)?;
+    let mut seen = HashSet::default();
+    Ok(Box::new(batches.map(move |batch| {
+        let batch = fit.apply(&batch?)?;
+        let keys = key.encode(batch.project(&key.columns)?.columns())?;
+        let is_first: Vec<_> = keys
+            .iter()
+            .map(|key| seen.insert(key.data().to_vec()))
+            .collect();
+        Ok(filter_record_batch(&batch, &is_first.into())?)
+    })))
 }

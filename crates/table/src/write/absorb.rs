@@ -104,6 +104,7 @@ impl<'a> TinyFragments<'a> {
         Ok(Edit::Update {
             deleted,
             added: rewritten,
+            rewritten: Vec::new(),
             folded: Vec::new(),
         })
     }

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use pennon_format::{
-    Edit, Error, ErrorKind, Manifest, NewFragment, Result, Staging, Store, TableSchema, commit,
+    Edit, Error, Manifest, NewFragment, Result, Staging, Store, TableSchema, commit,
 };
 
 use super::transaction::{Outcome, Removed, keys_of, rows_of};
-use super::{Change, Destination, FRAGMENT_ROWS, retrying, transact};
-use crate::feed::Fit;
+use super::{Change, Destination, FRAGMENT_ROWS, retrying, transact, widen};
+use crate::feed::{Extra, Fit};
 use crate::keys::{KeyColumns, find_key};
 use crate::{Feed, Job, fresh};
 
@@ -31,6 +31,7 @@ pub struct ImportOptions {
     mode: Mode,
     pub(super) key: Option<Vec<String>>,
     rows_per_fragment: Option<usize>,
+    extra: Extra,
 }
 
 impl ImportOptions {
@@ -55,6 +56,27 @@ impl ImportOptions {
         }
     }
 
+    /// Whether an append adds the columns and struct fields that the table lacks, in a version of their own.
+    pub fn add_columns(self, adds: bool) -> Self {
+        Self {
+            extra: self.extra.with(Extra::Add, adds),
+            ..self
+        }
+    }
+
+    /// Whether to leave them out instead. By default, they are an error.
+    pub fn ignore_extra(self, ignores: bool) -> Self {
+        Self {
+            extra: self.extra.with(Extra::Ignore, ignores),
+            ..self
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn takes_extra(&self) -> bool {
+        self.extra != Extra::Refuse
+    }
+
     #[doc(hidden)]
     pub fn appends(&self) -> bool {
         self.mode == Mode::Append
@@ -68,7 +90,7 @@ fn exists(store: &Store) -> Error {
     ))
 }
 
-pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> Result<Change> {
+pub fn import(store: &Store, mut feed: Feed, options: &ImportOptions, job: &Job) -> Result<Change> {
     const MOST_FRAGMENT_ROWS: usize = 1 << 30;
     let _span = tracing::info_span!("import", dataset = store.root()).entered();
     let fragment_rows = options.rows_per_fragment.unwrap_or(FRAGMENT_ROWS);
@@ -80,7 +102,15 @@ pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> 
     let existing = Manifest::try_latest(store)?;
     let schema = match (&existing, options.mode) {
         (Some(_), Mode::Create) => return Err(exists(store)),
-        (Some(manifest), Mode::Append) => appended_schema(manifest, options)?,
+        (Some(manifest), Mode::Append) => {
+            let own = appended_schema(manifest, options)?;
+            let schema = options
+                .extra
+                .widened(&feed.schema, manifest)?
+                .unwrap_or(own);
+            feed = options.extra.trim_feed(feed, &schema)?;
+            schema
+        }
         _ => {
             let key = options
                 .key
@@ -110,7 +140,10 @@ pub fn import(store: &Store, feed: Feed, options: &ImportOptions, job: &Job) -> 
     }
 
     let replaced = match (&existing, options.mode) {
-        (Some(_), Mode::Append) => None,
+        (Some(manifest), Mode::Append) if schema.same_columns(&manifest.schema) => None,
+        (Some(manifest), Mode::Append) => {
+            widen(store, &manifest.schema, &schema, job).map(|_| None)?
+        }
         _ => replace(staging, &schema, &added, options.mode, job)?,
     };
     let version = replaced.map_or_else(|| append(staging, &schema, &added, job), Ok)?;
@@ -206,17 +239,12 @@ fn append(
     job: &Job,
 ) -> Result<u64> {
     let change = transact(&staging.store, job, |transaction| {
-        if !transaction.snapshot.schema().same_columns(schema) {
-            let message = format!(
-                "another writer changed the columns of {}; nothing was written",
-                staging.store.root()
-            );
-            return Err(Error::new(ErrorKind::Conflict, message));
-        }
+        transaction.require_columns(schema)?;
         let outcome = Outcome {
             staging,
             removed: Removed::default(),
             added: added.to_vec(),
+            rewritten: Vec::new(),
             replaced: Vec::new(),
             allows: None,
         };

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt64Array};
+use arrow::array::{ArrayRef, RecordBatch, UInt64Array, new_null_array};
 use arrow::compute::take_record_batch;
-use pennon_format::{Error, ErrorKind, Manifest, Result, Staging, Store, TableSchema};
+use pennon_format::{Error, Manifest, Result, Staging, Store, TableSchema};
 use pennon_scan::{Sources, Take};
 
 use super::transaction::{Outcome, Removed, keys_of, rows_of};
-use super::{Change, Destination, Transaction, transact};
-use crate::feed::{Fit, Held};
+use super::{Change, Destination, Transaction, transact, widen};
+use crate::feed::{Extra, Fit, Held, Patches, require_values};
 use crate::keys::{KeyColumns, Match, find_key};
 use crate::{Batches, Feed, Job, Snapshot};
 
@@ -40,6 +40,8 @@ pub struct MergeOptions {
     on: Option<Vec<String>>,
     matched: WhenMatched,
     not_matched: WhenNotMatched,
+    is_partial: bool,
+    extra: Extra,
 }
 
 impl MergeOptions {
@@ -63,6 +65,38 @@ impl MergeOptions {
             ..self
         }
     }
+
+    /// Whether an update also keeps the fields of a struct that the source lacks, and the values whose
+    /// keys a row of JSON leaves out.
+    pub fn partial(self, is_partial: bool) -> Self {
+        Self { is_partial, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn is_partial(&self) -> bool {
+        self.is_partial
+    }
+
+    /// Whether to add the columns and struct fields that the table lacks, in a version of their own.
+    pub fn add_columns(self, adds: bool) -> Self {
+        Self {
+            extra: self.extra.with(Extra::Add, adds),
+            ..self
+        }
+    }
+
+    /// Whether to leave them out instead. By default, they are an error.
+    pub fn ignore_extra(self, ignores: bool) -> Self {
+        Self {
+            extra: self.extra.with(Extra::Ignore, ignores),
+            ..self
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn takes_extra(&self) -> bool {
+        self.extra != Extra::Refuse
+    }
 }
 
 struct Merge<'a> {
@@ -78,7 +112,10 @@ struct Merge<'a> {
 
 pub fn merge(store: &Store, feed: Feed, options: &MergeOptions, job: &Job) -> Result<Change> {
     let _span = tracing::info_span!("merge", dataset = store.root()).entered();
-    let schema = Manifest::latest(store)?.schema.clone();
+    let manifest = Manifest::latest(store)?;
+    let widened = options.extra.widened(&feed.schema, &manifest)?;
+    let schema = widened.clone().unwrap_or_else(|| manifest.schema.clone());
+    let feed = options.extra.trim_feed(feed, &schema)?;
     let on = options.on.as_ref().map_or_else(
         || Ok(schema.key.clone()),
         |names| find_key(&schema.arrow, names),
@@ -89,7 +126,10 @@ pub fn merge(store: &Store, feed: Feed, options: &MergeOptions, job: &Job) -> Re
             store.root()
         )));
     }
-    let mut fit = Fit::partial(&feed.schema, &schema)?;
+    let mut fit = match options.is_partial {
+        true => Fit::loose(&feed.schema, &schema)?,
+        false => Fit::partial(&feed.schema, &schema)?,
+    };
     let given = fit.columns.clone();
     let place = |column: &usize| {
         let name = schema.arrow.field(*column).name();
@@ -100,7 +140,10 @@ pub fn merge(store: &Store, feed: Feed, options: &MergeOptions, job: &Job) -> Re
     let on_given = on.iter().map(place).collect::<Result<_>>()?;
     let batches = feed
         .batches
-        .map(|batch| job.meter.check().and_then(|()| fit.apply(&batch?)));
+        .map(|batch| match job.meter.check().and(batch)? {
+            batch if options.is_partial => fit.patches(&batch, &schema),
+            batch => fit.apply(&batch),
+        });
     let source = Held::of(batches, job.buffer_bytes())?;
 
     let merge = Merge {
@@ -114,6 +157,9 @@ pub fn merge(store: &Store, feed: Feed, options: &MergeOptions, job: &Job) -> Re
     merge
         .on
         .check_unique(&|| merge.keys(), merge.source.rows, job)?;
+    if let Some(widened) = widened {
+        widen(store, &manifest.schema, &widened, job)?;
+    }
     transact(store, job, |transaction| merge.attempt(transaction))
 }
 
@@ -130,13 +176,7 @@ impl Merge<'_> {
         let snapshot = &transaction.snapshot;
         let job = transaction.job;
         let manifest = &snapshot.manifest;
-        if !manifest.schema.same_columns(&self.schema) {
-            let message = format!(
-                "another writer changed the columns of {}; nothing was merged",
-                manifest.store.root()
-            );
-            return Err(Error::new(ErrorKind::Conflict, message));
-        }
+        transaction.require_columns(&self.schema)?;
         let matches = self.on.search(&|| self.keys(), &snapshot.sources, job)?;
         let mut removed = Removed::default();
         if self.options.matched != WhenMatched::Ignore {
@@ -173,6 +213,7 @@ impl Merge<'_> {
             staging,
             removed,
             added,
+            rewritten: Vec::new(),
             replaced,
             allows: Some(&allows),
         };
@@ -255,17 +296,42 @@ impl Merge<'_> {
             }
             let absent = self
                 .other_columns()
-                .map(|column| Fit::absent(self.schema.arrow.field(column), new.num_rows()));
+                .map(|column| match self.schema.arrow.field(column) {
+                    field if self.options.is_partial => {
+                        Ok(new_null_array(field.data_type(), new.num_rows()))
+                    }
+                    field => Fit::absent(field, new.num_rows()),
+                });
             self.whole_rows(&new, absent.collect::<Result<_>>()?)
         };
         Ok(Box::new(self.with_matches(matches).map(inserted)))
     }
 
+    /// The columns whose old values a row may keep.
     fn other_columns(&self) -> impl Iterator<Item = usize> {
-        (0..self.schema.columns.len()).filter(|column| self.given.binary_search(column).is_err())
+        let is_kept =
+            |column: &usize| self.options.is_partial || self.given.binary_search(column).is_err();
+        (0..self.schema.columns.len()).filter(is_kept)
+    }
+
+    fn patched_rows(&self, given: &RecordBatch, old: &[ArrayRef]) -> Result<RecordBatch> {
+        let patches = Patches {
+            rows: given,
+            given: &self.given,
+            targets: &Vec::from_iter(0..given.num_rows()),
+            deletions: None,
+        };
+        let columns = patches.apply(&self.schema.arrow, old)?;
+        for (field, values) in self.schema.arrow.fields().iter().zip(&columns) {
+            require_values(field, values, None, None)?;
+        }
+        Ok(RecordBatch::try_new(self.schema.arrow.clone(), columns)?)
     }
 
     fn whole_rows(&self, given: &RecordBatch, others: Vec<ArrayRef>) -> Result<RecordBatch> {
+        if self.options.is_partial {
+            return self.patched_rows(given, &others);
+        }
         let mut others = others.into_iter();
         let values = |column| {
             self.given

@@ -9,6 +9,7 @@ use pennon_format::{
     commit_covering, mem_wal,
 };
 use pennon_scan::Sources;
+use roaring::RoaringBitmap;
 
 use crate::Job;
 use crate::snapshot::sources_of;
@@ -109,20 +110,21 @@ fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
         old.fragment(id)
             .and_then(|before| Some((before, twin(before, new)?)))
     };
+    let has_all = |(&id, rows): (&u64, &RoaringBitmap)| -> Result<bool> {
+        let Some((_, after)) = kept(id) else {
+            return Ok(false);
+        };
+        Ok(after
+            .deleted()?
+            .is_none_or(|theirs| theirs.is_disjoint(rows)))
+    };
     match edit {
-        Edit::Delete { deleted } | Edit::Update { deleted, .. } => {
-            for (&id, rows) in deleted {
-                let Some((_, after)) = kept(id) else {
-                    return Ok(false);
-                };
-                if after
-                    .deleted()?
-                    .is_some_and(|theirs| !theirs.is_disjoint(rows))
-                {
-                    return Ok(false);
-                }
-            }
-            Ok(true)
+        Edit::Delete { deleted } => all(deleted.iter().map(has_all)),
+        Edit::Update {
+            deleted, rewritten, ..
+        } => {
+            let in_place = rewritten.iter().map(|new| (&new.fragment, &new.rows));
+            all(deleted.iter().chain(in_place).map(has_all))
         }
         Edit::Rewrite { groups } => {
             let same_indices = old
@@ -146,10 +148,18 @@ fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
                 let bearing = touched.chain(manifest.record_of_moves());
                 bearing.map(|index| index.folder.clone()).collect()
             };
-            Ok(folders(old) == folders(new))
+            // A restore may have brought back rows that the new segments lack.
+            let fragments = old
+                .fragments
+                .iter()
+                .filter_map(|before| Some((before, new.fragment(before.id())?)));
+            Ok(folders(old) == folders(new)
+                && all(fragments.map(|(before, after)| has_no_new_rows(before, after)))?)
         }
         Edit::Append { .. } => Ok(true),
-        Edit::Overwrite { .. } | Edit::StartMemWal | Edit::Settle { .. } => Ok(false),
+        Edit::Overwrite { .. } | Edit::Columns { .. } | Edit::StartMemWal | Edit::Settle { .. } => {
+            Ok(false)
+        }
     }
 }
 
@@ -157,15 +167,24 @@ fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
 fn added_between(old: &Manifest, new: &Manifest) -> Result<Sources> {
     let mut added = Vec::new();
     for after in &new.fragments {
-        let is_known = match twin(after, old) {
-            None => false,
-            Some(before) if before.deletion_path() == after.deletion_path() => true,
-            Some(before) => before
-                .deleted()?
-                .unwrap_or_default()
-                .is_subset(&after.deleted()?.unwrap_or_default()),
-        };
+        let is_known =
+            twin(after, old).map_or(Ok(false), |before| has_no_new_rows(before, after))?;
         added.extend((!is_known).then_some(after));
     }
     Ok(sources_of(added))
+}
+
+/// Whether every row that was deleted in a fragment still is.
+fn has_no_new_rows(before: &Fragment, after: &Fragment) -> Result<bool> {
+    if before.deletion_path() == after.deletion_path() {
+        return Ok(true);
+    }
+    let deleted = |fragment: &Fragment| fragment.deleted().map(Option::unwrap_or_default);
+    Ok(deleted(before)?.is_subset(&*deleted(after)?))
+}
+
+fn all(mut checks: impl Iterator<Item = Result<bool>>) -> Result<bool> {
+    checks
+        .find(|check| !matches!(check, Ok(true)))
+        .unwrap_or(Ok(true))
 }

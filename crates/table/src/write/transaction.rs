@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use pennon_format::{Edit, Error, NewFragment, Result, Staging, Store};
+use pennon_format::{Edit, Error, NewColumns, NewFragment, Result, Staging, Store};
 use pennon_scan::{Scan, Sources, Worker, locate, take};
 use roaring::RoaringBitmap;
 
@@ -47,6 +47,24 @@ pub fn transact(
     })
 }
 
+/// Like [`transact`], on a table whose fresh tier is empty: a version of its own first folds that.
+pub(crate) fn transact_folded(
+    store: &Store,
+    job: &Job,
+    mut attempt: impl FnMut(&Transaction) -> Result<Option<Change>>,
+) -> Result<Change> {
+    transact(store, job, |unfolded| {
+        let Some(fold) = Fold::write(&unfolded.snapshot, &|_| false, job)? else {
+            return attempt(unfolded);
+        };
+        let Some(folded) = fold.commit(&Staging::new(store), &|_| Ok(true), job)? else {
+            return Ok(None);
+        };
+        let snapshot = Snapshot::base(folded);
+        attempt(&Transaction { snapshot, job })
+    })
+}
+
 /// One attempt at a change, based on one snapshot.
 pub struct Transaction<'a> {
     pub snapshot: Arc<Snapshot>,
@@ -80,6 +98,7 @@ pub(super) struct Outcome<'a> {
     pub(super) staging: &'a Staging,
     pub(super) removed: Removed,
     pub(super) added: Vec<NewFragment>,
+    pub(super) rewritten: Vec<NewColumns>,
     /// The addresses of the rows that the first added rows replace, in the same order. Needed only
     /// for stable row ids.
     pub(super) replaced: Vec<u64>,
@@ -91,6 +110,15 @@ pub(super) struct Outcome<'a> {
 type Check<'a> = &'a dyn Fn(&Sources) -> Result<bool>;
 
 impl Transaction<'_> {
+    /// Whether a table whose tier was empty has changed since, as by a writer on another machine.
+    pub(crate) fn is_overtaken(&self) -> Result<bool> {
+        let latest = Snapshot::latest(&self.snapshot.manifest.store)?;
+        Ok(
+            latest.manifest.version() != self.snapshot.manifest.version()
+                || !latest.fresh_sources().is_empty(),
+        )
+    }
+
     /// `None` for a source of the fresh tier.
     fn fragment_id(&self, source: usize) -> Option<u64> {
         let in_base = source.checked_sub(self.snapshot.fresh_sources().len())?;
@@ -138,6 +166,7 @@ impl Transaction<'_> {
             staging,
             removed,
             mut added,
+            rewritten,
             replaced,
             allows,
         } = outcome;
@@ -149,7 +178,7 @@ impl Transaction<'_> {
                 .take(new.fragment.rows() as usize)
                 .collect();
         }
-        if removed.0.is_empty() && added.is_empty() {
+        if removed.0.is_empty() && added.is_empty() && rewritten.is_empty() {
             return Ok(Some(manifest.version()));
         }
         let fold = Fold::write(
@@ -164,21 +193,24 @@ impl Transaction<'_> {
         if let Some(mut fold) = fold {
             deleted.for_each(|(id, rows)| *fold.deleted.entry(id).or_default() |= rows);
             fold.added.extend(added);
+            fold.rewritten = rewritten;
             let committed = fold.commit(staging, allows.unwrap_or(&|_| Ok(true)), self.job)?;
             return Ok(committed.map(|manifest| manifest.version()));
         }
         let deleted: BTreeMap<_, _> = deleted.collect();
-        let edit = if added.is_empty() {
+        let is_whole_rows = rewritten.is_empty();
+        let edit = if is_whole_rows && added.is_empty() {
             Edit::Delete { deleted }
-        } else if let Some(tiny) = TinyFragments::of(manifest) {
+        } else if let Some(tiny) = TinyFragments::of(manifest).filter(|_| is_whole_rows) {
             tiny.absorb(deleted, added, staging, self.job)?
-        } else if deleted.is_empty() && allows.is_none() {
+        } else if is_whole_rows && deleted.is_empty() && allows.is_none() {
             Edit::Append { added }
         } else {
             // Lance makes a racing merge on a key retry after an update, but not after an append.
             Edit::Update {
                 deleted,
                 added,
+                rewritten,
                 folded: Vec::new(),
             }
         };
@@ -211,7 +243,9 @@ impl Transaction<'_> {
                 "the table already has the key {taken}"
             )));
         }
-        let allows = |newer: &Sources| Ok(key.search(&keys, newer, self.job)?.is_empty());
+        let own = outcome.allows.unwrap_or(&|_| Ok(true));
+        let allows =
+            |newer: &Sources| Ok(own(newer)? && key.search(&keys, newer, self.job)?.is_empty());
         self.commit(Outcome {
             allows: Some(&allows),
             ..outcome

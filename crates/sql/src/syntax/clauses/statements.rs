@@ -119,7 +119,7 @@ pub(super) fn statement(statement: &Statement) -> Result<()> {
     }
 }
 
-/// What kind of statement it is, such as `ALTER TABLE`.
+/// What kind of statement it is, such as `CREATE ROLE`.
 fn leading_keywords(statement: &Statement) -> String {
     let text = statement.to_string();
     let is_keyword = |word: &&str| word.bytes().all(|letter| letter.is_ascii_uppercase());
@@ -146,7 +146,7 @@ fn insert(insert: &Insert) -> Result<()> {
         partitioned,
         after_columns,
         has_table_keyword: _,
-        on,
+        on: _,
         returning,
         output,
         replace_into: _,
@@ -165,7 +165,7 @@ fn insert(insert: &Insert) -> Result<()> {
         || multi_table_else_clause.is_some();
     if let Some(action) = or
         .as_ref()
-        .filter(|action| **action != SqliteOnConflict::Replace)
+        .filter(|action| !matches!(action, SqliteOnConflict::Replace | SqliteOnConflict::Ignore))
     {
         return not_impl_err!("INSERT {action}");
     }
@@ -191,10 +191,6 @@ fn insert(insert: &Insert) -> Result<()> {
             "INSERT with PARTITION",
         ),
         (
-            on.is_some(),
-            "ON CONFLICT and ON DUPLICATE KEY; use INSERT OR REPLACE",
-        ),
-        (
             returning.is_some() || output.is_some(),
             "RETURNING and OUTPUT",
         ),
@@ -211,7 +207,7 @@ fn update(update: &Update) -> Result<()> {
         optimizer_hints,
         table,
         assignments,
-        from,
+        from: _,
         selection: _,
         returning,
         output,
@@ -231,7 +227,6 @@ fn update(update: &Update) -> Result<()> {
             assignments.iter().any(sets_row),
             "SET (a, b) = ...; set each column by itself",
         ),
-        (from.is_some(), "UPDATE ... FROM; use a subquery"),
         (
             returning.is_some() || output.is_some(),
             "RETURNING and OUTPUT",
@@ -255,7 +250,7 @@ fn delete(delete: &Delete) -> Result<()> {
         returning,
         output,
         order_by,
-        limit: _,
+        limit,
     } = delete;
     let (FromTable::WithFromKeyword(from) | FromTable::WithoutKeyword(from)) = from;
     let has_one_table = tables.is_empty() && matches!(&from[..], [table] if is_one_table(table));
@@ -265,7 +260,10 @@ fn delete(delete: &Delete) -> Result<()> {
             !has_one_table,
             "DELETE from several tables, a function or a query",
         ),
-        (using.is_some(), "DELETE ... USING; use a subquery"),
+        (
+            using.is_some() && limit.is_some(),
+            "DELETE with USING and LIMIT",
+        ),
         (
             returning.is_some() || output.is_some(),
             "RETURNING and OUTPUT",

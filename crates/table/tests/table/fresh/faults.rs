@@ -103,10 +103,11 @@ fn a_delete() {
                 filter: Predicate::within(0, Order::Signed(8), three, false),
                 ..transaction.snapshot.scan(vec![2])
             };
-            transaction.delete(Box::new(Worker::new(&Queue::new(
-                Arc::new(Plan::new(scan, 1, &job.meter)?),
-                &job.meter,
-            ))))
+            let queue = Queue::new(Arc::new(Plan::new(scan, 1, &job.meter)?), &job.meter);
+            transaction.apply(pennon_table::RowChanges {
+                deleted: Some(Box::new(Worker::new(&queue))),
+                ..Default::default()
+            })
         });
         change.map(drop)
     };

@@ -68,7 +68,7 @@ fn elsewhere(store: &Store) -> Store {
 }
 
 fn writer(store: &Store) -> Writer {
-    Writer::open(store, false, &job()).unwrap()
+    Writer::open(store, None, &job()).unwrap()
 }
 
 fn write(writer: &Writer, kind: Write, rows: impl IntoIterator<Item = Row>) -> Result<()> {

@@ -173,7 +173,7 @@ fn vacuum_counts_from_the_fold() {
 #[test]
 fn a_writer_keeps_the_tier_small() {
     let (_folder, store) = create(100, 1000);
-    let writer = Writer::open(&store, true, &job()).unwrap();
+    let writer = Writer::open(&store, Some(Default::default()), &job()).unwrap();
     for round in 1..=20 {
         (0..260).for_each(|id| write(&writer, Write::Upsert, all([id], round)).unwrap());
         writer.finish().unwrap();

@@ -1,9 +1,12 @@
 //! Tags and branches. The trunk's folder holds all of them, and each branch is a dataset under its
 //! `tree/`.
 
+mod change;
+
 use std::collections::{BTreeSet, HashMap};
 
 use lance_table::format::BasePath;
+use percent_encoding::percent_decode_str;
 use serde_json::Value;
 
 use crate::error::parse;
@@ -11,10 +14,14 @@ use crate::mem_wal::{SET_ASIDE_FOLDER, is_tier_folder};
 use crate::{Error, Manifest, Result, Store, is_url};
 
 const BRANCHES: &str = "tree";
+const TAG_RECORDS: &str = "_refs/tags";
+const BRANCH_RECORDS: &str = "_refs/branches";
 /// Lance's name for the trunk.
 const MAIN: &str = "main";
 
 /// A tag or a branch, and the version that it pins.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Reference {
     pub name: String,
     pub version: u64,
@@ -106,8 +113,8 @@ impl References {
     }
 
     /// The tags of the trunk and of every branch.
-    pub(crate) fn all_tags(&self) -> Result<Vec<Reference>> {
-        self.list("_refs/tags", "version", "branch")
+    pub fn all_tags(&self) -> Result<Vec<Reference>> {
+        self.list(TAG_RECORDS, "version", "branch")
     }
 
     /// The tags that name a version of this branch.
@@ -119,10 +126,14 @@ impl References {
             .collect())
     }
 
+    /// Every branch, with the version that it started from.
+    pub fn branches(&self) -> Result<Vec<Reference>> {
+        self.list(BRANCH_RECORDS, "parentVersion", "parentBranch")
+    }
+
     /// The versions of this branch that a tag names, or that another branch started from.
     pub fn pinned(&self) -> Result<BTreeSet<u64>> {
-        let branches = self.list("_refs/branches", "parentVersion", "parentBranch")?;
-        let references = self.all_tags()?.into_iter().chain(branches);
+        let references = self.all_tags()?.into_iter().chain(self.branches()?);
         Ok(references
             .filter(|held| held.branch == self.branch)
             .map(|held| held.version)
@@ -179,7 +190,7 @@ impl References {
                     _ => return Err(Error::damaged("its branch is not a name")),
                 };
                 Ok(Reference {
-                    name: name.to_owned(),
+                    name: percent_decode_str(name).decode_utf8_lossy().into_owned(),
                     version,
                     branch,
                 })
