@@ -159,7 +159,7 @@ def test_a_key_is_added_in_place(pennon: Pennon, pylance: Pylance) -> None:
         ("RENAME COLUMN id TO twice", "already"),
         ("RENAME TO other", "not supported"),
         ("ALTER COLUMN id TYPE TINYINT", "id"),
-        ("ALTER COLUMN half TYPE BIGINT", "half change"),
+        ("ALTER COLUMN half TYPE BIGINT", "half 0.5"),
         ("ALTER COLUMN sparse SET NOT NULL", "sparse NULL"),
         ("ADD COLUMN a INT, ADD COLUMN b INT", "one"),
     ],

@@ -9,7 +9,7 @@ import lance
 import pyarrow as pa
 import pytest
 
-from support.cli import Pennon, finish, wait_until
+from support.cli import Pennon, finish
 from support.datasets import files, unchanged
 from support.oracle import by_id, rows
 from support.pylance import Pylance

@@ -98,6 +98,11 @@ class Actions:
         lance.dataset(path, version).restore()  # type: ignore[no-untyped-call]
 
     @staticmethod
+    def read_tags(path: str) -> dict[str, list[Any]]:
+        tagged = {tag: lance.dataset(path, tag) for tag in lance.dataset(path).tags.list()}
+        return {tag: at.to_table().sort_by("id").to_pylist() for tag, at in tagged.items()}
+
+    @staticmethod
     def search(path: str, words: str, limit: int | None) -> tuple[pa.Table, str]:
         """The hits in the column `text`, and the plan. Words in quotes are a phrase."""
         kind = PhraseQuery if words.startswith('"') else MatchQuery

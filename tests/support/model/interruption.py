@@ -76,6 +76,11 @@ class Interrupted(Step):
             world.counts[f"paused writers that failed with '{excuse[0]}'"] += 1
 
         without_it = dataset.possible
+        if self.writer.folds_first:
+            folded = [table.fold() for table in before]
+            before = before + folded
+            without_it = without_it + [after(table, others) for table in folded]
+            without_it += [table.fold() for table in without_it]
         with_it = [end for start in before for end in self.orders(start, others)]
         if self.writer.builds_indices:
             # It covers the rows that it read, and a compaction does so in a later version.

@@ -18,6 +18,8 @@ STDIN = ("--input-format", "arrow", "-")
 @dataclass(frozen=True)
 class OurStep(Step):
     builds_indices: ClassVar[bool] = False
+    folds_first: ClassVar[bool] = False
+    """Whether the tier is folded in a version of its own, which may outlast a kill."""
 
     def command(self, path: str) -> list[str]:
         raise NotImplementedError
@@ -54,6 +56,28 @@ class StreamedUpsert(Upsert):
                 world.counts["fenced writers"] += 1
         dataset.writer = world.ours().writer(maintenance=False)
         dataset.writer.upsert(self.source())
+
+
+@dataclass(frozen=True)
+class Patch(Upsert):
+    """Partial rows and deletes in one batch."""
+
+    def is_deleted(self, key: int) -> bool:
+        return (key + self.stamp) % 4 == 0
+
+    def source(self) -> pa.Table:
+        return super().source().append_column("gone", [[*map(self.is_deleted, self.keys)]])
+
+    def command(self, path: str) -> list[str]:
+        return [*super().command(path), "--partial", "--delete-when", "gone"]
+
+    def run(self, world: World) -> None:
+        with world.ours().writer(maintenance=False) as writer:
+            writer.upsert(self.source(), partial=True, delete_when="gone")
+
+    def apply(self, table: Table) -> Table:
+        deleted = dict.fromkeys(filter(self.is_deleted, self.keys))
+        return table.log({**self.merged_into(table.rows()), **deleted})
 
 
 @dataclass(frozen=True)
@@ -135,12 +159,38 @@ class SqlStep(OurStep):
 @dataclass(frozen=True)
 class SqlInsert(SqlStep, Import):
     def sql(self, path: str) -> str:
-        def row(key: int) -> str:
-            values = (key, *self.values(key).values())
-            return ", ".join("NULL" if v is None else repr(v) for v in values)
+        columns = ", ".join(self.columns)
+        return f"INSERT INTO '{path}' (id, {columns}) {self.as_values()}"
 
-        rows = ", ".join(f"({row(key)})" for key in self.keys)
-        return f"INSERT INTO '{path}' (id, {', '.join(self.columns)}) VALUES {rows}"
+
+@dataclass(frozen=True)
+class SqlMerge(SqlStep, RowsStep):
+    """Deletes the matched rows that have no `n`, and merges the others."""
+
+    def sql(self, path: str) -> str:
+        source = f"({self.as_values()}) c(id, {', '.join(self.columns)})"
+        return (
+            f"MERGE INTO '{path}' t USING {source} USING (id)"
+            " WHEN MATCHED AND t.n IS NULL THEN DELETE"
+            " WHEN MATCHED THEN UPDATE BY NAME WHEN NOT MATCHED THEN INSERT BY NAME"
+        )
+
+    def apply(self, table: Table) -> Table:
+        rows = table.rows()
+        deleted = (key for key in self.keys if key in rows and "n" not in rows[key])
+        return table.commit({**self.merged_into(rows), **dict.fromkeys(deleted)})
+
+
+@dataclass(frozen=True)
+class SqlUpdateAll(SqlStep):
+    """Rewrites the column in place, in a fragment that is large enough."""
+
+    def sql(self, path: str) -> str:
+        return f"UPDATE '{path}' SET n = n + 1"
+
+    def apply(self, table: Table) -> Table:
+        rows = table.rows()
+        return table.commit(incremented(rows, tuple(rows))).with_any_coverage()
 
 
 @dataclass(frozen=True)

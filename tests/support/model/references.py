@@ -83,10 +83,13 @@ class DropBranch(Step):
         needed += [pin.dataset for pin in (*world.tags.values(), *world.detached)]
         return self if world.current.branch and world.current not in needed else None
 
+    def delete(self, world: World, root: str, name: str) -> None:
+        world.theirs(root).branches.delete(name)
+
     def run(self, world: World) -> None:
         dropped = world.current
         assert dropped.branch and dropped.parent
-        world.theirs(dropped.root).branches.delete(dropped.branch)
+        self.delete(world, dropped.root, dropped.branch)
         world.datasets.remove(dropped)
         world.current = dropped.parent
 

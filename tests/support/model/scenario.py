@@ -13,8 +13,8 @@ from typing import TypeVar
 import lance
 import pennon
 
+from support.model import alterations, references, restores
 from support.model import our_steps as ours
-from support.model import references, restores
 from support.model import their_steps as theirs
 from support.model.interruption import Interrupted
 from support.model.lookups import BALLAST
@@ -29,13 +29,16 @@ Kind = TypeVar("Kind", bound=Step)
 # Each kind of step, and how often it is drawn.
 WRITERS: Mapping[type[ours.OurStep], int] = {
     ours.Upsert: 8,
+    ours.Patch: 5,
     ours.Delete: 5,
     ours.Flush: 7,
     ours.Compact: 6,
     ours.Merge: 3,
     ours.Import: 2,
     ours.SqlInsert: 2,
+    ours.SqlMerge: 3,
     ours.SqlUpdate: 3,
+    ours.SqlUpdateAll: 2,
     ours.SqlDelete: 2,
     ours.Overwrite: 1,
     ours.CreateIndex: 3,
@@ -59,8 +62,28 @@ MEANWHILE: Mapping[type[Step], int] = {
     theirs.AddColumn: 2,
     restores.RestoreSameColumns: 2,
 }
+ALTERATIONS: Mapping[type[ours.OurStep], int] = {
+    alterations.AddEmptyColumn: 1,
+    alterations.AddComputedColumn: 2,
+    alterations.OurDropColumn: 2,
+    alterations.OurRenameColumn: 2,
+    alterations.OurRestore: 2,
+}
+# These can be taken without knowing the table's spare columns either.
+BESIDE_ALTERATIONS: Mapping[type[Step], int] = {
+    ours.Upsert: 4,
+    ours.StreamedUpsert: 4,
+    ours.Patch: 2,
+    ours.Delete: 2,
+    ours.SqlUpdate: 2,
+    ours.Compact: 2,
+    theirs.TheirDelete: 1,
+    theirs.TheirUpdate: 1,
+    theirs.TheirCompact: 1,
+}
 STEPS: Mapping[type[Step], int] = {
     **WRITERS,
+    **ALTERATIONS,
     **MEANWHILE,
     ours.VacuumNextWeek: 2,
     ours.Check: 2,
@@ -71,6 +94,9 @@ STEPS: Mapping[type[Step], int] = {
     references.Tag: 2,
     references.Branch: 2,
     references.DropBranch: 2,
+    alterations.OurTag: 2,
+    alterations.OurBranch: 1,
+    alterations.OurDropBranch: 2,
     references.Clone: 1,
     references.DetachedAppend: 1,
     restores.Restore: 2,
@@ -121,11 +147,18 @@ def draw_interruption(rng: Random) -> Interrupted:
     writes_only = rng.random() < 0.6
     # Commands make from a few calls to hundreds.
     call = Call(1 + int(rng.expovariate(1 / (6 if writes_only else 35))), writes_only)
-    meanwhile = [draw_step(rng, MEANWHILE) for _ in range(rng.randrange(4))]
+    alters = rng.random() < 0.25
+    writers, rivals = (ALTERATIONS, BESIDE_ALTERATIONS) if alters else (WRITERS, MEANWHILE)
+    meanwhile = [draw_step(rng, rivals) for _ in range(rng.randrange(4))]
+    if alters:
+        meanwhile = [
+            replace(step, columns=COLUMNS) if isinstance(step, RowsStep) else step
+            for step in meanwhile
+        ]
     if meanwhile and rng.random() < 0.6:
         meanwhile.append(ours.Vacuum())
     is_killed = rng.random() < (0.15 if meanwhile else 1)
-    return Interrupted(draw_step(rng, WRITERS), call, tuple(meanwhile), is_killed)
+    return Interrupted(draw_step(rng, writers), call, tuple(meanwhile), is_killed)
 
 
 def draw(seed: int, length: int) -> Scenario:

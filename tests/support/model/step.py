@@ -108,6 +108,13 @@ class RowsStep(Step):
             for key in self.keys
         }
 
+    def as_values(self) -> str:
+        def row(key: int) -> str:
+            values = (key, *self.values(key).values())
+            return ", ".join("NULL" if v is None else repr(v) for v in values)
+
+        return "VALUES " + ", ".join(f"({row(key)})" for key in self.keys)
+
     def source(self) -> pa.Table:
         types = {name: "string" if name == "note" else "int64" for name in self.columns}
         rows = [{"id": key, **self.values(key)} for key in self.keys]

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Mapping
 
+from support.model import alterations
 from support.model import our_steps as ours
 from support.model import their_steps as theirs
 from support.model.interruption import Interrupted
@@ -26,6 +27,10 @@ COMMANDS: Mapping[str, ours.OurStep] = {
     "insert": ours.SqlInsert((33,), 4),
     "update": ours.SqlUpdate((3, 5)),
     "merge": ours.Merge((3, 5, 33), 4),
+    "patch": ours.Patch((3, 4, 5, 33), 4, ("note",)),
+    "merge into": ours.SqlMerge((3, 5, 6, 33), 4),
+    "add column": alterations.AddComputedColumn("x"),
+    "restore": alterations.OurRestore(1),
     "overwrite": ours.Overwrite((3, 33), 4),
     "indexed compact": ours.Compact(),
     "index": ours.CreateIndex(1),

@@ -152,7 +152,12 @@ fn on_conflict(mut insert: Insert) -> Result<Merge> {
         });
     }
     Ok(Merge {
-        alias: build::quoted(&table),
+        alias: build::quoted(
+            &insert
+                .table_alias
+                .take()
+                .map_or(table.clone(), |table| table.alias.value),
+        ),
         table,
         insert: Some(Statement::Statement(Box::new(ast::Statement::Insert(
             insert,

@@ -4,7 +4,7 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use datafusion::sql::sqlparser::ast::Expr;
+use datafusion::sql::sqlparser::ast::{Expr, Statement};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, PostgreSqlDialect, Precedence};
 use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_IDENTIFIER};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
@@ -20,6 +20,9 @@ pub(super) struct Grammar {
     attempts_left: Cell<usize>,
     /// Whether a keyword that starts an expression, such as CASE, can never be a name.
     reserves_keywords: bool,
+    /// Whether the statement is an INSERT with AS after its table. If the parser looked for an alias
+    /// in any other, it would take the FROM of `INSERT INTO t FROM u` for one.
+    has_insert_alias: Cell<bool>,
 }
 
 impl Grammar {
@@ -27,6 +30,7 @@ impl Grammar {
         Self {
             attempts_left: Cell::new(20_000 + 4 * count),
             reserves_keywords: false,
+            has_insert_alias: Cell::new(false),
         }
     }
 
@@ -84,6 +88,18 @@ impl Dialect for Grammar {
             token if is_word(token, "ISNULL") => Some(Ok(self.prec_value(Precedence::Is))),
             _ => PostgreSqlDialect {}.get_next_precedence(parser),
         }
+    }
+
+    fn parse_statement(&self, parser: &mut Parser) -> Option<Result<Statement, ParserError>> {
+        let token = |place| &parser.peek_nth_token_ref(place).token;
+        let into = [1, 3].into_iter().find(|&at| is_word(token(at), "INTO"));
+        let has_alias = into.is_some_and(|into| is_word(token(into + 2), "AS"));
+        self.has_insert_alias.set(has_alias);
+        None
+    }
+
+    fn supports_insert_table_alias(&self) -> bool {
+        self.has_insert_alias.get()
     }
 
     fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {

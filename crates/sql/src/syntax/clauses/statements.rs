@@ -138,7 +138,7 @@ fn insert(insert: &Insert) -> Result<()> {
         ignore,
         into: _,
         table,
-        table_alias,
+        table_alias: _,
         columns,
         overwrite: _,
         source,
@@ -176,10 +176,7 @@ fn insert(insert: &Insert) -> Result<()> {
             !matches!(table, TableObject::TableName(_)),
             "INSERT into a function or a query",
         ),
-        (
-            table_alias.is_some() || insert_alias.is_some(),
-            "an alias in INSERT",
-        ),
+        (insert_alias.is_some(), "an alias for the values of INSERT"),
         (
             columns.iter().any(|column| column.0.len() > 1),
             "a struct's field among the columns of INSERT",
