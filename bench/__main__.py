@@ -17,6 +17,7 @@ from bench.inputs.tiers import TIERS
 from bench.peers import client
 from bench.report import Report
 from bench.workloads import (
+    changes,
     cluster,
     columns,
     extension,
@@ -52,6 +53,7 @@ WORKLOADS = {
     "indices": indices,
     "keywords": keywords,
     "vectors": vectors,
+    "changes": changes,
 }
 
 
@@ -148,7 +150,7 @@ def check_engines(config: Config, workloads: list[ModuleType]) -> None:
         raise BenchError(f"{config.pennon} is missing: build it, or pass --pennon")
     if extension in workloads and not config.extension.is_file():
         raise BenchError(f"{config.extension} is missing: run `make duckdb`")
-    from_python = (python, columns, indices, keywords, vectors)
+    from_python = (python, columns, indices, keywords, vectors, changes)
     needs_package = any(w in workloads for w in from_python)
     if needs_package and not (config.package / "pennon").is_dir():
         raise BenchError(f"{config.package} has no package: run `make python`")

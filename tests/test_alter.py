@@ -65,7 +65,9 @@ def test_like_duckdb(
 ) -> None:
     """On pylance's table, with deleted rows, a generation and an unflushed log."""
     has_ids = ACTIONS.index(action) % 2 == 1
-    pylance.write(nested(range(30)), T, max_rows_per_file=8, enable_stable_row_ids=has_ids)
+    pylance.write(
+        nested(range(30)), T, max_rows_per_file=8, enable_stable_row_ids=has_ids
+    )
     pylance.apply(T, "delete", "id = 9")
     send(pennon, "upsert", nested(range(28, 34)))
     pennon.run("flush", T)
@@ -235,7 +237,9 @@ def test_an_update_of_most_rows_writes_its_columns(
     oracle.load("t", pennon.read(T))
     row_ids = pylance.read(T, columns=["id", "_rowid"])
     update = "SET rank = -id, small = NULL WHERE id % 10 > 0 AND id < 2000"
-    assert pennon.change(f"UPDATE '{T}' {update}") == oracle.change(f"UPDATE t {update}")
+    assert pennon.change(f"UPDATE '{T}' {update}") == oracle.change(
+        f"UPDATE t {update}"
+    )
 
     assert stored_in_new_files(before) == {"rank", "small"}
     assert coverage() == {"rank": {2}, "kind": {0, 1, 2}, "note": {0, 1, 2}}

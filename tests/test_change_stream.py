@@ -10,11 +10,11 @@ import pyarrow as pa
 import pytest
 
 from support.cli import Pennon, finish
-from support.datasets import files, unchanged
+from support.datasets import unchanged
 from support.oracle import by_id, rows
 from support.pylance import Pylance
 from support.tables import keyed, parquet
-from support.tier import T, entries, pairs, scan_generations, streaming
+from support.tier import T, entries, pairs, scan_generations
 
 Json = dict[str, Any]
 DELETES = ("--delete-when", "op = 'd'")
@@ -123,7 +123,10 @@ def test_generated_patches(pennon: Pennon, pylance15: Pylance, seed: int) -> Non
         for n in range(60):
             id = rng.randrange(12)
             to = some(city=f"c{n}", zip=n, **({"door": n} if turn else {}))
-            patch = {"id": id, **some(n=n, to=to, **({"tags": [n]} if turn > 1 else {}))}
+            patch = {
+                "id": id,
+                **some(n=n, to=to, **({"tags": [n]} if turn > 1 else {})),
+            }
             if rng.random() < 0.15:
                 changes.append(patch | {"op": "d"})
                 expected.pop(id, None)

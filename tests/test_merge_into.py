@@ -105,7 +105,9 @@ def draw_merge(rng: Random) -> str:
     kinds = [
         clauses("MATCHED", "ac", [*updates, "DELETE", "DO NOTHING"]),
         clauses("NOT MATCHED", "c", [*inserts, "DO NOTHING"]),
-        clauses("NOT MATCHED BY SOURCE", "a", ["UPDATE SET n = a.id % 9"] * 4 + ["DELETE"]),
+        clauses(
+            "NOT MATCHED BY SOURCE", "a", ["UPDATE SET n = a.id % 9"] * 4 + ["DELETE"]
+        ),
     ]
     rng.shuffle(kinds)
     chosen = [clause for kind in kinds for clause in kind]
@@ -115,7 +117,9 @@ def draw_merge(rng: Random) -> str:
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_generated(pennon: Pennon, oracle: Oracle, pylance15: Pylance, seed: int) -> None:
+def test_generated(
+    pennon: Pennon, oracle: Oracle, pylance15: Pylance, seed: int
+) -> None:
     """Fragments are large enough for their columns to be rewritten in place."""
     rng = Random(seed)
     prepare(pennon, oracle, 400, seed % 2 == 1)

@@ -157,10 +157,15 @@ def test_on_s3(pennon: Pennon, s3_server, url: str) -> None:
     run("branch", url, "dev")
     run("branch", url, "spare")
     run("branch", url, "spare", "--delete")
-    run("sql", f"ALTER TABLE '{url}/tree/dev' ADD n INT DEFAULT id; DELETE FROM '{url}'")
+    run(
+        "sql", f"ALTER TABLE '{url}/tree/dev' ADD n INT DEFAULT id; DELETE FROM '{url}'"
+    )
     run("restore", url, "--version", "good")
     theirs = lance.dataset(url, storage_options=s3_server.options)
     assert as_map(theirs.to_table()) == {2: "b", 3: "c", 4: "d"}
-    assert (list(theirs.tags.list()), list(theirs.branches.list())) == (["good"], ["dev"])
+    assert (list(theirs.tags.list()), list(theirs.branches.list())) == (
+        ["good"],
+        ["dev"],
+    )
     branch = theirs.checkout_version(("dev", None)).to_table()
     assert sorted(branch["n"].to_pylist()) == [2, 3, 4]

@@ -50,6 +50,9 @@ class Package(Searcher):
     def compact(self, dataset: str) -> None:
         self.unsynced().open(dataset).compact()
 
+    def add_column(self, dataset: str, name: str, sql: str) -> None:
+        self.unsynced().open(dataset).add_columns({name: sql})
+
     def delete(self, dataset: str, keys: list[int]) -> None:
         with self.unsynced().open(dataset).writer(maintenance=False) as writer:
             writer.delete(keys)

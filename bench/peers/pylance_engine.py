@@ -106,6 +106,9 @@ class Pylance(Searcher):
         merge = lance.dataset(dataset).merge_insert("id").when_matched_update_all()
         merge.when_not_matched_insert_all().execute(read_arrow(source))
 
+    def add_column(self, dataset: str, name: str, sql: str) -> None:
+        lance.dataset(dataset).add_columns({name: sql})
+
     def open_writer(self, dataset: str, **options: Any) -> None:
         """Claim the shard, which replays its log."""
         table = lance.dataset(dataset)

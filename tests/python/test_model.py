@@ -44,7 +44,12 @@ def test_random_steps_on_s3(on_s3):
 
 @pytest.mark.parametrize(
     ("command", "rivals"),
-    [("insert", "pylance"), ("compact", "pennon"), ("upsert", "pennon"), ("add column", "kill")],
+    [
+        ("insert", "pylance"),
+        ("compact", "pennon"),
+        ("upsert", "pennon"),
+        ("add column", "kill"),
+    ],
 )
 def test_a_writer_held_before_each_of_its_writes(on_disk, command, rivals):
     for failure in sweep(on_disk, command, rivals, writes_only=True):

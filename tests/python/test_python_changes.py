@@ -1,5 +1,8 @@
 """Change streams, new columns, tags, branches and retention, from Python."""
 
+import os
+import subprocess
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -38,7 +41,11 @@ def test_a_list_of_changes(table):
     with table.writer() as writer:
         writer.upsert(pd.DataFrame({"id": [1], "n": [6]}), partial=True)
     pennon.write([{"id": 4, "y": True}], "t.lance", mode="append", add_columns=True)
-    assert held(table) == [(1, None, 6, None), (3, "new", 2, None), (4, None, None, True)]
+    assert held(table) == [
+        (1, None, 6, None),
+        (3, "new", 2, None),
+        (4, None, None, True),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -109,3 +116,15 @@ def test_retention(retention):
         writer.upsert({"id": [0] * count, "n": range(count)})
     assert held(table) == [(0, count - 1)]
     assert (table.history()[0].version > 1) == (retention is not None)
+
+
+def test_the_example():
+    script = Path(__file__).parents[2] / "examples/orders.py"
+    command = [sys.executable, script, os.environ["PENNON"]]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    shown = {line[:20].strip(): line[20:] for line in done.stdout.splitlines()}
+    assert shown["After batch 7"] == shown["After the restore"]
+    assert shown["After batch 7"] != shown["After a bad batch"]
+    assert "coupon" not in shown["After batch 4"]
+    assert done.stdout.endswith("orders equal DuckDB's.\n")

@@ -99,8 +99,12 @@ class Actions:
 
     @staticmethod
     def read_tags(path: str) -> dict[str, list[Any]]:
-        tagged = {tag: lance.dataset(path, tag) for tag in lance.dataset(path).tags.list()}
-        return {tag: at.to_table().sort_by("id").to_pylist() for tag, at in tagged.items()}
+        tagged = {
+            tag: lance.dataset(path, tag) for tag in lance.dataset(path).tags.list()
+        }
+        return {
+            tag: at.to_table().sort_by("id").to_pylist() for tag, at in tagged.items()
+        }
 
     @staticmethod
     def search(path: str, words: str, limit: int | None) -> tuple[pa.Table, str]:

@@ -66,7 +66,9 @@ class Patch(Upsert):
         return (key + self.stamp) % 4 == 0
 
     def source(self) -> pa.Table:
-        return super().source().append_column("gone", [[*map(self.is_deleted, self.keys)]])
+        return (
+            super().source().append_column("gone", [[*map(self.is_deleted, self.keys)]])
+        )
 
     def command(self, path: str) -> list[str]:
         return [*super().command(path), "--partial", "--delete-when", "gone"]

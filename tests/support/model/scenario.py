@@ -148,7 +148,9 @@ def draw_interruption(rng: Random) -> Interrupted:
     # Commands make from a few calls to hundreds.
     call = Call(1 + int(rng.expovariate(1 / (6 if writes_only else 35))), writes_only)
     alters = rng.random() < 0.25
-    writers, rivals = (ALTERATIONS, BESIDE_ALTERATIONS) if alters else (WRITERS, MEANWHILE)
+    writers, rivals = (
+        (ALTERATIONS, BESIDE_ALTERATIONS) if alters else (WRITERS, MEANWHILE)
+    )
     meanwhile = [draw_step(rng, rivals) for _ in range(rng.randrange(4))]
     if alters:
         meanwhile = [

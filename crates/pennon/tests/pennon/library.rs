@@ -2,7 +2,7 @@
 
 use pennon::datafusion::physical_plan::{collect, displayable};
 use pennon::datafusion::prelude::SessionContext;
-use pennon::{ErrorKind, MergeOptions, Source, Version};
+use pennon::{ErrorKind, MergeOptions, Source, UpsertOptions, Version};
 
 use crate::fixture::{Database, text};
 
@@ -102,6 +102,25 @@ fn a_result_feeds_a_merge_and_an_old_version_stays() {
         session.open("absent.lance").err().map(|error| error.kind()),
         Some(ErrorKind::NotFound)
     );
+}
+
+#[test]
+fn a_table_takes_a_key_and_changes_and_goes_back_to_a_tag() {
+    let database = database();
+    let table = database.session.open(&database.path("t")).unwrap();
+    let source = |sql| Source::batches(database.session.sql(sql).unwrap().into_reader());
+    let first_rows = || database.rows("FROM t WHERE id < 3 ORDER BY id");
+    database.rows("ALTER TABLE t ADD PRIMARY KEY (id)");
+    let tens = source("SELECT id, id * 10 AS tens FROM t WHERE id > 0");
+    table.add_columns(tens, None).unwrap();
+    table.tag("before", None).unwrap();
+
+    let options = UpsertOptions::default().partial(true).delete_when("gone");
+    let changes = source("FROM (VALUES (1, 7, false), (2, 7, true)) c(id, kind, gone)");
+    table.upsert_with(changes, &options).unwrap();
+    assert_eq!(first_rows(), ["0 NULL NULL", "1 7 10"]);
+    table.restore(Version::Tag("before".into())).unwrap();
+    assert_eq!(first_rows(), ["0 NULL NULL", "1 1 10", "2 2 20"]);
 }
 
 #[test]
