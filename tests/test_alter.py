@@ -154,6 +154,7 @@ def test_a_key_is_added_in_place(pennon: Pennon, pylance: Pylance) -> None:
         ("ADD COLUMN n INT NOT NULL", "n NULL"),
         ("ADD COLUMN n INT DEFAULT 1 / (twice - 7)", "zero"),
         ("ADD COLUMN n BIGINT DEFAULT sum(id)", ""),
+        ("ADD COLUMNS (unnest([1, 2]) AS n)", "one value"),
         ("ADD COLUMN _rowid INT", "_rowid"),
         ("ADD COLUMN id.x INT", "struct"),
         ("ADD COLUMN n INT UNIQUE", "UNIQUE"),
@@ -227,6 +228,28 @@ def test_a_computed_column_is_all_that_is_written(
     ]
     assert rows(pylance.read(T, columns=["id", "size"])) == expected
     pennon.run("check", T)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        "rank",
+        "row_number() OVER (ORDER BY rank)",
+        "count(*) OVER (PARTITION BY kind)",
+        "(SELECT max(rank) FROM {t} u WHERE u.kind = 'view')",
+        "id IN (SELECT rank FROM {t})",
+    ],
+)
+def test_each_value_lands_in_its_row(
+    pennon: Pennon, oracle: Oracle, pylance15: Pylance, value: str
+) -> None:
+    """Rows are deleted at the ends of fragments, singly, and in a run of many batches."""
+    dataset = lance.write_dataset(events(range(70_000)), T, max_rows_per_file=30_000)
+    dataset.delete("id < 3 OR id % 9 = 0 OR id BETWEEN 20000 AND 50000 OR id > 69990")
+    oracle.load("t", pennon.read(T))
+    alter(pennon, f"ADD n BIGINT NOT NULL DEFAULT ({value.format(t=repr(T))})")
+    sql = f"SELECT id, ({value.format(t='t')})::BIGINT FROM t ORDER BY id"
+    assert_rows(pylance15.read(T, columns=["id", "n"]), oracle.query(sql))
 
 
 @pytest.mark.usefixtures("indexed")

@@ -75,6 +75,8 @@ STATEMENTS = [
     "DELETE FROM {t} a USING {c} c WHERE a.n = c.n",
     f"INSERT INTO {{t}} {ROWS} ON CONFLICT DO NOTHING",
     f"INSERT OR IGNORE INTO {{t}} {ROWS}",
+    "INSERT OR IGNORE INTO {t} VALUES (99, 1, 'x'), (3, 2, 'y'), (99, 3, 'z')",
+    "INSERT INTO {t} (id) SELECT 99 ON CONFLICT DO NOTHING",
     f"INSERT INTO {{t}} AS a {ROWS} ON CONFLICT (id)"
     " DO UPDATE SET n = a.n + excluded.n WHERE excluded.n > 1",
     "INSERT INTO {t} (v, id) VALUES ('x', 3), ('y', 999)"

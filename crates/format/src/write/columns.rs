@@ -20,8 +20,8 @@ pub struct NewColumns {
     pub columns: Arc<TableSchema>,
     /// The file, as a fragment by itself.
     pub file: Arc<Fragment>,
-    /// The rows that were given a value.
-    pub rows: RoaringBitmap,
+    /// The rows whose values an update has changed.
+    pub updated: RoaringBitmap,
 }
 
 impl NewColumns {

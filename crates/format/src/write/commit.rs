@@ -301,7 +301,9 @@ impl<'a> Attempt<'a> {
             updated_fragments.push(fragment);
             fields_modified.extend(new.field_ids().into_iter().map(|id| id as u32));
         }
-        let offsets = rewritten.iter().map(|new| (new.fragment, new.rows.clone()));
+        let offsets = rewritten
+            .iter()
+            .map(|new| (new.fragment, new.updated.clone()));
         let generation = |folded: &mem_wal::Folded| {
             Some(CompactedSsTable::new(
                 folded.shard,

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
 use datafusion::sql::parser::Statement as Syntax;
 use pennon_format::{NewField, Store};
 use pennon_sql::{AlterAction, AlterTable};
@@ -10,6 +12,7 @@ use pennon_table::{Alter, Feed, add_computed};
 
 use super::{Run, plan_now};
 use crate::Result;
+use crate::error::{EngineResult, from_engine};
 
 impl Run {
     pub(super) fn alter(&self, statement: AlterTable) -> Result<()> {
@@ -78,7 +81,8 @@ impl Run {
     fn add_computed(&self, store: &Store, query: &Syntax, is_nullable: bool) -> Result<()> {
         let compute = |snapshot: &_| {
             let state = self.state_on(snapshot, None);
-            let rows = self.rows(state.clone(), plan_now(&state, query.clone())?)?;
+            let plan = in_stored_order(plan_now(&state, query.clone())?).map_err(from_engine)?;
+            let rows = self.rows(state, plan)?;
             // A new column takes nothing but its type from those that it is computed from.
             let plain = |field: &Arc<Field>| {
                 Field::new(field.name(), field.data_type().clone(), is_nullable)
@@ -88,4 +92,18 @@ impl Run {
         };
         add_computed(store, &self.job, compute).map(drop)
     }
+}
+
+/// Sorts rows by their last column, the address, if a window or a subquery may have moved them.
+fn in_stored_order(plan: LogicalPlan) -> EngineResult<LogicalPlan> {
+    use LogicalPlan::{Projection, SubqueryAlias, TableScan};
+    let search = plan.apply_with_subqueries(|node| match node {
+        Projection(_) | SubqueryAlias(_) | TableScan(_) => Ok(TreeNodeRecursion::Continue),
+        _ => Ok(TreeNodeRecursion::Stop),
+    })?;
+    if search != TreeNodeRecursion::Stop {
+        return Ok(plan);
+    }
+    let address = plan.schema().columns().pop().map(Expr::from);
+    LogicalPlanBuilder::from(plan).sort_by(address)?.build()
 }

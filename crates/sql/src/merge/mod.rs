@@ -73,6 +73,6 @@ impl Merge {
     /// Whether rows of the source that repeat a key are to be left out, as under `DO NOTHING`.
     pub fn skips_repeats(&self) -> bool {
         let updates = |clause: &Clause| matches!(clause.action, Action::Update(_));
-        self.insert.is_some() && !self.clauses.iter().any(updates)
+        !self.clauses.iter().any(updates)
     }
 }

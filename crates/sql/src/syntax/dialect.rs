@@ -102,6 +102,11 @@ impl Dialect for Grammar {
         self.has_insert_alias.get()
     }
 
+    /// The ON of `INSERT INTO t SELECT 1 ON CONFLICT` is no alias.
+    fn is_select_item_alias(&self, explicit: bool, word: &Keyword, parser: &mut Parser) -> bool {
+        explicit || *word != Keyword::ON && self.is_column_alias(word, parser)
+    }
+
     fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.attempts_left
             .set(self.attempts_left.get().saturating_sub(1));

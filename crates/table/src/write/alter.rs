@@ -7,10 +7,12 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::compute::{can_cast_types, cast};
 use arrow::datatypes::{DataType, Field};
 use pennon_format::mem_wal::{Sharding, Tier};
-use pennon_format::{Alteration, Error, Manifest, NewField, Result, Store, TableSchema};
+use pennon_format::{
+    Alteration, Error, Manifest, NewColumns, NewField, Result, Staging, Store, TableSchema,
+};
 use pennon_scan::{Scan, Sources, Worker};
 
-use super::assigned::{Assigned, Rest};
+use super::backfill::backfill;
 use super::{Change, Transaction, transact_folded};
 use crate::feed::convert;
 use crate::keys::{KeyColumns, find_key};
@@ -53,11 +55,10 @@ pub fn alter(store: &Store, alter: &Alter, job: &Job) -> Result<Change> {
     transact_folded(store, job, |transaction| {
         let schema = alter.columns_after(&transaction.snapshot.manifest)?;
         let stale = transaction.check_rows(&schema)?;
-        if stale.is_empty() {
-            return transaction.change_columns(schema, None);
-        }
-        let values = transaction.convert_columns(&schema, &stale)?;
-        transaction.change_columns(schema, Some((&values, Rest::Any)))
+        transaction.change_columns(schema.clone(), |staging| match &stale[..] {
+            [] => Ok(Vec::new()),
+            stale => transaction.convert_columns(&schema, stale, staging),
+        })
     })
 }
 
@@ -170,8 +171,13 @@ impl Transaction<'_> {
         Ok(found.into_inner())
     }
 
-    /// The live values of some columns, in the types of `schema`.
-    fn convert_columns(&self, schema: &TableSchema, columns: &[usize]) -> Result<Assigned> {
+    /// Writes some columns anew, in the types of `schema`.
+    fn convert_columns(
+        &self,
+        schema: &TableSchema,
+        columns: &[usize],
+        staging: &Staging,
+    ) -> Result<Vec<NewColumns>> {
         let address = self.snapshot.schema().columns.len();
         let scan = self.snapshot.scan([columns, &[address]].concat());
         let wanted = schema.select(columns)?;
@@ -183,11 +189,8 @@ impl Transaction<'_> {
             }
             Ok(batch)
         };
-        Assigned::of(
-            wanted,
-            Box::new(Worker::new(&self.job.queue(scan)?).map(exact)),
-            self.job,
-        )
+        let values = Box::new(Worker::new(&self.job.queue(scan)?).map(exact));
+        backfill(&wanted, values, &self.snapshot.manifest, staging, self.job)
     }
 }
 

@@ -1,22 +1,17 @@
-//! New values for some columns of some rows, and the files that hold whole columns of them.
+//! New values for some columns of some rows, in any order.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::compute::interleave;
 use arrow::datatypes::UInt64Type;
-use pennon_format::{
-    BATCH, Error, Fragment, FragmentWriter, Manifest, NewColumns, Result, Staging, TableSchema,
-    batch_bytes,
-};
-use pennon_scan::zones::Recorder;
+use pennon_format::{Error, Fragment, Manifest, NewColumns, Result, Staging, TableSchema};
 use pennon_scan::{Scan, Worker, locate};
 
+use super::column_file::{ColumnFile, STEP_ROWS, step_for};
 use crate::feed::{Fit, Held};
 use crate::snapshot::sources_of;
 use crate::{Batches, Job};
-
-const STEP_ROWS: usize = 8192;
 
 type Runs = Box<dyn Iterator<Item = Result<(usize, RecordBatch)>>>;
 
@@ -33,8 +28,6 @@ pub(super) struct Entry {
 pub(super) enum Rest {
     Old,
     Null,
-    /// They are all deleted, so any value will do that the column can hold.
-    Any,
 }
 
 pub(super) struct Assigned {
@@ -98,16 +91,12 @@ impl Assigned {
             return Err(Self::ambiguous());
         }
         entries.dedup_by_key(|entry| entry.address);
-        let row_bytes = batches
-            .iter()
-            .map(|batch| batch_bytes(batch) / batch.num_rows())
-            .max();
-        let step = BATCH.most_bytes / row_bytes.unwrap_or(1).max(1);
+        let step = batches.iter().map(step_for).fold(STEP_ROWS, usize::min);
         Ok(Self {
             columns,
             batches,
             entries,
-            step: step.clamp(1, STEP_ROWS),
+            step,
         })
     }
 
@@ -166,47 +155,24 @@ impl Assigned {
         staging: &Staging,
         job: &Job,
     ) -> Result<NewColumns> {
-        let mut writer = FragmentWriter::create(staging, &self.columns, Some(manifest))?;
-        let mut recorder = Recorder::new(&self.columns);
-        let any = entries
-            .first()
-            .or(self.entries.first())
-            .filter(|_| matches!(rest, Rest::Any));
+        let mut file = ColumnFile::create(&self.columns, manifest, staging)?;
         let mut left = entries.iter().peekable();
         for others in self.rest_of(fragment, rest, job)? {
             let (rows, others) = others?;
             for start in (0..rows).step_by(self.step) {
                 job.meter.check()?;
-                let first = writer.rows() - start;
+                let first = file.rows() - start;
                 let choose = |row: usize| {
                     let own = left.next_if(|entry| locate(entry.address).1 as usize == first + row);
-                    own.or(any)
-                        .copied()
+                    own.copied()
                         .ok_or(if let Rest::Old = rest { row } else { 0 })
                 };
                 let choices: Vec<_> = (start..rows.min(start + self.step)).map(choose).collect();
-                let columns = self.gather(&choices, Some(&others))?;
-                let batch = RecordBatch::try_new(self.columns.arrow.clone(), columns)?;
-                if writer.admit(&batch)? < batch.num_rows() {
-                    return Err(Error::unsupported(
-                        "a dictionary column has too many values for one file",
-                    ));
-                }
-                recorder.record(&batch)?;
-                writer.write(&batch)?;
+                file.write(self.gather(&choices, Some(&others))?)?;
             }
         }
-        let file = writer.finish()?;
-        recorder.store(staging, &file)?;
-        Ok(NewColumns {
-            fragment: fragment.id(),
-            columns: self.columns.clone(),
-            file,
-            rows: entries
-                .iter()
-                .map(|entry| locate(entry.address).1)
-                .collect(),
-        })
+        let rows = entries.iter().map(|entry| locate(entry.address).1);
+        file.finish(fragment, rows.collect())
     }
 
     /// The fragment's stored rows in runs: how many each has, and their old values or a row of NULLs.

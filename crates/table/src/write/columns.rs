@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow::datatypes::{Field, Schema};
 use pennon_format::{
-    Alteration, Edit, Error, ErrorKind, Manifest, NewField, Result, Staging, Store, TableSchema,
-    find_column,
+    Alteration, Edit, Error, ErrorKind, Manifest, NewColumns, NewField, Result, Staging, Store,
+    TableSchema, find_column,
 };
 use pennon_scan::in_parallel;
 
 use super::assigned::{Assigned, Rest};
+use super::backfill::backfill;
 use super::{Change, Transaction, commit_rebasing, transact_folded};
 use crate::feed::{Fit, Held, addable};
 use crate::keys::{KeyColumns, find_key};
@@ -44,7 +45,8 @@ fn with_more(
     Ok((schema.clone(), schema.select(&added)?))
 }
 
-/// Adds the columns that `compute` gives for a snapshot. Each live row's address must follow them.
+/// Adds the columns that `compute` gives for a snapshot's live rows, in stored order. Each row's
+/// address must follow them.
 pub fn add_computed(
     store: &Store,
     job: &Job,
@@ -55,13 +57,9 @@ pub fn add_computed(
         let feed = compute(&transaction.snapshot)?;
         let fields = feed.schema.fields();
         let (schema, added) = with_more(manifest, &fields[..fields.len().saturating_sub(1)])?;
-        let values = Assigned::of(added, feed.batches, job)?;
-        if values.entries.len() as u64 != manifest.live_rows()? {
-            return Err(Error::invalid(
-                "a new column must have one value for each row",
-            ));
-        }
-        transaction.change_columns(schema, Some((&values, Rest::Any)))
+        transaction.change_columns(schema, |staging| {
+            backfill(&added, feed.batches, manifest, staging, job)
+        })
     })
 }
 
@@ -113,7 +111,18 @@ pub fn add_columns(store: &Store, feed: Feed, on: Option<&[String]>, job: &Job) 
         let matches = key.search(&keys, &snapshot.sources, job)?;
         let pairs = matches.iter().map(|found| (found.sought, found.address));
         let values = Assigned::pair(added, &values, pairs)?;
-        transaction.change_columns(schema, Some((&values, Rest::Null)))
+        let manifest = &*snapshot.manifest;
+        let updated = values.entries.len() as u64;
+        let tally = job.tally(Some(updated));
+        let change = transaction.change_columns(schema, |staging| {
+            in_parallel(job.threads, manifest.fragments.len(), |source| {
+                let fragment = (manifest, &manifest.fragments[source]);
+                let entries = values.of_source(source);
+                let new = values.write(fragment, entries, Rest::Null, staging, job)?;
+                tally.add(entries.len()).map(|()| new)
+            })
+        })?;
+        Ok(change.map(|change| Change { updated, ..change }))
     })
 }
 
@@ -129,7 +138,9 @@ pub(crate) fn widen(
     transact_folded(store, job, |transaction| {
         let now = transaction.snapshot.schema();
         is_done = now.same_columns(before) || now.same_columns(widened);
-        transaction.change_columns(if is_done { widened } else { now }.clone(), None)
+        transaction.change_columns(if is_done { widened } else { now }.clone(), |_| {
+            Ok(Vec::new())
+        })
     })?;
     Ok(is_done)
 }
@@ -145,37 +156,22 @@ impl Transaction<'_> {
         Err(Error::new(ErrorKind::Conflict, message))
     }
 
-    /// Commits other columns, and a file of `values` for each fragment. The tier must be folded.
+    /// Commits other columns, with the files that `write` makes. The tier must be folded.
     pub(super) fn change_columns(
         &self,
         schema: Arc<TableSchema>,
-        values: Option<(&Assigned, Rest)>,
+        write: impl FnOnce(&Staging) -> Result<Vec<NewColumns>>,
     ) -> Result<Option<Change>> {
         let manifest = &self.snapshot.manifest;
         let change = |version| Change {
             version,
-            updated: values.map_or(0, |(values, _)| values.entries.len() as u64),
             ..Change::default()
         };
         if schema.same_columns(&manifest.schema) {
             return Ok(Some(change(manifest.version())));
         }
         let staging = &Staging::new(&manifest.store);
-        let mut written = Vec::new();
-        if let Some((values, rest)) = values {
-            let tally = self.job.tally(Some(values.entries.len() as u64));
-            written = in_parallel(self.job.threads, manifest.fragments.len(), |source| {
-                let entries = values.of_source(source);
-                let new = values.write(
-                    (manifest, &manifest.fragments[source]),
-                    entries,
-                    rest,
-                    staging,
-                    self.job,
-                )?;
-                tally.add(entries.len()).map(|()| new)
-            })?;
-        }
+        let written = write(staging)?;
         if self.is_overtaken()? {
             return Ok(None);
         }

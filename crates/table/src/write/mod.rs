@@ -3,6 +3,8 @@
 mod absorb;
 mod alter;
 mod assigned;
+mod backfill;
+mod column_file;
 mod columns;
 mod fragments;
 mod import;

@@ -123,7 +123,7 @@ fn still_applies(edit: &Edit, old: &Manifest, new: &Manifest) -> Result<bool> {
         Edit::Update {
             deleted, rewritten, ..
         } => {
-            let in_place = rewritten.iter().map(|new| (&new.fragment, &new.rows));
+            let in_place = rewritten.iter().map(|new| (&new.fragment, &new.updated));
             all(deleted.iter().chain(in_place).map(has_all))
         }
         Edit::Rewrite { groups } => {
