@@ -22,6 +22,7 @@ from bench.workloads import (
     columns,
     extension,
     fresh,
+    general,
     growth,
     importing,
     indices,
@@ -43,6 +44,7 @@ WORKLOADS = {
     "import": importing,
     "fresh": fresh,
     "tpch": tpch,
+    "general": general,
     "extension": extension,
     "s3": remote,
     "cluster": cluster,
@@ -150,7 +152,7 @@ def check_engines(config: Config, workloads: list[ModuleType]) -> None:
         raise BenchError(f"{config.pennon} is missing: build it, or pass --pennon")
     if extension in workloads and not config.extension.is_file():
         raise BenchError(f"{config.extension} is missing: run `make duckdb`")
-    from_python = (python, columns, indices, keywords, vectors, changes)
+    from_python = (python, columns, indices, keywords, vectors, changes, general)
     needs_package = any(w in workloads for w in from_python)
     if needs_package and not (config.package / "pennon").is_dir():
         raise BenchError(f"{config.package} has no package: run `make python`")

@@ -9,7 +9,8 @@ import pyarrow.parquet as pq
 
 from bench import process
 from bench.files import cached
-from bench.peers import duckdb_engine, pylance_engine
+from bench.inputs.own_storage import from_parquet
+from bench.peers import pylance_engine
 
 TABLES = (
     "customer",
@@ -62,11 +63,7 @@ class Table:
 
 
 def load_duckdb(tables: Sequence[Table], path: Path) -> None:
-    with duckdb_engine.connect(process.cores(), str(path)) as connection:
-        for table in tables:
-            source = duckdb_engine.quoted(table.parquet())
-            connection.execute(f"CREATE TABLE {table.name} AS FROM {source}")
-        connection.execute("CHECKPOINT")
+    from_parquet({table.name: table.parquet() for table in tables}, path)
 
 
 def database(tables: Sequence[Table]) -> Path:

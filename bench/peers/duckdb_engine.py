@@ -1,7 +1,9 @@
 """DuckDB: on its own storage, on Parquet, and with either extension for Lance."""
 
+import json
 import os
 from importlib import resources
+from pathlib import Path
 
 import duckdb
 import pyarrow as pa
@@ -32,9 +34,7 @@ class DuckDB:
             return
         self.connection = connect(threads)
         if name == "official":
-            folder = resources.files("duckdb_extension_lance") / "extensions"
-            extension = folder / f"v{duckdb.__version__}" / "lance.duckdb_extension"
-            self.connection.execute(f"LOAD {quoted(extension)}")
+            self.load("lance")
         elif name.startswith("pennon-"):
             pushdown = name.removeprefix("pennon-")
             self.connection.execute(f"LOAD {quoted(os.environ['PENNON_DUCKDB'])}")
@@ -43,6 +43,20 @@ class DuckDB:
             self.connection.execute("SET parquet_metadata_cache = true")
         for table, path in tables.items():
             self.connection.execute(f"CREATE VIEW {table} AS FROM {quoted(path)}")
+
+    def load(self, name: str) -> None:
+        """Load an extension from its package."""
+        folder = resources.files(f"duckdb_extension_{name}") / "extensions"
+        extension = folder / f"v{duckdb.__version__}" / f"{name}.duckdb_extension"
+        self.connection.execute(f"LOAD {quoted(extension)}")
+
+    def write_tpcds(self, folder: str, scale: float, queries: str) -> None:
+        """Write each table as Parquet, and the queries as a list in JSON."""
+        self.load("tpcds")
+        self.connection.execute(f"CALL dsdgen(sf = {scale})")
+        self.connection.execute(f"EXPORT DATABASE {quoted(folder)} (FORMAT parquet)")
+        texts = self.query("FROM tpcds_queries() ORDER BY query_nr")["query"]
+        Path(folder, queries).write_text(json.dumps(texts.to_pylist()))
 
     def query(self, sql: str) -> pa.Table:
         return self.connection.sql(sql).to_arrow_table()
