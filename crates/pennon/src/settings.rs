@@ -32,6 +32,20 @@ extensions_options! {
         pub fused_aggregate: bool, default = true
         /// Order joins by their estimated sizes.
         pub join_order: bool, default = true
+        /// Run large aggregates and windows on a few buckets of their keys at a time.
+        pub buckets: bool, default = true
+        /// Let a hash join spill.
+        pub join_spill: bool, default = true
+        /// Search a tree for the pairs of a join on inequalities.
+        pub range_join: bool, default = true
+        /// Sort only the rows near a page with a large OFFSET.
+        pub deep_pages: bool, default = true
+        /// Compute equal parts of a query once.
+        pub shared_plans: bool, default = true
+        /// Compute coarser grouping sets from finer ones.
+        pub rollup: bool, default = true
+        /// Treat every input as too large for memory, so that tests on small tables reach that code.
+        pub stress: bool, default = false
         /// How many partitions of a vector index to probe. With 0, each search finds that out.
         pub probes: usize, default = 0
         /// How many hits of each of its two rankings a hybrid search fuses.

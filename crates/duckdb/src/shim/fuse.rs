@@ -68,7 +68,7 @@ pub fn fuse(
         conversions.push(Conversion::Direct(result));
     }
     let aggregation = need!(Aggregation::new(&table.schema, keys.to_vec(), measures));
-    let is_worthwhile = pushdown == Pushdown::Always || !has_many_groups(&table.scan(keys));
+    let is_worthwhile = pushdown == Pushdown::Always || !has_many_groups(&table.scan(keys), &[]);
     Ok(is_worthwhile.then_some(Fused {
         aggregation,
         conversions,

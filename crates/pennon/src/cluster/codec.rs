@@ -214,7 +214,7 @@ impl Read {
                 .zip(types)
                 .map(|(term, data_type)| Some((term.measure()?, data_type)));
             let measures = measures.collect::<Option<_>>().ok_or_else(malformed)?;
-            Fused::new(table, keys, measures, String::new()).ok_or_else(malformed)
+            Fused::new(table, (keys, Vec::new()), measures, String::new()).ok_or_else(malformed)
         };
         let filter = self.filter.as_ref().map(filter).transpose()?;
         let fused = self.is_fused.then(fused).transpose()?;

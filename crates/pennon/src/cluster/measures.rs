@@ -43,6 +43,8 @@ impl Term {
 
     fn of_expr(expr: &Expr) -> Self {
         match expr {
+            // No plan for a cluster has one, and a worker would refuse it.
+            Expr::Choice(..) => Self::new("choice", &[], &[]),
             Expr::Column(column) => Self::new("column", &[*column as i128], &[]),
             Expr::Integer(number) => Self::new("integer", &[*number], &[]),
             Expr::Float(number) => Self::new("float", &[number.to_bits().into()], &[]),

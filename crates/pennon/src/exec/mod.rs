@@ -2,6 +2,7 @@
 
 mod flatten;
 mod keys;
+mod large;
 mod metrics;
 mod ordered;
 mod reserve;
@@ -24,6 +25,9 @@ use pennon_scan::Meter;
 
 pub(crate) use flatten::FlattenExec;
 pub(crate) use keys::{JoinKeys, KeysExec};
+pub(crate) use large::{
+    ByBucket, LargeExec, Operator, Page, PartialAggregate, RangeJoin, Ranks, Shared, SpillingJoin,
+};
 pub(crate) use metrics::{added, with_counters};
 #[cfg(feature = "distributed")]
 pub(crate) use metrics::{counters_in, is_added};

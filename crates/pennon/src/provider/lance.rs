@@ -60,13 +60,13 @@ impl Fused {
     /// `None` if the scan can't compute this aggregate.
     pub(crate) fn new(
         table: &TableSchema,
-        keys: Vec<usize>,
+        (keys, units): (Vec<usize>, Vec<i64>),
         typed: Vec<(Measure, DataType)>,
         description: String,
     ) -> Option<Self> {
         let measures = typed.iter().map(|(measure, _)| measure.clone()).collect();
         Some(Self {
-            aggregation: Aggregation::new(table, keys.clone(), typed)?,
+            aggregation: Aggregation::with_units(table, (keys.clone(), units), typed)?,
             keys,
             description,
             measures,

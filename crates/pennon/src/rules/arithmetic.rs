@@ -3,14 +3,16 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, Operator};
-use pennon_scan::aggregate::{self, Expr as Fused};
+use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator};
+use pennon_scan::aggregate::{self, Condition, Expr as Fused};
 use pennon_scan::{ExactExpr, ExactType, Key, Order};
 
 pub(super) struct Arithmetic<'a> {
     pub(super) schema: &'a DFSchema,
     /// Finds a column's position in the table's schema by its name.
     pub(super) position: &'a dyn Fn(&str) -> Option<usize>,
+    /// A condition as the scan would test it, if it can.
+    pub(super) condition: &'a dyn Fn(&Expr) -> Option<Condition>,
 }
 
 /// `None` for anything but an integer, or a decimal whose scale is not negative.
@@ -44,8 +46,33 @@ impl Arithmetic<'_> {
             Expr::Literal(value, _) => exact_constant(value),
             Expr::Cast(cast) => self.cast(&cast.expr, cast.field.data_type()),
             Expr::BinaryExpr(binary) => self.binary(binary, &expr.get_type(self.schema).ok()?),
+            Expr::Case(case) => self.case(case),
             _ => None,
         }
+    }
+
+    fn case(&self, case: &Case) -> Option<Fused> {
+        const MOST_BRANCHES: usize = 32;
+        let branches = Some(&case.when_then_expr).filter(|all| all.len() <= MOST_BRANCHES)?;
+        let otherwise = case.else_expr.as_deref();
+        let mut value =
+            match otherwise.filter(|of| !of.as_literal().is_some_and(ScalarValue::is_null)) {
+                Some(otherwise) => Some(self.translate(otherwise)?),
+                None => None,
+            };
+        for (when, then) in branches.iter().rev() {
+            let test = match &case.expr {
+                Some(operand) => (**operand).clone().eq((**when).clone()),
+                None => (**when).clone(),
+            };
+            let then = Box::new(self.translate(then)?);
+            value = Some(Fused::Choice(
+                (self.condition)(&test)?,
+                then,
+                value.map(Box::new),
+            ));
+        }
+        value
     }
 
     fn cast(&self, expr: &Expr, to: &DataType) -> Option<Fused> {

@@ -7,6 +7,7 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
 use datafusion::logical_expr::{Expr, FetchType, Join, LogicalPlan, TableScan};
 use pennon_scan::{Scan, selectivity};
 
+use super::share::SharedTable;
 use crate::error::EngineResult;
 use crate::exec::new_meter;
 use crate::filter::StaticFilter;
@@ -92,6 +93,16 @@ impl Estimate {
 
     fn of_scan(scan: &TableScan, state: &SessionState) -> EngineResult<Self> {
         let Some(table) = LanceTable::of(&scan.source) else {
+            if let Some(shared) = source_as_provider(&scan.source)?.downcast_ref::<SharedTable>() {
+                let (_, all) = shared.ordered(state)?;
+                let columns = scan.projection.iter().flatten();
+                let domains =
+                    columns.map(|&column| all.domains.get(column).copied().unwrap_or(all.rows));
+                return Ok(Self {
+                    rows: all.rows,
+                    domains: domains.collect(),
+                });
+            }
             let rows = source_as_provider(&scan.source).ok().and_then(|table| {
                 match table.downcast_ref::<MemTable>() {
                     Some(memory) => memory

@@ -1,7 +1,7 @@
 //! Moves an aggregate's work on rows into the scan. What is left above it merges the scan's partial
 //! rows.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
@@ -9,16 +9,20 @@ use datafusion::common::{Column, DFSchema};
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Projection, TableScan, cast, lit,
     when,
 };
 use pennon_scan::Scan;
-use pennon_scan::aggregate::{Measure, has_many_groups};
+use pennon_scan::aggregate::{Condition, Expr as Value, Measure, has_many_groups};
 
 use super::arithmetic::Arithmetic;
 use super::chain::{Chain, named_as};
+use super::floors;
 use crate::error::EngineResult;
+use crate::exec::Spread;
+use crate::filter::StaticFilter;
 use crate::provider::{Fused, Hints};
 use crate::settings::Settings;
 
@@ -55,22 +59,32 @@ pub(super) fn rewrite(
     }
     let snapshot = table.snapshot(state)?;
     let position = |name: &str| table.position(name, snapshot.schema());
-    let keys = groups
-        .iter()
-        .flat_map(Expr::column_refs)
-        .map(|column| position(&column.name));
-    let keys: Vec<_> = keys
-        .collect::<EngineResult<BTreeSet<_>>>()?
-        .into_iter()
-        .collect();
+    let schema = &*chain.scan.projected_schema;
+    // Neither a rounded key nor a condition is sent to a worker.
+    let is_local = !Spread::is_wanted(state.config());
+    let mut keys = BTreeMap::new();
+    for column in groups.iter().flat_map(Expr::column_refs) {
+        let unit = if is_local {
+            floors::unit_of(column, &groups, schema)
+        } else {
+            1
+        };
+        keys.insert(position(&column.name)?, unit);
+    }
+    let (keys, units): (Vec<_>, Vec<_>) = keys.into_iter().unzip();
     // Constant keys make a group only if there is a row, but a scan without keys always gives one.
     if keys.is_empty() && !groups.is_empty() {
         return Ok(None);
     }
 
-    let schema = &*chain.scan.projected_schema;
+    let condition = |test: &Expr| {
+        let test = [unnormalize_col(Some(test).filter(|_| is_local)?.clone())];
+        let filter = StaticFilter::plan(&test, snapshot.schema(), position, state);
+        Condition::new(filter.ok()??.predicate())
+    };
     let arithmetic = Arithmetic {
         schema,
+        condition: &condition,
         position: &|name| position(name).ok(),
     };
     let mut partials = Partials {
@@ -109,13 +123,21 @@ pub(super) fn rewrite(
         .map(|call| call.human_display().to_string())
         .collect::<Vec<_>>()
         .join(", ");
-    let Some(fused) = Fused::new(snapshot.schema(), keys.clone(), measures, description) else {
+    let Some(fused) = Fused::new(
+        snapshot.schema(),
+        (keys.clone(), units.clone()),
+        measures,
+        description,
+    ) else {
         return Ok(None);
     };
-    if has_many_groups(&Scan {
-        options: Settings::of(state.config_options()).scan(),
-        ..snapshot.scan(keys.clone())
-    }) {
+    if has_many_groups(
+        &Scan {
+            options: Settings::of(state.config_options()).scan(),
+            ..snapshot.scan(keys.clone())
+        },
+        &units,
+    ) {
         return Ok(None);
     }
     let hints = Hints {
@@ -202,42 +224,47 @@ impl Partials<'_> {
         let Expr::AggregateFunction(AggregateFunction { func, params }) = call else {
             return None;
         };
-        let is_plain = !params.distinct && params.filter.is_none() && params.order_by.is_empty();
+        let is_plain = !params.distinct && params.order_by.is_empty();
         let ([argument], true) = (&params.args[..], is_plain) else {
             return None;
         };
         let result_type = call.get_type(self.schema).ok()?;
         let sum = self.sum;
-        let value = || self.arithmetic.translate(argument);
+        let filter = match &params.filter {
+            Some(filter) => Some((self.arithmetic.condition)(filter)?),
+            None => None,
+        };
+        let filtered = |value: Value| match &filter {
+            Some(filter) => Value::Choice(filter.clone(), Box::new(value), None),
+            None => value,
+        };
+        let value = |argument| self.arithmetic.translate(argument).map(filtered);
         match func.name() {
             "count" => {
                 let is_constant = argument.as_literal().is_some_and(|value| !value.is_null());
-                let count = self.merge(
-                    if is_constant {
-                        Measure::Rows
-                    } else {
-                        Measure::Count(value()?)
-                    },
-                    DataType::Int64,
-                    sum,
-                );
+                let measure = match is_constant {
+                    true if filter.is_none() => Measure::Rows,
+                    true => Measure::Count(filtered(Value::Integer(1))),
+                    false => Measure::Count(value(argument)?),
+                };
+                let count = self.merge(measure, DataType::Int64, sum);
                 // The count is never NULL. The CASE makes DataFusion infer that too.
                 when(count.clone().is_not_null(), count)
                     .otherwise(lit(0_i64))
                     .ok()
             }
             "min" => Some(self.merge(
-                Measure::Min(self.arithmetic.translate(uncanonical(argument))?),
+                Measure::Min(value(uncanonical(argument))?),
                 result_type,
                 func,
             )),
             "max" => Some(self.merge(
-                Measure::Max(self.arithmetic.translate(uncanonical(argument))?),
+                Measure::Max(value(uncanonical(argument))?),
                 result_type,
                 func,
             )),
             "sum" if result_type.is_numeric() => {
-                Some(self.merge(Measure::Sum(value()?), result_type, sum))
+                Some(self.merge(Measure::Sum(value(argument)?), result_type, sum))
             }
             "avg" if result_type == DataType::Float64 => {
                 let argument = match argument {
@@ -254,7 +281,7 @@ impl Partials<'_> {
                     integer if integer.is_integer() => (DIGITS, 1.0),
                     _ => (DataType::Float64, 1.0),
                 };
-                let value = self.arithmetic.translate(argument)?;
+                let value = value(argument)?;
                 let total = self.merge(Measure::Sum(value.clone()), sum_type, sum);
                 let count = self.merge(Measure::Count(value), DataType::Int64, sum);
                 Some(cast(total, DataType::Float64) / (cast(count, DataType::Float64) * lit(unit)))

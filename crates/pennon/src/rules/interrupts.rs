@@ -49,6 +49,13 @@ pub(super) fn watch_joins(plan: Node, meter: &Arc<Meter>) -> EngineResult<Node> 
     Ok(watched.data)
 }
 
+/// A join's condition as it was before [`watch_joins`].
+pub(super) fn unwatched(condition: &Expr) -> &Expr {
+    condition
+        .downcast_ref::<Interruptible>()
+        .map_or(condition, |watched| &watched.condition)
+}
+
 /// A condition that fails once its statement has been interrupted.
 #[derive(Debug)]
 struct Interruptible {

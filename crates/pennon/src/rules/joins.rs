@@ -1,18 +1,24 @@
 //! Chooses the order of joins, and hashes the smaller side of each. DataFusion would keep the order
 //! in which the query lists them.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::common::{JoinConstraint, JoinType, NullEquality};
+use datafusion::common::{ExprSchema, JoinConstraint, JoinType, NullEquality};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
-use datafusion::logical_expr::{Expr, Join, LogicalPlan, Projection};
+use datafusion::logical_expr::{Aggregate, Expr, Join, LogicalPlan, Projection};
 use datafusion::optimizer::OptimizerRule;
+use pennon_scan::Order;
 use pennon_sql::PruneColumns;
 
 use super::estimate::{Estimate, SELECTIVITY};
 use crate::error::EngineResult;
+use crate::settings::Settings;
+
+/// Fewer keys than this are not worth making distinct.
+const MANY_KEYS: f64 = 4096.0;
 
 pub(super) fn reorder(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
     if let LogicalPlan::Explain(_) | LogicalPlan::Analyze(_) = plan {
@@ -20,24 +26,39 @@ pub(super) fn reorder(plan: LogicalPlan, state: &SessionState) -> EngineResult<L
             .map_children(|query| reorder(query, state).map(Transformed::yes))?
             .data);
     }
-    let plan = plan
-        .transform_up(|node| {
-            node.map_subqueries(|query| reorder(query, state).map(Transformed::yes))
-        })?
-        .data;
+    let plan = reorder_subqueries(plan, state)?;
     if !plan.exists(|node| Ok(matches!(node, LogicalPlan::Join(_))))? {
         return Ok(plan);
     }
-    let planned = visit(&plan, state)?.plan;
-    // The new joins output every column of their inputs, so prune columns again.
-    let is_subquery = matches!(planned, LogicalPlan::Subquery(_));
-    let narrow = |plan| PruneColumns.rewrite(plan, state);
-    Ok(if is_subquery {
-        planned.map_children(narrow)
-    } else {
-        narrow(planned)
-    }?
-    .data)
+    narrow(visit(&plan, state)?.plan, state)
+}
+
+/// Like [`reorder`], for a part of a query.
+pub(super) fn reorder_and_estimate(
+    plan: LogicalPlan,
+    state: &SessionState,
+) -> EngineResult<(LogicalPlan, Estimate)> {
+    if !Settings::of(state.config_options()).join_order {
+        let estimate = visit(&plan, state)?.estimate;
+        return Ok((plan, estimate));
+    }
+    let Part { plan, estimate } = visit(&reorder_subqueries(plan, state)?, state)?;
+    Ok((narrow(plan, state)?, estimate))
+}
+
+fn reorder_subqueries(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
+    let each = |query| reorder(query, state).map(Transformed::yes);
+    Ok(plan.transform_up(|node| node.map_subqueries(each))?.data)
+}
+
+/// The new joins give every column of their inputs, so columns are pruned again.
+fn narrow(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
+    let prune = |plan| PruneColumns.rewrite(plan, state);
+    let pruned = match plan {
+        LogicalPlan::Subquery(_) => plan.map_children(prune),
+        _ => prune(plan),
+    };
+    Ok(pruned?.data)
 }
 
 #[derive(Clone)]
@@ -96,23 +117,56 @@ fn visit(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Part> {
         estimate: Estimate::of(&rebuilt.data, &inputs, state)?,
         plan: rebuilt.data,
     };
-    match &part.plan {
-        LogicalPlan::Join(join) if inputs[0].rows > inputs[1].rows && !join.null_aware => {
-            Ok(swapped(join, &part).unwrap_or(part))
-        }
-        _ => Ok(part),
+    let LogicalPlan::Join(join) = &part.plan else {
+        return Ok(part);
+    };
+    let swaps = inputs[0].rows > inputs[1].rows && !join.null_aware;
+    if swaps && let Ok(swapped) = swapped(join, &part, inputs[1].rows) {
+        return Ok(swapped);
     }
+    Ok(part)
 }
 
-fn swapped(join: &Join, part: &Part) -> EngineResult<Part> {
-    let on = join
+/// The build side of a join that only asks whether a row has a match, with each key once.
+/// DataFusion would visit every match.
+fn distinct_keys(build: &Arc<LogicalPlan>, on: &[(Expr, Expr)]) -> EngineResult<Arc<LogicalPlan>> {
+    let columns = on.iter().flat_map(|(key, _)| key.column_refs());
+    let columns: BTreeSet<_> = columns.cloned().collect();
+    let is_flat = |column: &_| {
+        let field = build.schema().field_from_column(column);
+        field.is_ok_and(|field| Order::of(field.data_type()).is_some())
+    };
+    let mut source = &**build;
+    while let LogicalPlan::Projection(_) | LogicalPlan::SubqueryAlias(_) = source {
+        source = source.inputs()[0];
+    }
+    if columns.is_empty()
+        || !columns.iter().all(is_flat)
+        || matches!(source, LogicalPlan::Aggregate(_))
+    {
+        return Ok(build.clone());
+    }
+    let keys = columns.into_iter().map(Expr::Column).collect();
+    Ok(Arc::new(LogicalPlan::Aggregate(Aggregate::try_new(
+        build.clone(),
+        keys,
+        Vec::new(),
+    )?)))
+}
+
+fn swapped(join: &Join, part: &Part, build_rows: f64) -> EngineResult<Part> {
+    let on: Vec<_> = join
         .on
         .iter()
         .map(|(left, right)| (right.clone(), left.clone()))
         .collect();
-    let left = join.right.clone();
+    let mut left = join.right.clone();
     let right = join.left.clone();
     let kind = join.join_type.swap();
+    let only_tests = matches!(kind, JoinType::RightSemi | JoinType::RightAnti);
+    if only_tests && join.filter.is_none() && build_rows >= MANY_KEYS {
+        left = distinct_keys(&left, &on)?;
+    }
     let swapped = Join::try_new(
         left,
         right,
@@ -218,7 +272,7 @@ impl<'a> Graph<'a> {
                 .filter(|_| key.any_column_refs() && !key.is_volatile())
         };
         let has_own_leaves = |class: &Vec<&Expr>| {
-            let owners: std::collections::BTreeSet<_> = class.iter().filter_map(owner).collect();
+            let owners: BTreeSet<_> = class.iter().filter_map(owner).collect();
             owners.len() == class.len()
         };
         let names = self

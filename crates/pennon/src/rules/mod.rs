@@ -5,14 +5,18 @@ mod chain;
 mod distinct;
 mod estimate;
 mod fields;
+mod floors;
 mod fuse;
 mod interrupts;
 mod joins;
+mod large;
 mod memory;
 mod order;
 mod plain;
+mod rollup;
 mod route;
 mod search;
+mod share;
 mod take;
 mod top_k;
 mod turns;
@@ -82,48 +86,71 @@ impl QueryPlanner for Planner {
         if settings.struct_fields {
             plan = fields::read_as_columns(plan, state)?;
         }
+        let tables = share::Tables::of(&plan)?;
+        // A worker could not be sent rows that another part of the plan has computed.
+        let may_share = !tables.recurses && !Spread::is_wanted(state.config());
+        if settings.shared_plans && may_share {
+            plan = share::share(plan, &tables, state)?;
+        }
         if settings.join_order {
             plan = joins::reorder(plan, state)?;
         }
-        // One scan in stored order could not be shared among machines.
-        let plan = if Spread::is_wanted(state.config()) {
-            plan
-        } else {
-            order::keep_order_of_result(plan)?
-        };
-        let plan = plan.transform_down_with_subqueries(|node| {
-            let rewritten = match &node {
-                _ if let Some(searched) = search::rewrite(&node)? => Some(searched),
-                LogicalPlan::Limit(limit) => match top_k::rewrite(&node, &settings, state)? {
-                    None => order::push_window(limit, &settings)?,
-                    rewritten => rewritten,
-                },
-                LogicalPlan::Sort(_) => top_k::rewrite(&node, &settings, state)?,
-                LogicalPlan::Aggregate(aggregate) => match distinct::rewrite(aggregate, state)? {
-                    None if settings.fused_aggregate => fuse::rewrite(aggregate, state)?,
-                    rewritten => rewritten,
-                },
-                LogicalPlan::Window(window) => whole_window::rewrite(window)?,
-                _ => None,
+        if settings.rollup && may_share {
+            let roll_up = |node| {
+                let rewritten = match &node {
+                    LogicalPlan::Aggregate(aggregate) => rollup::rewrite(aggregate, state)?,
+                    _ => None,
+                };
+                Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))
             };
-            Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))
-        })?;
-        let planner =
-            DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(take::TakePlanner)]);
-        let mut plan = planner
-            .create_physical_plan(&pennon_sql::checked_plan(plan.data)?, state)
-            .await?;
-        if settings.flatten && !Spread::is_wanted(state.config()) {
-            plan = FlattenExec::substitute(plan)?;
+            plan = plan.transform_up_with_subqueries(roll_up)?.data;
         }
-        match state.config().get_extension::<Statement>() {
-            // A statement's budget and interrupt can't be sent to a worker, so cluster plans skip
-            // these.
-            Some(statement) if !Spread::is_wanted(state.config()) => interrupts::watch_joins(
-                memory::bound_operators(plan, &statement)?,
-                &statement.job.meter,
-            ),
-            _ => Ok(plan),
+        lower(plan, state).await
+    }
+}
+
+/// Makes the physical plan of a whole query, or of a shared part of one.
+async fn lower(plan: LogicalPlan, state: &SessionState) -> EngineResult<Arc<dyn ExecutionPlan>> {
+    let settings = Settings::of(state.config_options());
+    // One scan in stored order could not be shared among machines.
+    let plan = if Spread::is_wanted(state.config()) {
+        plan
+    } else {
+        order::keep_order_of_result(plan)?
+    };
+    let plan = plan.transform_down_with_subqueries(|node| {
+        let rewritten = match &node {
+            _ if let Some(searched) = search::rewrite(&node)? => Some(searched),
+            LogicalPlan::Limit(limit) => match top_k::rewrite(&node, &settings, state)? {
+                None => order::push_window(limit, &settings)?,
+                rewritten => rewritten,
+            },
+            LogicalPlan::Sort(_) => top_k::rewrite(&node, &settings, state)?,
+            LogicalPlan::Aggregate(aggregate) => match distinct::rewrite(aggregate, state)? {
+                None if settings.fused_aggregate => fuse::rewrite(aggregate, state)?,
+                rewritten => rewritten,
+            },
+            LogicalPlan::Window(window) => whole_window::rewrite(window)?,
+            _ => None,
+        };
+        Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))
+    })?;
+    let planner =
+        DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(take::TakePlanner)]);
+    let mut plan = planner
+        .create_physical_plan(&pennon_sql::checked_plan(plan.data)?, state)
+        .await?;
+    if settings.flatten && !Spread::is_wanted(state.config()) {
+        plan = FlattenExec::substitute(plan)?;
+    }
+    match state.config().get_extension::<Statement>() {
+        // A statement's budget and interrupt can't be sent to a worker, so cluster plans skip
+        // these.
+        Some(statement) if !Spread::is_wanted(state.config()) => {
+            let plan = memory::bound_operators(plan, &statement)?;
+            let plan = interrupts::watch_joins(plan, &statement.job.meter)?;
+            large::substitute(plan, &settings)
         }
+        _ => Ok(plan),
     }
 }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Expr, LogicalPlan, Sort, SortExpr};
+use datafusion::logical_expr::{Expr, LogicalPlan, SkipType, Sort, SortExpr};
 use pennon_distance::{Metric, Query};
 use pennon_format::fixed_width;
 use pennon_scan::{Nearest, Order, Preference, Scan};
@@ -111,7 +111,13 @@ pub(super) fn rewrite(
                 .transpose()
         });
         let positions = positions.collect::<EngineResult<Vec<_>>>()?;
-        if pays(*fetch, &positions, &snapshot) {
+        let skipped = match top {
+            LogicalPlan::Limit(limit) if let SkipType::Literal(skip) = limit.get_skip_type()? => {
+                skip
+            }
+            _ => 0,
+        };
+        if pays(fetch.saturating_sub(skipped), &positions, &snapshot) {
             return take(over(narrow)?, &positions, &snapshot, settings, top.schema()).map(Some);
         }
     }

@@ -18,18 +18,18 @@ const LEAST_ZONES: u32 = 64;
 const LONG_RUN: usize = 64;
 
 /// Whether the scan's columns, as keys, make more groups than a worker's table holds.
-pub fn has_many_groups(keys: &Scan) -> bool {
-    estimate(keys).is_some_and(|groups| groups > MOST_GROUPS)
+pub fn has_many_groups(keys: &Scan, units: &[i64]) -> bool {
+    estimate(keys, units).is_some_and(|groups| groups > MOST_GROUPS)
 }
 
 /// Estimates by capture-recapture on two zones far apart: the fewer keys they share, the more
 /// groups there are. `None` if the scan is small or remote, or a zone can't be read.
-fn estimate(keys: &Scan) -> Option<usize> {
+fn estimate(keys: &Scan, units: &[i64]) -> Option<usize> {
     let zones: u32 = keys.sources.iter().map(|source| source.zones()).sum();
     if keys.columns.is_empty() || zones < LEAST_ZONES || keys.remote_store().is_some() {
         return None;
     }
-    let mut groups = Groups::new(&keys.columns);
+    let mut groups = Groups::new(&keys.columns, units);
     let mut sample = |nth: u32| {
         let mut all = keys
             .sources

@@ -136,6 +136,8 @@ impl Numbering {
 
 struct KeyColumn {
     column: usize,
+    /// Values are rounded down to a multiple of this.
+    unit: i64,
     numbering: Numbering,
     /// The id of the last dictionary seen, and the number of each of its codes, filled in on first
     /// use.
@@ -190,6 +192,7 @@ impl KeyColumn {
     fn assign(&mut self, slots: &Slots, piece: &Piece, out: &mut [u32]) {
         let numbering = &mut self.numbering;
         match piece.values {
+            _ if self.unit > 1 => assign_rounded((slots, piece, self.unit), numbering, out),
             Values::Coded { dictionary, codes } => {
                 let values = dictionary.values();
                 if self.dictionary.0 != dictionary.id() {
@@ -236,6 +239,35 @@ impl KeyColumn {
             }
             out[slot] = distinct.null;
         });
+    }
+}
+
+fn assign_rounded(
+    (slots, piece, unit): (&Slots, &Piece, i64),
+    numbering: &mut Numbering,
+    out: &mut [u32],
+) {
+    // Times mostly come in order, so a value is likely to round as the one before it did.
+    let (mut same, mut number) = (0..0, UNKNOWN);
+    let mut round = |value: i64| {
+        if !same.contains(&value) {
+            let floor = value.saturating_sub(value.rem_euclid(unit));
+            same = floor..value.saturating_add(unit - value.rem_euclid(unit));
+            let bytes = &floor.to_le_bytes();
+            number = numbering.number(&Plain::Fixed { width: 8, bytes }, 0);
+        }
+        number
+    };
+    match piece.values {
+        Values::Plain(Plain::Fixed { width: 8, bytes }) => {
+            slots.map(piece, i64::view(bytes), out, |stored| {
+                round(i64::load(stored))
+            })
+        }
+        _ => slots.map_rows(piece, out, |row| {
+            let stored = piece.get(row).and_then(|stored| stored.try_into().ok());
+            round(stored.map_or(0, i64::from_le_bytes))
+        }),
     }
 }
 
@@ -310,9 +342,10 @@ pub(super) struct Groups {
 }
 
 impl Groups {
-    pub(super) fn new(keys: &[usize]) -> Self {
-        let column = |&column| KeyColumn {
+    pub(super) fn new(keys: &[usize], units: &[i64]) -> Self {
+        let column = |(place, &column): (usize, _)| KeyColumn {
             column,
+            unit: units.get(place).copied().unwrap_or(1),
             numbering: Numbering::default(),
             dictionary: (0, Vec::new()),
             bytes: [UNKNOWN; 256],
@@ -320,7 +353,7 @@ impl Groups {
         };
         let pairs = keys.iter().skip(1).map(|_| Pairs::default()).collect();
         Self {
-            columns: keys.iter().map(column).collect(),
+            columns: keys.iter().enumerate().map(column).collect(),
             pairs,
             numbers: Vec::new(),
         }

@@ -39,6 +39,23 @@ impl Slots {
         }
     }
 
+    /// The slots whose rows are not among some.
+    pub(super) fn all_but(&self, rows: &Selection) -> Selection {
+        let mut others = self.rows.clone();
+        others.remove(rows);
+        if self.rows.span() == (0..self.len) {
+            return others;
+        }
+        let (mut slots, mut slot) = (Selection::none(0), 0);
+        self.rows.for_each(0, ZONE_ROWS, |row| {
+            if others.window(row, 1) == 1 {
+                slots.insert(slot);
+            }
+            slot += 1;
+        });
+        slots
+    }
+
     /// Moves the slots of unselected rows to the [`SINK`] group.
     pub(super) fn sink_absent<'a>(&self, groups: &'a mut [u32]) -> &'a [u32] {
         self.absent

@@ -20,7 +20,7 @@ use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
 use pennon_format::{Result, Selection, TableSchema, ZONE_ROWS};
 
 pub use estimate::has_many_groups;
-pub use program::{Expr, Operator};
+pub use program::{Condition, Expr, Operator};
 
 use self::groups::Groups;
 use self::load::Slots;
@@ -48,6 +48,8 @@ pub enum Measure {
 /// The keys and measures to compute, shared by all workers.
 pub struct Aggregation {
     keys: Vec<usize>,
+    /// For each key, see [`Self::with_units`].
+    units: Vec<i64>,
     program: Program,
     /// Each distinct function and its argument's node, computed once however many measures need it.
     functions: Vec<(Function, usize)>,
@@ -64,6 +66,15 @@ impl Aggregation {
     pub fn new(
         table: &TableSchema,
         keys: Vec<usize>,
+        wanted: Vec<(Measure, DataType)>,
+    ) -> Option<Arc<Self>> {
+        Self::with_units(table, (keys, Vec::new()), wanted)
+    }
+
+    /// A key of 64-bit integers whose unit is over 1 may be rounded down to a multiple of that.
+    pub fn with_units(
+        table: &TableSchema,
+        (keys, units): (Vec<usize>, Vec<i64>),
         wanted: Vec<(Measure, DataType)>,
     ) -> Option<Arc<Self>> {
         let flat = |&key: &usize| table.get(key).filter(|column| column.is_flat());
@@ -107,6 +118,7 @@ impl Aggregation {
         }
         Some(Arc::new(Self {
             keys,
+            units,
             program,
             functions,
             measures,
@@ -156,7 +168,7 @@ impl Aggregator {
         let state = State {
             aggregation: aggregation.clone(),
             evaluator: Evaluator::new(&aggregation.program),
-            groups: Some(Groups::new(&aggregation.keys)),
+            groups: Some(Groups::new(&aggregation.keys, &aggregation.units)),
             ids: vec![0; ZONE_ROWS],
             rows: Totals::default(),
             totals: aggregation
@@ -269,7 +281,7 @@ impl State {
         let pays = self.rows.counts[1..].iter().sum::<u64>() as usize
             >= group_count * LEAST_ROWS_PER_GROUP;
         let batch = self.flush()?;
-        self.groups = pays.then(|| Groups::new(&self.aggregation.keys));
+        self.groups = pays.then(|| Groups::new(&self.aggregation.keys, &self.aggregation.units));
         Ok(Some(batch))
     }
 

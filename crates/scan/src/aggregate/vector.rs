@@ -101,14 +101,14 @@ impl Vector {
     }
 
     /// Integer arithmetic: unchecked in 64 bits if the operands' bounds allow, and otherwise
-    /// checked against `range` in 128. Overflow in a NULL or unselected slot is ignored.
+    /// checked against `range` in 128. Overflow in a NULL, unselected or `untaken` slot is ignored.
     pub(super) fn exact(
         &mut self,
         operator: Operator,
-        a: &Self,
-        b: &Self,
+        [a, b]: [&Self; 2],
         range: (i128, i128),
         slots: &Slots,
+        untaken: Option<&Selection>,
     ) -> Result<()> {
         self.take_nulls(a, b);
         self.form = operator.bounds(a.form, b.form, range).unwrap_or(Form::Wide);
@@ -125,7 +125,7 @@ impl Vector {
         }
         for (slot, out) in room(&mut self.wide, slots.len).iter_mut().enumerate() {
             let is_ignored = || {
-                [&self.nulls, &slots.absent]
+                [self.nulls.as_ref(), slots.absent.as_ref(), untaken]
                     .into_iter()
                     .flatten()
                     .any(|ignored| ignored.window(slot, 1) == 1)
@@ -152,6 +152,55 @@ impl Vector {
         }
     }
 
+    /// Takes the `failing` slots from `otherwise`, or makes them NULL.
+    pub(super) fn choose(
+        &mut self,
+        then: &Self,
+        otherwise: Option<&Self>,
+        failing: Selection,
+        len: usize,
+    ) {
+        let other = otherwise.unwrap_or(then);
+        self.form = match (then.form, other.form) {
+            (Form::Narrow(a0, a1), Form::Narrow(b0, b1)) => Form::Narrow(a0.min(b0), a1.max(b1)),
+            (Form::Float, _) => Form::Float,
+            _ => Form::Wide,
+        };
+        match self.form {
+            Form::Float => blend(
+                room(&mut self.floats, len),
+                &then.floats,
+                &other.floats,
+                &failing,
+            ),
+            Form::Wide => {
+                for (slot, out) in room(&mut self.wide, len).iter_mut().enumerate() {
+                    *out = if failing.window(slot, 1) == 1 {
+                        other
+                    } else {
+                        then
+                    }
+                    .integer(slot);
+                }
+            }
+            _ => blend(
+                room(&mut self.narrow, len),
+                &then.narrow,
+                &other.narrow,
+                &failing,
+            ),
+        }
+
+        let mut nulls = then.nulls.clone().unwrap_or(Selection::none(0));
+        nulls.remove(&failing);
+        let mut others = failing;
+        if let Some(otherwise) = otherwise {
+            others.intersect(otherwise.nulls.as_ref().unwrap_or(&Selection::none(0)));
+        }
+        nulls.add(&others);
+        self.nulls = (!nulls.is_empty()).then_some(nulls);
+    }
+
     pub(super) fn convert(&mut self, integers: &Self, divisor: f64, len: usize) {
         self.form = Form::Float;
         self.nulls = integers.nulls.clone();
@@ -171,5 +220,24 @@ impl Vector {
 fn combine<T: Copy, F: Fn(T, T) -> T>(out: &mut [T], a: &[T], b: &[T], operation: F) {
     for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
         *out = operation(a, b);
+    }
+}
+
+#[multiversion(targets = "simd")]
+fn blend<T: Copy>(out: &mut [T], then: &[T], otherwise: &[T], failing: &Selection) {
+    let windows = out
+        .chunks_mut(64)
+        .zip(then.chunks(64))
+        .zip(otherwise.chunks(64));
+    for (window, ((out, then), otherwise)) in windows.enumerate() {
+        let bits = failing.window(window * 64, out.len());
+        for (bit, ((out, &then), &otherwise)) in out.iter_mut().zip(then).zip(otherwise).enumerate()
+        {
+            *out = if bits >> bit & 1 == 1 {
+                otherwise
+            } else {
+                then
+            };
+        }
     }
 }

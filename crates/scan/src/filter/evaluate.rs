@@ -36,7 +36,7 @@ impl Evaluator {
     }
 
     /// Removes the rows that fail the predicate from `selection`.
-    pub(super) fn keep(
+    pub(crate) fn keep(
         &mut self,
         predicate: &Predicate,
         reader: &mut Reader,

@@ -19,7 +19,7 @@ use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::limits;
 pub use alter::{AlterAction, AlterTable};
@@ -102,12 +102,34 @@ fn complete(tokens: Vec<TokenWithSpan>, parameters: &Parameters) -> Result<Vec<T
     name_copy_options(&mut tokens);
     crate::vectors::join_operators(&mut tokens);
     tokens::supply_select(&mut tokens);
+    drop_materialized(&mut tokens);
     for token in &mut tokens {
         if let Token::Number(digits, _) = &mut token.token {
             digits.retain(|c| c != '_');
         }
     }
     Ok(tokens)
+}
+
+/// `AS [NOT] MATERIALIZED (` is a hint that changes no answer, and the planner decides by itself.
+fn drop_materialized(tokens: &mut [TokenWithSpan]) {
+    let is_blank = |token: &&mut TokenWithSpan| matches!(token.token, Token::Whitespace(_));
+    let mut words: Vec<_> = tokens.iter_mut().filter(|token| !is_blank(token)).collect();
+    for at in 2..words.len().saturating_sub(2) {
+        let is = |place: usize, word| tokens::is_word(&words[place].token, word);
+        let first = at - usize::from(is(at - 1, "NOT"));
+        // An alias of that name may have columns in parentheses, but no query.
+        let starts_query = ["SELECT", "FROM", "WITH", "VALUES"]
+            .iter()
+            .any(|word| is(at + 2, word));
+        let has_query = words[at + 1].token == Token::LParen
+            && (starts_query || words[at + 2].token == Token::LParen);
+        if is(at, "MATERIALIZED") && is(first - 1, "AS") && has_query {
+            for word in &mut words[first..=at] {
+                word.token = Token::Whitespace(Whitespace::Space);
+            }
+        }
+    }
 }
 
 /// PostgreSQL and DuckDB write `COPY ... TO 'path' (options)`, where DataFusion wants a word before

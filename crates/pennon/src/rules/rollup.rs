@@ -1,0 +1,192 @@
+//! Computes each grouping set from the totals of a finer one. DataFusion groups every input row once
+//! for each set.
+
+use std::sync::Arc;
+
+use arrow::datatypes::DataType;
+use datafusion::common::{DFSchema, ScalarValue};
+use datafusion::execution::{FunctionRegistry, SessionState};
+use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::logical_expr::utils::grouping_set_to_exprlist;
+use datafusion::logical_expr::{
+    Aggregate, AggregateUDF, Expr, ExprSchemable, GroupingSet, LogicalPlan, Projection, Union,
+    cast, ident, lit, when,
+};
+
+use super::chain::named_as;
+use super::share::SharedTable;
+use crate::error::EngineResult;
+
+/// Each set is a plan of its own.
+const MOST_SETS: usize = 16;
+/// A sum of ten billion decimals with this many digits still fits.
+const MOST_DIGITS: u8 = 28;
+
+/// A bit for each key that a set has, with the first key as the highest, as in `GROUPING`.
+type Set = u32;
+
+fn key(index: usize) -> String {
+    format!("__pennon_key_{index}")
+}
+
+fn total(index: usize) -> String {
+    format!("__pennon_total_{index}")
+}
+
+/// The sets from the finest on. `None` unless they all differ, and one has every key.
+fn sets_of(grouping: &GroupingSet, keys: &[&Expr]) -> Option<Vec<Set>> {
+    let bit = |expr: &Expr| {
+        keys.iter()
+            .rev()
+            .position(|key| *key == expr)
+            .map(|at| 1 << at)
+    };
+    let set = |exprs: &[Expr]| exprs.iter().try_fold(0, |set, expr| Some(set | bit(expr)?));
+    let all: Set = Some(keys.len())
+        .filter(|&keys| keys < MOST_SETS)
+        .map(|keys| (1 << keys) - 1)?;
+    let mut sets: Vec<Set> = match grouping {
+        GroupingSet::Rollup(of) => (0..=of.len())
+            .map(|len| set(&of[..len]))
+            .collect::<Option<_>>()?,
+        GroupingSet::Cube(of) if of.len() == keys.len() => (0..=all).collect(),
+        GroupingSet::Cube(_) => return None,
+        GroupingSet::GroupingSets(of) => of.iter().map(|own| set(own)).collect::<Option<_>>()?,
+    };
+    sets.sort_unstable_by(|a, b| b.cmp(a));
+    let are_distinct = sets.is_sorted_by(|before, after| before > after);
+    (are_distinct && (2..=MOST_SETS).contains(&sets.len()) && sets[0] == all).then_some(sets)
+}
+
+/// What each set keeps of its rows, and the function that makes it of a finer set's.
+struct Totals {
+    calls: Vec<(Expr, Arc<AggregateUDF>)>,
+    sum: Arc<AggregateUDF>,
+    count: Arc<AggregateUDF>,
+}
+
+impl Totals {
+    fn add(&mut self, call: AggregateFunction, merge: Arc<AggregateUDF>) -> Expr {
+        self.calls.push((Expr::AggregateFunction(call), merge));
+        ident(total(self.calls.len() - 1))
+    }
+
+    /// An aggregate's value, from totals.
+    fn result(&mut self, call: &Expr, input: &DFSchema) -> Option<Expr> {
+        let result_type = call.get_type(input).ok()?;
+        let Expr::AggregateFunction(call) = call.clone().unalias() else {
+            return None;
+        };
+        let params = &call.params;
+        let ([argument], false, []) = (&params.args[..], params.distinct, &params.order_by[..])
+        else {
+            return None;
+        };
+        let sums_alike = match argument.get_type(input).ok()? {
+            DataType::Decimal128(digits, _) => digits <= MOST_DIGITS,
+            other => other == DataType::Float64,
+        };
+        let is_flat = !result_type.is_nested() && !matches!(result_type, DataType::Dictionary(..));
+        let (own, sum) = (call.func.clone(), self.sum.clone());
+        let of = |func| AggregateFunction {
+            func,
+            ..call.clone()
+        };
+        match own.name() {
+            "min" | "max" if is_flat => Some(self.add(call, own)),
+            "sum" if result_type.is_numeric() => Some(self.add(call, sum)),
+            "count" => {
+                let count = self.add(call, sum);
+                when(count.clone().is_not_null(), count)
+                    .otherwise(lit(0_i64))
+                    .ok()
+            }
+            "avg" if sums_alike && result_type == DataType::Float64 && !argument.is_volatile() => {
+                let total = self.add(of(sum.clone()), sum.clone());
+                let count = self.add(of(self.count.clone()), sum);
+                Some(cast(total, DataType::Float64) / cast(count, DataType::Float64))
+            }
+            _ => None,
+        }
+    }
+}
+
+pub(super) fn rewrite(
+    aggregate: &Aggregate,
+    state: &SessionState,
+) -> EngineResult<Option<LogicalPlan>> {
+    let [Expr::GroupingSet(grouping)] = &aggregate.group_expr[..] else {
+        return Ok(None);
+    };
+    let keys = grouping_set_to_exprlist(&aggregate.group_expr)?;
+    let mut totals = Totals {
+        calls: Vec::new(),
+        sum: state.udaf("sum")?,
+        count: state.udaf("count")?,
+    };
+    let calls = aggregate.aggr_expr.iter();
+    let results: Option<Vec<_>> = calls
+        .map(|call| totals.result(call, aggregate.input.schema()))
+        .collect();
+    let Some((sets, results)) = sets_of(grouping, &keys).zip(results) else {
+        return Ok(None);
+    };
+    // With no aggregates the set of no keys would have no columns.
+    if results.is_empty() {
+        return Ok(None);
+    }
+
+    let has = |set: Set, index: usize| set >> (keys.len() - 1 - index) & 1 == 1;
+    let finer = |place: usize| (0..place).rfind(|&other| sets[other] & sets[place] == sets[place]);
+    let (mut levels, mut outputs) = (Vec::<LogicalPlan>::new(), Vec::new());
+    for (place, &set) in sets.iter().enumerate() {
+        let input = finer(place).map(|finer| Arc::new(levels[finer].clone()));
+        let own_key = |index| match input {
+            Some(_) => ident(key(index)),
+            None => keys[index].clone().unalias().alias(key(index)),
+        };
+        let own_total = |(index, (call, merge)): (usize, &(Expr, Arc<AggregateUDF>))| match input {
+            Some(_) => merge.call(vec![ident(total(index))]).alias(total(index)),
+            None => call.clone().alias(total(index)),
+        };
+        let own_keys = (0..keys.len())
+            .filter(|&index| has(set, index))
+            .map(own_key)
+            .collect();
+        let own_totals = totals.calls.iter().enumerate().map(own_total).collect();
+        let input = input.unwrap_or_else(|| aggregate.input.clone());
+        let mut level = LogicalPlan::Aggregate(Aggregate::try_new(input, own_keys, own_totals)?);
+        if (place..sets.len()).any(|other| finer(other) == Some(place)) {
+            let schema = level.schema().clone();
+            level = SharedTable::new(format!("set_{}", place + 1), level, true)?.read(&schema)?;
+        }
+
+        let type_of = |column: usize| aggregate.schema.field(column).data_type();
+        let mut columns = Vec::new();
+        for index in 0..keys.len() {
+            columns.push(match has(set, index) {
+                true => ident(key(index)),
+                false => lit(ScalarValue::try_from(type_of(index))?),
+            });
+        }
+        columns.push(lit(
+            ScalarValue::from(sets[0] & !set).cast_to(type_of(keys.len()))?
+        ));
+        columns.extend(results.iter().cloned());
+        let named = columns.into_iter().enumerate();
+        let named = named
+            .map(|(at, column)| named_as(column, &aggregate.schema, at))
+            .collect();
+        let output = Projection::try_new_with_schema(
+            named,
+            Arc::new(level.clone()),
+            aggregate.schema.clone(),
+        )?;
+        outputs.push(Arc::new(LogicalPlan::Projection(output)));
+        levels.push(level);
+    }
+    Ok(Some(LogicalPlan::Union(Union {
+        inputs: outputs,
+        schema: aggregate.schema.clone(),
+    })))
+}
