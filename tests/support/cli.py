@@ -23,6 +23,13 @@ SWITCHES = (
     "indices",
     "struct_fields",
     "flatten",
+    "buckets",
+    "join_spill",
+    "range_join",
+    "deep_pages",
+    "shared_plans",
+    "rollup",
+    "eager_aggregate",
     "plan_reuse",
 )
 ALL_OFF = "".join(f"SET pennon.{switch} = false; " for switch in SWITCHES)

@@ -43,10 +43,10 @@ def same_value(left: Any, right: Any) -> bool:
 
 
 def assert_rows(
-    actual: pa.Table, expected: pa.Table | list[Row], what: str = ""
+    actual: pa.Table | list[Row], expected: pa.Table | list[Row], what: str = ""
 ) -> None:
     """The same values in the same order, whatever the columns' names and types."""
-    found = rows(actual)
+    found = actual if isinstance(actual, list) else rows(actual)
     wanted = expected if isinstance(expected, list) else rows(expected)
     assert len(found) == len(wanted), what
     for number, (row, right) in enumerate(zip(found, wanted, strict=True)):

@@ -32,6 +32,7 @@ mod store;
 mod threads;
 mod values;
 mod versions;
+mod window;
 mod wire;
 mod write;
 
@@ -62,6 +63,7 @@ pub use store::{Fetch, Stamp, Step, Store, StoreOptions, Watcher, is_url};
 pub use threads::{Threads, WORKER_THREAD};
 pub use values::{Dictionary, Piece, Plain, Strings, Values, Word};
 pub use versions::{Version, VersionFile, list_detached_versions, list_versions};
+pub use window::{test_each, test_window};
 pub use write::{
     Cover, Edit, FragmentWriter, NewColumns, NewFragment, NewSegment, Staging, commit,
     commit_covering, restore, split_by_dictionaries,

@@ -44,6 +44,8 @@ extensions_options! {
         pub shared_plans: bool, default = true
         /// Compute coarser grouping sets from finer ones.
         pub rollup: bool, default = true
+        /// Aggregate by the keys of a join before it.
+        pub eager_aggregate: bool, default = true
         /// Treat every input as too large for memory, so that tests on small tables reach that code.
         pub stress: bool, default = false
         /// How many partitions of a vector index to probe. With 0, each search finds that out.

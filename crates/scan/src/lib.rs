@@ -39,7 +39,7 @@ pub use parallel::in_parallel;
 pub use plan::{Options, Plan, Scan, Window};
 pub use predicate::{Comparison, Dynamic, Integers, Like, Opaque, Predicate, Set, Test};
 pub use preference::Preference;
-pub use sample::{row_bytes, selectivity};
+pub use sample::{range_of, row_bytes, selectivity};
 pub use source::{Hidden, Source, Sources, address, locate};
 pub use take::{Take, take};
 pub use worker::{Queue, Worker};

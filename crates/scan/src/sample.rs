@@ -1,5 +1,6 @@
 //! Estimates for a host's planner, from a few rows.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use pennon_format::{Selection, decoded_bytes, fixed_width};
@@ -7,7 +8,7 @@ use pennon_format::{Selection, decoded_bytes, fixed_width};
 use crate::filter::Filter;
 use crate::plan::surviving_zones;
 use crate::reader::Reader;
-use crate::{Meter, Scan};
+use crate::{Key, Meter, Scan};
 
 const SAMPLE_ZONES: usize = 4;
 const SAMPLE_ROWS_PER_ZONE: usize = 1024;
@@ -57,6 +58,32 @@ pub fn selectivity(scan: &Scan, meter: &Arc<Meter>) -> Option<f64> {
     }
     // Count at least half a row, since rows outside the sample may still pass.
     Some((passed as f64).max(0.5) / tried.max(1) as f64 * rows as f64 / stored.max(1) as f64)
+}
+
+/// Roughly the least and the greatest value of a column of integers, from some of its statistics.
+pub fn range_of(scan: &Scan, column: usize) -> Option<RangeInclusive<i128>> {
+    /// Some of `count` places, the first and the last among them.
+    fn spread(count: usize, most: usize) -> impl Iterator<Item = usize> {
+        (0..count)
+            .step_by(count / most + 1)
+            .chain(count.checked_sub(1))
+    }
+    let is_integer = scan.schema.get(column)?.field.data_type().is_integer();
+    if !is_integer || scan.remote_store().is_some() {
+        return None;
+    }
+    let (mut least, mut greatest) = (i128::MAX, i128::MIN);
+    for source in spread(scan.sources.len(), 4).map(|place| &scan.sources[place]) {
+        let reader = Reader::new(&scan.schema, source, scan.options, &Arc::default());
+        for zone in spread(source.zones() as usize, 16) {
+            if let Some([Key::Number(low), Key::Number(high)]) =
+                &reader.zone(column, zone as u32)?.bounds
+            {
+                (least, greatest) = (least.min(*low), greatest.max(*high));
+            }
+        }
+    }
+    (least <= greatest).then_some(least..=greatest)
 }
 
 /// Roughly how many bytes a row of the scan takes in memory, by its types or else by the largest

@@ -26,7 +26,8 @@ def with_clause(draft: Draft) -> str:
         # Under RECURSIVE, DuckDB gives any UNION its first term's types. PostgreSQL does not.
         if is_recursive and "(" not in heading and " UNION " in sql:
             definitions[heading] = f"(FROM {sql})"
-    listed = ", ".join(f"{heading} AS {sql}" for heading, sql in definitions.items())
+    hint = draft.one("", "", "", "MATERIALIZED ", "NOT MATERIALIZED ")
+    listed = ", ".join(f"{name} AS {hint}{sql}" for name, sql in definitions.items())
     return f"WITH {'RECURSIVE ' if is_recursive else ''}{listed} "
 
 

@@ -19,6 +19,7 @@ TABLE_NAMES = re.compile(rf"(?:FROM|JOIN) ([{''.join(NAMES)}])\b")
 SUFFIXES = {"base": "lance", "tier": "lance", "parquet": "parquet"}
 # So few rows fill several batches, and are worth repartitioning, only with this.
 SMALL_BATCHES = "SET datafusion.execution.batch_size = 7"
+STRESS = "SET pennon.stress = true"
 MERGE_JOINS = "SET datafusion.optimizer.prefer_hash_join = false"
 
 

@@ -13,6 +13,7 @@ from support.generated_sql.answers import Answer
 from support.generated_sql.engines import (
     MERGE_JOINS,
     SMALL_BATCHES,
+    STRESS,
     SUFFIXES,
     Cluster,
     Engine,
@@ -74,6 +75,8 @@ class Trial:
                 settings.append(SMALL_BATCHES)
             if runner != "1" and seed % 5 == 3:
                 settings.append(MERGE_JOINS)
+            if seed % 4 in (1, 2):
+                settings.append(STRESS)
             if runner == "cluster":
                 self.engines[configuration] = Cluster(
                     storages[form], program, workers_flag, settings

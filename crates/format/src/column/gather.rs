@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    ArrayData, ArrayRef, BooleanArray, GenericByteArray, NullBufferBuilder, make_array,
-};
+use arrow::array::{ArrayData, ArrayRef, BooleanArray, GenericByteArray, make_array};
 use arrow::buffer::{BooleanBuffer, Buffer, MutableBuffer, NullBuffer, OffsetBuffer};
 use arrow::datatypes::{
     ArrowNativeType, BinaryType, ByteArrayType, DataType, LargeBinaryType, LargeUtf8Type, Utf8Type,
@@ -14,11 +12,13 @@ use multiversion::multiversion;
 
 use crate::{
     Error, Piece, Plain, Result, Selection, Shape, Strings, Values, Word, for_each_bit, low_bits,
+    test_window,
 };
 
 /// Builds one Arrow array from the selected rows of successive pieces.
 pub(super) struct Gather {
-    nulls: NullBufferBuilder,
+    /// A bit for each NULL row, up to the last one.
+    nulls: Vec<u64>,
     out: Out,
 }
 
@@ -47,7 +47,7 @@ impl Gather {
             None => Out::Strings(StringsOut::new(rows, most_bytes)),
         };
         Self {
-            nulls: NullBufferBuilder::new(rows),
+            nulls: Vec::new(),
             out,
         }
     }
@@ -61,10 +61,13 @@ impl Gather {
             Values::Coded { dictionary, codes } => (dictionary.values(), Some(codes)),
         };
         if let Some(nulls) = piece.nulls {
-            self.nulls.append_n_non_nulls(self.len() - self.nulls.len());
-            selection.for_each(piece.at, piece.len, |row| {
-                self.nulls.append(nulls[row] == 0)
-            });
+            let first = self.len();
+            note_nulls(
+                &nulls[..piece.len],
+                (selection, piece.at),
+                first,
+                &mut self.nulls,
+            );
         }
         let rows = Rows {
             selection,
@@ -125,9 +128,12 @@ impl Gather {
 
     pub(super) fn finish(mut self, data_type: &DataType) -> Result<ArrayRef> {
         let rows = self.len();
-        self.nulls.truncate(rows);
-        self.nulls.append_n_non_nulls(rows - self.nulls.len());
-        let nulls = self.nulls.finish().filter(|nulls| nulls.null_count() > 0);
+        let nulls = (!self.nulls.is_empty()).then(|| {
+            self.nulls.resize(rows.div_ceil(64), 0);
+            let valid = self.nulls.iter().map(|word| (!word).to_le()).collect();
+            NullBuffer::new(BooleanBuffer::new(valid, 0, rows))
+        });
+        let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
         let values = match self.out {
             Out::W1(bytes) if *data_type == DataType::Boolean => {
                 return Ok(Arc::new(BooleanArray::new(
@@ -150,6 +156,27 @@ impl Gather {
             .build();
         data.map(make_array).map_err(Error::damaged)
     }
+}
+
+/// Sets a bit for each selected NULL of a piece. Its first selected row gets the bit `first`.
+#[multiversion(targets = "simd")]
+fn note_nulls(
+    nulls: &[u16],
+    (selection, at): (&Selection, usize),
+    mut first: usize,
+    out: &mut Vec<u64>,
+) {
+    selection.for_each_window(at, nulls.len(), |offset, _, selected| {
+        let found = test_window(&nulls[offset..], selected, |null| null != 0) & selected;
+        if found != 0 {
+            out.resize(out.len().max(first / 64 + 2), 0);
+            for_each_bit(found, |bit| {
+                let row = first + (selected & ((1 << bit) - 1)).count_ones() as usize;
+                out[row / 64] |= 1 << (row % 64);
+            });
+        }
+        first += selected.count_ones() as usize;
+    });
 }
 
 /// An array of the given values, with `None` for NULL.

@@ -260,16 +260,17 @@ impl Chunk {
     }
 }
 
-/// Sets the codes of NULL rows to 0, and checks that every code is below `items`.
+/// Checks that every code is below `items`. A NULL row's need not be, and then becomes 0.
 #[multiversion(targets = "simd")]
 fn check_codes(codes: &mut [u32], nulls: Option<&[u16]>, items: usize) -> Result<()> {
-    if let Some(nulls) = nulls {
-        codes
-            .iter_mut()
-            .zip(nulls)
-            .for_each(|(code, &null)| *code = if null == 0 { *code } else { 0 });
+    let mut largest = codes.iter().fold(0, |largest, &code| largest.max(code));
+    if let Some(nulls) = nulls.filter(|_| largest as usize >= items) {
+        largest = 0;
+        for (code, &null) in codes.iter_mut().zip(nulls) {
+            *code = if null == 0 { *code } else { 0 };
+            largest = largest.max(*code);
+        }
     }
-    let largest = codes.iter().fold(0, |largest, &code| largest.max(code));
     if largest as usize >= items {
         return Err(Error::damaged(format!(
             "code {largest} is outside a dictionary of {items} values"

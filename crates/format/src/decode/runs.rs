@@ -5,8 +5,14 @@ use multiversion::multiversion;
 use super::Scratch;
 use crate::{Error, Result, Word};
 
-/// A run is written this many values at a time, so that short runs cost no branch on their length.
-const STRIDE: usize = 8;
+/// A run is written this many values at a time, so that most runs cost no branch on their length.
+const fn stride(width: usize) -> usize {
+    match width {
+        1 | 2 => 64,
+        4 => 16,
+        _ => 8,
+    }
+}
 
 /// Expands runs into `count` values. `values` and `lengths` are each a width in bytes and a buffer.
 pub(super) fn expand(
@@ -15,7 +21,7 @@ pub(super) fn expand(
     count: usize,
     out: &mut Scratch,
 ) -> Result<()> {
-    let out = out.room((count + STRIDE) * values.0);
+    let out = out.room((count + stride(values.0)) * values.0);
     let filled = match lengths.0 {
         1 => by_value_width::<u8>(values, lengths.1, count, out),
         2 => by_value_width::<u16>(values, lengths.1, count, out),
@@ -57,9 +63,12 @@ fn repeat<const WIDTH: usize, L: Word + Into<u32>>(
     for (&value, &length) in values.as_chunks::<WIDTH>().0.iter().zip(L::view(lengths)) {
         // A chunk's last run may reach into the next chunk.
         let end = count.min(filled + L::load(length).into() as usize);
-        out[filled..filled + STRIDE].fill(value);
-        if end > filled + STRIDE {
-            out[filled..end].fill(value);
+        loop {
+            out[filled..][..stride(WIDTH)].fill(value);
+            filled += stride(WIDTH);
+            if filled >= end {
+                break;
+            }
         }
         filled = end;
     }

@@ -48,10 +48,14 @@ impl<'a> Chain<'a> {
         &self,
         provider: Arc<dyn TableProvider>,
     ) -> EngineResult<LogicalPlan> {
-        let scan = LogicalPlan::TableScan(TableScan {
+        self.with_scan(TableScan {
             source: provider_as_source(provider),
             ..self.scan.clone()
-        });
+        })
+    }
+
+    pub(super) fn with_scan(&self, scan: TableScan) -> EngineResult<LogicalPlan> {
+        let scan = LogicalPlan::TableScan(scan);
         self.steps
             .iter()
             .rev()
@@ -60,31 +64,36 @@ impl<'a> Chain<'a> {
 
     /// Rewrites an expression on the chain's output as one on the scan's.
     pub(super) fn inline(&self, expr: &Expr) -> EngineResult<Expr> {
-        const MOST_NODES: usize = 10_000;
-        let mut expr = expr.clone();
-        let mut nodes = 0;
-        for step in &self.steps {
-            let inputs = step.inputs()[0].schema();
-            let replace = |part: Expr| {
-                nodes += 1;
-                let column = match &part {
-                    // Projections that each use their input twice would double the expression at
-                    // every step.
-                    _ if nodes > MOST_NODES => {
-                        return datafusion::common::plan_err!("too large to inline");
-                    }
-                    Expr::Column(column) => step.schema().index_of_column(column)?,
-                    _ => return Ok(Transformed::no(part)),
-                };
-                Ok(Transformed::yes(match step {
-                    LogicalPlan::Projection(projection) => projection.expr[column].clone(),
-                    _ => Expr::from(inputs.qualified_field(column)),
-                }))
-            };
-            expr = expr.transform_up(replace)?.data;
-        }
-        Ok(expr.unalias_nested().data)
+        inline(&self.steps, expr)
     }
+}
+
+/// Rewrites an expression on the output of some steps, listed from the top down, as one on their input.
+pub(super) fn inline(steps: &[&LogicalPlan], expr: &Expr) -> EngineResult<Expr> {
+    const MOST_NODES: usize = 10_000;
+    let mut expr = expr.clone();
+    let mut nodes = 0;
+    for step in steps {
+        let inputs = step.inputs()[0].schema();
+        let replace = |part: Expr| {
+            nodes += 1;
+            let column = match &part {
+                // Projections that each use their input twice would double the expression at
+                // every step.
+                _ if nodes > MOST_NODES => {
+                    return datafusion::common::plan_err!("too large to inline");
+                }
+                Expr::Column(column) => step.schema().index_of_column(column)?,
+                _ => return Ok(Transformed::no(part)),
+            };
+            Ok(Transformed::yes(match step {
+                LogicalPlan::Projection(projection) => projection.expr[column].clone(),
+                _ => Expr::from(inputs.qualified_field(column)),
+            }))
+        };
+        expr = expr.transform_up(replace)?.data;
+    }
+    Ok(expr.unalias_nested().data)
 }
 
 /// Replaces a node's input without recomputing its schema.

@@ -5,7 +5,7 @@ use datafusion::datasource::{MemTable, source_as_provider};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr_rewriter::unnormalize_cols;
 use datafusion::logical_expr::{Expr, FetchType, Join, LogicalPlan, TableScan};
-use pennon_scan::{Scan, selectivity};
+use pennon_scan::{Scan, range_of, selectivity};
 
 use super::share::SharedTable;
 use crate::error::EngineResult;
@@ -23,6 +23,8 @@ pub(super) struct Estimate {
     pub(super) rows: f64,
     /// For each column, at most how many distinct values it had before any filter.
     pub(super) domains: Vec<f64>,
+    /// The rows of its largest table, before any filter.
+    pub(super) stored: f64,
 }
 
 impl Estimate {
@@ -30,6 +32,7 @@ impl Estimate {
         Self {
             rows,
             domains: vec![rows.max(1.0); schema.fields().len()],
+            stored: rows.max(1.0),
         }
     }
 
@@ -62,15 +65,19 @@ impl Estimate {
         Ok(match (plan, inputs) {
             (LogicalPlan::TableScan(scan), _) => Self::of_scan(scan, state)?,
             (LogicalPlan::Projection(projection), [input]) => Self {
-                rows: input.rows,
                 domains: domains(&projection.expr),
+                ..*input
             },
             (LogicalPlan::Filter(_), [input]) => with_rows(input.rows * SELECTIVITY),
             (LogicalPlan::Aggregate(aggregate), [input]) => {
                 let mut domains = domains(&aggregate.group_expr);
                 let rows = domains.iter().product::<f64>().min(input.rows);
                 domains.resize(plan.schema().fields().len(), rows.max(1.0));
-                Self { rows, domains }
+                Self {
+                    rows,
+                    domains,
+                    stored: rows.max(1.0),
+                }
             }
             (LogicalPlan::Limit(limit), [input]) => match limit.get_fetch_type()? {
                 FetchType::Literal(Some(fetch)) => with_rows(input.rows.min(fetch as f64)),
@@ -99,8 +106,8 @@ impl Estimate {
                 let domains =
                     columns.map(|&column| all.domains.get(column).copied().unwrap_or(all.rows));
                 return Ok(Self {
-                    rows: all.rows,
                     domains: domains.collect(),
+                    ..*all
                 });
             }
             let rows = source_as_provider(&scan.source).ok().and_then(|table| {
@@ -131,8 +138,14 @@ impl Estimate {
             .sources
             .iter()
             .map(|source| f64::from(source.known_live_rows().unwrap_or(source.rows())));
-        let all = Self::of_table(stored.sum(), &scan.projected_schema);
+        let mut all = Self::of_table(stored.sum(), &scan.projected_schema);
         let position = |name: &str| table.position(name, snapshot.schema());
+        let whole = snapshot.scan(Vec::new());
+        for (field, domain) in scan.projected_schema.fields().iter().zip(&mut all.domains) {
+            if let Some(range) = range_of(&whole, position(field.name())?) {
+                *domain = domain.min((range.end() - range.start() + 1) as f64);
+            }
+        }
         let filter = StaticFilter::plan(
             &unnormalize_cols(scan.filters.clone()),
             snapshot.schema(),
@@ -143,7 +156,7 @@ impl Estimate {
             let tried = Scan {
                 filter: filter.predicate(),
                 options: Settings::of(state.config_options()).scan(),
-                ..snapshot.scan(Vec::new())
+                ..whole
             };
             selectivity(&tried, &new_meter(state.config())).unwrap_or(SELECTIVITY)
         });
@@ -170,6 +183,10 @@ impl Estimate {
             JoinType::LeftAnti | JoinType::LeftMark => (left.rows, left.domains.clone()),
             JoinType::RightAnti | JoinType::RightMark => (right.rows, right.domains.clone()),
         };
-        Self { rows, domains }
+        Self {
+            rows,
+            domains,
+            stored: left.stored.max(right.stored),
+        }
     }
 }

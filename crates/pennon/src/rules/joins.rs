@@ -13,7 +13,10 @@ use datafusion::optimizer::OptimizerRule;
 use pennon_scan::Order;
 use pennon_sql::PruneColumns;
 
+use super::chain::with_input;
+use super::eager;
 use super::estimate::{Estimate, SELECTIVITY};
+use super::ranges::within_shared_ranges;
 use crate::error::EngineResult;
 use crate::settings::Settings;
 
@@ -87,8 +90,8 @@ impl Part {
             .map(Expr::Column)
             .collect();
         let estimate = Estimate {
-            rows: self.estimate.rows,
             domains: columns.iter().map(|column| self.domain(column)).collect(),
+            ..self.estimate
         };
         Ok(Self {
             plan: LogicalPlan::Projection(Projection::try_new(columns, Arc::new(self.plan))?),
@@ -97,15 +100,63 @@ impl Part {
     }
 }
 
-fn visit(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Part> {
+/// Orders a tree of inner joins. The result has every column of their inputs.
+fn order(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Option<Part>> {
     let mut graph = Graph::default();
-    if is_plain_join(plan) && graph.add(plan) && graph.is_sound() {
-        let parts = graph
-            .leaves
-            .iter()
-            .map(|leaf| visit(leaf, state))
-            .collect::<EngineResult<_>>()?;
-        return graph.join_all(parts)?.shaped_as(plan);
+    if !(is_plain_join(plan) && graph.add(plan) && graph.is_sound()) {
+        return Ok(None);
+    }
+    let narrowed = within_shared_ranges(&graph.leaves, &graph.classes, state);
+    let part = |(&leaf, narrowed): (&&LogicalPlan, Option<LogicalPlan>)| match narrowed {
+        Some(narrowed) => Ok(Part {
+            plan: leaf.clone(),
+            estimate: visit(&narrowed, state)?.estimate,
+        }),
+        None => visit(leaf, state),
+    };
+    let parts = graph.leaves.iter().zip(narrowed).map(part);
+    graph
+        .join_all(parts.collect::<EngineResult<_>>()?)
+        .map(Some)
+}
+
+/// Orders the joins under an aggregate, which may then start before some of them.
+fn order_under(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Option<Part>> {
+    let LogicalPlan::Aggregate(aggregate) = plan else {
+        return Ok(None);
+    };
+    let (mut projections, mut below) = (Vec::new(), &*aggregate.input);
+    while let LogicalPlan::Projection(projection) = below {
+        projections.push(std::mem::replace(&mut below, &projection.input));
+    }
+    let Some(joined) = order(below, state)? else {
+        return Ok(None);
+    };
+    let early = eager::rewrite(
+        aggregate,
+        &projections,
+        (&joined.plan, &joined.estimate),
+        state,
+    )?;
+    let mut part = joined.shaped_as(below)?;
+    for &step in projections.iter().rev().chain([&plan]) {
+        part = Part {
+            estimate: Estimate::of(step, &[part.estimate], state)?,
+            plan: with_input(step, part.plan)?,
+        };
+    }
+    part.plan = early.unwrap_or(part.plan);
+    Ok(Some(part))
+}
+
+fn visit(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Part> {
+    if let Some(joined) = order(plan, state)? {
+        return joined.shaped_as(plan);
+    }
+    if Settings::of(state.config_options()).eager_aggregate
+        && let Some(aggregated) = order_under(plan, state)?
+    {
+        return Ok(aggregated);
     }
     let mut inputs = Vec::new();
     let rebuilt = plan.clone().map_children(|input| {
@@ -317,9 +368,7 @@ impl<'a> Graph<'a> {
             };
             let cost = |&(a, b): &(usize, usize)| {
                 // Several keys together have no more values than the smaller table has rows.
-                let most = shared(a, b)
-                    .map(|(x, y, _)| parts[a].domain(x).min(parts[b].domain(y)))
-                    .fold(1.0, f64::max);
+                let most = parts[a].estimate.stored.min(parts[b].estimate.stored);
                 let values = shared(a, b)
                     .map(|(.., domain)| domain)
                     .product::<f64>()
@@ -369,6 +418,7 @@ impl<'a> Graph<'a> {
             let estimate = Estimate {
                 rows,
                 domains: [&left.estimate.domains[..], &right.estimate.domains].concat(),
+                stored: left.estimate.stored.max(right.estimate.stored),
             };
             let left = Arc::new(left.plan.clone());
             let right = Arc::new(right.plan.clone());

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod chain;
 mod distinct;
+mod eager;
 mod estimate;
 mod fields;
 mod floors;
@@ -13,12 +14,14 @@ mod large;
 mod memory;
 mod order;
 mod plain;
+mod ranges;
 mod rollup;
 mod route;
 mod search;
 mod share;
 mod take;
 mod top_k;
+mod totals;
 mod turns;
 mod whole_window;
 
@@ -47,6 +50,8 @@ pub(crate) fn configure(options: &mut ConfigOptions) {
     // One hash table that every thread probes avoids repartitioning the larger side.
     options.optimizer.hash_join_single_partition_threshold = 64 << 20;
     options.optimizer.hash_join_single_partition_threshold_rows = 2 << 20;
+    // Keys within this range are looked up in an array, however few they are.
+    options.execution.perfect_hash_join_small_build_threshold = 1 << 17;
     // DataFusion's size estimates would undo the build sides that `joins` chose.
     options.optimizer.join_reordering = false;
     options.execution.skip_physical_aggregate_schema_check = true;
@@ -92,18 +97,11 @@ impl QueryPlanner for Planner {
         if settings.shared_plans && may_share {
             plan = share::share(plan, &tables, state)?;
         }
+        if settings.rollup && may_share {
+            plan = rollup::roll_up(plan, state)?;
+        }
         if settings.join_order {
             plan = joins::reorder(plan, state)?;
-        }
-        if settings.rollup && may_share {
-            let roll_up = |node| {
-                let rewritten = match &node {
-                    LogicalPlan::Aggregate(aggregate) => rollup::rewrite(aggregate, state)?,
-                    _ => None,
-                };
-                Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))
-            };
-            plan = plan.transform_up_with_subqueries(roll_up)?.data;
         }
         lower(plan, state).await
     }

@@ -3,34 +3,27 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType;
-use datafusion::common::{DFSchema, ScalarValue};
-use datafusion::execution::{FunctionRegistry, SessionState};
-use datafusion::logical_expr::expr::AggregateFunction;
+use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::Transformed;
+use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::grouping_set_to_exprlist;
 use datafusion::logical_expr::{
-    Aggregate, AggregateUDF, Expr, ExprSchemable, GroupingSet, LogicalPlan, Projection, Union,
-    cast, ident, lit, when,
+    Aggregate, Expr, GroupingSet, LogicalPlan, Projection, Union, ident, lit,
 };
 
 use super::chain::named_as;
 use super::share::SharedTable;
+use super::totals::Totals;
 use crate::error::EngineResult;
 
 /// Each set is a plan of its own.
 const MOST_SETS: usize = 16;
-/// A sum of ten billion decimals with this many digits still fits.
-const MOST_DIGITS: u8 = 28;
 
 /// A bit for each key that a set has, with the first key as the highest, as in `GROUPING`.
 type Set = u32;
 
 fn key(index: usize) -> String {
     format!("__pennon_key_{index}")
-}
-
-fn total(index: usize) -> String {
-    format!("__pennon_total_{index}")
 }
 
 /// The sets from the finest on. `None` unless they all differ, and one has every key.
@@ -58,72 +51,23 @@ fn sets_of(grouping: &GroupingSet, keys: &[&Expr]) -> Option<Vec<Set>> {
     (are_distinct && (2..=MOST_SETS).contains(&sets.len()) && sets[0] == all).then_some(sets)
 }
 
-/// What each set keeps of its rows, and the function that makes it of a finer set's.
-struct Totals {
-    calls: Vec<(Expr, Arc<AggregateUDF>)>,
-    sum: Arc<AggregateUDF>,
-    count: Arc<AggregateUDF>,
-}
-
-impl Totals {
-    fn add(&mut self, call: AggregateFunction, merge: Arc<AggregateUDF>) -> Expr {
-        self.calls.push((Expr::AggregateFunction(call), merge));
-        ident(total(self.calls.len() - 1))
-    }
-
-    /// An aggregate's value, from totals.
-    fn result(&mut self, call: &Expr, input: &DFSchema) -> Option<Expr> {
-        let result_type = call.get_type(input).ok()?;
-        let Expr::AggregateFunction(call) = call.clone().unalias() else {
-            return None;
-        };
-        let params = &call.params;
-        let ([argument], false, []) = (&params.args[..], params.distinct, &params.order_by[..])
-        else {
-            return None;
-        };
-        let sums_alike = match argument.get_type(input).ok()? {
-            DataType::Decimal128(digits, _) => digits <= MOST_DIGITS,
-            other => other == DataType::Float64,
-        };
-        let is_flat = !result_type.is_nested() && !matches!(result_type, DataType::Dictionary(..));
-        let (own, sum) = (call.func.clone(), self.sum.clone());
-        let of = |func| AggregateFunction {
-            func,
-            ..call.clone()
-        };
-        match own.name() {
-            "min" | "max" if is_flat => Some(self.add(call, own)),
-            "sum" if result_type.is_numeric() => Some(self.add(call, sum)),
-            "count" => {
-                let count = self.add(call, sum);
-                when(count.clone().is_not_null(), count)
-                    .otherwise(lit(0_i64))
-                    .ok()
-            }
-            "avg" if sums_alike && result_type == DataType::Float64 && !argument.is_volatile() => {
-                let total = self.add(of(sum.clone()), sum.clone());
-                let count = self.add(of(self.count.clone()), sum);
-                Some(cast(total, DataType::Float64) / cast(count, DataType::Float64))
-            }
+pub(super) fn roll_up(plan: LogicalPlan, state: &SessionState) -> EngineResult<LogicalPlan> {
+    let rolled_up = plan.transform_up_with_subqueries(|node| {
+        let rewritten = match &node {
+            LogicalPlan::Aggregate(aggregate) => rewrite(aggregate, state)?,
             _ => None,
-        }
-    }
+        };
+        Ok(rewritten.map_or(Transformed::no(node), Transformed::yes))
+    });
+    Ok(rolled_up?.data)
 }
 
-pub(super) fn rewrite(
-    aggregate: &Aggregate,
-    state: &SessionState,
-) -> EngineResult<Option<LogicalPlan>> {
+fn rewrite(aggregate: &Aggregate, state: &SessionState) -> EngineResult<Option<LogicalPlan>> {
     let [Expr::GroupingSet(grouping)] = &aggregate.group_expr[..] else {
         return Ok(None);
     };
     let keys = grouping_set_to_exprlist(&aggregate.group_expr)?;
-    let mut totals = Totals {
-        calls: Vec::new(),
-        sum: state.udaf("sum")?,
-        count: state.udaf("count")?,
-    };
+    let mut totals = Totals::new(state, "total")?;
     let calls = aggregate.aggr_expr.iter();
     let results: Option<Vec<_>> = calls
         .map(|call| totals.result(call, aggregate.input.schema()))
@@ -145,20 +89,20 @@ pub(super) fn rewrite(
             Some(_) => ident(key(index)),
             None => keys[index].clone().unalias().alias(key(index)),
         };
-        let own_total = |(index, (call, merge)): (usize, &(Expr, Arc<AggregateUDF>))| match input {
-            Some(_) => merge.call(vec![ident(total(index))]).alias(total(index)),
-            None => call.clone().alias(total(index)),
-        };
         let own_keys = (0..keys.len())
             .filter(|&index| has(set, index))
             .map(own_key)
             .collect();
-        let own_totals = totals.calls.iter().enumerate().map(own_total).collect();
+        let own_totals = if input.is_some() {
+            totals.merged()
+        } else {
+            totals.first()
+        };
         let input = input.unwrap_or_else(|| aggregate.input.clone());
         let mut level = LogicalPlan::Aggregate(Aggregate::try_new(input, own_keys, own_totals)?);
         if (place..sets.len()).any(|other| finer(other) == Some(place)) {
             let schema = level.schema().clone();
-            level = SharedTable::new(format!("set_{}", place + 1), level, true)?.read(&schema)?;
+            level = SharedTable::new(format!("set_{}", place + 1), level)?.read(&schema)?;
         }
 
         let type_of = |column: usize| aggregate.schema.field(column).data_type();

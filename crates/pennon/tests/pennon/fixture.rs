@@ -5,7 +5,7 @@ use pennon::arrow::util::display::{ArrayFormatter, FormatOptions};
 use pennon::{ImportOptions, Result, Session, SessionBuilder, Source, Stats};
 use tempfile::TempDir;
 
-pub const SWITCHES: [&str; 11] = [
+pub const SWITCHES: [&str; 18] = [
     "fast_decode",
     "pruning",
     "dynamic_filters",
@@ -17,6 +17,13 @@ pub const SWITCHES: [&str; 11] = [
     "struct_fields",
     "plan_reuse",
     "flatten",
+    "buckets",
+    "join_spill",
+    "range_join",
+    "deep_pages",
+    "shared_plans",
+    "rollup",
+    "eager_aggregate",
 ];
 
 pub struct Database {

@@ -175,7 +175,7 @@ fn an_operator_that_cannot_spill_names_itself_and_the_limit_and_frees_its_memory
             "window",
         ),
         (
-            "SELECT max(a.s || b.s), sum(a.id + b.id) FROM t a JOIN t b ON a.s = b.s",
+            "SELECT count(*) FROM t WHERE nullif(s, '') || '' NOT IN (SELECT nullif(s, '') FROM t)",
             "HashJoin",
         ),
     ] {

@@ -21,7 +21,6 @@ pub(super) use table::SharedTable;
 
 use self::merge::merge;
 use crate::error::EngineResult;
-use crate::provider::LanceTable;
 use crate::settings::Settings;
 use crate::statement::lock;
 
@@ -148,7 +147,7 @@ pub(super) fn share(
         let Some((uses, merged)) = chosen else {
             break;
         };
-        let table = SharedTable::new(format!("part_{}", shared.len() + 1), merged, false)?;
+        let table = SharedTable::new(format!("part_{}", shared.len() + 1), merged)?;
         let replace = |plan: LogicalPlan| {
             let replaced = plan.transform_down_with_subqueries(|node| match uses.contains(&node) {
                 true => table.read(node.schema()).map(Transformed::yes),
@@ -175,26 +174,9 @@ fn one_for_all(uses: &[LogicalPlan], state: &SessionState) -> EngineResult<Optio
     match &merged {
         Some(join @ LogicalPlan::Join(_)) if !is_stressed => {
             let (_, estimate) = super::joins::reorder_and_estimate(join.clone(), state)?;
-            let pays = estimate.rows * ROWS_READ_FOR_EACH <= stored_rows(join, state)?;
+            let pays = estimate.rows * ROWS_READ_FOR_EACH <= estimate.stored;
             Ok(merged.filter(|_| pays))
         }
         _ => Ok(merged),
     }
-}
-
-fn stored_rows(plan: &LogicalPlan, state: &SessionState) -> EngineResult<f64> {
-    let mut rows = 0.0;
-    plan.apply_with_subqueries(|node| {
-        if let LogicalPlan::TableScan(scan) = node
-            && let Some(table) = LanceTable::of(&scan.source)
-        {
-            let sources = &table.snapshot(state)?.sources;
-            rows += sources
-                .iter()
-                .map(|source| f64::from(source.rows()))
-                .sum::<f64>();
-        }
-        Ok(TreeNodeRecursion::Continue)
-    })?;
-    Ok(rows)
 }

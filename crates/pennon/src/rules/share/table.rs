@@ -28,8 +28,6 @@ pub(in crate::rules) struct SharedTable {
     pub(super) plan: Mutex<LogicalPlan>,
     ordered: OnceLock<(LogicalPlan, Estimate)>,
     physical: OnceLock<Arc<Shared>>,
-    /// Whether the plan's joins have their order already.
-    is_ordered: bool,
 }
 
 impl fmt::Debug for SharedTable {
@@ -39,11 +37,7 @@ impl fmt::Debug for SharedTable {
 }
 
 impl SharedTable {
-    pub(in crate::rules) fn new(
-        name: String,
-        plan: LogicalPlan,
-        is_ordered: bool,
-    ) -> EngineResult<Arc<Self>> {
+    pub(in crate::rules) fn new(name: String, plan: LogicalPlan) -> EngineResult<Arc<Self>> {
         let columns = plan.schema().columns();
         let numbered = columns.iter().enumerate();
         let numbered = numbered.map(|(at, own)| Expr::from(own.clone()).alias(format!("c{at}")));
@@ -55,7 +49,6 @@ impl SharedTable {
             plan: Mutex::new(LogicalPlan::Projection(plan)),
             ordered: OnceLock::new(),
             physical: OnceLock::new(),
-            is_ordered,
         }))
     }
 
@@ -114,10 +107,7 @@ impl TableProvider for SharedTable {
         }
         let state = session.as_any().downcast_ref::<SessionState>();
         let state = state.ok_or_else(|| internal_datafusion_err!("a session of another kind"))?;
-        let plan = match self.is_ordered {
-            true => lock(&self.plan).clone(),
-            false => self.ordered(state)?.0.clone(),
-        };
+        let plan = self.ordered(state)?.0.clone();
         let shared = Shared::new(self.name.clone(), lower(plan, state).await?);
         self.physical.get_or_init(|| shared).reader(projection)
     }
