@@ -16,7 +16,8 @@ class Package(Searcher):
         self.tables = {name: self.session.open(path) for name, path in tables.items()}
 
     def query(self, sql: str, params: list[object] | None = None) -> pa.Table:
-        return self.session.sql(sql, params, **self.tables).to_arrow()
+        named = {name: table for name, table in self.tables.items() if name in sql}
+        return self.session.sql(sql, params, **named).to_arrow()
 
     def stats(self, sql: str, params: list[object]) -> pa.Table:
         result = self.session.sql(sql, params, **self.tables).collect()

@@ -66,7 +66,7 @@ def spilled(plan, node):
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("kind", ["JOIN", "FULL JOIN"])
 def test_a_hash_join_spills(numbers, threads, kind):
-    session = pennon.Session(threads=threads, memory_limit="16MB")
+    session = pennon.Session(threads=threads, memory_limit=16 << 20)
     table = session.open(numbers)
     sql = f"SELECT count(*), sum(a.k + b.k) FROM t a {kind} t b ON a.s = b.s"
     assert rows(session.sql(sql, t=table).to_arrow()) == [(400000, 400 * 999 * 1000)]
@@ -77,7 +77,7 @@ def test_a_hash_join_spills(numbers, threads, kind):
 
 
 def test_a_deep_page_takes_only_its_rows(numbers):
-    session = pennon.Session(threads=2, memory_limit="16MB")
+    session = pennon.Session(threads=2, memory_limit=16 << 20)
     sql = "SELECT s FROM t ORDER BY k DESC, id LIMIT 2 OFFSET 200399"
     result = session.sql(sql, t=session.open(numbers)).to_arrow()
     assert rows(result) == [("row 399499",), ("row 498",)]

@@ -1,12 +1,13 @@
 //! Plans each table of a FROM clause, around DataFusion's own planning of it.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use datafusion::common::{DFSchema, Result, plan_err};
+use datafusion::common::{DFSchema, Result, TableReference, plan_err};
 use datafusion::logical_expr::planner::{
     PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
 };
-use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder};
+use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, TableScan};
 use datafusion::sql::sqlparser::ast::{self, SetExpr, TableAlias, TableFactor};
 
 use crate::bind::{alias_of, bare_values};
@@ -35,8 +36,16 @@ impl RelationPlanner for Relations {
         {
             plan_values(values, context)?
         } else {
+            let is_call = matches!(
+                factor,
+                TableFactor::Table { args: Some(_), .. } | TableFactor::Function { .. }
+            );
+            let call = is_call.then(|| factor.to_string());
             self.is_handed_back.store(true, Ordering::Relaxed);
-            context.plan(factor)?
+            match (context.plan(factor)?, call) {
+                (LogicalPlan::TableScan(scan), Some(call)) => named_by_call(scan, &call)?,
+                (plan, _) => plan,
+            }
         };
         plan = without_dependencies(plan)?.data;
         if let Some(alias) = alias.as_mut().filter(|alias| !alias.columns.is_empty()) {
@@ -47,6 +56,16 @@ impl RelationPlanner for Relations {
             plan, alias,
         ))))
     }
+}
+
+/// DataFusion tells tables apart by their names alone, and gives all calls of a function the same one.
+/// It would take a subquery on `range(3)` for one on `range(5)`.
+fn named_by_call(scan: TableScan, call: &str) -> Result<LogicalPlan> {
+    let mut arguments = DefaultHasher::new();
+    call.hash(&mut arguments);
+    let function = scan.table_name.table().trim_end_matches("()");
+    let name = TableReference::bare(format!("{function}({:x})", arguments.finish()));
+    TableScan::try_new(name, scan.source, None, Vec::new(), None).map(LogicalPlan::TableScan)
 }
 
 /// DataFusion's own renaming folds the old names to lower case, and then fails to find them.

@@ -88,6 +88,7 @@ def rollup(rng: Random) -> str:
             f"ROLLUP ({a}, {b}, {c})",
             f"CUBE ({a}, {b}, {c})",
             f"{c}, ROLLUP ({a}, {b})",
+            f"GROUPING SETS (({a}, {b}), ({c}), ())",
             f"GROUPING SETS (({b}), ({c}, {a}, {b}), (), ({a}, {c}))",
         ]
     )

@@ -26,7 +26,8 @@ use pennon_scan::Meter;
 pub(crate) use flatten::FlattenExec;
 pub(crate) use keys::{JoinKeys, KeysExec};
 pub(crate) use large::{
-    ByBucket, LargeExec, Operator, Page, PartialAggregate, RangeJoin, Ranks, Shared, SpillingJoin,
+    ByBucket, FinalAggregate, LargeExec, Operator, Page, PartialAggregate, RangeJoin, Ranks,
+    Shared, Shortcut, SpillingJoin,
 };
 pub(crate) use metrics::{added, with_counters};
 #[cfg(feature = "distributed")]

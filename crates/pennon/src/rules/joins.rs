@@ -271,11 +271,29 @@ struct Graph<'a> {
 }
 
 impl<'a> Graph<'a> {
+    /// An outer join is as good as an inner one if the joins above it match on its padded side.
+    fn is_inner(&self, plan: &LogicalPlan) -> bool {
+        let padded = match plan {
+            LogicalPlan::Join(join) if join.null_equality == NullEquality::NullEqualsNull => {
+                return false;
+            }
+            LogicalPlan::Join(join) if join.join_type == JoinType::Left => &join.right,
+            LogicalPlan::Join(join) if join.join_type == JoinType::Right => &join.left,
+            _ => return is_plain_join(plan),
+        };
+        let mut keys = self
+            .classes
+            .iter()
+            .flatten()
+            .filter_map(|key| key.try_as_col());
+        keys.any(|key| padded.schema().has_column(key))
+    }
+
     /// Adds a tree of joins to the graph. Returns false if a volatile filter forbids reordering.
     fn add(&mut self, plan: &'a LogicalPlan) -> bool {
         match plan {
             LogicalPlan::Projection(projection)
-                if is_plain_join(&projection.input)
+                if self.is_inner(&projection.input)
                     && projection
                         .expr
                         .iter()
@@ -283,7 +301,7 @@ impl<'a> Graph<'a> {
             {
                 self.add(&projection.input)
             }
-            LogicalPlan::Join(join) if is_plain_join(plan) => {
+            LogicalPlan::Join(join) if self.is_inner(plan) => {
                 for (left, right) in &join.on {
                     let joined = self
                         .classes

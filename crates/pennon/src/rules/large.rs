@@ -24,8 +24,8 @@ use pennon_sql::{ForgetExec, window_calls};
 use super::interrupts::unwatched;
 use crate::error::EngineResult;
 use crate::exec::{
-    ByBucket, LargeExec, Operator, Page, PartialAggregate, RangeJoin, Ranks, ReserveExec, Shared,
-    SpillingJoin,
+    ByBucket, FinalAggregate, LargeExec, Operator, Page, PartialAggregate, RangeJoin, Ranks,
+    ReserveExec, Shared, Shortcut, SpillingJoin,
 };
 use crate::settings::Settings;
 
@@ -145,9 +145,7 @@ fn is_window(node: &Node) -> bool {
 /// An aggregate, or some windows and their sorts, over a repartition by hash.
 fn by_bucket(top: &Node, cut: Option<(usize, u64)>) -> Option<Node> {
     let is_final = |aggregate: &AggregateExec| {
-        *aggregate.mode() == AggregateMode::FinalPartitioned
-            && *aggregate.input_order_mode() == InputOrderMode::Linear
-            && aggregate.limit_options().is_none()
+        *aggregate.mode() == AggregateMode::FinalPartitioned && aggregate.limit_options().is_none()
     };
     let serves_window = |node: &Node| {
         let is_step =
@@ -174,8 +172,10 @@ fn by_bucket(top: &Node, cut: Option<(usize, u64)>) -> Option<Node> {
     let mut input = below(&node);
     let columns = input.schema().fields().len();
     let cut = cut.and_then(|(column, best)| Some((column.checked_sub(columns)?, best)));
-    let ranks = match &chain[..] {
-        [window, _sort] => Ranks::like(window_calls(window), &input.schema(), cut),
+    let shortcut: Option<Box<dyn Shortcut>> = match &chain[..] {
+        [window, _sort] => Ranks::like(window_calls(window), &input.schema(), cut)
+            .map(|ranks| Box::new(ranks) as _),
+        [aggregate] => FinalAggregate::like(aggregate).map(|merge| Box::new(merge) as _),
         _ => None,
     };
     let first_step = if input.is::<ForgetExec>() {
@@ -196,7 +196,7 @@ fn by_bucket(top: &Node, cut: Option<(usize, u64)>) -> Option<Node> {
         facts.clear_orderings();
         properties = Arc::new(properties.as_ref().clone().with_eq_properties(facts));
     }
-    let operator = ByBucket::new(chain, keys.clone(), ranks);
+    let operator = ByBucket::new(chain, keys.clone(), shortcut);
     Some(LargeExec::node(Arc::new(operator), vec![input], properties))
 }
 

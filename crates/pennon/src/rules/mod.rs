@@ -6,6 +6,7 @@ mod distinct;
 mod eager;
 mod estimate;
 mod fields;
+mod finish;
 mod floors;
 mod fuse;
 mod interrupts;
@@ -41,10 +42,10 @@ pub(crate) use memory::with_sort_batches;
 pub(crate) use plain::optimize;
 pub(crate) use route::RouteDynamicFilters;
 
+use self::finish::Finish;
 use crate::error::EngineResult;
-use crate::exec::{FlattenExec, Spread};
+use crate::exec::Spread;
 use crate::settings::Settings;
-use crate::statement::Statement;
 
 pub(crate) fn configure(options: &mut ConfigOptions) {
     // One hash table that every thread probes avoids repartitioning the larger side.
@@ -135,20 +136,14 @@ async fn lower(plan: LogicalPlan, state: &SessionState) -> EngineResult<Arc<dyn 
     })?;
     let planner =
         DefaultPhysicalPlanner::with_extension_planners(vec![Arc::new(take::TakePlanner)]);
-    let mut plan = planner
-        .create_physical_plan(&pennon_sql::checked_plan(plan.data)?, state)
-        .await?;
-    if settings.flatten && !Spread::is_wanted(state.config()) {
-        plan = FlattenExec::substitute(plan)?;
+    let plan = pennon_sql::checked_plan(plan.data)?;
+    let finish = Finish::of(state);
+    if let LogicalPlan::Explain(_) = plan {
+        // DataFusion then makes the query's plan by itself, and prints it after the last rule.
+        let state = SessionStateBuilder::new_from_existing(state.clone());
+        let state = state.with_physical_optimizer_rule(Arc::new(finish)).build();
+        return planner.create_physical_plan(&plan, &state).await;
     }
-    match state.config().get_extension::<Statement>() {
-        // A statement's budget and interrupt can't be sent to a worker, so cluster plans skip
-        // these.
-        Some(statement) if !Spread::is_wanted(state.config()) => {
-            let plan = memory::bound_operators(plan, &statement)?;
-            let plan = interrupts::watch_joins(plan, &statement.job.meter)?;
-            large::substitute(plan, &settings)
-        }
-        _ => Ok(plan),
-    }
+    let plan = planner.create_physical_plan(&plan, state).await?;
+    finish.optimize(plan, state.config_options())
 }

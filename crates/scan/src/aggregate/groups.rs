@@ -309,22 +309,38 @@ struct Pairs {
     words: Words,
     /// A direct lookup table for pairs whose members are both small.
     grid: Vec<u32>,
+    width: usize,
     /// The pair behind each number, at that number minus one.
     members: Vec<[u32; 2]>,
 }
 
 impl Pairs {
+    /// Lays the grid out anew for numbers up to these, unless it would be too large.
+    fn make_room(&mut self, most_earlier: usize, most_next: usize) {
+        const MOST_CELLS: usize = 1 << 19;
+        let width = (most_next + 1).next_power_of_two();
+        let cells = (most_earlier + 1).next_power_of_two() * width;
+        if cells <= self.grid.len() || cells > MOST_CELLS {
+            return;
+        }
+        (self.width, self.grid) = (width, vec![UNKNOWN; cells]);
+        for (number, &[earlier, next]) in (1..).zip(&self.members) {
+            self.grid[earlier as usize * width + next as usize] = number;
+        }
+    }
+
     fn assign(&mut self, earlier: &mut [u32], next: &[u32]) {
-        const SIDE: u32 = 64;
-        self.grid.resize((SIDE * SIDE) as usize, UNKNOWN);
         for (out, &next) in earlier.iter_mut().zip(next) {
             let pair = [*out, next];
             let mut new = || {
                 self.members.push(pair);
                 self.members.len() as u32
             };
-            *out = match *out | next {
-                ..SIDE => remember(&mut self.grid[(*out * SIDE + next) as usize], &mut new),
+            let cell = self
+                .grid
+                .get_mut(*out as usize * self.width + next as usize);
+            *out = match cell {
+                Some(cell) if (next as usize) < self.width => remember(cell, &mut new),
                 _ => self
                     .words
                     .number(u64::from(*out) << 32 | u64::from(next), new),
@@ -367,6 +383,7 @@ impl Groups {
         groups: &mut [u32],
     ) -> Result<usize> {
         self.numbers.resize(ZONE_ROWS, UNKNOWN);
+        let mut count = 0;
         for (index, key) in self.columns.iter_mut().enumerate() {
             let out = if index == 0 {
                 &mut *groups
@@ -376,16 +393,29 @@ impl Groups {
             slots.visit(reader, key.column, out, |piece, _, out| {
                 key.assign(slots, piece, out)
             })?;
-            if let Some(previous) = index.checked_sub(1) {
-                self.pairs[previous].assign(groups, &self.numbers);
-            }
+            let own = key.numbering.distinct.ends.len();
+            count = match index
+                .checked_sub(1)
+                .map(|previous| &mut self.pairs[previous])
+            {
+                Some(pairs) => {
+                    pairs.make_room(count, own);
+                    pairs.assign(groups, &self.numbers);
+                    pairs.members.len()
+                }
+                None => own,
+            };
         }
-        Ok(self
-            .pairs
-            .last()
-            .map_or(self.columns[0].numbering.distinct.ends.len(), |pairs| {
-                pairs.members.len()
-            }))
+        Ok(count)
+    }
+
+    /// The distinct values of the key that has the most.
+    pub(super) fn most_values(&self) -> usize {
+        let counts = self
+            .columns
+            .iter()
+            .map(|key| key.numbering.distinct.ends.len());
+        counts.max().unwrap_or(0)
     }
 
     /// The keys of some groups, in the types of the schema's first fields.

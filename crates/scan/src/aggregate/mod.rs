@@ -31,6 +31,8 @@ use crate::{Order, Queue, Worker};
 
 /// A table of this many groups stays in a core's cache.
 const MOST_GROUPS: usize = 1 << 15;
+/// Combinations of keys take little room each, so there may be more of those.
+const MOST_COMBINATIONS: usize = 250_000;
 /// Grouping pays while each group has at least this many rows.
 const LEAST_ROWS_PER_GROUP: usize = 2;
 
@@ -275,7 +277,8 @@ impl State {
                 .emit(keys, &(1..=slots.len).collect::<Vec<_>>())
                 .map(Some);
         }
-        if group_count < MOST_GROUPS {
+        let values = groups.as_ref().map_or(0, Groups::most_values);
+        if values < MOST_GROUPS && group_count < MOST_COMBINATIONS {
             return Ok(None);
         }
         let pays = self.rows.counts[1..].iter().sum::<u64>() as usize

@@ -81,7 +81,12 @@ pub(super) fn keep_codes(rows: Rows, codes: &[u32], passing: &[u32]) {
 pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&Zone>) {
     let (set, bitmap) = match &test.values {
         Matcher::Set(set, bitmap) => (set, bitmap),
-        Matcher::Among(integers) => return keep_among(rows, values, test.order, integers),
+        Matcher::Among(integers) => {
+            return match integers.exact() {
+                Some(bits) => keep_among(rows, values, test.order, bits.tester()),
+                None => keep_among(rows, values, test.order, integers.tester()),
+            };
+        }
         Matcher::Like { pattern, negated } => return keep_like(rows, values, pattern, *negated),
         // Lists are not values.
         Matcher::AnyItem { .. } => return,
@@ -111,6 +116,13 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
             8 => keep_ranges::<u64>(rows, bytes, order, inside, cuts),
             _ => keep_ranges::<u128>(rows, bytes, order, inside, cuts),
         },
+        (order, _)
+            if Integers::suit(order)
+                && !set.starts_inside
+                && let Some(bits) = bitmap.and_then(SetBitmap::exact) =>
+        {
+            keep_among(rows, values, order, bits.tester())
+        }
         (order, Plain::Fixed { bytes, .. }) => {
             let passes = |number: i128| match bitmap.and_then(|bitmap| bitmap.holds_number(number))
             {
@@ -131,7 +143,7 @@ pub(super) fn keep_values(rows: Rows, values: Plain, test: &Test, zone: Option<&
 }
 
 #[multiversion(targets = "simd")]
-fn keep_among(rows: Rows, values: Plain, order: Order, integers: &Integers) {
+fn keep_among<F: Fn(i64) -> bool + Copy>(rows: Rows, values: Plain, order: Order, holds: F) {
     #[inline(always)]
     fn keep<T: Word + Into<i64>>(rows: Rows, bytes: &[u8], holds: impl Fn(i64) -> bool) {
         let values = T::view(bytes);
@@ -141,7 +153,6 @@ fn keep_among(rows: Rows, values: Plain, order: Order, integers: &Integers) {
             _ => test_window(&values[offset..], wanted, holds),
         });
     }
-    let holds = integers.tester();
     match (order, values) {
         (Order::Signed(4), Plain::Fixed { bytes, .. }) => keep::<i32>(rows, bytes, holds),
         (Order::Signed(8), Plain::Fixed { bytes, .. }) => keep::<i64>(rows, bytes, holds),

@@ -4,6 +4,7 @@ use std::hash::BuildHasher;
 
 use foldhash::fast::FixedState;
 
+use super::integers::ExactBits;
 use crate::{BloomFilter, Key, Set};
 
 const BITS_PER_CUT: usize = 32;
@@ -39,7 +40,7 @@ impl SetBitmap {
 
         let span = set.cuts.last()?.number().abs_diff(first);
         if span <= bits.max(SMALL_BITS) as u128 {
-            let mut words = vec![0; (span as usize).div_ceil(64)];
+            let mut words = vec![0; (span as usize).div_ceil(64) + 1];
             for bit in numbers.map(|number| number.abs_diff(first) as usize) {
                 words[bit / 64] |= 1 << (bit % 64);
             }
@@ -67,6 +68,13 @@ impl SetBitmap {
             filter.insert(FixedState::default().hash_one(start.bytes()));
         }
         Some(Self::Hashed(filter))
+    }
+
+    pub(crate) fn exact(&self) -> Option<ExactBits<'_>> {
+        match self {
+            Self::Exact { first, words } => ExactBits::new(*first, words),
+            Self::Hashed(_) => None,
+        }
     }
 
     /// Whether the number lies in one of the ranges, if the bitmap can tell.

@@ -18,6 +18,31 @@ pub struct Integers {
     words: Vec<u64>,
 }
 
+/// A bit for each number from `first` on. The last word is zero, and stands for all other numbers.
+pub(crate) struct ExactBits<'a> {
+    first: i64,
+    words: &'a [u64],
+}
+
+impl<'a> ExactBits<'a> {
+    pub(super) fn new(first: i128, words: &'a [u64]) -> Option<Self> {
+        // Past the greatest `i64`, the bits would stand for the least ones.
+        i64::try_from(first.checked_add(64 * words.len() as i128)?).ok()?;
+        let first = first.try_into().ok()?;
+        (words.last() == Some(&0)).then_some(Self { first, words })
+    }
+
+    #[inline(always)]
+    pub(crate) fn tester(self) -> impl Fn(i64) -> bool + Copy + 'a {
+        let Self { first, words } = self;
+        move |number| {
+            let bit = number.wrapping_sub(first) as u64;
+            !words.is_empty()
+                && words[(bit as usize / 64).min(words.len() - 1)] >> (bit % 64) & 1 == 1
+        }
+    }
+}
+
 const BITS_PER_KEY: usize = 16;
 /// A bitmap of this many bits fits in a core's own cache.
 const SMALL_BITS: usize = 1 << 23;
@@ -56,7 +81,9 @@ impl Integers {
             .max(64)
             .next_power_of_two();
         let (bits, spread) = match greatest.abs_diff(least) {
-            span if span < (4 * hashed_bits).max(SMALL_BITS) as u64 => (span as usize + 64, (1, 0)),
+            span if span < (4 * hashed_bits).max(SMALL_BITS) as u64 => {
+                (span as usize + 128, (1, 0))
+            }
             _ => (
                 hashed_bits,
                 (0x9e37_79b9_7f4a_7c15, 64 - hashed_bits.ilog2()),
@@ -72,6 +99,10 @@ impl Integers {
             spread,
             words,
         }
+    }
+
+    pub(crate) fn exact(&self) -> Option<ExactBits<'_>> {
+        ExactBits::new(self.least.into(), &self.words).filter(|_| self.spread == (1, 0))
     }
 
     /// A membership test without branches, so that a loop over it can be vectorized.

@@ -247,3 +247,12 @@ fn a_backward_slice_stays_within_its_list() {
         SELECT array_slice([1, 2, 3], -7, -9, -1) => []",
     );
 }
+
+#[test]
+fn calls_of_a_table_function_may_differ_only_in_their_arguments() {
+    check(
+        "SELECT (SELECT max(value) FROM range(3)), (SELECT max(value) FROM range(5)) => 2 4
+        SELECT x FROM u WHERE x IN (FROM range(2)) OR x IN (FROM range(4)) ORDER BY x => 1 | 3
+        SELECT count(*) FROM u WHERE EXISTS (FROM range(1) r) AND EXISTS (FROM range(0) r) => 0",
+    );
+}

@@ -1,12 +1,13 @@
 //! Operators for large inputs. Each stands in for some of DataFusion's in a finished plan, and most
 //! run those on parts of their input.
 
+mod aggregate;
 mod buckets;
 mod by_bucket;
 mod kept;
+mod keys;
 mod once;
 mod page;
-mod partial;
 mod range_join;
 mod ranks;
 mod shared;
@@ -30,9 +31,9 @@ use datafusion::physical_plan::{
 };
 use futures::{Stream, TryStreamExt};
 
-pub(crate) use by_bucket::ByBucket;
+pub(crate) use aggregate::{FinalAggregate, PartialAggregate};
+pub(crate) use by_bucket::{ByBucket, Shortcut};
 pub(crate) use page::Page;
-pub(crate) use partial::PartialAggregate;
 pub(crate) use range_join::RangeJoin;
 pub(crate) use ranks::Ranks;
 pub(crate) use shared::Shared;

@@ -6,16 +6,17 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, UInt32Array, UInt64Array};
 use arrow::compute::{cast, take, take_arrays};
-use arrow::datatypes::{Field, Schema, SchemaRef};
+use arrow::datatypes::{Schema, SchemaRef};
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::{Result, ScalarValue};
 use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_expr::window::{StandardWindowExpr, WindowExpr};
 use datafusion::physical_expr::{PhysicalExpr, PhysicalSortExpr};
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
-use datafusion::physical_plan::aggregates::group_values::new_group_values;
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
 use datafusion::physical_plan::windows::WindowUDFExpr;
+
+use super::Shortcut;
+use super::keys::table_for;
 
 enum Call {
     RowNumber,
@@ -94,19 +95,17 @@ impl Ranks {
             calls,
         })
     }
+}
 
-    pub(super) fn describe(&self) -> String {
-        match self.cut {
-            Some((_, best)) => format!("ranks up to {best}, or else"),
-            None => "ranks, or else".into(),
-        }
+impl Shortcut for Ranks {
+    fn describe(&self) -> Option<String> {
+        Some(
+            self.cut
+                .map_or("ranks".into(), |(_, best)| format!("ranks up to {best}")),
+        )
     }
 
-    /// The rows with a column for each call. The batch must hold its partitions whole.
-    pub(super) fn apply(&self, batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
-        if batch.num_rows() == 0 {
-            return Ok(RecordBatch::new_empty(schema.clone()));
-        }
+    fn apply(&self, batch: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         let (mut order, starts) = self.group(batch)?;
         let keys = self.sort_keys(batch)?;
         let mut ranked = Ranked {
@@ -137,15 +136,13 @@ impl Ranks {
         }
         Ok(RecordBatch::try_new(schema.clone(), columns)?)
     }
+}
 
+impl Ranks {
     /// The rows by partition, and where each partition starts. The last start is the end.
     fn group(&self, batch: &RecordBatch) -> Result<(Vec<u32>, Vec<usize>)> {
         let keys = evaluate_expressions_to_arrays(&self.partition_by, batch)?;
-        let fields = keys
-            .iter()
-            .map(|key| Field::new("", key.data_type().clone(), true));
-        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
-        let mut table = new_group_values(schema, &GroupOrdering::None)?;
+        let mut table = table_for(&keys, batch.num_rows().min(1 << 15))?;
         let mut groups = Vec::new();
         table.intern(&keys, &mut groups)?;
 

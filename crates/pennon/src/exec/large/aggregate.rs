@@ -1,39 +1,81 @@
-//! The first step of an aggregate, with a table that stays in the cache. DataFusion's grows for as
-//! long as any keys repeat.
+//! The two steps of an aggregate, with tables that stay in the cache. DataFusion's grow for as long
+//! as any keys repeat.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::Result;
 use datafusion::execution::memory_pool::MemoryReservation;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
 use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
-use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
-use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode, evaluate_group_by};
-use datafusion::physical_plan::{ExecutionPlan, InputOrderMode};
+use datafusion::physical_plan::ExecutionPlan;
+use datafusion::physical_plan::aggregates::group_values::GroupValues;
+use datafusion::physical_plan::aggregates::{
+    AggregateExec, AggregateMode, aggregate_expressions, evaluate_group_by,
+};
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::kept::optional_memory;
-use super::{Batches, Node, Operator, Task, line_of};
+use super::keys::table_for;
+use super::{Batches, Node, Operator, Shortcut, Task, line_of};
 
-const MOST_GROUPS: usize = 1 << 17;
+const MOST_GROUPS: usize = 120_000;
 /// If a full table has had fewer rows than this for each group, grouping here does not pay.
 const LEAST_ROWS_A_GROUP: f64 = 1.8;
 /// It is tried again after this many times the table's rows, in case the keys have changed.
 const PAUSE: usize = 32;
 
+/// The node, if it is such a step and its functions can all work on many groups at once.
+fn step(node: &Node, mode: AggregateMode) -> Option<AggregateExec> {
+    let aggregate = node.downcast_ref::<AggregateExec>()?;
+    let mut calls = aggregate.aggr_expr().iter();
+    // A grouping set of no keys has a group even with no rows.
+    let has_keys = |left_out: &Vec<bool>| left_out.contains(&false);
+    let fits = *aggregate.mode() == mode
+        && aggregate.limit_options().is_none()
+        && aggregate.group_expr().groups().iter().all(has_keys)
+        && calls.all(|call| call.groups_accumulator_supported() && call.order_bys().is_empty());
+    fits.then(|| aggregate.clone())
+}
+
+pub(crate) struct FinalAggregate(AggregateExec);
+
+impl FinalAggregate {
+    pub(crate) fn like(node: &Node) -> Option<Self> {
+        step(node, AggregateMode::FinalPartitioned).map(Self)
+    }
+}
+
+impl Shortcut for FinalAggregate {
+    fn apply(&self, states: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
+        let (by, calls) = (self.0.group_expr(), self.0.aggr_expr());
+        let keys = evaluate_group_by(by, states)?.swap_remove(0);
+        let mut table = table_for(&keys, states.num_rows())?;
+        let mut groups = Vec::new();
+        table.intern(&keys, &mut groups)?;
+        let count = table.len();
+        let mut columns = table.emit(EmitTo::All)?;
+        let inputs = aggregate_expressions(calls, self.0.mode(), by.num_group_exprs())?;
+        for (call, inputs) in calls.iter().zip(inputs) {
+            let mut totals = call.create_groups_accumulator()?;
+            totals.merge_batch(
+                &evaluate_expressions_to_arrays(&inputs, states)?,
+                &groups,
+                None,
+                count,
+            )?;
+            columns.push(totals.evaluate(EmitTo::All)?);
+        }
+        Ok(RecordBatch::try_new(schema.clone(), columns)?)
+    }
+}
+
 pub(crate) struct PartialAggregate(AggregateExec);
 
 impl PartialAggregate {
     pub(crate) fn like(node: &Node) -> Option<Self> {
-        let aggregate = node.downcast_ref::<AggregateExec>()?;
-        let mut calls = aggregate.aggr_expr().iter();
-        let fits = *aggregate.mode() == AggregateMode::Partial
-            && *aggregate.input_order_mode() == InputOrderMode::Linear
-            && aggregate.limit_options().is_none()
-            && calls.all(|call| call.groups_accumulator_supported() && call.order_bys().is_empty());
-        fits.then(|| Self(aggregate.clone()))
+        step(node, AggregateMode::Partial).map(Self)
     }
 }
 
@@ -47,10 +89,10 @@ impl Operator for PartialAggregate {
 
     fn execute(self: Arc<Self>, task: Task) -> Result<Batches> {
         let input = task.inputs[0].execute(task.partition, task.context.clone())?;
-        let keys = self.0.group_expr().group_schema(&input.schema())?;
+        let keys = RecordBatch::new_empty(self.0.group_expr().group_schema(&input.schema())?);
         let calls = self.0.aggr_expr().iter();
         let mut table = Table {
-            keys: new_group_values(keys, &GroupOrdering::None)?,
+            keys: table_for(keys.columns(), 0)?,
             totals: calls
                 .map(|call| call.create_groups_accumulator())
                 .collect::<Result<_>>()?,
