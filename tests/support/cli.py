@@ -29,6 +29,7 @@ SWITCHES = (
     "deep_pages",
     "shared_plans",
     "rollup",
+    "string_codes",
     "eager_aggregate",
     "plan_reuse",
 )

@@ -46,6 +46,8 @@ extensions_options! {
         pub rollup: bool, default = true
         /// Aggregate by the keys of a join before it.
         pub eager_aggregate: bool, default = true
+        /// Group the strings of a joined table by their codes in a dictionary.
+        pub string_codes: bool, default = true
         /// Treat every input as too large for memory, so that tests on small tables reach that code.
         pub stress: bool, default = false
         /// How many partitions of a vector index to probe. With 0, each search finds that out.

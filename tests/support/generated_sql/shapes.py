@@ -12,7 +12,14 @@ from typing import Any
 import pyarrow as pa
 
 KEYS = ("a", "b", "s", "d", "t")
-CONDITIONS = ("{}a > 3", "{}s = 'k2'", "{}x < 0", "{}b IS NULL", "{}s LIKE '%1'", "{}d >= 2")
+CONDITIONS = (
+    "{}a > 3",
+    "{}s = 'k2'",
+    "{}x < 0",
+    "{}b IS NULL",
+    "{}s LIKE '%1'",
+    "{}d >= 2",
+)
 
 
 def table(rng: Random, rows: int, values: int) -> pa.Table:
@@ -71,12 +78,20 @@ def totals(rng: Random, of: str = "") -> str:
 
 def groups(rng: Random) -> str:
     keys = ", ".join(rng.sample(KEYS, rng.randint(1, 3)))
-    more = rng.choice(["", ", count(DISTINCT a)", ", count(DISTINCT a), count(DISTINCT s)"])
-    return f"SELECT {keys}, {totals(rng)}{more} FROM f {maybe_where(rng)} GROUP BY {keys}"
+    more = rng.choice(
+        ["", ", count(DISTINCT a)", ", count(DISTINCT a), count(DISTINCT s)"]
+    )
+    return (
+        f"SELECT {keys}, {totals(rng)}{more} FROM f {maybe_where(rng)} GROUP BY {keys}"
+    )
 
 
 def fused(rng: Random) -> str:
-    times = ["date_trunc('hour', t)", "date_trunc('month', t)", "extract(minute FROM t)"]
+    times = [
+        "date_trunc('hour', t)",
+        "date_trunc('month', t)",
+        "extract(minute FROM t)",
+    ]
     keys = ", ".join(rng.sample([*times, "t::DATE", "t", "b"], rng.randint(1, 2)))
     return f"SELECT {keys}, {totals(rng)} FROM f {maybe_where(rng)} GROUP BY ALL"
 
@@ -130,7 +145,10 @@ def join(rng: Random, on: str) -> str:
 
 def hash_join(rng: Random) -> str:
     keys = rng.sample(KEYS, rng.randint(1, 2))
-    on = [f"l.{key} {rng.choice(['=', '=', 'IS NOT DISTINCT FROM'])} r.{key}" for key in keys]
+    on = [
+        f"l.{key} {rng.choice(['=', '=', 'IS NOT DISTINCT FROM'])} r.{key}"
+        for key in keys
+    ]
     return join(rng, " AND ".join(on + rng.choice([[], ["l.x <> r.x"]])))
 
 
@@ -162,9 +180,20 @@ def shared(rng: Random) -> str:
 
 def star(rng: Random) -> str:
     keys = rng.sample(["g.s", "h.s", "g.b", "f.b", "h.a + g.a"], rng.randint(0, 2))
-    joins = f"f JOIN g ON f.a = g.a JOIN h ON f.b = h.b{rng.choice(['', ' AND f.x < h.x'])}"
+    joins = (
+        f"f JOIN g ON f.a = g.a JOIN h ON f.b = h.b{rng.choice(['', ' AND f.x < h.x'])}"
+    )
     items = ", ".join([*keys, totals(rng, rng.choice(["f.", "f.", "g."]))])
     return f"SELECT {items} FROM {joins} {maybe_where(rng, 'g.')} GROUP BY ALL"
+
+
+def labels(rng: Random) -> str:
+    """The aggregate needs both ends of the joins, and so can't start before them."""
+    keys = ", ".join(rng.sample(["g.s", "h.s", "g.s", "f.s", "f.b"], rng.randint(1, 3)))
+    on = rng.choice(["f.a = g.a", "f.a = g.a", "f.s = g.s"])
+    more = rng.choice(["", ", max(g.s)", ", count(DISTINCT f.a)", ", median(f.x)"])
+    joins = f"f JOIN g ON {on} JOIN h ON f.b = h.b {maybe_where(rng, 'g.')}"
+    return f"SELECT {keys}, sum(f.id * g.b + h.a){more} FROM {joins} GROUP BY ALL"
 
 
 SHAPES: Mapping[Callable[[Random], str], str] = {
@@ -177,5 +206,6 @@ SHAPES: Mapping[Callable[[Random], str], str] = {
     range_join: "PennonRangeJoin",
     shared: "PennonShared",
     star: "__pennon_early",
+    labels: "__pennon_coded",
 }
 """Each shape, and what a plan says if it has been rewritten."""

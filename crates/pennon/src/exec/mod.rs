@@ -27,7 +27,7 @@ pub(crate) use flatten::FlattenExec;
 pub(crate) use keys::{JoinKeys, KeysExec};
 pub(crate) use large::{
     ByBucket, FinalAggregate, LargeExec, Operator, Page, PartialAggregate, RangeJoin, Ranks,
-    Shared, Shortcut, SpillingJoin,
+    Shared, Shortcut, SpillingJoin, coded_text,
 };
 pub(crate) use metrics::{added, with_counters};
 #[cfg(feature = "distributed")]

@@ -14,9 +14,9 @@ use pennon_scan::Order;
 use pennon_sql::PruneColumns;
 
 use super::chain::with_input;
-use super::eager;
 use super::estimate::{Estimate, SELECTIVITY};
 use super::ranges::within_shared_ranges;
+use super::{codes, eager};
 use crate::error::EngineResult;
 use crate::settings::Settings;
 
@@ -132,12 +132,17 @@ fn order_under(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Option<
     let Some(joined) = order(below, state)? else {
         return Ok(None);
     };
-    let early = eager::rewrite(
-        aggregate,
-        &projections,
+    let (settings, all) = (
+        Settings::of(state.config_options()),
         (&joined.plan, &joined.estimate),
-        state,
-    )?;
+    );
+    let mut rewritten = None;
+    if settings.eager_aggregate {
+        rewritten = eager::rewrite(aggregate, &projections, all, state)?;
+    }
+    if settings.string_codes && rewritten.is_none() {
+        rewritten = codes::rewrite(aggregate, &projections, all, state)?;
+    }
     let mut part = joined.shaped_as(below)?;
     for &step in projections.iter().rev().chain([&plan]) {
         part = Part {
@@ -145,7 +150,7 @@ fn order_under(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Option<
             plan: with_input(step, part.plan)?,
         };
     }
-    part.plan = early.unwrap_or(part.plan);
+    part.plan = rewritten.unwrap_or(part.plan);
     Ok(Some(part))
 }
 
@@ -153,9 +158,7 @@ fn visit(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Part> {
     if let Some(joined) = order(plan, state)? {
         return joined.shaped_as(plan);
     }
-    if Settings::of(state.config_options()).eager_aggregate
-        && let Some(aggregated) = order_under(plan, state)?
-    {
+    if let Some(aggregated) = order_under(plan, state)? {
         return Ok(aggregated);
     }
     let mut inputs = Vec::new();

@@ -2,6 +2,7 @@
 
 mod arithmetic;
 mod chain;
+mod codes;
 mod distinct;
 mod eager;
 mod estimate;

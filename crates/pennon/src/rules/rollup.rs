@@ -26,6 +26,10 @@ fn key(index: usize) -> String {
     format!("__pennon_key_{index}")
 }
 
+fn output(index: usize) -> String {
+    format!("__pennon_output_{index}")
+}
+
 /// The sets from the finest on. `None` unless they all differ, and one has every key.
 fn sets_of(grouping: &GroupingSet, keys: &[&Expr]) -> Option<Vec<Set>> {
     let bit = |expr: &Expr| {
@@ -117,20 +121,19 @@ fn rewrite(aggregate: &Aggregate, state: &SessionState) -> EngineResult<Option<L
             ScalarValue::from(sets[0] & !set).cast_to(type_of(keys.len()))?
         ));
         columns.extend(results.iter().cloned());
-        let named = columns.into_iter().enumerate();
-        let named = named
-            .map(|(at, column)| named_as(column, &aggregate.schema, at))
+        let numbered = columns.into_iter().enumerate();
+        let numbered = numbered
+            .map(|(at, column)| column.alias(output(at)))
             .collect();
-        let output = Projection::try_new_with_schema(
-            named,
-            Arc::new(level.clone()),
-            aggregate.schema.clone(),
-        )?;
-        outputs.push(Arc::new(LogicalPlan::Projection(output)));
+        let own = Projection::try_new(numbered, Arc::new(level.clone()))?;
+        outputs.push(Arc::new(LogicalPlan::Projection(own)));
         levels.push(level);
     }
-    Ok(Some(LogicalPlan::Union(Union {
-        inputs: outputs,
-        schema: aggregate.schema.clone(),
-    })))
+    // A union's columns have no qualifiers.
+    let union = LogicalPlan::Union(Union::try_new_with_loose_types(outputs)?);
+    let named = (0..aggregate.schema.fields().len())
+        .map(|at| named_as(ident(output(at)), &aggregate.schema, at));
+    let named =
+        Projection::try_new_with_schema(named.collect(), Arc::new(union), aggregate.schema.clone());
+    named.map(LogicalPlan::Projection).map(Some)
 }

@@ -5,7 +5,7 @@ use pennon::arrow::util::display::{ArrayFormatter, FormatOptions};
 use pennon::{ImportOptions, Result, Session, SessionBuilder, Source, Stats};
 use tempfile::TempDir;
 
-pub const SWITCHES: [&str; 18] = [
+pub const SWITCHES: [&str; 19] = [
     "fast_decode",
     "pruning",
     "dynamic_filters",
@@ -23,6 +23,7 @@ pub const SWITCHES: [&str; 18] = [
     "deep_pages",
     "shared_plans",
     "rollup",
+    "string_codes",
     "eager_aggregate",
 ];
 

@@ -152,7 +152,12 @@ pub(super) fn supply_select(tokens: &mut Vec<TokenWithSpan>) {
     let mut places = Vec::new();
     let mut before = [&Token::EOF, &Token::LParen];
     for (place, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
-        let starts_query = *before[1] == Token::LParen && keyword(before[0]) != Keyword::TRIM;
+        let starts_query = match before.map(keyword) {
+            [Keyword::NoKeyword, Keyword::EXPLAIN] | [Keyword::EXPLAIN, Keyword::ANALYZE] => {
+                *before[0] == Token::LParen || keyword(before[0]) == Keyword::EXPLAIN
+            }
+            [first, _] => *before[1] == Token::LParen && first != Keyword::TRIM,
+        };
         match (token, keyword(token), open.last_mut()) {
             (Token::Whitespace(_), ..) => continue,
             (Token::LParen, ..) => open.push(None),

@@ -256,3 +256,11 @@ fn calls_of_a_table_function_may_differ_only_in_their_arguments() {
         SELECT count(*) FROM u WHERE EXISTS (FROM range(1) r) AND EXISTS (FROM range(0) r) => 0",
     );
 }
+
+#[test]
+fn a_cte_may_say_whether_it_is_materialized() {
+    check(
+        "WITH a AS MATERIALIZED (FROM u), b AS NOT MATERIALIZED (SELECT 1 AS x) SELECT count(*) FROM a JOIN b USING (x) => 1
+        SELECT y FROM (SELECT 2) AS materialized (y) => 2",
+    );
+}

@@ -17,7 +17,7 @@ use datafusion::physical_plan::aggregates::{
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::kept::optional_memory;
-use super::keys::table_for;
+use super::keys::{table_for, types_of};
 use super::{Batches, Node, Operator, Shortcut, Task, line_of};
 
 const MOST_GROUPS: usize = 120_000;
@@ -51,7 +51,7 @@ impl Shortcut for FinalAggregate {
     fn apply(&self, states: &RecordBatch, schema: &SchemaRef) -> Result<RecordBatch> {
         let (by, calls) = (self.0.group_expr(), self.0.aggr_expr());
         let keys = evaluate_group_by(by, states)?.swap_remove(0);
-        let mut table = table_for(&keys, states.num_rows())?;
+        let mut table = table_for(&types_of(&keys), states.num_rows())?;
         let mut groups = Vec::new();
         table.intern(&keys, &mut groups)?;
         let count = table.len();
@@ -92,7 +92,7 @@ impl Operator for PartialAggregate {
         let keys = RecordBatch::new_empty(self.0.group_expr().group_schema(&input.schema())?);
         let calls = self.0.aggr_expr().iter();
         let mut table = Table {
-            keys: table_for(keys.columns(), 0)?,
+            keys: table_for(&types_of(keys.columns()), 0)?,
             totals: calls
                 .map(|call| call.create_groups_accumulator())
                 .collect::<Result<_>>()?,

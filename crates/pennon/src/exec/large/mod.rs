@@ -33,6 +33,7 @@ use futures::{Stream, TryStreamExt};
 
 pub(crate) use aggregate::{FinalAggregate, PartialAggregate};
 pub(crate) use by_bucket::{ByBucket, Shortcut};
+pub(crate) use keys::coded_text;
 pub(crate) use page::Page;
 pub(crate) use range_join::RangeJoin;
 pub(crate) use ranks::Ranks;

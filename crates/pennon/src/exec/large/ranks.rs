@@ -16,7 +16,7 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use super::Shortcut;
-use super::keys::table_for;
+use super::keys::{table_for, types_of};
 
 enum Call {
     RowNumber,
@@ -142,7 +142,7 @@ impl Ranks {
     /// The rows by partition, and where each partition starts. The last start is the end.
     fn group(&self, batch: &RecordBatch) -> Result<(Vec<u32>, Vec<usize>)> {
         let keys = evaluate_expressions_to_arrays(&self.partition_by, batch)?;
-        let mut table = table_for(&keys, batch.num_rows().min(1 << 15))?;
+        let mut table = table_for(&types_of(&keys), batch.num_rows().min(1 << 15))?;
         let mut groups = Vec::new();
         table.intern(&keys, &mut groups)?;
 

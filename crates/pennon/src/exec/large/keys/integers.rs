@@ -1,34 +1,15 @@
-//! Numbers the distinct keys of groups.
+//! An open table of one integer key, which spares a run of that key all lookups but the first.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray};
 use arrow::buffer::NullBuffer;
-use arrow::datatypes::{ArrowPrimitiveType, DataType, Field, Int32Type, Int64Type, Schema};
-use datafusion::common::{Result, internal_err};
+use arrow::datatypes::ArrowPrimitiveType;
+use datafusion::common::Result;
 use datafusion::logical_expr::EmitTo;
-use datafusion::physical_plan::aggregates::group_values::{GroupValues, new_group_values};
-use datafusion::physical_plan::aggregates::order::GroupOrdering;
+use datafusion::physical_plan::aggregates::group_values::GroupValues;
 
-/// A table for keys like these. It starts with room for some `groups`, if it can.
-pub(super) fn table_for(keys: &[ArrayRef], groups: usize) -> Result<Box<dyn GroupValues>> {
-    match keys {
-        [key] if *key.data_type() == DataType::Int64 => Ok(Integers::<Int64Type>::boxed(groups)),
-        [key] if *key.data_type() == DataType::Int32 => Ok(Integers::<Int32Type>::boxed(groups)),
-        _ => {
-            let fields = keys
-                .iter()
-                .map(|key| Field::new("", key.data_type().clone(), true));
-            new_group_values(
-                Arc::new(Schema::new(fields.collect::<Vec<_>>())),
-                &GroupOrdering::None,
-            )
-        }
-    }
-}
-
-/// An open table of one integer column, which spares a run of one key all lookups but the first.
-struct Integers<T: ArrowPrimitiveType> {
+pub(super) struct Integers<T: ArrowPrimitiveType> {
     /// A group's number plus one, or zero. At most a quarter are used.
     slots: Vec<u32>,
     keys: Vec<T::Native>,
@@ -36,7 +17,7 @@ struct Integers<T: ArrowPrimitiveType> {
 }
 
 impl<T: ArrowPrimitiveType<Native: Into<i64>>> Integers<T> {
-    fn boxed(groups: usize) -> Box<dyn GroupValues> {
+    pub(super) fn boxed(groups: usize) -> Box<dyn GroupValues> {
         Box::new(Self {
             slots: vec![0; (4 * groups).next_power_of_two().max(256)],
             keys: Vec::with_capacity(groups),
@@ -118,10 +99,8 @@ impl<T: ArrowPrimitiveType<Native: Into<i64>>> GroupValues for Integers<T> {
         self.keys.len()
     }
 
-    fn emit(&mut self, wanted: EmitTo) -> Result<Vec<ArrayRef>> {
-        if wanted != EmitTo::All {
-            return internal_err!("a table of keys gives them all at once");
-        }
+    /// Gives all the keys, whatever is wanted.
+    fn emit(&mut self, _: EmitTo) -> Result<Vec<ArrayRef>> {
         let keys = std::mem::take(&mut self.keys);
         let nulls = self
             .null
