@@ -2,9 +2,7 @@
 
 mod arithmetic;
 mod chain;
-mod codes;
 mod distinct;
-mod eager;
 mod estimate;
 mod fields;
 mod finish;
@@ -16,7 +14,6 @@ mod large;
 mod memory;
 mod order;
 mod plain;
-mod ranges;
 mod rollup;
 mod route;
 mod search;

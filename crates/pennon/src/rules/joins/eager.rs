@@ -9,17 +9,14 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::common::{Column, DFSchema, ExprSchema, JoinType, ScalarValue};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::{
-    Aggregate, Expr, ExprSchemable, Join, LogicalPlan, Operator, Projection, cast, ident,
+    Aggregate, Expr, ExprSchemable, Join, LogicalPlan, Operator, cast, ident,
 };
 use pennon_scan::Order;
 
-use super::chain::{inline, named_as};
-use super::estimate::Estimate;
-use super::totals::{MOST_DIGITS, Totals};
+use super::grouped::Grouped;
 use crate::error::EngineResult;
-use crate::settings::Settings;
+use crate::rules::totals::{MOST_DIGITS, Totals};
 
-const LEAST_ROWS: f64 = 50_000.0;
 const LEAST_ROWS_A_GROUP: f64 = 4.0;
 
 /// Whether an expression can't fail. It will see rows that a join would have dropped.
@@ -103,45 +100,21 @@ fn constants(plan: &LogicalPlan) -> EngineResult<BTreeSet<String>> {
 /// A join, and whether the aggregates' columns come from its left side.
 type Step<'a> = (&'a Join, bool);
 
-/// `joined` takes the place of the joins under the aggregate's `projections`, and has all their columns.
 pub(super) fn rewrite(
-    aggregate: &Aggregate,
-    projections: &[&LogicalPlan],
-    (joined, estimate): (&LogicalPlan, &Estimate),
+    grouped: &Grouped,
     state: &SessionState,
 ) -> EngineResult<Option<LogicalPlan>> {
-    let is_stressed = Settings::of(state.config_options()).stress;
+    let (joined, groups) = (&grouped.joined.plan, &grouped.groups);
     let schema = joined.schema();
-    let inlined = |exprs: &[Expr]| -> Option<Vec<_>> {
-        let own = |expr| {
-            inline(projections, expr)
-                .ok()
-                .filter(|expr| !expr.is_volatile())
-        };
-        exprs.iter().map(own).collect()
-    };
-    let has_sets = matches!(aggregate.group_expr.first(), Some(Expr::GroupingSet(_)));
-    let (Some(groups), Some(calls)) = (
-        inlined(&aggregate.group_expr),
-        inlined(&aggregate.aggr_expr),
-    ) else {
-        return Ok(None);
-    };
     let mut totals = Totals::new(state, "early")?;
     let result = |call| totals.result(&total_call(call, schema)?, schema);
-    let results: Option<Vec<_>> = calls.into_iter().map(result).collect();
-    let Some(results) =
-        results.filter(|_| !has_sets && (is_stressed || estimate.rows >= LEAST_ROWS))
-    else {
+    let results: Option<Vec<_>> = grouped.calls.iter().cloned().map(result).collect();
+    let Some(results) = results.filter(|_| grouped.settings.eager_aggregate) else {
         return Ok(None);
     };
 
     // Go down the joins for as long as one side has all that the aggregates need.
-    let used: Vec<_> = totals
-        .first()
-        .iter()
-        .flat_map(|call| call.column_refs().into_iter().cloned().collect::<Vec<_>>())
-        .collect();
+    let used: Vec<_> = grouped.calls.iter().flat_map(Expr::column_refs).collect();
     let constants = constants(joined)?;
     let mut needed: BTreeSet<Column> = groups.iter().flat_map(Expr::column_refs).cloned().collect();
     let (mut steps, mut side, mut best) = (Vec::<Step>::new(), joined, None);
@@ -173,9 +146,9 @@ pub(super) fn rewrite(
         };
         let varying = keys.iter().filter(|key| !constants.contains(&key.name));
         let count: f64 = varying
-            .map(|key| estimate.domain(&key.clone().into(), schema))
+            .map(|key| grouped.joined.domain(&key.clone().into()))
             .product();
-        let pays = is_stressed || count * LEAST_ROWS_A_GROUP <= estimate.rows;
+        let pays = grouped.are_few(count, LEAST_ROWS_A_GROUP);
         if pays && !keys.is_empty() && keys.iter().all(is_flat) {
             best = Some((steps.len(), side, keys));
         }
@@ -204,16 +177,9 @@ pub(super) fn rewrite(
         .chain(results)
         .collect();
     let groups = groups
-        .into_iter()
+        .iter()
         .enumerate()
-        .map(|(index, group)| group.alias(name(index)));
+        .map(|(index, group)| group.clone().alias(name(index)));
     let merged = Aggregate::try_new(Arc::new(plan), groups.collect(), totals.merged())?;
-    let mut named = Vec::new();
-    for (at, output) in outputs.into_iter().enumerate() {
-        let output = output.cast_to(aggregate.schema.field(at).data_type(), &*merged.schema)?;
-        named.push(named_as(output, &aggregate.schema, at));
-    }
-    let merged = Arc::new(LogicalPlan::Aggregate(merged));
-    let projection = Projection::try_new_with_schema(named, merged, aggregate.schema.clone())?;
-    Ok(Some(LogicalPlan::Projection(projection)))
+    grouped.replace(merged, outputs).map(Some)
 }

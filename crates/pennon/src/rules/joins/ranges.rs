@@ -8,7 +8,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, TableScan, lit};
 use pennon_scan::range_of;
 
-use super::chain::Chain;
+use crate::rules::chain::Chain;
 
 /// The integers that a column of a dataset has, by its statistics.
 fn stored_range(

@@ -7,57 +7,38 @@ use std::sync::Arc;
 use arrow::datatypes::DataType;
 use datafusion::common::{Column, ExprSchema};
 use datafusion::execution::SessionState;
-use datafusion::logical_expr::{Aggregate, Expr, ExprSchemable, LogicalPlan, Projection, cast};
+use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, Projection, cast};
 
-use super::chain::{inline, named_as};
-use super::estimate::Estimate;
+use super::grouped::Grouped;
 use crate::error::EngineResult;
 use crate::exec::{Spread, coded_text};
-use crate::settings::Settings;
 
-const LEAST_ROWS: f64 = 50_000.0;
 /// Making a string's code costs about as much as it saves on this many rows.
 const LEAST_ROWS_A_STRING: f64 = 8.0;
 
-/// `joined` is as for [`eager::rewrite`](super::eager::rewrite).
 pub(super) fn rewrite(
-    aggregate: &Aggregate,
-    projections: &[&LogicalPlan],
-    (joined, estimate): (&LogicalPlan, &Estimate),
+    grouped: &Grouped,
     state: &SessionState,
 ) -> EngineResult<Option<LogicalPlan>> {
-    let settings = Settings::of(state.config_options());
+    let Grouped {
+        groups,
+        calls,
+        joined,
+        settings,
+        ..
+    } = grouped;
     // Only Pennon's own aggregate makes use of codes.
-    let is_own = settings.buckets
-        && state.config().target_partitions() > 1
-        && !Spread::is_wanted(state.config());
-    let inlined = |exprs: &[Expr]| -> Option<Vec<_>> {
-        exprs
-            .iter()
-            .map(|expr| {
-                inline(projections, expr)
-                    .ok()
-                    .filter(|of| !of.is_volatile())
-            })
-            .collect()
-    };
-    if !is_own
-        || estimate.rows < LEAST_ROWS && !settings.stress
-        || matches!(aggregate.group_expr.first(), Some(Expr::GroupingSet(_)))
-    {
+    let is_own = settings.buckets && state.config().target_partitions() > 1;
+    if !settings.string_codes || !is_own || Spread::is_wanted(state.config()) {
         return Ok(None);
     }
-    let Some((groups, calls)) = inlined(&aggregate.group_expr).zip(inlined(&aggregate.aggr_expr))
-    else {
-        return Ok(None);
-    };
-    let pays = |key: &&Column| {
+    let pays = |&key: &&Column| {
         let is_text = joined
+            .plan
             .schema()
             .data_type(key)
             .is_ok_and(|key| *key == DataType::Utf8);
-        let strings = estimate.domain(&Expr::Column((*key).clone()), joined.schema());
-        is_text && (settings.stress || strings * LEAST_ROWS_A_STRING <= estimate.rows)
+        is_text && grouped.are_few(joined.domain(&key.clone().into()), LEAST_ROWS_A_STRING)
     };
     let mut coded: HashSet<_> = groups
         .iter()
@@ -66,30 +47,23 @@ pub(super) fn rewrite(
         .cloned()
         .collect();
     let computed = groups.iter().filter(|key| key.try_as_col().is_none());
-    for column in computed.chain(&calls).flat_map(Expr::column_refs) {
+    for column in computed.chain(calls).flat_map(Expr::column_refs) {
         coded.remove(column);
     }
-    let Some(input) = with_codes(joined, coded)? else {
+    let Some(input) = with_codes(&joined.plan, coded)? else {
         return Ok(None);
     };
 
     let name = |at: usize| format!("__pennon_coded_{at}");
     let mut named = groups
         .iter()
-        .chain(&calls)
+        .chain(calls)
         .enumerate()
         .map(|(at, own)| own.clone().alias(name(at)));
     let groups = named.by_ref().take(groups.len()).collect();
-    let grouped = Aggregate::try_new(Arc::new(input), groups, named.collect())?;
-    let mut outputs = Vec::new();
-    for (at, column) in grouped.schema.columns().into_iter().enumerate() {
-        let output = Expr::Column(column)
-            .cast_to(aggregate.schema.field(at).data_type(), &*grouped.schema)?;
-        outputs.push(named_as(output, &aggregate.schema, at));
-    }
-    let grouped = Arc::new(LogicalPlan::Aggregate(grouped));
-    let projection = Projection::try_new_with_schema(outputs, grouped, aggregate.schema.clone())?;
-    Ok(Some(LogicalPlan::Projection(projection)))
+    let coded = Aggregate::try_new(Arc::new(input), groups, named.collect())?;
+    let outputs = coded.schema.iter().map(Expr::from).collect();
+    grouped.replace(coded, outputs).map(Some)
 }
 
 /// The joins with codes for those of some columns that come from a build side, and that no join
