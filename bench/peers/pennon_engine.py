@@ -1,6 +1,7 @@
 """Pennon's own Python package, run as the peers are."""
 
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import pennon
@@ -32,6 +33,11 @@ class Package(Searcher):
         """A session that doesn't wait for the disk, as pylance doesn't."""
         return pennon.Session(threads=self.threads, sync=False)
 
+    @cached_property
+    def lasting(self) -> pennon.Session:
+        """One such session for work that takes little longer than starting one."""
+        return self.unsynced()
+
     def create_btree(self, dataset: str, column: str) -> None:
         session = self.unsynced()
         path = dataset.replace("'", "''")
@@ -52,7 +58,7 @@ class Package(Searcher):
         self.unsynced().open(dataset).compact()
 
     def add_column(self, dataset: str, name: str, sql: str) -> None:
-        self.unsynced().open(dataset).add_columns({name: sql})
+        self.lasting.open(dataset).add_columns({name: sql})
 
     def delete(self, dataset: str, keys: list[int]) -> None:
         with self.unsynced().open(dataset).writer(maintenance=False) as writer:

@@ -121,6 +121,27 @@ def test_versions_of_one_table_are_not_shared(numbers):
 
 
 @pytest.mark.parametrize(
+    ("query", "expected"),
+    [
+        ("SELECT sum(v) FROM (SELECT {} AS v FROM t) q", (3, 30)),
+        ("SELECT sum(v) FROM (SELECT r.{} AS v FROM t) q", (300, 3000)),
+        ("SELECT v FROM (SELECT k, {} AS v FROM t) q ORDER BY k LIMIT 1", (1, 10)),
+        ("SELECT count(*) FILTER (WHERE v > 5) FROM (SELECT {} AS v FROM t) q", (0, 2)),
+        (
+            "SELECT max(s) FROM (SELECT sum({}) AS s FROM t GROUP BY ROLLUP (k)) q",
+            (3, 30),
+        ),
+    ],
+)
+def test_subqueries_that_differ_only_in_what_the_scan_does(query, expected):
+    structs = [{"a": 100, "b": 1000}, {"a": 200, "b": 2000}]
+    columns = {"k": [1, 2], "a": [1, 2], "b": [10, 20], "r": structs}
+    sql = f"SELECT ({query.format('a')}) AS x, ({query.format('b')}) AS y"
+    result = pennon.sql(sql, t=pennon.write(columns, "t.lance"))
+    assert rows(result.to_arrow()) == [expected]
+
+
+@pytest.mark.parametrize(
     ("total", "expected"),
     [
         ("sum(CASE WHEN k = 1 THEN big + 1 END)", 6),

@@ -186,8 +186,9 @@ def test_writes_that_a_restore_sets_aside(keeps):
     assert not table.drop_set_aside()
 
 
-def test_a_writer_says_that_the_columns_have_changed():
-    with pennon.write({"id": [1]}, "t.lance", key="id").writer() as writer:
+def test_a_writer_takes_a_column_that_pylance_has_added():
+    table = pennon.write({"id": [1]}, "t.lance", key="id")
+    with table.writer() as writer:
         lance.dataset("t.lance").add_columns({"twice": "id * 2"})
-        with pytest.raises(pennon.ConflictError, match="new writer"):
-            writer.upsert({"id": [2], "twice": [4]})
+        writer.upsert({"id": [2], "twice": [4]})
+    assert table.scan().to_pylist() == [{"id": 2, "twice": 4}, {"id": 1, "twice": 2}]

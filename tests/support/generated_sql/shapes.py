@@ -196,6 +196,25 @@ def labels(rng: Random) -> str:
     return f"SELECT {keys}, sum(f.id * g.b + h.a){more} FROM {joins} GROUP BY ALL"
 
 
+def twins(rng: Random) -> str:
+    """Two subqueries that read alike from above, and differ in a table or a column."""
+    outer = rng.choice(
+        [
+            "SELECT sum(v) FROM {}",
+            "SELECT min(v) FILTER (WHERE v > 1) FROM {}",
+            "SELECT v FROM {} ORDER BY id DESC LIMIT 1",
+            "SELECT max(n) FROM (SELECT sum(v) AS n FROM {} GROUP BY ROLLUP (id % 3)) r",
+            "SELECT sum(v) FROM {} JOIN h ON q.id % 9 = h.id",
+        ]
+    )
+    sources = [f"(SELECT id, {v} AS v FROM {t}) q" for v in ("b", "id") for t in "fg"]
+    sources += [
+        f"(SELECT range AS id, range AS v FROM range({n}) t(range)) q" for n in (4, 9)
+    ]
+    first, second = (outer.format(rng.choice(sources)) for _ in range(2))
+    return f"SELECT ({first}) AS x, ({second}) AS y"
+
+
 SHAPES: Mapping[Callable[[Random], str], str] = {
     groups: "PennonByBucket",
     fused: "fused_aggregate",
@@ -207,5 +226,6 @@ SHAPES: Mapping[Callable[[Random], str], str] = {
     shared: "PennonShared",
     star: "__pennon_early",
     labels: "__pennon_coded",
+    twins: "subqueries=2",
 }
 """Each shape, and what a plan says if it has been rewritten."""

@@ -18,6 +18,7 @@ mod rollup;
 mod route;
 mod search;
 mod share;
+mod subqueries;
 mod take;
 mod top_k;
 mod totals;
@@ -86,7 +87,7 @@ impl QueryPlanner for Planner {
         state: &SessionState,
     ) -> EngineResult<Arc<dyn ExecutionPlan>> {
         let settings = Settings::of(state.config_options());
-        let mut plan = plan.clone();
+        let mut plan = subqueries::number(plan.clone())?;
         if settings.struct_fields {
             plan = fields::read_as_columns(plan, state)?;
         }

@@ -169,22 +169,12 @@ fn queries_past_the_limit_spill() {
 #[test]
 fn an_operator_that_cannot_spill_names_itself_and_the_limit_and_frees_its_memory() {
     let database = with_narrow_rows();
-    for (sql, operator) in [
-        (
-            "SELECT max(s), max(last) FROM (SELECT s, last_value(id) OVER () AS last FROM t)",
-            "window",
-        ),
-        (
-            "SELECT count(*) FROM t WHERE nullif(s, '') || '' NOT IN (SELECT nullif(s, '') FROM t)",
-            "HashJoin",
-        ),
-    ] {
-        let message = database.attempt(sql).unwrap_err().to_string();
-        assert!(
-            message.contains(operator) && message.contains("16.0 MB"),
-            "{message}"
-        );
-    }
+    let sql = "SELECT max(s), max(last) FROM (SELECT s, last_value(id) OVER () AS last FROM t)";
+    let message = database.attempt(sql).unwrap_err().to_string();
+    assert!(
+        message.contains("window") && message.contains("16.0 MB"),
+        "{message}"
+    );
     assert_eq!(
         database.rows("SELECT s FROM t ORDER BY s LIMIT 1 OFFSET 399999"),
         ["a rather long name 399999"]

@@ -21,7 +21,8 @@ impl<T> Default for Once<T> {
 }
 
 impl<T: Send + Sync + 'static> Once<T> {
-    /// Only the first user's `work` runs, when any of them first waits for it.
+    /// Only the first user's `work` runs, when any of them first waits for it. It must not hold the
+    /// owner of this value, or a cancelled query would leave both behind.
     pub(super) fn get<W: Future<Output = Result<T>> + Send + 'static>(
         &self,
         users: usize,

@@ -79,7 +79,7 @@ enum Build {
 }
 
 pub(crate) struct SpillingJoin {
-    join: HashJoinExec,
+    join: Arc<HashJoinExec>,
     build: Once<Build>,
     probe: Once<Buckets>,
 }
@@ -92,7 +92,7 @@ impl SpillingJoin {
             return Ok(None);
         }
         Ok(Some(Self {
-            join: join.builder().build()?,
+            join: Arc::new(join.builder().build()?),
             build: Once::default(),
             probe: Once::default(),
         }))
@@ -125,17 +125,20 @@ impl SpillingJoin {
         )
     }
 
-    async fn build(self: Arc<Self>, partition: usize, task: Task) -> Result<Build> {
+    async fn build(
+        join: Arc<HashJoinExec>,
+        hashing: Hashing,
+        partition: usize,
+        task: Task,
+    ) -> Result<Build> {
         let (left, right) = (task.inputs[0].clone(), task.inputs[1].clone());
         let start = Start::read(left.execute(partition, task.context.clone())?, &task).await?;
         if start.fits && !task.is_stressed() {
-            let join = self
-                .join
+            let join = join
                 .builder()
                 .with_new_children(vec![start.into_node(left), right])?;
             return join.reset_state().build_exec().map(Build::Fits);
         }
-        let (hashing, _) = self.hashings(&task);
         let chunks = hashing.scatter(start.into_stream(), task).await?;
         Ok(Build::Spilled(Arc::new(Buckets::new(
             left.schema(),
@@ -185,18 +188,15 @@ impl SpillingJoin {
 
 impl Operator for SpillingJoin {
     fn describe(&self) -> String {
-        self.join
-            .builder()
-            .build_exec()
-            .map_or_else(|_| String::new(), |join| line_of(&join))
+        line_of(&(self.join.clone() as Node))
     }
 
     fn execute(self: Arc<Self>, task: Task) -> Result<Batches> {
+        let (hashing, _) = self.hashings(&task);
+        let build = |partition| Self::build(self.join.clone(), hashing, partition, task.clone());
         let build = match self.join.mode {
-            PartitionMode::CollectLeft => self
-                .build
-                .get(task.partitions, self.clone().build(0, task.clone())),
-            _ => Once::default().get(1, self.clone().build(task.partition, task.clone())),
+            PartitionMode::CollectLeft => self.build.get(task.partitions, build(0)),
+            _ => Once::default().get(1, build(task.partition)),
         };
         Ok(task.clone().later(async move {
             match &*build.await? {

@@ -20,17 +20,16 @@ pub(super) fn order(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Op
         return Ok(None);
     }
     let narrowed = within_shared_ranges(&graph.leaves, &graph.classes, state);
-    let part = |(&leaf, narrowed): (&&LogicalPlan, Option<LogicalPlan>)| match narrowed {
-        Some(narrowed) => Ok(Part {
-            plan: leaf.clone(),
-            estimate: visit(&narrowed, state)?.estimate,
-        }),
-        None => visit(leaf, state),
-    };
-    let parts = graph.leaves.iter().zip(narrowed).map(part);
-    graph
-        .join_all(parts.collect::<EngineResult<_>>()?)
-        .map(Some)
+    let (mut parts, mut sizes) = (Vec::new(), Vec::new());
+    for (leaf, narrowed) in graph.leaves.iter().zip(narrowed) {
+        let mut part = visit(leaf, state)?;
+        sizes.push(part.estimate.rows);
+        if let Some(narrowed) = narrowed {
+            part.estimate = visit(&narrowed, state)?.estimate;
+        }
+        parts.push(part);
+    }
+    graph.join_all(parts, sizes).map(Some)
 }
 
 fn is_plain_join(plan: &LogicalPlan) -> bool {
@@ -149,7 +148,9 @@ impl<'a> Graph<'a> {
     }
 
     /// Joins greedily: each step takes the pair with the best link, and then the fewest rows.
-    fn join_all(&self, mut parts: Vec<Part>) -> EngineResult<Part> {
+    ///
+    /// A part's size is the rows that its table would hold, those with no match among them.
+    fn join_all(&self, mut parts: Vec<Part>, mut sizes: Vec<f64>) -> EngineResult<Part> {
         // As with a foreign key, all the values of a class are taken to be among those of its
         // smallest table.
         let domain = |key: &&Expr| {
@@ -206,11 +207,7 @@ impl<'a> Graph<'a> {
             else {
                 return Ok(parts.swap_remove(0));
             };
-            let (small, large) = if parts[a].estimate.rows <= parts[b].estimate.rows {
-                (a, b)
-            } else {
-                (b, a)
-            };
+            let (small, large) = if sizes[a] <= sizes[b] { (a, b) } else { (b, a) };
             let on = shared(small, large)
                 .map(|(left, right, _)| (left.clone(), right.clone()))
                 .collect();
@@ -246,6 +243,8 @@ impl<'a> Graph<'a> {
                 false,
             )?;
             parts.remove(b);
+            sizes.remove(b);
+            sizes[a] = rows;
             parts[a] = Part {
                 plan: LogicalPlan::Join(join),
                 estimate,

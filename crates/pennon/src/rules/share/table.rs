@@ -16,7 +16,8 @@ use crate::error::EngineResult;
 use crate::exec::Shared;
 use crate::rules::chain::named_as;
 use crate::rules::estimate::Estimate;
-use crate::rules::{joins, lower};
+use crate::rules::{joins, lower, rollup};
+use crate::settings::Settings;
 use crate::statement::lock;
 
 pub(in crate::rules) struct SharedTable {
@@ -79,7 +80,10 @@ impl SharedTable {
         if let Some(ordered) = self.ordered.get() {
             return Ok(ordered);
         }
-        let plan = lock(&self.plan).clone();
+        let mut plan = lock(&self.plan).clone();
+        if Settings::of(state.config_options()).rollup {
+            plan = rollup::roll_up(plan, state)?;
+        }
         let ordered = joins::reorder_and_estimate(plan, state)?;
         Ok(self.ordered.get_or_init(|| ordered))
     }

@@ -37,7 +37,7 @@ pub(crate) struct RangeJoin {
     looped: Node,
     kind: JoinType,
     filter: JoinFilter,
-    bounds: Vec<Bound>,
+    bounds: Arc<[Bound]>,
     columns: Vec<ColumnIndex>,
     build: Once<Build>,
 }
@@ -127,7 +127,7 @@ impl RangeJoin {
             looped: node.clone(),
             kind,
             filter: filter.clone(),
-            bounds,
+            bounds: bounds.into(),
             columns: match join.projection() {
                 Some(picked) => picked.iter().map(|&column| all[column].clone()).collect(),
                 None => all,
@@ -136,7 +136,7 @@ impl RangeJoin {
         })
     }
 
-    async fn build(self: Arc<Self>, task: Task) -> Result<Build> {
+    async fn build(looped: Node, bounds: Arc<[Bound]>, task: Task) -> Result<Build> {
         let (left, right) = (task.inputs[0].clone(), task.inputs[1].clone());
         let start = Start::read(left.execute(0, task.context.clone())?, &task).await?;
         let count: usize = start.batches.iter().map(RecordBatch::num_rows).sum();
@@ -145,10 +145,7 @@ impl RangeJoin {
         let fits = start.fits && memory.try_grow(2 * bytes + count * Tree::ROW_BYTES).is_ok();
         if fits && (count >= LEAST_ROWS || task.is_stressed()) {
             let rows = concat_batches(&left.schema(), &start.batches)?;
-            let keys = self
-                .bounds
-                .iter()
-                .map(|bound| bound.keys(&bound.build, &rows));
+            let keys = bounds.iter().map(|bound| bound.keys(&bound.build, &rows));
             // Another term of the filter may be there to keep a bound from failing.
             if let Ok(keys) = keys.collect::<Result<Vec<_>>>() {
                 return Ok(Build::Indexed(Arc::new(Index {
@@ -161,10 +158,7 @@ impl RangeJoin {
             }
         }
         let inputs = vec![start.into_node(left), right];
-        self.looped
-            .clone()
-            .with_new_children(inputs)
-            .map(Build::Looped)
+        looped.with_new_children(inputs).map(Build::Looped)
     }
 
     /// The result's rows that have only one side, in batches.
@@ -228,9 +222,10 @@ impl Operator for RangeJoin {
     }
 
     fn execute(self: Arc<Self>, task: Task) -> Result<Batches> {
-        let build = self
-            .build
-            .get(task.partitions, self.clone().build(task.clone()));
+        let build = self.build.get(
+            task.partitions,
+            Self::build(self.looped.clone(), self.bounds.clone(), task.clone()),
+        );
         Ok(task.clone().later(async move {
             match &*build.await? {
                 Build::Looped(join) => join.execute(task.partition, task.context),
