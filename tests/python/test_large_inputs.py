@@ -92,6 +92,19 @@ def test_a_deep_page_takes_only_its_rows(numbers):
     assert "PennonTake" in plan
 
 
+@pytest.mark.parametrize("threads", [1, 4])
+def test_windows_with_different_partitions_over_grouping_sets(oracle, threads):
+    session = pennon.Session(threads=threads)
+    session.sql("SET pennon.stress = true")
+    sql = """SELECT n, max(n % 7),
+        count(count(*)) OVER (PARTITION BY grouping(n) ORDER BY max(n % 7) DESC, n DESC),
+        count(grouping(n) * count(*)) OVER (
+            PARTITION BY max(n % 7) ORDER BY n RANGE BETWEEN 1 FOLLOWING AND 1 FOLLOWING)
+        FROM range(20) t(n) GROUP BY CUBE (n)"""
+    found = session.sql(sql).to_arrow()
+    assert_rows(in_any_order(found), in_any_order(oracle.query(sql)), sql)
+
+
 def test_a_range_join_tests_few_pairs(numbers):
     """The last term fails on any pair that is not near."""
     near = "a.id >= b.id AND a.id < b.id + 2"

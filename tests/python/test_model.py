@@ -4,9 +4,12 @@ from functools import partial
 
 import pytest
 
-from support.model.scenario import Player, draw, draw_with_ballast
+from support.model.our_steps import SqlDelete, StreamedUpsert
+from support.model.restores import KeepSetAside, Restore
+from support.model.scenario import Player, Scenario, draw, draw_with_ballast
 from support.model.storage import Bucket, Disk, compile_library
 from support.model.sweep import sweep
+from support.model.their_steps import TheirOverwrite, TheirUpsert
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +38,19 @@ def test_random_steps_on_a_table_whose_indices_are_searched(on_disk, seed):
     failure = on_disk.play(draw_with_ballast(seed, 10))
     assert not failure, str(failure)
     assert on_disk.counts["lookups in an index"] > on_disk.counts["lookups"] / 10
+
+
+def test_the_newer_of_two_tiers_that_one_restore_sets_aside_wins(on_disk):
+    steps = (
+        SqlDelete((1,)),
+        StreamedUpsert((12,), 79411),
+        TheirOverwrite((6,), 61634),
+        TheirUpsert((12,), 83720),
+        Restore(745),
+        KeepSetAside(),
+    )
+    failure = on_disk.play(Scenario(True, steps))
+    assert not failure, str(failure)
 
 
 def test_random_steps_on_s3(on_s3):

@@ -20,7 +20,7 @@ from support.tables import arrow_stream
 # What others' commits and vacuums may cost a held command. It must say so, and fail.
 EXCUSES = re.compile(
     "fenced|another writer|already has the key|does not exist|no such file|not found"
-    "|have changed|a cleanup removed|may or may not have been committed"
+    "|have changed|a cleanup (has just )?removed|may or may not have been committed"
 )
 
 

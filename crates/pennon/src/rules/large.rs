@@ -161,11 +161,15 @@ fn by_bucket(top: &Node, cut: Option<(usize, u64)>) -> Option<Node> {
         node = below(&node);
     }
     let repartition = node.downcast_ref::<RepartitionExec>()?;
-    let Partitioning::Hash(keys, _) = repartition.partitioning() else {
+    let Partitioning::Hash(keys, partitions) = repartition.partitioning() else {
         return None;
     };
     // A window with no sort of its own relies on the order of the repartition's input.
     if node.output_ordering().is_some() || is_window(top) && !sorts_first(&chain) {
+        return None;
+    }
+    // One partition suits every window, so the keys are known to be only those of the lowest.
+    if *partitions == 1 && chain[1..].iter().any(is_window) {
         return None;
     }
 

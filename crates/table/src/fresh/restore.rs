@@ -178,7 +178,10 @@ fn settle_shard(
     let Some(cut) = Cut::find(shard, &log.manifest, watermark, restore, last)? else {
         return Ok(true);
     };
-    set_aside::copy(&base.store, restore, shard, &cut)?;
+    // Once an entry is flushed, a vacuum may remove it.
+    let entry = shard.entry_stamp(cut.end)?.map(|stamp| stamp.modified);
+    let written = entry.or(unclaimed.modified()).unwrap_or(restore.time);
+    set_aside::copy(&base.store, restore, shard, &cut, written)?;
 
     let mut later = Generations::new(shard, log.manifest.next_generation());
     if is_live {

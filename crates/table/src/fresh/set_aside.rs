@@ -1,10 +1,11 @@
 //! The writes that a restore has set aside, until a user keeps or drops them.
 //!
 //! They are kept in copies of their shards, at
-//! `_set_aside/{the restore's version}-{the last log position}/{shard}/`.
+//! `_set_aside/{the restore's version}-{the last write's time}-{its log position}{tier}/{shard}/`. One
+//! restore may set aside a shard of the live tier, and one with the same id of a tier that has died.
 
 use std::collections::BTreeSet;
-use std::time::SystemTime;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use pennon_format::mem_wal::{SET_ASIDE_FOLDER, Shard, ShardManifest, Tier, Watermark};
 use pennon_format::{CacheKey, Manifest, Restore, Result, Store};
@@ -27,18 +28,21 @@ impl CacheKey for ClearKey {
 pub(crate) struct SetAside {
     /// The version that the restore made.
     pub(crate) version: u64,
+    /// When its last write was made, in microseconds.
+    written: u128,
     pub(super) shard: Shard,
     folder: String,
 }
 
 impl SetAside {
-    /// Every complete copy of a shard, oldest restore first.
+    /// Every complete copy of a shard, oldest writes first.
     pub(crate) fn all(store: &Store) -> Result<Vec<Self>> {
         let mut found = Vec::new();
         for name in store.list(SET_ASIDE_FOLDER)? {
-            let Some(version) = name
-                .split_once('-')
-                .and_then(|(version, _)| version.parse().ok())
+            let mut parts = name.split('-');
+            let version = parts.next().and_then(|part| part.parse().ok());
+            let Some((version, written)) =
+                version.zip(parts.next().and_then(|part| part.parse().ok()))
             else {
                 continue;
             };
@@ -48,23 +52,36 @@ impl SetAside {
                 if shard.latest()?.version() > 0 {
                     found.push(Self {
                         version,
+                        written,
                         folder: format!("{parent}/{}", shard.id),
                         shard,
                     });
                 }
             }
         }
-        found.sort_by_key(|aside| aside.version);
+        found.sort_by_key(|aside| (aside.version, aside.written));
         Ok(found)
     }
 }
 
-pub(super) fn copy(store: &Store, restore: Restore, shard: &Shard, cut: &Cut) -> Result<()> {
-    let copy = Shard::new(
-        store,
-        &format!("{SET_ASIDE_FOLDER}/{}-{}", restore.version, cut.end),
-        shard.id,
+/// `written` is the time of the shard's last write.
+pub(super) fn copy(
+    store: &Store,
+    restore: Restore,
+    shard: &Shard,
+    cut: &Cut,
+    written: SystemTime,
+) -> Result<()> {
+    let tier = shard.store.root().rsplit('/').nth(1).unwrap_or_default();
+    let written = written
+        .duration_since(UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_micros();
+    let folder = format!(
+        "{SET_ASIDE_FOLDER}/{}-{written}-{}{tier}",
+        restore.version, cut.end
     );
+    let copy = Shard::new(store, &folder, shard.id);
     for generation in &cut.generations {
         let files = shard.store.walk(&generation.folder)?;
         store.map_requests(&files, |(path, _)| {

@@ -8,7 +8,7 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::{conjunction, split_conjunction};
 use datafusion::logical_expr::{Expr, Join, LogicalPlan};
 
-use super::ranges::within_shared_ranges;
+use super::ranges::narrow_to_shared_keys;
 use super::{Part, visit};
 use crate::error::EngineResult;
 use crate::rules::estimate::{Estimate, SELECTIVITY};
@@ -19,16 +19,10 @@ pub(super) fn order(plan: &LogicalPlan, state: &SessionState) -> EngineResult<Op
     if !(is_plain_join(plan) && graph.add(plan) && graph.is_sound()) {
         return Ok(None);
     }
-    let narrowed = within_shared_ranges(&graph.leaves, &graph.classes, state);
-    let (mut parts, mut sizes) = (Vec::new(), Vec::new());
-    for (leaf, narrowed) in graph.leaves.iter().zip(narrowed) {
-        let mut part = visit(leaf, state)?;
-        sizes.push(part.estimate.rows);
-        if let Some(narrowed) = narrowed {
-            part.estimate = visit(&narrowed, state)?.estimate;
-        }
-        parts.push(part);
-    }
+    let parts = graph.leaves.iter().map(|leaf| visit(leaf, state));
+    let mut parts = parts.collect::<EngineResult<Vec<_>>>()?;
+    let sizes = parts.iter().map(|part| part.estimate.rows).collect();
+    narrow_to_shared_keys(&mut parts, &graph.leaves, &graph.classes, state)?;
     graph.join_all(parts, sizes).map(Some)
 }
 

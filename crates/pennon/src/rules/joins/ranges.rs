@@ -8,6 +8,8 @@ use datafusion::execution::SessionState;
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, TableScan, lit};
 use pennon_scan::range_of;
 
+use super::{Part, visit};
+use crate::error::EngineResult;
 use crate::rules::chain::Chain;
 
 /// The integers that a column of a dataset has, by its statistics.
@@ -25,12 +27,13 @@ fn stored_range(
     Some((key, range_of(&snapshot.scan(Vec::new()), column)?))
 }
 
-/// For each leaf, a plan that leaves out rows with no match, if those are most of it.
-pub(super) fn within_shared_ranges(
+/// Leaves the rows that can have no match out of each leaf's estimate, if those are most of it.
+pub(super) fn narrow_to_shared_keys(
+    parts: &mut [Part],
     leaves: &[&LogicalPlan],
     classes: &[Vec<&Expr>],
     state: &SessionState,
-) -> Vec<Option<LogicalPlan>> {
+) -> EngineResult<()> {
     let chains: Vec<_> = leaves.iter().map(|leaf| Chain::of(leaf)).collect();
     let mut filters = vec![Vec::new(); leaves.len()];
     for class in classes {
@@ -56,21 +59,26 @@ pub(super) fn within_shared_ranges(
                     .map(lit)
             };
             if 2 * (most - least) < own.end() - own.start()
-                && let Some((least, most)) = bound(least).zip(bound(most))
+                && let Some((low, high)) = bound(least).zip(bound(most))
             {
-                filters[*leaf].extend([key.clone().gt_eq(least), key.clone().lt_eq(most)]);
+                let share = (most - least + 1).max(1) as f64 / (own.end() - own.start() + 1) as f64;
+                parts[*leaf].estimate.rows *= share;
+                filters[*leaf].extend([key.clone().gt_eq(low), key.clone().lt_eq(high)]);
             }
         }
     }
-    let narrowed = |(chain, more): (&Option<Chain>, Vec<Expr>)| {
-        let chain = chain.as_ref().filter(|_| !more.is_empty())?;
-        let filters = [&chain.scan.filters[..], &more].concat();
-        chain
-            .with_scan(TableScan {
+    // A leaf's own filter may well depend on its key, as a calendar's year does. A sample shows that.
+    for ((part, chain), more) in parts.iter_mut().zip(chains).zip(filters) {
+        if let Some(chain) =
+            chain.filter(|chain| !chain.scan.filters.is_empty() && !more.is_empty())
+        {
+            let filters = [&chain.scan.filters[..], &more].concat();
+            let narrowed = chain.with_scan(TableScan {
                 filters,
                 ..chain.scan.clone()
-            })
-            .ok()
-    };
-    chains.iter().zip(filters).map(narrowed).collect()
+            })?;
+            part.estimate = visit(&narrowed, state)?.estimate;
+        }
+    }
+    Ok(())
 }
