@@ -81,6 +81,8 @@ def test_operators(pennon: Pennon, cluster: str, folder: Path) -> None:
         "SELECT count(*) FROM t WHERE id > (SELECT avg(id) FROM t)",
         "SELECT count(*), sum(id) FROM (SELECT id FROM t UNION ALL SELECT id FROM odd "
         "UNION ALL SELECT 1)",
+        "SELECT id FROM t UNION ALL SELECT a.id FROM t a JOIN t b USING (id) "
+        "UNION ALL SELECT id FROM t ORDER BY 1 DESC LIMIT 4",
         "SELECT count(*) FROM (SELECT g FROM t UNION SELECT n FROM odd)",
         "SELECT sum(r) FROM (SELECT rank() OVER (PARTITION BY g ORDER BY id) r FROM t)",
         "SELECT 1 AS k, id FROM t UNION ALL SELECT 2, id + 9 FROM odd ORDER BY k DESC, id LIMIT 3",

@@ -9,6 +9,7 @@ use constant_time_eq::constant_time_eq;
 use datafusion::common::runtime::SpawnedTask;
 use datafusion::execution::SessionState;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::{
     DistributedExt, WorkerPlanRewriteEvent, WorkerPlanRewriteEventResponse, WorkerQueryContext,
 };
@@ -219,9 +220,15 @@ impl Tasks {
         });
         // A dynamic filter is shared state that can't be serialized, so each worker routes its own.
         config.set_distributed_worker_plan_rewrite_handler(|event: WorkerPlanRewriteEvent| {
-            let routed =
-                RouteDynamicFilters.optimize(event.plan, event.session_config.options())?;
-            guarded(routed).map(WorkerPlanRewriteEventResponse::new)
+            let options = event.session_config.options();
+            let routed = RouteDynamicFilters.optimize(event.plan.clone(), options)?;
+            // Rebuilding a union counts its partitions anew, without those of other tasks' inputs.
+            // The coordinator asks for as many as it planned.
+            let partitions =
+                |plan: &dyn ExecutionPlan| plan.properties().partitioning.partition_count();
+            let is_same_width = partitions(routed.as_ref()) == partitions(event.plan.as_ref());
+            let plan = if is_same_width { routed } else { event.plan };
+            guarded(plan).map(WorkerPlanRewriteEventResponse::new)
         });
         let mut builder =
             pennon_sql::session_state(config, self.datasets.engine.environment.clone());

@@ -20,12 +20,12 @@ use datafusion::common::tree_node::{Transformed, TransformedResult, TreeNode, Tr
 use datafusion::common::{JoinType, Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::SetMonotonicity;
-use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_expr::equivalence::EquivalenceClass;
 use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
 };
+use datafusion::physical_expr::{ConstExpr, EquivalenceProperties};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::filter::FilterExec;
@@ -53,8 +53,9 @@ impl PhysicalOptimizerRule for ForgetFalseFacts {
     }
 
     fn optimize(&self, plan: Node, _: &ConfigOptions) -> Result<Node> {
-        // A unique key matters only where it lets one order pass for another.
-        let has_several_orders = count_orders(&plan)? > 1;
+        // A constant matters only to an order, and a unique key only where it lets one order pass
+        // for another.
+        let orders = count_orders(&plan)?;
         let forget = |node: Node| {
             if has_grouping_sets(&node) {
                 let rows = ForgetExec::over(Arc::clone(node.children()[0]));
@@ -67,7 +68,8 @@ impl PhysicalOptimizerRule for ForgetFalseFacts {
                 || unites_unlike_nullability(&node)
                 || equates_expressions(&node)
                 || window_calls(&node).iter().any(claims_false_order)
-                || has_several_orders && has_unique_key(&node);
+                || orders > 0 && fixes_an_expression(&node)
+                || orders > 1 && has_unique_key(&node);
             Ok(if is_wrong {
                 Transformed::yes(ForgetExec::over(node))
             } else {
@@ -179,6 +181,18 @@ fn equates_expressions(node: &Node) -> bool {
         && node
             .equivalence_properties()
             .eq_group()
+            .iter()
+            .any(is_computed)
+}
+
+/// After `f(x) = 1`, a sort drops the key `f(x)`. A projection that is later pushed into the filter
+/// loses the reason.
+fn fixes_an_expression(node: &Node) -> bool {
+    let is_computed = |fact: &ConstExpr| !fact.expr.is::<Column>() && !fact.expr.is::<Literal>();
+    node.is::<FilterExec>()
+        && node
+            .equivalence_properties()
+            .constants()
             .iter()
             .any(is_computed)
 }
