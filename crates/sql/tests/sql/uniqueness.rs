@@ -26,6 +26,14 @@ fn a_group_key_is_unique_only_where_it_is() {
 }
 
 #[test]
+fn a_group_key_may_be_selected_twice_under_distinct_on() {
+    Database::new("CREATE TABLE t AS SELECT value % 3 AS id FROM range(100)").check(
+        "SELECT DISTINCT ON (m, id) c FROM (SELECT id, id AS c, min(id) AS m FROM t GROUP BY id) g ORDER BY m, id, 1 DESC => 0 | 1 | 2
+        SELECT DISTINCT ON (m, id) c FROM (SELECT id, id AS c, count(*) AS n, min(id) AS m FROM (SELECT value % 3 AS id FROM range(100)) GROUP BY id) g ORDER BY m, id, 1 DESC => 0 | 1 | 2",
+    );
+}
+
+#[test]
 fn a_key_that_was_declared_is_not_trusted() {
     Database::new(
         "CREATE TABLE t (id INT PRIMARY KEY, x INT); INSERT INTO t VALUES (1, 2), (1, 1)",

@@ -25,11 +25,12 @@ use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::window::{
     PlainAggregateWindowExpr, SlidingAggregateWindowExpr, WindowExpr,
 };
-use datafusion::physical_expr::{ConstExpr, EquivalenceProperties};
+use datafusion::physical_expr::{ConstExpr, EquivalenceProperties, Partitioning};
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::joins::SortMergeJoinExec;
+use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::union::UnionExec;
 use datafusion::physical_plan::{
@@ -217,6 +218,21 @@ fn claims_false_order(call: &Arc<dyn WindowExpr>) -> bool {
     aggregate.set_monotonicity() != SetMonotonicity::NotMonotonic && !is_whole && !is_running_count
 }
 
+/// A projection is partitioned by whichever copy of a key comes first, which changes when it is
+/// merged with another. With their equality hidden, nothing above may rely on one of them.
+fn copies_a_hash_key(node: &Node) -> bool {
+    let Partitioning::Hash(keys, _) = node.output_partitioning() else {
+        return false;
+    };
+    let equalities = node.equivalence_properties().eq_group();
+    let has_copy = |key| {
+        equalities
+            .get_equivalence_class(key)
+            .is_some_and(|class| class.len() > 1)
+    };
+    node.is::<ProjectionExec>() && keys.iter().any(has_copy)
+}
+
 /// Passes rows through, under its own schema, and hides what was known of their order, constants and
 /// equalities.
 #[derive(Debug)]
@@ -227,9 +243,14 @@ pub struct ForgetExec {
 
 impl ForgetExec {
     pub fn over(input: Node) -> Node {
-        let properties = PlanProperties::clone(input.properties());
-        let properties =
-            Arc::new(properties.with_eq_properties(EquivalenceProperties::new(input.schema())));
+        let mut properties = PlanProperties::clone(input.properties())
+            .with_eq_properties(EquivalenceProperties::new(input.schema()));
+        if copies_a_hash_key(&input) {
+            let partitions = input.output_partitioning().partition_count();
+            properties =
+                properties.with_partitioning(Partitioning::UnknownPartitioning(partitions));
+        }
+        let properties = Arc::new(properties);
         Arc::new(Self { input, properties })
     }
 }
