@@ -10,10 +10,11 @@ use datafusion::execution::{FunctionRegistry, SessionState};
 use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{
     Aggregate, Expr, ExprFunctionExt, ExprSchemable, GroupingSet, LogicalPlan, LogicalPlanBuilder,
-    Projection, cast, ident, lit, when,
+    Projection, cast, ident, lit,
 };
 
 use super::chain::named_as;
+use super::totals::merged_count;
 use crate::error::EngineResult;
 
 /// The most distinct counts to rewrite, since each row is grouped once for each of them.
@@ -120,7 +121,7 @@ pub(super) fn rewrite(
             aggregate.schema.field(outputs.len()).data_type().clone(),
         );
         outputs.push(match function.name() {
-            "count" => when(merged.clone().is_not_null(), merged).otherwise(lit(0_i64))?,
+            "count" => merged_count(merged)?,
             _ => merged,
         });
     }

@@ -12,7 +12,6 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::{
     Aggregate, AggregateUDF, Expr, ExprSchemable, LogicalPlan, Projection, TableScan, cast, lit,
-    when,
 };
 use pennon_scan::Scan;
 use pennon_scan::aggregate::{Condition, Expr as Value, Measure, has_many_groups};
@@ -20,6 +19,7 @@ use pennon_scan::aggregate::{Condition, Expr as Value, Measure, has_many_groups}
 use super::arithmetic::Arithmetic;
 use super::chain::{Chain, named_as};
 use super::floors;
+use super::totals::merged_count;
 use crate::error::EngineResult;
 use crate::exec::Spread;
 use crate::filter::StaticFilter;
@@ -247,11 +247,7 @@ impl Partials<'_> {
                     true => Measure::Count(filtered(Value::Integer(1))),
                     false => Measure::Count(value(argument)?),
                 };
-                let count = self.merge(measure, DataType::Int64, sum);
-                // The count is never NULL. The CASE makes DataFusion infer that too.
-                when(count.clone().is_not_null(), count)
-                    .otherwise(lit(0_i64))
-                    .ok()
+                merged_count(self.merge(measure, DataType::Int64, sum)).ok()
             }
             "min" => Some(self.merge(
                 Measure::Min(value(uncanonical(argument))?),

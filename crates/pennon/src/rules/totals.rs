@@ -13,6 +13,12 @@ use crate::error::EngineResult;
 /// A sum of ten billion decimals with this many digits still fits.
 pub(super) const MOST_DIGITS: u8 = 28;
 
+/// A count, from the sum of partial ones, which is NULL if there are none. The CASE also lets
+/// DataFusion infer that the result is never NULL.
+pub(super) fn merged_count(sum: Expr) -> EngineResult<Expr> {
+    when(sum.clone().is_not_null(), sum).otherwise(lit(0_i64))
+}
+
 pub(super) struct Totals {
     /// Tells their columns from those of other totals.
     purpose: &'static str,
@@ -81,12 +87,7 @@ impl Totals {
         match own.name() {
             "min" | "max" if is_flat => Some(self.add(call, own)),
             "sum" if result_type.is_numeric() => Some(self.add(call, sum)),
-            "count" => {
-                let count = self.add(call, sum);
-                when(count.clone().is_not_null(), count)
-                    .otherwise(lit(0_i64))
-                    .ok()
-            }
+            "count" => merged_count(self.add(call, sum)).ok(),
             "avg" if sums_alike && result_type == DataType::Float64 && !argument.is_volatile() => {
                 let total = self.add(of(sum.clone()), sum.clone());
                 let count = self.add(of(self.count.clone()), sum);

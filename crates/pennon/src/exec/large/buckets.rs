@@ -25,6 +25,26 @@ const CHUNK_ROWS: usize = 1 << 16;
 const BUCKETS: usize = 1024;
 const LEAST_BUCKETS_A_PARTITION: usize = 16;
 
+/// The rows in the order of their groups, which are numbered below `count`, and where each group
+/// starts. The last start is the end.
+pub(super) fn counting_sort(
+    groups: impl ExactSizeIterator<Item = usize> + Clone,
+    count: usize,
+) -> (Vec<u32>, Vec<u32>) {
+    let mut starts = vec![0_u32; count + 1];
+    groups.clone().for_each(|group| starts[group + 1] += 1);
+    for group in 1..starts.len() {
+        starts[group] += starts[group - 1];
+    }
+    let mut next = starts.clone();
+    let mut order = vec![0; groups.len()];
+    for (row, group) in (0..).zip(groups) {
+        order[next[group] as usize] = row;
+        next[group] += 1;
+    }
+    (order, starts)
+}
+
 /// How rows get their buckets.
 #[derive(Clone)]
 pub(super) struct Hashing {
@@ -48,24 +68,15 @@ impl Hashing {
         let keys = evaluate_expressions_to_arrays(&self.keys, batch)?;
         create_hashes(&keys, REPARTITION_RANDOM_STATE.random_state(), &mut buckets)?;
         let (partitions, each) = (self.partitions as u64, self.buckets_each() as u64);
-        let mut starts = vec![0_u32; (partitions * each) as usize + 1];
         for hash in &mut buckets {
             let partition = match partitions.is_power_of_two() {
                 true => *hash & (partitions - 1),
                 false => *hash % partitions,
             };
             *hash = partition * each + (((*hash >> 32) * each) >> 32);
-            starts[*hash as usize + 1] += 1;
         }
-        for bucket in 1..starts.len() {
-            starts[bucket] += starts[bucket - 1];
-        }
-        let mut next = starts.clone();
-        let mut order = vec![0; buckets.len()];
-        for (row, &bucket) in (0..).zip(&buckets) {
-            order[next[bucket as usize] as usize] = row;
-            next[bucket as usize] += 1;
-        }
+        let buckets = buckets.iter().map(|&bucket| bucket as usize);
+        let (order, starts) = counting_sort(buckets, (partitions * each) as usize);
         Ok((take_rows(batch, &order.into())?, starts))
     }
 

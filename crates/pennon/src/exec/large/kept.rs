@@ -30,11 +30,7 @@ impl Kept {
             batches: Vec::new(),
             spilled: 0,
             memory: optional_memory(task, "held rows"),
-            // The task's inputs would keep the plan alive.
-            task: Task {
-                inputs: Vec::new(),
-                ..task.clone()
-            },
+            task: task.without_inputs(),
         }
     }
 

@@ -70,6 +70,14 @@ impl Task {
         Settings::of(self.context.session_config().options()).stress
     }
 
+    /// For what a plan's own node holds, since the inputs would keep that plan alive.
+    fn without_inputs(&self) -> Self {
+        Self {
+            inputs: Vec::new(),
+            ..self.clone()
+        }
+    }
+
     fn memory_limit(&self) -> usize {
         let statement = self.context.session_config().get_extension::<Statement>();
         statement.map_or(usize::MAX, |statement| {

@@ -16,6 +16,7 @@ use datafusion::physical_expr_common::utils::evaluate_expressions_to_arrays;
 use datafusion::physical_plan::windows::WindowUDFExpr;
 
 use super::Shortcut;
+use super::buckets::counting_sort;
 use super::keys::{table_for, types_of};
 
 enum Call {
@@ -117,7 +118,8 @@ impl Shortcut for Ranks {
                 .collect(),
         };
         for bounds in starts.windows(2) {
-            self.rank(&mut order[bounds[0]..bounds[1]], keys.as_ref(), &mut ranked);
+            let partition = &mut order[bounds[0] as usize..bounds[1] as usize];
+            self.rank(partition, keys.as_ref(), &mut ranked);
         }
 
         let mut columns = take_arrays(batch.columns(), &UInt32Array::from(ranked.rows), None)?;
@@ -140,24 +142,12 @@ impl Shortcut for Ranks {
 
 impl Ranks {
     /// The rows by partition, and where each partition starts. The last start is the end.
-    fn group(&self, batch: &RecordBatch) -> Result<(Vec<u32>, Vec<usize>)> {
+    fn group(&self, batch: &RecordBatch) -> Result<(Vec<u32>, Vec<u32>)> {
         let keys = evaluate_expressions_to_arrays(&self.partition_by, batch)?;
         let mut table = table_for(&types_of(&keys), batch.num_rows().min(1 << 15))?;
         let mut groups = Vec::new();
         table.intern(&keys, &mut groups)?;
-
-        let mut starts = vec![0; table.len() + 1];
-        groups.iter().for_each(|&group| starts[group + 1] += 1);
-        for group in 1..starts.len() {
-            starts[group] += starts[group - 1];
-        }
-        let mut next = starts.clone();
-        let mut order = vec![0; groups.len()];
-        for (row, group) in (0..).zip(groups) {
-            order[next[group]] = row;
-            next[group] += 1;
-        }
-        Ok((order, starts))
+        Ok(counting_sort(groups.iter().copied(), table.len()))
     }
 
     fn sort_keys(&self, batch: &RecordBatch) -> Result<Option<Rows>> {

@@ -67,12 +67,7 @@ impl Operator for Reader {
     }
 
     fn execute(self: Arc<Self>, task: Task) -> Result<Batches> {
-        // The shared work must not keep its own readers alive.
-        let alone = Task {
-            inputs: Vec::new(),
-            ..task.clone()
-        };
-        let rows = Kept::all_of(self.shared.plan.clone(), alone);
+        let rows = Kept::all_of(self.shared.plan.clone(), task.without_inputs());
         let rows = self.shared.rows.get(usize::MAX, rows);
         Ok(task.clone().later(async move {
             let batches = rows.await?[task.partition].batches.clone();

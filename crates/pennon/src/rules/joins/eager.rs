@@ -104,12 +104,15 @@ pub(super) fn rewrite(
     grouped: &Grouped,
     state: &SessionState,
 ) -> EngineResult<Option<LogicalPlan>> {
+    if !grouped.settings.eager_aggregate {
+        return Ok(None);
+    }
     let (joined, groups) = (&grouped.joined.plan, &grouped.groups);
     let schema = joined.schema();
     let mut totals = Totals::new(state, "early")?;
     let result = |call| totals.result(&total_call(call, schema)?, schema);
     let results: Option<Vec<_>> = grouped.calls.iter().cloned().map(result).collect();
-    let Some(results) = results.filter(|_| grouped.settings.eager_aggregate) else {
+    let Some(results) = results else {
         return Ok(None);
     };
 

@@ -121,7 +121,7 @@ pub(super) fn share(
     state: &SessionState,
 ) -> EngineResult<LogicalPlan> {
     let mut shared: Vec<Arc<SharedTable>> = Vec::new();
-    let mut rejected = HashSet::new();
+    let mut tried = HashSet::new();
     for _ in (0..MOST_ATTEMPTS).filter(|_| tables.has_repeats) {
         let mut parts = Parts {
             tables,
@@ -140,7 +140,7 @@ pub(super) fn share(
         while chosen.is_none()
             && let Some((shape, uses)) = repeated.next()
         {
-            if rejected.insert(shape) {
+            if tried.insert(shape) {
                 chosen = one_for_all(&uses, state)?.map(|merged| (uses, merged));
             }
         }
