@@ -13,7 +13,7 @@ import duckdb
 import pennon
 import pytest
 
-from support.sweep import aggregate_calls, scalar_calls
+from support.sweep import aggregate_calls, list_calls, scalar_calls
 from support.sweep.aggregates import AggregateSweep, WindowSweep
 from support.sweep.call import ZONES
 from support.sweep.outcomes import Engines
@@ -26,6 +26,7 @@ SAMPLED_ROWS = 24
 
 SWEEPS = [
     *((ScalarSweep, call) for call in scalar_calls.ALL),
+    *((ScalarSweep, call) for call in list_calls.ALL),
     *((AggregateSweep, call) for call in aggregate_calls.AGGREGATES),
     *((WindowSweep, call) for call in aggregate_calls.WINDOWS),
 ]
@@ -37,10 +38,14 @@ PLANNED = {
     *("checked_add", "checked_multiply", "checked_negate", "checked_subtract"),
     *("convert_to", "try_convert_to", "interval_nanoseconds", "round_half_even"),
     *("array_agg_ordered", "numbered", "signed_count", "trunc_decimal"),
-    *("sort_bytes", "sort_row"),
+    *("sort_bytes", "sort_row", "text_slice", "like_pattern", "glob_pattern"),
+    *("multiply_interval", "divide_interval"),
 }
-# These take a subquery's rows, a grouping set, or a union, which no literal spells.
-NOT_ON_VALUES = {"at_most_one_row", "grouping", "union_extract", "union_tag"}
+# These stand for a clause or a setting, or take a union, which no literal spells.
+NOT_ON_VALUES = {
+    *("at_most_one_row", "grouping", "union_extract", "union_tag"),
+    *("as_of", "row_of", "uniform_hash", "real_operand"),
+}
 
 
 @pytest.fixture(scope="module")

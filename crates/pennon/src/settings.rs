@@ -1,4 +1,5 @@
-//! What `SET pennon.name` changes. No switch changes an answer, but for how near a vector index comes.
+//! What `SET pennon.name` changes. No switch changes an answer, but for `integer_division` and for
+//! how near a vector index comes.
 
 use datafusion::common::config::{ConfigExtension, ConfigOptions};
 use datafusion::common::extensions_options;
@@ -50,6 +51,8 @@ extensions_options! {
         pub string_codes: bool, default = true
         /// Treat every input as too large for memory, so that tests on small tables reach that code.
         pub stress: bool, default = false
+        /// Let `/` on two integers drop the remainder.
+        pub integer_division: bool, default = true
         /// How many partitions of a vector index to probe. With 0, each search finds that out.
         pub probes: usize, default = 0
         /// How many hits of each of its two rankings a hybrid search fuses.

@@ -1,6 +1,6 @@
 //! The tables and functions that one statement is planned against.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
@@ -25,6 +25,7 @@ use datafusion::sql::parser::Statement;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{self, ObjectName, TableFactor, VisitorMut};
 
+use crate::functions::{Body, Traversal, Vocabulary, lambda_function};
 use crate::message::{closest, unknown};
 use crate::relations::Relations;
 use crate::syntax::{Flow, flow, visit_statement};
@@ -43,6 +44,10 @@ pub(crate) struct Context<'a> {
     /// The table functions called so far, by name and arguments.
     calls: RefCell<Vec<(String, Vec<Expr>, Source)>>,
     relation_planners: [Arc<dyn RelationPlanner>; 1],
+    /// The functions that the statement's lambdas have become.
+    lambdas: RefCell<HashMap<String, Arc<ScalarUDF>>>,
+    vocabulary: OnceCell<Arc<Vocabulary>>,
+    divides_integers: OnceCell<bool>,
 }
 
 impl<'a> Context<'a> {
@@ -65,8 +70,32 @@ impl<'a> Context<'a> {
             state,
             tables,
             calls: RefCell::default(),
+            lambdas: RefCell::default(),
+            vocabulary: OnceCell::new(),
+            divides_integers: OnceCell::new(),
             relation_planners: [Arc::new(Relations::default())],
         })
+    }
+
+    /// Whether `/` on integers drops the remainder. The host's options have the setting.
+    pub fn divides_integers(&self) -> bool {
+        *self.divides_integers.get_or_init(|| {
+            let hosts = self.options().extensions.iter();
+            let mut settings = hosts.flat_map(|(_, options)| options.entries());
+            let setting = settings.find(|setting| setting.key.ends_with("integer_division"));
+            setting.is_none_or(|setting| setting.value.as_deref() != Some("false"))
+        })
+    }
+
+    /// Makes a function of a lambda, and gives its name.
+    pub fn define(&self, traversal: Traversal, values: usize, body: Body) -> String {
+        let vocabulary = self
+            .vocabulary
+            .get_or_init(|| Arc::new(Vocabulary::of(self.state)));
+        let function = lambda_function(traversal, values, body, vocabulary, &self.lambdas.borrow());
+        let name = function.name().to_owned();
+        self.lambdas.borrow_mut().insert(name.clone(), function);
+        name
     }
 
     /// The schemas of the tables found so far.
@@ -143,7 +172,7 @@ impl VisitorMut for TableNames {
     }
 }
 
-fn find_function<T>(functions: &HashMap<String, Arc<T>>, name: &str) -> Option<Arc<T>> {
+pub(crate) fn find_function<T>(functions: &HashMap<String, Arc<T>>, name: &str) -> Option<Arc<T>> {
     functions
         .get(name)
         .or_else(|| functions.get(&name.to_lowercase()))
@@ -238,7 +267,8 @@ impl ContextProvider for Context<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        find_function(self.state.scalar_functions(), name)
+        let lambda = || self.lambdas.borrow().get(name).cloned();
+        find_function(self.state.scalar_functions(), name).or_else(lambda)
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

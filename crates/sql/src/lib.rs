@@ -6,6 +6,7 @@
 //!
 //! This crate is internal to Pennon. Its API may change in any release.
 
+mod ahead;
 mod bind;
 mod condition;
 mod context;
@@ -25,7 +26,7 @@ mod vectors;
 
 pub use condition::columns_of_condition;
 pub use context::OwnTables;
-pub use functions::{CANONICAL, EQUALS_ANY, as_vector, extremes, is_framed};
+pub use functions::{CANONICAL, EQUALS_ANY, as_vector, extremes, is_framed, is_lambda};
 pub use limits::{MAX_SQL_BYTES, STACK_BYTES};
 pub use merge::{Effect, Merge, SOURCE, TARGET, Target};
 pub use message::{is_internal, message};

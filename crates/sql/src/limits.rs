@@ -76,6 +76,22 @@ pub(crate) const WINDOWS: Limit = Limit {
     max: 64,
     what: "different partitions and orders of windows in one SELECT",
 };
+pub(crate) const RESHAPINGS: Limit = Limit {
+    max: 64,
+    what: "uses of PIVOT, UNPIVOT, SUMMARIZE and USING SAMPLE",
+};
+pub(crate) const ASKED_AHEAD: Limit = Limit {
+    max: 64,
+    what: "subqueries that run while it is planned",
+};
+pub(crate) const SUMMARIZED: Limit = Limit {
+    max: 512,
+    what: "columns in SUMMARIZE",
+};
+pub(crate) const LAMBDAS: Limit = Limit {
+    max: 8,
+    what: "levels of lambdas",
+};
 pub(crate) const JOINS: Limit = Limit {
     max: 64,
     what: "tables in one FROM clause",

@@ -234,18 +234,17 @@ pub(crate) fn closest<'a>(
 ) -> Option<&'a str> {
     let comparable = |name: &str| name.chars().take(64).collect::<String>().to_lowercase();
     let name = comparable(name);
-    let similarity = |candidate: &str| {
+    let length = name.chars().count();
+    // One slip is allowed for every three letters. A name that lacks a prefix or a suffix comes last.
+    let distance = |candidate: &str| {
         let candidate = comparable(candidate);
-        let edits = strsim::normalized_damerau_levenshtein(&name, &candidate);
-        if name.len() > 2 && candidate.contains(&name) {
-            edits.max(0.5)
-        } else {
-            edits
-        }
+        let edits = strsim::damerau_levenshtein(&name, &candidate);
+        let is_part = length > 2 && (candidate.starts_with(&name) || candidate.ends_with(&name));
+        let most_edits = length.max(candidate.chars().count()) / 3;
+        (edits <= most_edits.min(3) || is_part && edits <= 2 * length).then_some(edits)
     };
     candidates
-        .map(|candidate| (similarity(candidate), candidate))
-        .filter(|(score, _)| *score >= 0.5)
-        .reduce(|best, next| if next.0 > best.0 { next } else { best })
+        .filter_map(|candidate| Some((distance(candidate)?, candidate)))
+        .min_by_key(|(edits, _)| *edits)
         .map(|(_, candidate)| candidate)
 }

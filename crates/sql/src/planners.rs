@@ -3,16 +3,19 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, FieldRef, TimeUnit};
-use datafusion::common::{Column, DFSchema, Result, ScalarValue, TableReference, plan_err};
-use datafusion::functions_nested::expr_fn::{array_element, make_array};
+use datafusion::common::{
+    Column, DFSchema, Result, ScalarValue, TableReference, not_impl_err, plan_err,
+};
+use datafusion::functions::expr_fn::contains;
+use datafusion::functions_nested::expr_fn::{array_element, array_has, make_array};
 use datafusion::logical_expr::planner::{
     ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr, TypePlanner,
 };
-use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast};
+use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast, lit};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo};
 
 use crate::bind::spelling;
-use crate::functions::field;
+use crate::functions::{DIVIDE_INTERVAL, MULTIPLY_INTERVAL, TEXT_SLICE, field};
 use crate::message::{closest, unknown};
 use crate::rules::{Operands, decimal_literal_as_float};
 use crate::vectors;
@@ -28,6 +31,9 @@ impl ExprPlanner for Expressions {
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         if let Some(distance) = vectors::plan_operator(&expr, schema)? {
             return Ok(PlannerResult::Planned(distance));
+        }
+        if let Some(call) = plan_by_types(&expr, schema) {
+            return Ok(PlannerResult::Planned(call));
         }
         // An alias that ORDER BY uses may have no type yet. The analyzer handles that case later.
         if expr.op == BinaryOperator::Divide
@@ -80,6 +86,9 @@ impl ExprPlanner for Expressions {
                 key.as_ref().clone(),
             )));
         }
+        if let Some(part) = plan_subscript(&access, schema)? {
+            return Ok(PlannerResult::Planned(part));
+        }
         let GetFieldAccess::NamedStructField {
             name: ScalarValue::Utf8(Some(name)),
         } = &access.field_access
@@ -106,6 +115,65 @@ impl ExprPlanner for Expressions {
         }
         Ok(PlannerResult::Planned(expr))
     }
+}
+
+/// `contains(whole, part)` as an operator, which unlike a function is planned with its types.
+pub(crate) const CONTAINS: &str = "CONTAINS";
+
+/// The call that an operator stands for with the types of these operands, if any.
+fn plan_by_types(
+    RawBinaryExpr { op, left, right }: &RawBinaryExpr,
+    schema: &DFSchema,
+) -> Option<Expr> {
+    let is = |operand: &Expr, test: fn(&DataType) -> bool| {
+        operand.get_type(schema).is_ok_and(|found| test(&found))
+    };
+    let is_interval =
+        |found: &DataType| matches!(found, DataType::Interval(_) | DataType::Duration(_));
+    let is_number = |found: &DataType| found.is_numeric() || found.is_null();
+    // A chain of operators leans left, so the right operand's type is the quick one to find.
+    let scales = || is(right, is_number) && is(left, is_interval);
+    let operands = || vec![left.clone(), right.clone()];
+    Some(match op {
+        BinaryOperator::Custom(name) if name == CONTAINS => match is(left, DataType::is_list) {
+            true => array_has(left.clone(), right.clone()),
+            false => contains(left.clone(), right.clone()),
+        },
+        BinaryOperator::Multiply if is(right, is_interval) && is(left, is_number) => {
+            MULTIPLY_INTERVAL.call(vec![right.clone(), left.clone()])
+        }
+        BinaryOperator::Multiply if scales() => MULTIPLY_INTERVAL.call(operands()),
+        BinaryOperator::Divide if scales() => DIVIDE_INTERVAL.call(operands()),
+        _ => return None,
+    })
+}
+
+/// A subscript or a slice of a text, or a subscript of an alias that has no type yet.
+fn plan_subscript(access: &RawFieldAccessExpr, schema: &DFSchema) -> Result<Option<Expr>> {
+    let whole = || access.expr.clone();
+    let is_text = match (&access.field_access, access.expr.get_type(schema)) {
+        (GetFieldAccess::NamedStructField { .. }, _) => return Ok(None),
+        (GetFieldAccess::ListIndex { key }, Err(_)) => {
+            return Ok(Some(array_element(whole(), *key.clone())));
+        }
+        (_, Ok(DataType::Dictionary(_, values))) => values.is_string(),
+        (_, other) => other.is_ok_and(|found| found.is_string()),
+    };
+    let (first, last) = match &access.field_access {
+        GetFieldAccess::ListIndex { key } if is_text => (key, key),
+        GetFieldAccess::ListRange {
+            start,
+            stop,
+            stride,
+        } if is_text && **stride == lit(1_i64) => (start, stop),
+        _ if is_text => return not_impl_err!("a slice of a text with a step"),
+        _ => return Ok(None),
+    };
+    Ok(Some(TEXT_SLICE.call(vec![
+        whole(),
+        *first.clone(),
+        *last.clone(),
+    ])))
 }
 
 /// A time of day that moves by an interval wraps around midnight. DataFusion would give an
@@ -170,9 +238,19 @@ impl TypePlanner for Types {
         let data_type = match sql_type {
             ast::DataType::UTinyInt => DataType::UInt8,
             ast::DataType::USmallInt => DataType::UInt16,
-            ast::DataType::Custom(name, _) if name.to_string().eq_ignore_ascii_case("uinteger") => {
-                DataType::UInt32
-            }
+            ast::DataType::Custom(name, _) => match name.to_string().to_lowercase().as_str() {
+                "uinteger" => DataType::UInt32,
+                "int1" => DataType::Int8,
+                "timestamp_s" => DataType::Timestamp(TimeUnit::Second, None),
+                "timestamp_ms" => DataType::Timestamp(TimeUnit::Millisecond, None),
+                "timestamp_us" => DataType::Timestamp(TimeUnit::Microsecond, None),
+                "timestamp_ns" => DataType::Timestamp(TimeUnit::Nanosecond, None),
+                _ => return Ok(None),
+            },
+            ast::DataType::Int16 => DataType::Int16,
+            ast::DataType::Int32 => DataType::Int32,
+            ast::DataType::Int64 => DataType::Int64,
+            ast::DataType::HugeInt => DataType::Decimal128(38, 0),
             ast::DataType::UBigInt => DataType::UInt64,
             // The precision is in bits, and a 32-bit float has 24.
             ast::DataType::Float(ExactNumberInfo::Precision(25..)) => DataType::Float64,

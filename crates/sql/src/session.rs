@@ -14,7 +14,7 @@ use datafusion::sql::planner::SqlToRel;
 use crate::context::Context;
 use crate::delete::AliasedCondition;
 use crate::message::{closest, unknown};
-use crate::{bind, counts, functions, growth, message, planners, rules};
+use crate::{ahead, bind, counts, functions, growth, message, planners, rules};
 
 /// DataFusion's default features with the dialect's options, rules and functions.
 ///
@@ -68,6 +68,15 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
 /// The plan is not yet analyzed, so take a result's types from the physical plan.
 pub async fn plan(state: &SessionState, mut statement: Statement) -> Result<LogicalPlan> {
     bind::restate(&mut statement)?;
+    ahead::settle(state, &mut statement).await?;
+    plan_settled(state, statement).await
+}
+
+/// Plans a statement whose plan depends on no query's result.
+pub(crate) async fn plan_settled(
+    state: &SessionState,
+    mut statement: Statement,
+) -> Result<LogicalPlan> {
     let context = Context::load(state, &mut statement).await?;
     bind::bind(&context, &mut statement)?;
     let planner = SqlToRel::new(&context);

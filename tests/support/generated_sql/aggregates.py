@@ -55,8 +55,26 @@ def collection(draft: Draft, scope: Scope) -> Value:
     return Value(f"array_agg({distinct}{argument} {order})", Kind.LIST)
 
 
+def statistic(draft: Draft, scope: Scope) -> Value:
+    """One of DuckDB's aggregates, in a form that shows no ties."""
+    subject = any_column(draft, scope)
+    value, other = subject.sql, key(draft, scope)
+    number = column(draft, scope, Kind.INTEGER).sql
+    return draft.one(
+        Value(f"arg_{draft.one('min', 'max')}({value}, {value})", subject.kind),
+        Value(f"first({value} ORDER BY {other} DESC, {value})", subject.kind),
+        Value(f"any_value({value} ORDER BY {value})", subject.kind),
+        Value(f"mode({number} ORDER BY {number})", Kind.INTEGER),
+        Value(f"quantile_disc({value}, {draft.one(0, 0.25, 0.5, 1)})", subject.kind),
+        Value(f"quantile_disc({number}, [0.25, 0.75])", Kind.LIST),
+        Value(f"{draft.one('min', 'max')}({number}, 2)", Kind.LIST),
+        Value(f"count_if({test(draft, scope)})", Kind.INTEGER),
+        Value(f"mad({number})", Kind.NUMBER),
+    )
+
+
 def aggregate(draft: Draft, scope: Scope, condition: str) -> Value:
-    call = collection(draft, scope) if draft.chance(0.12) else total(draft, scope)
+    call = draft.one(collection, statistic, *[total] * 6)(draft, scope)
     return Value(call.sql + draft.maybe(0.2, f" FILTER (WHERE {condition})"), call.kind)
 
 

@@ -27,6 +27,7 @@ from support.generated_sql.model import (
     aliased,
     listed,
 )
+from support.generated_sql.reshaped import reshaped
 from support.generated_sql.subqueries import (
     SET_OPERATIONS,
     can_correlate,
@@ -261,6 +262,8 @@ def whole_rows(draft: Draft) -> Relation:
 def relation(draft: Draft, depth: int) -> Relation:
     if depth < 0 or draft.chance(0.55):
         return draft.table()
+    if draft.chance(0.2):
+        return reshaped(draft, relation(draft, depth - 1))
     if draft.chance(0.7):
         return derived(draft, depth)
     if draft.chance(0.5):

@@ -4,7 +4,7 @@ from support.generated_sql.expressions import key, test
 from support.generated_sql.model import Draft, Kind, Scope, aliased
 
 JOINS = ["JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]
-SET_OPERATIONS = ["UNION", "UNION ALL", "EXCEPT", "INTERSECT"]
+SET_OPERATIONS = ["UNION", "UNION ALL", "EXCEPT", "INTERSECT", "EXCEPT ALL", "INTERSECT ALL"]
 TOTALS = ["max", "min", "count", "sum"]
 MOST_INNER_ROWS = 30
 
@@ -82,6 +82,11 @@ def subquery_test(draft: Draft, scope: Scope, may_nest: bool = True) -> str:
         if peers := [peer for peer in source.scope if peer.kind is value.kind]:
             rows = f"FROM {source.sql} WHERE {test(draft, source.scope)}"
             return f"{value.sql} {negation}IN (SELECT {draft.one(*peers).sql} {rows})"
+    if draft.chance(0.1):
+        value, rows = inner_rows(draft, visible(scope), may_nest)
+        row = f"({subject}, {key(draft, scope)})"
+        second = draft.one(f"{value} + 1", "2", f"nullif({value}, 1)")
+        return f"{row} {negation}IN (SELECT {value}, {second} {rows})"
     quantified = f"{draft.one('<', '>=', '=', '<>')} {draft.one('ANY', 'ALL')}"
     start = draft.one(
         f"{subject} {negation}IN", f"{subject} {quantified}", f"{negation}EXISTS"

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::common::{exec_datafusion_err, not_impl_err};
 use datafusion::execution::TaskContext;
-use datafusion::logical_expr::WindowUDF;
+use datafusion::logical_expr::{ScalarUDF, WindowUDF};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use datafusion_proto::physical_plan::from_proto::parse_physical_expr;
 use datafusion_proto::physical_plan::to_proto::serialize_physical_expr;
@@ -15,7 +15,7 @@ use datafusion_proto::physical_plan::{DefaultPhysicalExtensionCodec, PhysicalExt
 use datafusion_proto::protobuf::{self, PhysicalExprNode};
 use pennon_format::TableSchema;
 use pennon_scan::{Options, Preference, Scan, Window};
-use pennon_sql::{ForgetExec, is_framed};
+use pennon_sql::{ForgetExec, is_framed, is_lambda};
 use pennon_table::Snapshot;
 use prost::Message;
 
@@ -270,6 +270,14 @@ impl PhysicalExtensionCodec for Codec {
         Read::decode(&bytes[..]).map_err(|error| exec_datafusion_err!("{error}"))?;
         buffer.extend(bytes);
         Ok(())
+    }
+
+    fn try_encode_udf(&self, function: &ScalarUDF, _: &mut Vec<u8>) -> EngineResult<()> {
+        if is_lambda(function) {
+            not_impl_err!("a lambda or TRY on a worker")
+        } else {
+            Ok(())
+        }
     }
 
     fn try_encode_udwf(&self, function: &WindowUDF, _: &mut Vec<u8>) -> EngineResult<()> {

@@ -3,11 +3,11 @@
 use datafusion::common::{Result, internal_err};
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
-    FunctionArguments, Ident, ObjectName, Query, Select, SetExpr, Subscript, TableAlias,
-    TableAliasColumnDef, TableFactor, TableWithJoins, Value,
+    FunctionArguments, Ident, ObjectName, Query, Select, SelectItem, SetExpr, Subscript,
+    TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins, Value,
 };
-use datafusion::sql::sqlparser::dialect::GenericDialect;
-use datafusion::sql::sqlparser::parser::Parser;
+
+use crate::syntax::parse_template;
 
 pub(crate) fn quoted(name: &str) -> Ident {
     Ident::with_quote('"', name)
@@ -17,7 +17,7 @@ pub(crate) fn number(number: usize) -> Expr {
     Expr::value(Value::Number(number.to_string(), false))
 }
 
-pub(super) fn text(text: &str) -> Expr {
+pub(crate) fn text(text: &str) -> Expr {
     Expr::value(Value::SingleQuotedString(text.to_owned()))
 }
 
@@ -38,7 +38,7 @@ pub(crate) fn and(left: Expr, right: Expr) -> Expr {
     binary(left, BinaryOperator::And, right)
 }
 
-pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Function {
+pub(crate) fn call(name: &str, arguments: Vec<Expr>) -> Function {
     let args = arguments
         .into_iter()
         .map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)))
@@ -65,7 +65,10 @@ pub(super) fn field_access(name: &str) -> AccessExpr {
 }
 
 pub(super) fn with_fields<'a>(parent: Expr, names: impl IntoIterator<Item = &'a str>) -> Expr {
-    let access_chain: Vec<_> = names.into_iter().map(field_access).collect();
+    accessed(parent, names.into_iter().map(field_access).collect())
+}
+
+pub(super) fn accessed(parent: Expr, access_chain: Vec<AccessExpr>) -> Expr {
     if access_chain.is_empty() {
         parent
     } else {
@@ -105,7 +108,7 @@ pub(crate) fn table(name: &str, alias: TableAlias) -> TableWithJoins {
     }
 }
 
-pub(super) fn derived(subquery: Box<Query>, alias: Option<TableAlias>) -> TableFactor {
+pub(crate) fn derived(subquery: Box<Query>, alias: Option<TableAlias>) -> TableFactor {
     TableFactor::Derived {
         lateral: false,
         subquery,
@@ -116,9 +119,7 @@ pub(super) fn derived(subquery: Box<Query>, alias: Option<TableAlias>) -> TableF
 
 /// `SELECT * FROM t`, for the caller to fill in.
 pub(crate) fn template() -> Result<Box<Query>> {
-    Ok(Parser::new(&GenericDialect)
-        .try_with_sql("SELECT * FROM t")?
-        .parse_query()?)
+    parse_template("SELECT * FROM t", |parser| parser.parse_query())
 }
 
 pub(crate) fn select_of(body: &mut SetExpr) -> Result<&mut Select> {
@@ -129,7 +130,7 @@ pub(crate) fn select_of(body: &mut SetExpr) -> Result<&mut Select> {
 }
 
 /// Turns `body` into `SELECT * FROM (body) AS alias`.
-pub(super) fn select_all_from(
+pub(crate) fn select_all_from(
     body: &mut SetExpr,
     alias: Option<TableAlias>,
 ) -> Result<&mut Select> {
@@ -141,8 +142,64 @@ pub(super) fn select_all_from(
 }
 
 /// Turns `query` into `SELECT * FROM (query) AS alias`.
-pub(super) fn enclose(query: &mut Box<Query>, alias: Option<TableAlias>) -> Result<()> {
+pub(crate) fn enclose(query: &mut Box<Query>, alias: Option<TableAlias>) -> Result<()> {
     let inner = std::mem::replace(query, template()?);
     select_of(&mut query.body)?.from[0].relation = derived(inner, alias);
     Ok(())
+}
+
+/// Turns `query` into `select`, in which it takes the place of the table `t`.
+pub(crate) fn select_from(query: &mut Box<Query>, select: &str) -> Result<()> {
+    let outer = parse_template(select, |parser| parser.parse_query())?;
+    let inner = std::mem::replace(query, outer);
+    let table = &mut select_of(&mut query.body)?.from[0].relation;
+    let alias = super::alias_of(table).and_then(Option::take);
+    *table = derived(inner, alias);
+    Ok(())
+}
+
+pub(super) fn aliased(expr: Expr, alias: &str) -> SelectItem {
+    SelectItem::ExprWithAlias {
+        expr,
+        alias: quoted(alias),
+    }
+}
+
+/// An expression in parentheses, if its text could be misread without them.
+pub(crate) fn enclosed(expr: Expr) -> Expr {
+    use Expr::*;
+    match expr {
+        Identifier(_) | CompoundIdentifier(_) | Value(_) | Function(_) | Nested(_) | Array(_) => {
+            expr
+        }
+        _ => Nested(Box::new(expr)),
+    }
+}
+
+/// The members of `(a, b)`. Any other expression is its own only member.
+pub(crate) fn members(expr: Expr) -> Vec<Expr> {
+    match expr {
+        Expr::Tuple(members) => members,
+        Expr::Nested(inner) => members(*inner),
+        other => vec![other],
+    }
+}
+
+/// A call's arguments, if all are expressions that are given by position.
+pub(crate) fn arguments(call: &Function) -> Option<Vec<&Expr>> {
+    let FunctionArguments::List(list) = &call.args else {
+        return None;
+    };
+    let values = list.args.iter().map(|argument| match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Some(value),
+        _ => None,
+    });
+    values.collect()
+}
+
+pub(super) fn prepend_argument(call: &mut Function, argument: Expr) {
+    if let FunctionArguments::List(list) = &mut call.args {
+        list.args
+            .insert(0, FunctionArg::Unnamed(FunctionArgExpr::Expr(argument)));
+    }
 }

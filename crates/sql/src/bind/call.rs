@@ -9,8 +9,9 @@ use datafusion::sql::sqlparser::ast::{
     FunctionArgumentList, FunctionArguments, NullTreatment, OrderByExpr,
 };
 
-use super::Binder;
 use super::order::strip_parentheses;
+use super::{Binder, macros};
+use crate::message::{closest, unknown};
 use crate::{counts, limits};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -30,7 +31,7 @@ pub(super) enum Kind {
 const PICKS: [&str; 3] = ["first_value", "last_value", "nth_value"];
 const SHIFTS: [&str; 2] = ["lag", "lead"];
 
-fn name_of(call: &Function) -> String {
+pub(super) fn name_of(call: &Function) -> String {
     match &call.name.0[..] {
         [part] if let Some(ident) = part.as_ident() => ident.value.to_lowercase(),
         _ => call.name.to_string(),
@@ -63,9 +64,27 @@ impl Binder<'_> {
         self.kind_of(call) == Kind::Aggregate
     }
 
+    pub(super) fn volatility(&self, call: &Function) -> Option<Volatility> {
+        let function = self.context.get_function_meta(&name_of(call))?;
+        Some(function.signature().volatility)
+    }
+
     pub(super) fn is_volatile(&self, call: &Function) -> bool {
-        let function = self.context.get_function_meta(&name_of(call));
-        function.is_some_and(|function| function.signature().volatility == Volatility::Volatile)
+        self.volatility(call) == Some(Volatility::Volatile)
+    }
+
+    fn unknown_function(&self, name: &str) -> String {
+        let context = self.context;
+        let known = [
+            context.udf_names(),
+            context.udaf_names(),
+            context.udwf_names(),
+        ]
+        .concat();
+        let mut known: Vec<_> = known.iter().map(String::as_str).collect();
+        known.extend(macros::names().map(|name| -> &str { name }));
+        known.sort_unstable();
+        unknown("function", name, closest(name, known.into_iter()))
     }
 
     pub(super) fn gives_count(&self, call: &Function) -> bool {
@@ -85,6 +104,13 @@ impl Binder<'_> {
         let FunctionArguments::List(list) = &mut call.args else {
             return Ok(());
         };
+        if name == "columns" {
+            return not_impl_err!("COLUMNS outside a select list");
+        }
+        // DataFusion plans `make_map` by its name alone.
+        if kind == Kind::Unknown && name != "make_map" {
+            return plan_err!("{}", self.unknown_function(&name));
+        }
         self.check_stars(list, &name)?;
         check_type_name(list, &name)?;
         if let Some(FunctionArgumentClause::OrderBy(keys)) =
@@ -111,7 +137,13 @@ impl Binder<'_> {
             | FunctionArg::Named { arg: value, .. }
             | FunctionArg::ExprNamed { arg: value, .. }) = argument;
             match value {
+                FunctionArgExpr::Expr(Expr::Lambda(_)) => {
+                    return plan_err!("{name} takes no lambda");
+                }
                 FunctionArgExpr::Expr(_) => {}
+                FunctionArgExpr::WildcardWithOptions(_) => {
+                    return not_impl_err!("EXCLUDE or REPLACE among a function's arguments");
+                }
                 _ if name != "count" || list.args.len() > 1 => {
                     return plan_err!("{name} does not take *");
                 }

@@ -1,6 +1,6 @@
 //! Expressions: columns, the fields of structs, calls, subqueries and constants.
 
-use std::ops::Sub;
+use std::ops::{AddAssign, Sub};
 
 use arrow::datatypes::DECIMAL128_MAX_PRECISION;
 use datafusion::common::{DataFusionError, Result, not_impl_err, plan_err};
@@ -9,11 +9,11 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::call::{Kind, claim_nulls_clause};
-use super::{Binder, build};
+use super::names::Meaning;
+use super::{Binder, build, rows};
 use crate::counts::SIGNED;
 use crate::functions::NUMBERED;
 use crate::limits;
-use crate::message::unknown;
 use crate::syntax::{Flow, flow, visit};
 
 /// How often some expressions use each kind of thing, not counting what is inside their subqueries.
@@ -30,6 +30,16 @@ impl Uses {
     /// Whether the expressions use any column or subquery.
     pub fn any(self) -> bool {
         self.own_columns + self.outer_columns + self.subqueries > 0
+    }
+}
+
+impl AddAssign for Uses {
+    fn add_assign(&mut self, more: Self) {
+        self.own_columns += more.own_columns;
+        self.outer_columns += more.outer_columns;
+        self.subqueries += more.subqueries;
+        self.aggregates += more.aggregates;
+        self.windows += more.windows;
     }
 }
 
@@ -57,6 +67,7 @@ impl Binder<'_> {
         let mut walk = Walk {
             binder: self,
             subquery_depth: 0,
+            width: 0,
             call_depth: 0,
             quantified: Vec::new(),
             uses: Uses::default(),
@@ -66,7 +77,11 @@ impl Binder<'_> {
         Ok(walk.uses)
     }
 
-    fn subquery(&mut self, query: &mut Query) -> Result<()> {
+    /// Gives the number of its columns.
+    fn subquery(&mut self, query: &mut Query) -> Result<usize> {
+        if !self.lambdas.is_empty() {
+            return not_impl_err!("a subquery inside a lambda");
+        }
         // Equal subqueries must stay equal, so a repeated one gets the same generated names.
         let made_up = self.made_up;
         let first_names = self.scope.subquery_names.entry(query.to_string());
@@ -78,7 +93,8 @@ impl Binder<'_> {
         // Each subquery may become a join on top of the others.
         self.scope.subquery_size += output.size;
         self.scope.subquery_depth = (self.scope.subquery_depth + 1).max(output.depth);
-        limits::PLAN_SIZE.check(self.scope.subquery_size)
+        limits::PLAN_SIZE.check(self.scope.subquery_size)?;
+        Ok(output.columns.len())
     }
 }
 
@@ -87,6 +103,8 @@ impl Binder<'_> {
 struct Walk<'a, 'b> {
     binder: &'a mut Binder<'b>,
     subquery_depth: usize,
+    /// How many columns the last subquery has.
+    width: usize,
     /// How many aggregates and window functions enclose the expression.
     call_depth: usize,
     /// The subqueries of the enclosing ANY and ALL, which stand for rows and not for a value.
@@ -99,7 +117,9 @@ struct Walk<'a, 'b> {
 impl Walk<'_, '_> {
     fn enter(&mut self, expr: &mut Expr) -> Result<()> {
         self.uses_before.push(self.uses);
+        self.binder.write_out(expr)?;
         match expr {
+            Expr::Lambda(lambda) => self.binder.begin_lambda(lambda)?,
             Expr::CompoundFieldAccess { root, access_chain } => separate_fields(root, access_chain),
             Expr::AnyOp { right, .. } | Expr::AllOp { right, .. }
                 if matches!(**right, Expr::Subquery(_)) =>
@@ -122,11 +142,15 @@ impl Walk<'_, '_> {
 
     fn leave(&mut self, expr: &mut Expr) -> Result<()> {
         let inside = self.uses - self.uses_before.pop().unwrap_or_default();
+        rows::gather_list(expr, self.width)?;
+        rows::compare_rows(expr, self.width)?;
         let unnamed_part = self.unnamed_part(expr);
         match expr {
+            Expr::Lambda(_) => self.binder.end_lambda(),
             Expr::Identifier(name) => *expr = self.column(std::slice::from_ref(name))?,
             Expr::CompoundIdentifier(path) => *expr = self.column(path)?,
             Expr::Function(call) => {
+                self.binder.close(call)?;
                 let kind = self.binder.kind_of(call);
                 self.call_depth -= usize::from(kind.names_a_column());
                 self.binder.check_call(call, kind)?;
@@ -140,7 +164,6 @@ impl Walk<'_, '_> {
             Expr::Array(list) if inside.outer_columns + inside.subqueries > 0 => {
                 *expr = Expr::Function(build::call("make_array", std::mem::take(&mut list.elem)));
             }
-            Expr::AtTimeZone { .. } | Expr::AnyOp { .. } => super::operators::respell(expr),
             Expr::Value(literal) => match &mut literal.value {
                 Value::Number(digits, _) if is_double(digits) => *expr = as_double(digits),
                 Value::UnicodeStringLiteral(text) | Value::NationalStringLiteral(text) => {
@@ -148,7 +171,7 @@ impl Walk<'_, '_> {
                 }
                 _ => {}
             },
-            _ => {}
+            _ => self.binder.respell(expr),
         }
         if let Some(difference) = unnamed_part {
             self.number(expr, difference);
@@ -222,37 +245,19 @@ impl Walk<'_, '_> {
         Ok(())
     }
 
-    /// The column or the field that a dotted name means, in the innermost scope that has one.
     fn column(&mut self, path: &[Ident]) -> Result<Expr> {
-        let scopes = std::iter::once(&self.binder.scope).chain(self.binder.outer.iter().rev());
-        for (level, scope) in scopes.clone().enumerate() {
-            if let Some(found) = scope.resolve(path)? {
-                *(if level == 0 {
-                    &mut self.uses.own_columns
-                } else {
-                    &mut self.uses.outer_columns
-                }) += 1;
-                let fields = path[found.parts..].iter().map(|field| field.value.as_str());
-                return Ok(build::with_fields(found.value, fields));
-            }
+        let Meaning {
+            mut value,
+            uses,
+            is_alias,
+        } = self.binder.meaning_of(path)?;
+        self.uses += uses;
+        // The casts of an alias were bound outside any aggregate, and so have no numbers.
+        if is_alias && self.call_depth > 0 {
+            let difference = value.to_string();
+            self.number(&mut value, difference);
         }
-        // The binder doesn't know the columns of UNNEST, so an unresolved name is left to
-        // DataFusion. A wrong schema qualifier is refused here, since DataFusion would ignore it.
-        self.uses.own_columns += 1;
-        let is_known = |name: &Ident| {
-            scopes
-                .clone()
-                .flat_map(|scope| &scope.relations)
-                .any(|table| table.name.as_ref() == Some(&name.value))
-        };
-        match path {
-            [name] => Ok(Expr::Identifier(name.clone())),
-            [_, rest @ .., _] if rest.iter().any(is_known) => {
-                let parts: Vec<_> = path.iter().map(|part| part.value.as_str()).collect();
-                plan_err!("{}", unknown("column", &parts.join("."), None))
-            }
-            _ => Ok(Expr::CompoundIdentifier(path.to_vec())),
-        }
+        Ok(value)
     }
 }
 
@@ -265,7 +270,7 @@ impl VisitorMut for Walk<'_, '_> {
             return Flow::Continue(());
         }
         self.uses.subqueries += 1;
-        flow(self.binder.subquery(query))
+        flow(self.binder.subquery(query).map(|width| self.width = width))
     }
 
     fn post_visit_query(&mut self, _: &mut Query) -> Flow {

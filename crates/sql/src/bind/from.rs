@@ -11,6 +11,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::query::bare_values;
+use super::sample::Sample;
 use super::scope::{Relation, numbered_repeats};
 use super::values::{column_name, select_if_computed};
 use super::{Binder, build};
@@ -34,8 +35,11 @@ impl Binder<'_> {
         // An unnamed subquery's columns keep their inner qualifiers, which could clash with other
         // tables, so it needs a name.
         let has_neighbours = tables.len() > 1 || tables.iter().any(|table| !table.joins.is_empty());
-        self.scope.names_subqueries |=
-            has_neighbours || self.outer.iter().any(|scope| !scope.relations.is_empty());
+        self.scope.names_subqueries |= has_neighbours
+            || self
+                .outer
+                .iter()
+                .any(|scope| !scope.relations.is_empty() && !scope.is_beside);
         for table in tables {
             let first = self.scope.relations.len();
             self.factor(&mut table.relation)?;
@@ -65,6 +69,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn factor(&mut self, factor: &mut TableFactor) -> Result<()> {
+        let sample = Sample::take_off(factor)?;
         name_nested_join(factor)?;
         respell_lateral_unnest(factor);
         let mut relation = match factor {
@@ -89,11 +94,10 @@ impl Binder<'_> {
                 alias,
                 ..
             } => {
-                let relation = if *lateral {
-                    self.derived(subquery)?
-                } else {
-                    self.derived_alone(subquery)?
-                };
+                self.scope.is_beside = !*lateral;
+                let relation = self.derived(subquery)?;
+                self.scope.is_beside = false;
+                *lateral |= std::mem::take(&mut self.scope.is_used_laterally);
                 if alias.is_none() && self.scope.names_subqueries {
                     *alias = Some(self.alias_for(&relation));
                 }
@@ -111,16 +115,34 @@ impl Binder<'_> {
             }
             _ => return internal_err!("a table in FROM was not checked"),
         };
+        if let TableFactor::Table {
+            name,
+            args: Some(_),
+            ..
+        } = factor
+            && relation.columns == ["value"]
+        {
+            relation.synonyms.push(name.to_string());
+        }
         if let Some(Some(alias)) = alias_of(factor) {
             let renamed = alias.columns.len().min(relation.columns.len());
             relation.columns.splice(
                 ..renamed,
                 alias.columns.iter().map(|column| column.name.value.clone()),
             );
+            relation.synonyms.retain(|_| renamed == 0);
             relation = relation.named(&alias.name.value);
         }
         self.scope.relations.push(relation);
-        limits::JOINS.check(self.scope.relations.len())
+        let count = self.scope.relations.len();
+        if let Some(sample) = sample {
+            let table = TableWithJoins {
+                relation: factor.clone(),
+                joins: Vec::new(),
+            };
+            *factor = self.sampled(vec![table], count - 1..count, &sample)?;
+        }
+        limits::JOINS.check(count)
     }
 
     /// A name for a subquery that was given none. Repeated column names get numbers, as they do in
@@ -135,14 +157,6 @@ impl Binder<'_> {
         build::table_alias(&self.make_up("unnamed_subquery"), renamed)
     }
 
-    /// Binds a subquery that is not LATERAL, and so can't see the tables beside it.
-    fn derived_alone(&mut self, subquery: &mut Query) -> Result<Relation> {
-        let siblings = std::mem::take(&mut self.scope.relations);
-        let relation = self.derived(subquery);
-        self.scope.relations = siblings;
-        relation
-    }
-
     fn derived(&mut self, subquery: &mut Query) -> Result<Relation> {
         select_if_computed(&mut subquery.body)?;
         let is_bare = bare_values(subquery);
@@ -151,7 +165,10 @@ impl Binder<'_> {
                 let width = values.rows.first().map_or(0, |row| row.content.len());
                 limits::COLUMNS.check(width)?;
                 self.expressions(values)?;
-                Ok(Relation::leaf((1..=width).map(column_name).collect()))
+                Ok(Relation {
+                    synonyms: (0..width).map(|place| format!("col{place}")).collect(),
+                    ..Relation::leaf((1..=width).map(column_name).collect())
+                })
             }
             _ => self.query(subquery),
         }

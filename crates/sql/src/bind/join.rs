@@ -12,6 +12,7 @@ use datafusion::sql::sqlparser::ast::{
 
 use super::scope::{Column, Scope};
 use super::{Binder, build};
+use crate::functions::AS_OF;
 use crate::message::{closest, unknown};
 
 /// The positions in the scope of the relations on each side of a join.
@@ -41,6 +42,14 @@ impl Binder<'_> {
             left,
         };
 
+        // DataFusion knows these two only with LEFT.
+        match &join.join_operator {
+            Semi(on) => join.join_operator = LeftSemi(on.clone()),
+            Anti(on) => join.join_operator = LeftAnti(on.clone()),
+            _ => {}
+        }
+        // See `syntax::phrases`.
+        let is_asof = std::mem::take(&mut join.global);
         let is_outer = matches!(
             join.join_operator,
             Left(_) | LeftOuter(_) | Right(_) | RightOuter(_) | FullOuter(_)
@@ -56,6 +65,9 @@ impl Binder<'_> {
             _ => return internal_err!("a join was not checked"),
         };
         match constraint {
+            JoinConstraint::None | JoinConstraint::Natural if is_asof => {
+                return plan_err!("an ASOF join needs ON or USING");
+            }
             JoinConstraint::None => {}
             JoinConstraint::On(condition) => {
                 let before = std::mem::replace(&mut self.scope.first_visible, first);
@@ -65,11 +77,17 @@ impl Binder<'_> {
             JoinConstraint::Using(names) => {
                 let keys = names.iter().map(key_name).collect::<Result<Vec<_>>>()?;
                 *constraint = self.scope.join_on(&keys, &sides, keeps)?;
+                if let (true, JoinConstraint::On(condition)) = (is_asof, &mut *constraint) {
+                    last_key_as_time(condition);
+                }
             }
             JoinConstraint::Natural => {
                 let keys = self.scope.shared_names(&sides)?;
                 *constraint = self.scope.join_on(&keys, &sides, keeps)?;
             }
+        }
+        if let (true, JoinConstraint::On(condition)) = (is_asof, constraint) {
+            *condition = Expr::Function(build::call(AS_OF, vec![build::take(condition)]));
         }
         let tested: Vec<_> = self.scope.visible(tested).map(Column::key).collect();
         self.scope.hidden.extend(tested);
@@ -115,6 +133,19 @@ pub(super) fn chain_before_lateral(tables: &mut Vec<TableWithJoins>) {
             join_operator: CrossJoin(JoinConstraint::None),
         });
         tables[0].joins.extend(joins);
+    }
+}
+
+/// In an ASOF join, the last key of USING is the one that need not be equal.
+fn last_key_as_time(condition: &mut Expr) {
+    match condition {
+        Expr::BinaryOp {
+            op: BinaryOperator::And,
+            right,
+            ..
+        } => last_key_as_time(right),
+        Expr::BinaryOp { op, .. } => *op = BinaryOperator::GtEq,
+        _ => {}
     }
 }
 

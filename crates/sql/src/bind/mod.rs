@@ -8,14 +8,22 @@
 pub(crate) mod build;
 mod call;
 mod change;
+mod columns;
 mod cte;
 mod expr;
 mod from;
 mod group;
 mod join;
+mod lambda;
+pub(crate) mod macros;
+mod names;
 mod operators;
 mod order;
+pub(crate) mod parts;
+mod pivot;
 mod query;
+mod rows;
+mod sample;
 mod scope;
 mod select;
 mod session;
@@ -66,6 +74,8 @@ struct Binder<'a> {
     copied: usize,
     /// Whether the binder has met a volatile function, such as `random()`.
     has_volatile_call: bool,
+    /// The parameters of the enclosing lambdas, innermost last.
+    lambdas: Vec<Vec<String>>,
 }
 
 impl<'a> Binder<'a> {
@@ -79,6 +89,7 @@ impl<'a> Binder<'a> {
             made_up: 0,
             copied: 0,
             has_volatile_call: false,
+            lambdas: Vec::new(),
         }
     }
 

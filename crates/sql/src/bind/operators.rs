@@ -1,11 +1,157 @@
-//! Respells the operators that DataFusion plans with another meaning.
+//! Respells the operators that DataFusion lacks, or plans with another meaning.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+use datafusion::common::{Result, not_impl_err};
+use datafusion::sql::sqlparser::ast::{
+    AccessExpr, BinaryOperator, DateTimeField, Expr, Interval, Subscript, UnaryOperator, Value,
+};
 
-use super::build::{call, take};
+use super::Binder;
+use super::build::{self, call, take};
+use super::call::name_of;
+use super::macros::has_modifiers;
 use crate::functions::{AT_TIME_ZONE, EQUALS_ANY};
+use crate::planners::CONTAINS;
+use crate::syntax::GLOB;
 
-pub(super) fn respell(expr: &mut Expr) {
+impl Binder<'_> {
+    /// Replaces an operator or a macro by what it stands for, before its operands are bound.
+    pub(super) fn write_out(&mut self, expr: &mut Expr) -> Result<()> {
+        while let Some(meaning) = self.meaning(expr)? {
+            *expr = meaning;
+        }
+        Ok(())
+    }
+
+    fn meaning(&mut self, expr: &mut Expr) -> Result<Option<Expr>> {
+        let (template, operands): (_, [&Expr; 2]) = match expr {
+            // Only the planner knows whether it searches a text or a list.
+            Expr::Function(call)
+                if name_of(call) == "contains"
+                    && !has_modifiers(call)
+                    && let Some(&[whole, part]) = build::arguments(call).as_deref() =>
+            {
+                let [whole, part] = [whole, part].map(|operand| build::enclosed(operand.clone()));
+                let test = build::binary(whole, BinaryOperator::Custom(CONTAINS.to_owned()), part);
+                return Ok(Some(build::enclosed(test)));
+            }
+            Expr::Function(call) => return self.expand(call),
+            Expr::CompoundFieldAccess { root, access_chain } => {
+                return Ok(method_call(root, access_chain));
+            }
+            Expr::Interval(interval) => return self.computed_interval(interval),
+            Expr::Like {
+                pattern,
+                escape_char,
+                ..
+            }
+            | Expr::ILike {
+                pattern,
+                escape_char,
+                ..
+            } => {
+                let is_backslash =
+                    |escape: &Value| *escape == Value::SingleQuotedString("\\".to_owned());
+                if let Some(escape) = escape_char.take_if(|escape| !is_backslash(&escape.value)) {
+                    let arguments = vec![take(pattern), Expr::Value(escape)];
+                    **pattern = Expr::Function(call("like_pattern", arguments));
+                }
+                return Ok(None);
+            }
+            Expr::SimilarTo {
+                negated: false,
+                expr,
+                pattern,
+                ..
+            } => ("$1 ~ ('^(?:' || $2 || ')$')", [expr, pattern]),
+            Expr::SimilarTo { expr, pattern, .. } => {
+                ("$1 !~ ('^(?:' || $2 || ')$')", [expr, pattern])
+            }
+            Expr::BinaryOp { left, op, right } => match op {
+                BinaryOperator::BitwiseXor => ("power(CAST($1 AS DOUBLE), $2)", [left, right]),
+                BinaryOperator::PGOverlap => ("array_has_any($1, $2)", [left, right]),
+                BinaryOperator::PGStartsWith => ("starts_with($1, $2)", [left, right]),
+                BinaryOperator::Custom(name) if name == GLOB => {
+                    ("$1 ~ glob_pattern($2)", [left, right])
+                }
+                _ => return Ok(None),
+            },
+            _ => return Ok(None),
+        };
+        self.fill_text(template, &operands).map(Some)
+    }
+
+    /// `INTERVAL (n) DAY`. Only seconds and milliseconds keep a fraction.
+    fn computed_interval(&mut self, interval: &Interval) -> Result<Option<Expr>> {
+        use DateTimeField::*;
+        let mut amount = interval.value.as_ref();
+        while let Expr::UnaryOp { expr, .. } = amount {
+            amount = expr;
+        }
+        let (Some(unit), false) = (&interval.leading_field, matches!(amount, Expr::Value(_)))
+        else {
+            return Ok(None);
+        };
+        let template = match unit {
+            Second | Seconds | Millisecond | Milliseconds => format!("INTERVAL 1 {unit} * $1"),
+            Quarter => "to_quarters(trunc($1))".to_owned(),
+            Custom(_) => return not_impl_err!("an INTERVAL in {unit}"),
+            _ => format!("INTERVAL 1 {unit} * CAST(trunc($1) AS BIGINT)"),
+        };
+        self.fill_text(&template, &[&interval.value]).map(Some)
+    }
+
+    /// Respells an operator whose operands are bound.
+    pub(super) fn respell(&self, expr: &mut Expr) {
+        match expr {
+            Expr::BinaryOp {
+                op: op @ BinaryOperator::DuckIntegerDivide,
+                ..
+            } => *op = BinaryOperator::Divide,
+            Expr::BinaryOp {
+                left,
+                op: BinaryOperator::Divide,
+                ..
+            } if !self.context.divides_integers() => {
+                **left = Expr::Function(call("real_operand", vec![take(left)]));
+            }
+            Expr::AtTimeZone { .. } | Expr::AnyOp { .. } => respell_as_call(expr),
+            _ => {}
+        }
+    }
+}
+
+/// Gives slices both their ends, and turns the last `.f(x)` of a chain into `f(receiver, x)`.
+fn method_call(root: &mut Expr, chain: &mut Vec<AccessExpr>) -> Option<Expr> {
+    for step in chain.iter_mut() {
+        if let AccessExpr::Subscript(Subscript::Slice {
+            lower_bound,
+            upper_bound,
+            ..
+        }) = step
+        {
+            lower_bound.get_or_insert_with(|| build::number(1));
+            upper_bound.get_or_insert_with(|| Expr::value(Value::Number("-1".to_owned(), false)));
+        }
+    }
+    let last = chain
+        .iter()
+        .rposition(|step| matches!(step, AccessExpr::Dot(Expr::Function(_))))?;
+    let rest = chain.split_off(last + 1);
+    let Some(AccessExpr::Dot(Expr::Function(mut method))) = chain.pop() else {
+        return None;
+    };
+    // The parser gives `.a.f()` as a call of `a.f`.
+    let fields = method.name.0.drain(..method.name.0.len().saturating_sub(1));
+    let fields = fields.filter_map(|field| field.as_ident().cloned());
+    chain.extend(fields.map(|field| AccessExpr::Dot(Expr::Identifier(field))));
+    build::prepend_argument(
+        &mut method,
+        build::accessed(take(root), std::mem::take(chain)),
+    );
+    Some(build::accessed(Expr::Function(method), rest))
+}
+
+fn respell_as_call(expr: &mut Expr) {
     *expr = match take(expr) {
         Expr::AtTimeZone {
             timestamp,

@@ -1,9 +1,12 @@
 //! Queries and set operations.
 
 use datafusion::common::{Result, internal_err, not_impl_err};
-use datafusion::sql::sqlparser::ast::{Fetch, LimitClause, Query, SetExpr, SetQuantifier};
+use datafusion::sql::sqlparser::ast::{
+    Fetch, LimitClause, Query, SetExpr, SetOperator, SetQuantifier,
+};
 
 use super::order::may_shadow;
+use super::rows::count_repeats;
 use super::scope::Relation;
 use super::values::select_if_computed;
 use super::{Binder, build};
@@ -76,8 +79,8 @@ impl Binder<'_> {
             SetExpr::SetOperation {
                 left,
                 right,
+                op,
                 set_quantifier,
-                ..
             } => {
                 use SetQuantifier::{AllByName, ByName, DistinctByName};
                 let mut left = self.operand(left)?;
@@ -89,6 +92,9 @@ impl Binder<'_> {
                         .filter(|name| !left.columns.contains(name))
                         .collect();
                     left.columns.extend(added);
+                }
+                if *op != SetOperator::Union && *set_quantifier == SetQuantifier::All {
+                    left.columns = count_repeats(body, left.columns)?;
                 }
                 within_limits(Relation {
                     size: left.size + right.size,

@@ -8,6 +8,7 @@ use datafusion::common::{Result, plan_err};
 use datafusion::sql::sqlparser::ast::{Expr, Ident, OrderByExpr, WindowSpec};
 
 use super::build::quoted;
+use super::names::Definition;
 use crate::message::ambiguous_column;
 
 pub(super) fn same_name(a: &str, b: &str) -> bool {
@@ -53,6 +54,8 @@ pub(super) struct Relation {
     /// Whether the statement named the schema, which may be all that distinguishes two tables.
     pub is_qualified: bool,
     pub columns: Vec<String>,
+    /// DuckDB's names for its first columns, where those differ.
+    pub synonyms: Vec<String>,
     /// How many tables and SELECTs its plan holds, and how deeply they are stacked.
     pub size: usize,
     pub depth: usize,
@@ -165,6 +168,12 @@ pub(super) struct Scope {
     /// The PARTITION BY and the ORDER BY of each window in use. Each different one is a step of the
     /// plan.
     pub window_keys: HashSet<(Vec<Expr>, Vec<OrderByExpr>)>,
+    /// Whether these are the tables beside a subquery in FROM that is not marked LATERAL, and
+    /// whether it uses them all the same.
+    pub is_beside: bool,
+    pub is_used_laterally: bool,
+    /// The items of the select list so far that later ones, and WHERE, may use by their aliases.
+    pub definitions: Vec<Definition>,
     pub aliases: Vec<String>,
     /// Whether an alias spelled exactly beats a column that is not, as it does in HAVING.
     pub exact_alias_wins: bool,
@@ -190,6 +199,21 @@ pub(super) struct Scope {
 impl Scope {
     pub fn column_names(&self) -> impl Iterator<Item = &String> + Clone {
         self.relations.iter().flat_map(|relation| &relation.columns)
+    }
+
+    /// Whether it has an UNNEST whose columns were given no names.
+    pub fn has_unknown_columns(&self) -> bool {
+        self.relations
+            .iter()
+            .any(|relation| relation.columns.is_empty())
+    }
+
+    /// A name for a visible column, as a user would write it.
+    pub fn reference(&self, column: Column) -> Expr {
+        match self.find(column.name) {
+            Ok(Some(only)) if only == column => Expr::Identifier(quoted(column.name)),
+            _ => self.relations[column.relation].column(column.name),
+        }
     }
 
     /// The columns of some relations that `*` stands for, and that a bare name can mean.

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
-use datafusion::common::{Result, internal_err};
+use datafusion::common::{Result, internal_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    Expr, GroupByExpr, Select, SelectFlavor, SelectItem, WildcardAdditionalOptions,
+    Expr, GroupByExpr, Select, SelectFlavor, SelectItem, TableWithJoins, WildcardAdditionalOptions,
 };
 
 use super::expr::Uses;
 use super::join::chain_before_lateral;
+use super::names::Definition;
 use super::query::within_limits;
+use super::sample::Sample;
 use super::scope::{Relation, respell};
 use super::{Binder, build};
 
@@ -29,13 +31,15 @@ impl Binder<'_> {
             select.flavor = SelectFlavor::Standard;
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
-        self.tables(&mut select.from)?;
-        chain_before_lateral(&mut select.from);
-        self.expressions(&mut select.selection)?;
+        self.source(select)?;
+        self.repeat_for_columns(&mut select.projection)?;
+        self.reshape(select)?;
         self.define_windows(std::mem::take(&mut select.named_window))?;
         self.scope.has_group_keys =
             !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
         let SelectList { columns, uses } = self.select_list(&mut select.projection)?;
+
+        self.selection(select)?;
 
         self.scope.aliases.clone_from(&columns);
         self.group_by(select, uses.as_deref())?;
@@ -52,6 +56,34 @@ impl Binder<'_> {
             depth,
             ..Relation::default()
         })
+    }
+
+    /// Binds FROM, and takes its sample.
+    fn source(&mut self, select: &mut Select) -> Result<()> {
+        let sample = Sample::take_from(&mut select.from);
+        self.tables(&mut select.from)?;
+        chain_before_lateral(&mut select.from);
+        if let Some(sample) = sample {
+            let tables = std::mem::take(&mut select.from);
+            let relation = self.sampled(tables, 0..self.scope.relations.len(), &sample)?;
+            select.from.push(TableWithJoins {
+                relation,
+                joins: Vec::new(),
+            });
+        }
+        Ok(())
+    }
+
+    /// Binds WHERE, which may use the aliases of the select list.
+    fn selection(&mut self, select: &mut Select) -> Result<()> {
+        let has_group_keys = std::mem::take(&mut self.scope.has_group_keys);
+        let uses = self.expressions_and_uses(&mut select.selection)?;
+        self.scope.has_group_keys = has_group_keys;
+        self.scope.definitions.clear();
+        if uses.aggregates > 0 {
+            return plan_err!("WHERE can't have an aggregate; use HAVING");
+        }
+        Ok(())
     }
 
     fn select_list(&mut self, items: &mut Vec<SelectItem>) -> Result<SelectList> {
@@ -96,6 +128,13 @@ impl Binder<'_> {
             _ => return internal_err!("a select item was not checked"),
         };
         let uses = self.expressions_and_uses(expr)?;
+        if has_alias {
+            self.scope.definitions.push(Definition {
+                alias: name.clone(),
+                value: expr.clone(),
+                uses,
+            });
+        }
         let unique = taken.claim(&name, table.as_deref());
         if has_alias && unique != name {
             self.scope

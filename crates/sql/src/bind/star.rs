@@ -1,12 +1,14 @@
-//! `*` and `table.*`, with their EXCLUDE and REPLACE.
+//! `*` and `table.*`, with their EXCLUDE, REPLACE and RENAME.
 //!
 //! A plain one is left to DataFusion, which is quick at it. Any other is written out as the columns
 //! that it stands for.
 
+use std::collections::HashMap;
+
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    ExcludeSelectItem, Ident, ObjectName, SelectItem, SelectItemQualifiedWildcardKind,
-    WildcardAdditionalOptions,
+    ExcludeSelectItem, Ident, IdentWithAlias, ObjectName, RenameSelectItem, SelectItem,
+    SelectItemQualifiedWildcardKind, WildcardAdditionalOptions,
 };
 
 use super::scope::{Column, spelling};
@@ -62,10 +64,21 @@ impl Binder<'_> {
             replacements.push((name, &replacement.expr));
         }
 
+        let renamings = match &options.opt_rename {
+            Some(RenameSelectItem::Single(only)) => std::slice::from_ref(only),
+            Some(RenameSelectItem::Multiple(several)) => several.as_slice(),
+            None => &[],
+        };
+        let mut new_names = HashMap::new();
+        for IdentWithAlias { ident, alias } in renamings {
+            new_names.insert(known_name(ident, &all)?, &alias.value);
+        }
+
         let mut columns = Vec::new();
         let mut items = Vec::new();
         let mut is_plain = excluded.is_empty()
             && replacements.is_empty()
+            && new_names.is_empty()
             && (table.is_some() || scope.hidden.is_empty());
         for column in all.iter().filter(|column| !excluded.contains(column)) {
             let relation = &scope.relations[column.relation];
@@ -77,6 +90,7 @@ impl Binder<'_> {
             let computed = replacement.or(merged);
             // The columns of a subquery that has no name keep the tables that they had inside it.
             let name = match &relation.name {
+                _ if let Some(new) = new_names.get(column.name) => taken.claim(new, None),
                 None if is_plain => taken.keep(column.name),
                 table => taken.claim(column.name, table.as_deref().filter(|_| computed.is_none())),
             };
@@ -141,7 +155,7 @@ impl Binder<'_> {
         plan_err!("{}", unknown("table", &name, closest(&name, tables)))
     }
 
-    fn excluded<'a>(
+    pub(super) fn excluded<'a>(
         &self,
         options: &WildcardAdditionalOptions,
         all: &[Column<'a>],
@@ -181,7 +195,7 @@ impl Binder<'_> {
     }
 }
 
-fn known_name<'a>(name: &Ident, columns: &[Column<'a>]) -> Result<&'a str> {
+pub(super) fn known_name<'a>(name: &Ident, columns: &[Column<'a>]) -> Result<&'a str> {
     let names = columns.iter().map(|column| column.name);
     match spelling(&name.value, names.clone())? {
         Some(known) => Ok(known),

@@ -58,6 +58,13 @@ pub(crate) fn round_half_even(expr: Expr) -> Expr {
     ))
 }
 
+pub(super) fn canonical_array(array: &ArrayRef) -> Result<ArrayRef> {
+    match has_floats(array.data_type()) {
+        true => map_floats(array, canonical_f64, canonical_f32),
+        false => Ok(Arc::clone(array)),
+    }
+}
+
 pub(super) fn round_floats(array: &ArrayRef) -> Result<ArrayRef> {
     map_floats(array, f64::round_ties_even, f32::round_ties_even)
 }

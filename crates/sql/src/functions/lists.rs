@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Int64Array, LargeListArray, UInt64Array,
+    Array, ArrayRef, AsArray, BooleanArray, Int64Array, LargeListArray, ListArray, UInt64Array,
 };
+use arrow::buffer::OffsetBuffer;
 use arrow::compute::{cast, take};
 use arrow::datatypes::{DataType, Field, Int64Type};
-use datafusion::common::{Result, ScalarValue};
+use datafusion::common::{Result, ScalarValue, exec_err};
 use datafusion::functions_nested::array_compact::array_compact_udf;
 use datafusion::functions_nested::array_has::array_has_udf;
 use datafusion::logical_expr::simplify::SimplifyContext;
@@ -32,6 +33,28 @@ pub(super) fn as_large_list(lists: &ArrayRef) -> Result<LargeListArray> {
     let item = item_of(lists.data_type()).cloned();
     let item = item.unwrap_or_else(|| Arc::new(Field::new_list_field(DataType::Null, true)));
     Ok(cast(lists, &DataType::LargeList(item))?.as_list().clone())
+}
+
+/// Lists of these lengths, which share out some items in order. `None` is a NULL list.
+pub(super) fn list_of(
+    items: ArrayRef,
+    lengths: impl IntoIterator<Item = Option<usize>>,
+) -> Result<ArrayRef> {
+    if items.len() > i32::MAX as usize {
+        return exec_err!("lists may have at most {} items together", i32::MAX);
+    }
+    let (lengths, are_valid): (Vec<_>, Vec<_>) = lengths
+        .into_iter()
+        .map(|length| (length.unwrap_or(0), length.is_some()))
+        .unzip();
+    let item = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+    let offsets = OffsetBuffer::from_lengths(lengths);
+    Ok(Arc::new(ListArray::try_new(
+        item,
+        offsets,
+        items,
+        Some(are_valid.into()),
+    )?))
 }
 
 fn has_null_items(lists: &ArrayRef) -> bool {

@@ -4,6 +4,7 @@ mod arithmetic;
 mod average;
 mod bare;
 mod calendar;
+mod clauses;
 mod convert;
 mod distance;
 mod extreme;
@@ -12,6 +13,9 @@ mod floats;
 mod fold;
 mod framed;
 mod intervals;
+mod kernel;
+mod lambda;
+mod list_aggregates;
 mod lists;
 mod maps;
 mod nested;
@@ -22,17 +26,22 @@ mod one_row;
 mod ordered_list;
 mod patched;
 mod patches;
+mod patterns;
 mod percentile;
+mod picks;
 mod regression;
+mod scaling;
 mod shift;
 mod sort_bytes;
 mod sort_row;
 mod spelling;
 mod string_agg;
 mod sum;
+mod summary;
 mod text;
 mod times;
 mod total;
+mod types;
 mod zones;
 
 use std::sync::Arc;
@@ -41,6 +50,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 
 pub(crate) use arithmetic::checked_arithmetic;
 pub(crate) use bare::without_metadata;
+pub(crate) use clauses::{AS_OF, ROW_OF};
 pub(crate) use convert::Conversion;
 pub use distance::as_vector;
 pub(crate) use distance::function as distance;
@@ -52,6 +62,10 @@ pub(crate) use floats::{canonical, has_floats, round_half_even};
 pub(crate) use framed::Framed;
 pub use framed::is_framed;
 pub(crate) use intervals::interval_length;
+pub use lambda::is_lambda;
+pub(crate) use lambda::{
+    Body, Traversal, Vocabulary, capture_name, lambda_function, parameter_name,
+};
 pub use lists::EQUALS_ANY;
 pub(crate) use nested::{COMPARE_NESTED, compare_nested, has_own_order, item_of};
 pub(crate) use numbered::NUMBERED;
@@ -59,9 +73,13 @@ pub(crate) use numbers::{negate, truncate_decimal};
 pub(crate) use one_row::at_most_one_row;
 pub(crate) use ordered_list::ORDERED_LIST;
 pub(crate) use patches::patched;
+pub(crate) use picks::TEXT_SLICE;
+pub(crate) use scaling::{DIVIDE_INTERVAL, MULTIPLY_INTERVAL};
 pub(crate) use sort_bytes::sortable;
 pub(crate) use sort_row::sort_row;
 pub(crate) use spelling::Spelling;
+pub(crate) use summary::constant_argument;
+pub(crate) use types::type_name;
 pub(crate) use zones::{AT_TIME_ZONE, is_utc, session_zone};
 
 pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
@@ -76,6 +94,7 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
             zones::function(),
             lists::equals_any(),
             numbered::function(),
+            types::function(),
             crate::counts::function(),
         ])
         .chain(
@@ -86,20 +105,26 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
                 &*one_row::FUNCTION,
                 &*sort_bytes::FUNCTION,
                 &*sort_row::FUNCTION,
+                &*DIVIDE_INTERVAL,
+                &*MULTIPLY_INTERVAL,
             ]
             .map(Arc::clone),
         )
+        .chain(clauses::all())
+        .chain(list_aggregates::all())
+        .chain(patterns::all())
+        .chain(picks::all())
 }
 
 pub(crate) fn aggregates() -> Vec<Arc<AggregateUDF>> {
-    vec![
+    let corrected = [
         Arc::new(sum::Sum::default().into()),
         Arc::new(average::Average::default().into()),
-        Arc::new(percentile::Percentile::default().into()),
         Arc::new(string_agg::StringAgg::default().into()),
         regression::r_squared(),
         Arc::clone(&ORDERED_LIST),
-    ]
+    ];
+    corrected.into_iter().chain(summary::all()).collect()
 }
 
 pub(crate) fn windows() -> impl Iterator<Item = Arc<WindowUDF>> {

@@ -15,6 +15,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr::expressions::Literal;
 
 use super::floats::canonical_f64;
+use super::summary::interpolate;
 
 #[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(super) struct Percentile(PercentileCont);
@@ -108,21 +109,8 @@ impl Position {
         };
         let place = self.fraction * values.len().checked_sub(1)? as f64;
         let (_, &mut first, later) = values.select_nth_unstable_by(place as usize, order);
-        let weight = place.fract();
-        let Some(second) = later
-            .iter()
-            .copied()
-            .min_by(order)
-            .filter(|second| weight > 0.0 && *second != first)
-        else {
-            return Some(first);
-        };
-        let gap = second - first;
-        Some(if gap.is_finite() {
-            first + gap * weight
-        } else {
-            first * (1.0 - weight) + second * weight
-        })
+        let second = later.iter().copied().min_by(order).unwrap_or(first);
+        Some(interpolate(first, second, place.fract()))
     }
 
     /// One result for each list of floats, of their type.

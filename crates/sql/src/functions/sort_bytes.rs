@@ -40,7 +40,9 @@ fn field(data_type: &DataType) -> SortField {
 fn encode(values: &ArrayRef) -> Result<ArrayRef> {
     let converter = RowConverter::new(vec![field(values.data_type())])?;
     let rows = converter.convert_columns(&[Arc::clone(values)])?;
-    let bytes = |row| values.is_valid(row).then(|| rows.row(row).data());
+    let nulls = values.logical_nulls();
+    let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+    let bytes = |row| is_valid(row).then(|| rows.row(row).data());
     Ok(Arc::new(
         (0..values.len()).map(bytes).collect::<LargeBinaryArray>(),
     ))

@@ -11,6 +11,7 @@ use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::AggregateOrderSensitivity;
 use datafusion::logical_expr::{
     Accumulator, AggregateUDFImpl, Documentation, GroupsAccumulator, ReversedUDAF, Signature,
+    TypeSignature,
 };
 
 use super::fold::Fold;
@@ -67,8 +68,21 @@ pub(super) fn moving_total(args: &AccumulatorArgs, output: Output) -> Option<Box
     }
 }
 
-#[derive(Debug, Default, PartialEq, Eq, Hash)]
-pub(super) struct Sum(StockSum);
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub(super) struct Sum(StockSum, Signature);
+
+impl Default for Sum {
+    /// It also counts the booleans that are true.
+    fn default() -> Self {
+        let stock = StockSum::default();
+        let mut signature = stock.signature().clone();
+        let booleans = TypeSignature::Exact(vec![DataType::Boolean]);
+        if let TypeSignature::OneOf(forms) = &mut signature.type_signature {
+            forms.push(booleans);
+        }
+        Self(stock, signature)
+    }
+}
 
 impl AggregateUDFImpl for Sum {
     fn name(&self) -> &str {
@@ -76,11 +90,11 @@ impl AggregateUDFImpl for Sum {
     }
 
     fn signature(&self) -> &Signature {
-        self.0.signature()
+        &self.1
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {
-        if types == [DataType::Null] {
+        if matches!(types, [DataType::Null | DataType::Boolean]) {
             return Ok(DataType::Int64);
         }
         types

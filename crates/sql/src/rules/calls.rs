@@ -6,11 +6,11 @@ use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::functions_nested::expr_fn::{array_concat, array_length};
 use datafusion::logical_expr::expr::{AggregateFunctionParams, WindowFunction};
 use datafusion::logical_expr::{
-    Expr, ExprSchemable, WindowFunctionDefinition, cast, lit, try_cast,
+    AggregateUDF, Expr, ExprSchemable, WindowFunctionDefinition, cast, lit, try_cast,
 };
 
-use super::{Operands, update};
-use crate::functions::{patched, truncate_decimal};
+use super::{Operands, is_constant, update};
+use crate::functions::{constant_argument, patched, truncate_decimal};
 
 pub(super) fn prepare_call(
     expr: &mut Expr,
@@ -110,7 +110,22 @@ fn as_doubles(args: &mut [Expr], schema: &DFSchema) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn prepare_aggregate(name: &str, args: &mut [Expr], schema: &DFSchema) -> Result<()> {
+pub(super) fn prepare_aggregate(
+    function: &AggregateUDF,
+    args: &mut [Expr],
+    schema: &DFSchema,
+) -> Result<()> {
+    let name = function.name();
+    if let Some(last) = constant_argument(function).and_then(|place| args.get(place))
+        && !is_constant(last)
+    {
+        return plan_err!("the last argument of {name} must be a constant");
+    }
+    if let ("sum", [value]) = (name, &mut *args)
+        && value.get_type(schema)? == DataType::Boolean
+    {
+        update(value, |truth| cast(truth, DataType::Int64));
+    }
     if name == "nth_value" && args.get(1) == Some(&lit(0_i64)) {
         return plan_err!("nth_value counts from 1");
     }
@@ -126,7 +141,7 @@ pub(super) fn prepare_aggregate(name: &str, args: &mut [Expr], schema: &DFSchema
 /// The default of `lag` and `lead` takes the type of their value, by SQL's cast and not by Arrow's.
 pub(super) fn prepare_window(call: &mut WindowFunction, schema: &DFSchema) -> Result<()> {
     if let WindowFunctionDefinition::AggregateUDF(function) = &call.fun {
-        prepare_aggregate(function.name(), &mut call.params.args, schema)?;
+        prepare_aggregate(function, &mut call.params.args, schema)?;
     }
     if let ("lag" | "lead", [value, _, default]) = (call.fun.name(), &mut call.params.args[..]) {
         let to = value.get_type(schema)?;

@@ -154,7 +154,7 @@ fn prepare(expr: &mut Expr, schema: &DFSchema, options: &ConfigOptions) -> Resul
         }
         Expr::ScalarFunction(_) => prepare_call(expr, schema, options)?,
         Expr::AggregateFunction(call) => {
-            prepare_aggregate(call.func.name(), &mut call.params.args, schema)?;
+            prepare_aggregate(&call.func, &mut call.params.args, schema)?;
             // Under WITHIN GROUP or DISTINCT, the keys must keep matching the arguments.
             if !call.func.supports_within_group_clause() && !call.params.distinct {
                 amend_keys(&mut call.params.order_by, schema)?;

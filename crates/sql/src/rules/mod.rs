@@ -1,6 +1,7 @@
 //! Rewrites of the logical plan that correct DataFusion's answers.
 
 mod aggregates;
+mod as_of;
 mod calls;
 mod case;
 mod casts;
@@ -42,8 +43,8 @@ use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 
 pub(crate) use operands::{Operands, decimal_literal_as_float};
-pub(crate) use optimizer::optimizer;
 pub use optimizer::rules_for_lookups;
+pub(crate) use optimizer::{optimizer, rules_for_expressions};
 pub(crate) use overflow::CheckedPlanner;
 pub use overflow::{checked, checked_plan};
 pub use physical::{ForgetExec, physical_rules, window_calls};
@@ -56,6 +57,7 @@ pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
         Arc::new(shared::ShareVolatileCtes),
         Arc::new(ResolveGroupingFunction::new()),
         Arc::new(numbers::DropNumbers),
+        Arc::new(as_of::AsOfJoins),
         Arc::new(frames::PeerFrames),
         Arc::new(struct_unnest::StructUnnest),
         Arc::new(quantified::Quantified),

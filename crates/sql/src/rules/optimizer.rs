@@ -91,3 +91,12 @@ pub fn rules_for_lookups() -> Vec<Rule> {
         Arc::new(PruneColumns),
     ]
 }
+
+/// Those of the rules that change an expression by itself.
+pub(crate) fn rules_for_expressions() -> Vec<Rule> {
+    vec![
+        Arc::new(CheckConstants),
+        Arc::new(ExactComparisons),
+        Arc::new(Simplifier(Arc::new(SimplifyExpressions::new()))),
+    ]
+}

@@ -11,14 +11,16 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ExprSchema, Result, ScalarValue, plan_err};
 use datafusion::logical_expr::expr::SetQuantifier;
+use datafusion::logical_expr::utils::disjunction;
 use datafusion::logical_expr::{
     BinaryExpr, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Operator, binary_expr,
-    exists, lit,
+    exists, ident, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
 use super::unnest::{is_correlated, is_simple_in, new_name};
 use super::{columns, input_schema, rewrite_parts, size};
+use crate::functions::ROW_OF;
 use crate::limits;
 
 #[derive(Debug)]
@@ -61,7 +63,12 @@ fn rewrite_condition(
             let required = required && *op == Operator::And;
             condition.map_children(|operand| rewrite_condition(operand, schema, required))
         }
-        Expr::InSubquery(test) if required && !test.negated && is_simple_in(test)? => {
+        Expr::InSubquery(test)
+            if required
+                && !test.negated
+                && members(&test.expr).is_none()
+                && is_simple_in(test)? =>
+        {
             Ok(Transformed::no(condition))
         }
         test if is_quantified(test) => {
@@ -136,12 +143,18 @@ impl Cases {
             }
             other => return plan_err!("{other} has no subquery"),
         };
+        limits::PLAN_SIZE.check(3 * size(&subquery)?)?;
+        if let (Some(values), Some(operator)) = (members(&value), operator) {
+            return Self::of_rows(values, operator, &subquery, schema).map(|cases| Self {
+                is_negated,
+                ..cases
+            });
+        }
         let (Some(operator), [only]) = (operator, &columns(&subquery)[..]) else {
             return plan_err!(
                 "IN, ANY and ALL compare a value with a subquery that has one column"
             );
         };
-        limits::PLAN_SIZE.check(3 * size(&subquery)?)?;
         let value_type = value.get_type(schema)?;
         let item_type = only.get_type(subquery.schema())?;
         let sort_alike =
@@ -164,15 +177,8 @@ impl Cases {
             }
             _ => items.clone(),
         };
-        let outer_value = value.clone().transform_up(|part| match part {
-            Expr::Column(column) => {
-                let field = Arc::clone(schema.field_from_column(&column)?);
-                Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
-            }
-            _ => Ok(Transformed::no(part)),
-        })?;
-        let found =
-            any(candidates.filter(binary_expr(outer_value.data, operator, item.clone()))?)?;
+        let is_match = binary_expr(as_outer(value.clone(), schema)?, operator, item.clone());
+        let found = any(candidates.filter(is_match)?)?;
         let has_null = any(items.clone().filter(item.is_null())?)?;
         Ok(Self {
             found,
@@ -182,6 +188,85 @@ impl Cases {
             is_negated,
         })
     }
+
+    /// Rows are compared member by member, so a NULL in one need not leave the comparison open.
+    fn of_rows(
+        values: &[Expr],
+        operator: Operator,
+        subquery: &LogicalPlan,
+        schema: &DFSchema,
+    ) -> Result<Self> {
+        let row = subquery
+            .expressions()
+            .pop()
+            .map(Expr::unalias)
+            .unwrap_or_default();
+        let (Some(outputs), [input]) = (members(&row), &subquery.inputs()[..]) else {
+            return plan_err!("IN, ANY and ALL compare a row with a subquery of as many columns");
+        };
+        let names: Vec<_> = outputs.iter().map(|_| new_name("item")).collect();
+        let named = outputs
+            .iter()
+            .zip(&names)
+            .map(|(output, name)| output.clone().alias(name));
+        let rows = LogicalPlanBuilder::from((*input).clone()).project(named)?;
+        let items: Vec<_> = names.iter().map(ident).collect();
+        let outer = values.iter().map(|value| as_outer(value.clone(), schema));
+        let outer = outer.collect::<Result<Vec<_>>>()?;
+
+        let is_match = compare_rows(&outer, operator, &items);
+        let has_null =
+            |row: &[Expr]| disjunction(row.iter().cloned().map(Expr::is_null)).unwrap_or_default();
+        let is_open_through = |row: &[Expr]| {
+            any(rows
+                .clone()
+                .filter(has_null(row).and(is_match.clone().is_null()))?)
+        };
+        Ok(Self {
+            found: any(rows.clone().filter(is_match.clone())?)?,
+            has_null: is_open_through(&items)?,
+            is_null: has_null(values),
+            has_items: is_open_through(&outer)?,
+            is_negated: false,
+        })
+    }
+}
+
+/// The members of a row that the binder has marked.
+fn members(row: &Expr) -> Option<&[Expr]> {
+    match row {
+        Expr::ScalarFunction(call) if call.name() == ROW_OF => Some(&call.args),
+        _ => None,
+    }
+}
+
+/// The standard's comparison of two rows, in which the first members that differ decide an order.
+fn compare_rows(left: &[Expr], operator: Operator, right: &[Expr]) -> Expr {
+    let pairs = left.iter().cloned().zip(right.iter().cloned()).rev();
+    let comparison = pairs.fold(None, |later: Option<Expr>, (a, b)| {
+        Some(match (later, operator) {
+            (None, _) => binary_expr(a, operator, b),
+            (Some(later), Operator::Eq) => a.eq(b).and(later),
+            (Some(later), Operator::NotEq) => a.not_eq(b).or(later),
+            (Some(later), Operator::Lt | Operator::LtEq) => {
+                a.clone().lt(b.clone()).or(a.eq(b).and(later))
+            }
+            (Some(later), _) => a.clone().gt(b.clone()).or(a.eq(b).and(later)),
+        })
+    });
+    comparison.unwrap_or_default()
+}
+
+/// A value of the query around a subquery, as that sees it.
+fn as_outer(value: Expr, schema: &DFSchema) -> Result<Expr> {
+    let outer = value.transform_up(|part| match part {
+        Expr::Column(column) => {
+            let field = Arc::clone(schema.field_from_column(&column)?);
+            Ok(Transformed::yes(Expr::OuterReferenceColumn(field, column)))
+        }
+        _ => Ok(Transformed::no(part)),
+    })?;
+    Ok(outer.data)
 }
 
 fn any(items: LogicalPlanBuilder) -> Result<Expr> {

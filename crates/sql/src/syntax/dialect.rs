@@ -4,14 +4,17 @@
 use std::any::TypeId;
 use std::cell::Cell;
 
-use datafusion::sql::sqlparser::ast::{Expr, Statement};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, Statement};
 use datafusion::sql::sqlparser::dialect::{Dialect, GenericDialect, PostgreSqlDialect, Precedence};
-use datafusion::sql::sqlparser::keywords::{Keyword, RESERVED_FOR_IDENTIFIER};
+use datafusion::sql::sqlparser::keywords::{
+    Keyword, RESERVED_FOR_COLUMN_ALIAS, RESERVED_FOR_IDENTIFIER,
+};
 use datafusion::sql::sqlparser::parser::{Parser, ParserError};
 use datafusion::sql::sqlparser::tokenizer::Token;
 
 use super::script::is_word_part;
 use super::tokens::is_word;
+use crate::bind::build;
 
 /// The dialect. After a syntax error the parser retries each enclosing `CAST(`, `CASE` or `NOT` as
 /// a plain name, in time exponential in their depth, so attempts at expressions are limited.
@@ -44,6 +47,17 @@ impl Grammar {
     pub fn gave_up(&self) -> bool {
         self.attempts_left.get() == 0
     }
+}
+
+pub(crate) const GLOB: &str = "GLOB";
+
+/// Whether the next word is the operator GLOB. Without a pattern after it, it is an alias.
+fn is_glob(parser: &Parser) -> bool {
+    is_word(&parser.peek_token_ref().token, GLOB)
+        && match &parser.peek_nth_token_ref(1).token {
+            Token::Word(next) => !RESERVED_FOR_COLUMN_ALIAS.contains(&next.keyword),
+            next => matches!(next, Token::SingleQuotedString(_) | Token::LParen),
+        }
 }
 
 macro_rules! enable {
@@ -86,6 +100,7 @@ impl Dialect for Grammar {
             | Token::ExclamationMarkTilde
             | Token::ExclamationMarkTildeAsterisk => Some(Ok(self.prec_value(Precedence::Like))),
             token if is_word(token, "ISNULL") => Some(Ok(self.prec_value(Precedence::Is))),
+            _ if is_glob(parser) => Some(Ok(self.prec_value(Precedence::Like))),
             _ => PostgreSqlDialect {}.get_next_precedence(parser),
         }
     }
@@ -107,14 +122,16 @@ impl Dialect for Grammar {
         explicit || *word != Keyword::ON && self.is_column_alias(word, parser)
     }
 
-    fn parse_prefix(&self, _: &mut Parser) -> Option<Result<Expr, ParserError>> {
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         self.attempts_left
             .set(self.attempts_left.get().saturating_sub(1));
-        self.gave_up()
-            .then_some(Err(ParserError::RecursionLimitExceeded))
+        if self.gave_up() {
+            return Some(Err(ParserError::RecursionLimitExceeded));
+        }
+        super::lambda::parse_prefix(parser)
     }
 
-    /// Parses ISNULL and `IS [NOT] DISTINCT FROM`. For the latter, the stock parser would take all
+    /// Parses ISNULL, GLOB and `IS [NOT] DISTINCT FROM`. For the latter, the stock parser would take all
     /// that follows as the right operand, ANDs and ORs too.
     fn parse_infix(
         &self,
@@ -127,6 +144,17 @@ impl Dialect for Grammar {
         if is_word(&parser.peek_token_ref().token, "ISNULL") {
             parser.advance_token();
             return Some(Ok(Expr::IsNull(Box::new(left.clone()))));
+        }
+        if is_glob(parser) {
+            parser.advance_token();
+            let glob = |pattern| {
+                build::binary(
+                    left.clone(),
+                    BinaryOperator::Custom(GLOB.to_owned()),
+                    pattern,
+                )
+            };
+            return Some(parser.parse_subexpr(precedence).map(glob));
         }
         let compare = if parser.parse_keywords(&[IS, DISTINCT, FROM]) {
             Expr::IsDistinctFrom
@@ -164,10 +192,12 @@ impl Dialect for Grammar {
         supports_projection_trailing_commas,
         supports_select_wildcard_except,
         supports_select_wildcard_exclude,
+        supports_select_wildcard_rename,
         supports_select_wildcard_replace,
         supports_string_escape_constant,
         supports_struct_literal,
         supports_unicode_string_literal,
+        supports_values_as_table_factor,
         supports_window_clause_named_window_reference,
         supports_window_function_null_treatment_arg,
     );

@@ -4,13 +4,19 @@ mod alter;
 mod clauses;
 mod dialect;
 mod index;
+mod lambda;
+mod marker;
 mod mistake;
 mod own;
 mod parameters;
+mod phrases;
+mod pivot;
+pub(crate) mod sample;
 mod script;
 mod shape;
 mod template;
 mod tokens;
+mod words;
 
 use std::ops::ControlFlow;
 
@@ -18,13 +24,15 @@ use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
 use datafusion::sql::sqlparser::keywords::Keyword;
-use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+use datafusion::sql::sqlparser::parser::{Parser, ParserError};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
 
 use crate::limits;
 pub use alter::{AlterAction, AlterTable};
+pub(crate) use dialect::GLOB;
 use dialect::Grammar;
 pub use index::IndexStatement;
+pub(crate) use marker::Marker;
 pub(crate) use own::{bounded, parse_own, table_name};
 pub use parameters::Parameters;
 pub use script::{is_complete, split};
@@ -43,6 +51,15 @@ pub fn parse(sql: &str) -> Result<Statement> {
 pub fn parse_with(sql: &str, parameters: &Parameters) -> Result<Statement> {
     let tokens = tokenize(sql, parameters)?;
     parse_tokens(tokens, || tokenize(sql, parameters))
+}
+
+/// Parses SQL that Pennon itself wrote.
+pub(crate) fn parse_template<T>(
+    sql: &str,
+    parse: impl FnOnce(&mut Parser) -> Result<T, ParserError>,
+) -> Result<T> {
+    let grammar = Grammar::for_tokens(sql.len());
+    Ok(parse(&mut Parser::new(&grammar).try_with_sql(sql)?)?)
 }
 
 /// `again` gives the same tokens, to find where a mistake lies.
@@ -75,6 +92,7 @@ fn parse_tokens(
 /// Refuses a statement that is nested too deeply, or has a clause that is not honoured.
 pub(crate) fn checked(mut statement: Statement) -> Result<Statement> {
     shape::check(&mut statement)?;
+    visit_statement(&mut statement, &mut pivot::Pivots)?;
     clauses::check(&mut statement)?;
     Ok(statement)
 }
@@ -102,34 +120,13 @@ fn complete(tokens: Vec<TokenWithSpan>, parameters: &Parameters) -> Result<Vec<T
     name_copy_options(&mut tokens);
     crate::vectors::join_operators(&mut tokens);
     tokens::supply_select(&mut tokens);
-    drop_materialized(&mut tokens);
     for token in &mut tokens {
         if let Token::Number(digits, _) = &mut token.token {
             digits.retain(|c| c != '_');
         }
     }
+    phrases::respell(&mut tokens)?;
     Ok(tokens)
-}
-
-/// `AS [NOT] MATERIALIZED (` is a hint that changes no answer, and the planner decides by itself.
-fn drop_materialized(tokens: &mut [TokenWithSpan]) {
-    let is_blank = |token: &&mut TokenWithSpan| matches!(token.token, Token::Whitespace(_));
-    let mut words: Vec<_> = tokens.iter_mut().filter(|token| !is_blank(token)).collect();
-    for at in 2..words.len().saturating_sub(2) {
-        let is = |place: usize, word| tokens::is_word(&words[place].token, word);
-        let first = at - usize::from(is(at - 1, "NOT"));
-        // An alias of that name may have columns in parentheses, but no query.
-        let starts_query = ["SELECT", "FROM", "WITH", "VALUES"]
-            .iter()
-            .any(|word| is(at + 2, word));
-        let has_query = words[at + 1].token == Token::LParen
-            && (starts_query || words[at + 2].token == Token::LParen);
-        if is(at, "MATERIALIZED") && is(first - 1, "AS") && has_query {
-            for word in &mut words[first..=at] {
-                word.token = Token::Whitespace(Whitespace::Space);
-            }
-        }
-    }
 }
 
 /// PostgreSQL and DuckDB write `COPY ... TO 'path' (options)`, where DataFusion wants a word before

@@ -24,7 +24,7 @@ struct Group {
     ambiguous: bool,
     /// Suffixes such as `[]` in a row, which nest types without nesting brackets.
     suffixes: usize,
-    /// Uses of IS DISTINCT FROM and ISNULL in one chain.
+    /// Uses of IS DISTINCT FROM, ISNULL and GLOB in one chain.
     distinctions: usize,
 }
 
@@ -85,7 +85,7 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
                 group.distinctions += 1;
                 limits::EXPRESSION_DEPTH.check(group.distinctions)?;
             }
-            _ if is_word(token, "ISNULL") => {
+            _ if is_word(token, "ISNULL") || is_word(token, "GLOB") => {
                 group.distinctions += 1;
                 limits::EXPRESSION_DEPTH.check(group.distinctions)?;
             }

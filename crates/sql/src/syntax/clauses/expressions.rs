@@ -3,9 +3,9 @@
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, Array, BinaryOperator, CeilFloorKind, DateTimeField, Expr, Function, FunctionArg,
-    FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Interval,
-    Subscript, TypedString, UnaryOperator, Value, WindowSpec, WindowType,
+    AccessExpr, Array, BinaryOperator, CeilFloorKind, DateTimeField, Expr, Function,
+    FunctionArgumentClause, FunctionArgumentList, FunctionArguments, Interval, Subscript,
+    TypedString, UnaryOperator, Value, WindowSpec, WindowType,
 };
 
 use super::queries::sort_keys;
@@ -72,13 +72,10 @@ pub(super) fn expression(expr: &Expr) -> Result<()> {
             uses_odbc_syntax: _,
         }) => Ok(()),
         InSubquery {
-            expr,
+            expr: _,
             subquery: _,
             negated: _,
-        } => refuse([(
-            matches!(**expr, Tuple(_)),
-            "(a, b) IN (subquery); use EXISTS",
-        )]),
+        } => Ok(()),
         Value(literal) => value(&literal.value),
         Function(function) => call(function),
         CompoundFieldAccess {
@@ -106,6 +103,20 @@ pub(super) fn expression(expr: &Expr) -> Result<()> {
                 Eq | NotEq | Lt | LtEq | Gt | GtEq => Ok(()),
                 other => not_impl_err!("{other} before ANY or ALL"),
             }
+        }
+        // The parser negates the power, where DuckDB and PostgreSQL negate its base.
+        UnaryOp {
+            op: UnaryOperator::Minus,
+            expr,
+        } if matches!(
+            **expr,
+            BinaryOp {
+                op: BinaryOperator::BitwiseXor,
+                ..
+            }
+        ) =>
+        {
+            not_impl_err!("-a ^ b; write (-a) ^ b or -(a ^ b)")
         }
         UnaryOp { op, expr: _ } => match op {
             UnaryOperator::Plus | UnaryOperator::Minus | UnaryOperator::Not => Ok(()),
@@ -164,8 +175,12 @@ pub(super) fn expression(expr: &Expr) -> Result<()> {
             refuse([(!fields.is_empty(), "STRUCT<...>(...); use CAST")])
         }
         Interval(interval) => interval_literal(interval),
-        // DataFusion would take it for a search with a regular expression.
-        SimilarTo { .. } => not_impl_err!("SIMILAR TO; use LIKE, or ~ with a regular expression"),
+        SimilarTo {
+            negated: _,
+            expr: _,
+            pattern: _,
+            escape_char,
+        } => refuse([(escape_char.is_some(), "SIMILAR TO with ESCAPE")]),
         RLike { .. } => not_impl_err!("RLIKE and REGEXP; use ~"),
         JsonAccess { .. } => not_impl_err!("a path after a colon"),
         IsNormalized { .. } => not_impl_err!("IS NORMALIZED"),
@@ -177,7 +192,7 @@ pub(super) fn expression(expr: &Expr) -> Result<()> {
         Wildcard(_) | QualifiedWildcard(_, _) => not_impl_err!("* inside an expression"),
         OuterJoin(_) => not_impl_err!("(+); write LEFT JOIN"),
         Prior(_) => not_impl_err!("PRIOR"),
-        Lambda(_) => not_impl_err!("lambdas"),
+        Lambda(_) => Ok(()),
         MemberOf(_) => not_impl_err!("MEMBER OF; use array_has"),
     }
 }
@@ -194,8 +209,8 @@ fn binary_operator(operator: &BinaryOperator) -> Result<()> {
         PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch => Ok(()),
         PGLikeMatch | PGILikeMatch | PGNotLikeMatch | PGNotILikeMatch => Ok(()),
         Custom(operator) if crate::vectors::OPERATORS.contains(&operator.as_str()) => Ok(()),
-        // DataFusion would take it for exclusive or.
-        BitwiseXor | PGExp => not_impl_err!("^; use power(a, b)"),
+        Custom(operator) if operator == crate::syntax::GLOB => Ok(()),
+        BitwiseXor | DuckIntegerDivide | PGOverlap | PGStartsWith => Ok(()),
         Arrow => not_impl_err!("the operator ->, for JSON or a lambda"),
         other => not_impl_err!("the operator {other}"),
     }
@@ -214,7 +229,7 @@ fn value(value: &Value) -> Result<()> {
 fn interval_literal(interval: &Interval) -> Result<()> {
     let Interval {
         value,
-        leading_field: _,
+        leading_field,
         leading_precision,
         last_field,
         fractional_seconds_precision,
@@ -230,24 +245,24 @@ fn interval_literal(interval: &Interval) -> Result<()> {
         ),
         (last_field.is_some(), "an INTERVAL from one unit TO another"),
         (
-            !matches!(amount, Expr::Value(_)),
-            "an INTERVAL whose amount is not a plain constant",
+            !matches!(amount, Expr::Value(_)) && leading_field.is_none(),
+            "an INTERVAL whose amount is computed and has no unit",
         ),
     ])
 }
 
 fn access(step: &AccessExpr) -> Result<()> {
     match step {
-        AccessExpr::Dot(Expr::Identifier(_) | Expr::Value(_)) => Ok(()),
-        AccessExpr::Dot(_) => not_impl_err!("a call after a dot; write f(x) for x.f()"),
+        AccessExpr::Dot(Expr::Identifier(_) | Expr::Value(_) | Expr::Function(_)) => Ok(()),
+        AccessExpr::Dot(_) => not_impl_err!("this after a dot"),
         AccessExpr::Subscript(Subscript::Index { index: _ }) => Ok(()),
         AccessExpr::Subscript(Subscript::Slice {
             lower_bound,
             upper_bound,
-            stride: _,
+            stride,
         }) => refuse([(
-            lower_bound.is_none() || upper_bound.is_none(),
-            "a slice without both its ends",
+            stride.is_some() && (lower_bound.is_none() || upper_bound.is_none()),
+            "a slice with a step but without both its ends",
         )]),
     }
 }
@@ -280,39 +295,13 @@ fn call(function: &Function) -> Result<()> {
     }
     match args {
         FunctionArguments::None => Ok(()),
-        FunctionArguments::Subquery(_) => {
-            not_impl_err!("{name}(SELECT ...); use array_agg in a subquery")
-        }
+        // The parser takes a bare query only for ARRAY.
+        FunctionArguments::Subquery(_) => Ok(()),
         FunctionArguments::List(FunctionArgumentList {
             duplicate_treatment: _,
-            args,
+            args: _,
             clauses,
-        }) => {
-            args.iter().try_for_each(argument)?;
-            clauses.iter().try_for_each(argument_clause)
-        }
-    }
-}
-
-fn argument(argument: &FunctionArg) -> Result<()> {
-    let (FunctionArg::Named {
-        name: _,
-        arg,
-        operator: _,
-    }
-    | FunctionArg::ExprNamed {
-        name: _,
-        arg,
-        operator: _,
-    }
-    | FunctionArg::Unnamed(arg)) = argument;
-    match arg {
-        FunctionArgExpr::Expr(_)
-        | FunctionArgExpr::Wildcard
-        | FunctionArgExpr::QualifiedWildcard(_) => Ok(()),
-        FunctionArgExpr::WildcardWithOptions(_) => {
-            not_impl_err!("EXCLUDE or REPLACE among a function's arguments")
-        }
+        }) => clauses.iter().try_for_each(argument_clause),
     }
 }
 

@@ -130,12 +130,8 @@ fn set_operation(operator: &SetOperator, quantifier: SetQuantifier) -> Result<()
     use SetQuantifier::{All, AllByName, ByName, Distinct, DistinctByName, None};
     match (operator, quantifier) {
         (SetOperator::Union, _)
-        | (SetOperator::Except | SetOperator::Intersect, Distinct | None) => Ok(()),
-        // With ALL, DataFusion would ignore how often each row occurs.
-        (
-            SetOperator::Except | SetOperator::Intersect,
-            All | AllByName | ByName | DistinctByName,
-        ) => {
+        | (SetOperator::Except | SetOperator::Intersect, All | Distinct | None) => Ok(()),
+        (SetOperator::Except | SetOperator::Intersect, AllByName | ByName | DistinctByName) => {
             not_impl_err!("{operator} {quantifier}")
         }
         (SetOperator::Minus, _) => not_impl_err!("MINUS; write EXCEPT"),
@@ -232,12 +228,11 @@ fn wildcard(options: &WildcardAdditionalOptions) -> Result<()> {
         opt_exclude: _,
         opt_except: _,
         opt_replace: _,
-        opt_rename,
+        opt_rename: _,
         opt_alias,
     } = options;
     refuse([
         (opt_ilike.is_some(), "* ILIKE"),
-        (opt_rename.is_some(), "* RENAME"),
         (opt_alias.is_some(), "* AS"),
     ])
 }
@@ -249,7 +244,8 @@ fn joins(TableWithJoins { relation: _, joins }: &TableWithJoins) -> Result<()> {
         join_operator,
     } in joins
     {
-        refuse([(*global, "GLOBAL JOIN")])?;
+        let is_cross = matches!(join_operator, JoinOperator::CrossJoin(_));
+        refuse([(*global && is_cross, "ASOF CROSS JOIN")])?;
         join(join_operator)?;
     }
     Ok(())
@@ -264,6 +260,8 @@ fn join(operator: &JoinOperator) -> Result<()> {
         | Right(constraint)
         | RightOuter(constraint)
         | FullOuter(constraint)
+        | Semi(constraint)
+        | Anti(constraint)
         | LeftSemi(constraint)
         | RightSemi(constraint)
         | LeftAnti(constraint)
@@ -272,13 +270,11 @@ fn join(operator: &JoinOperator) -> Result<()> {
             JoinConstraint::None => plan_err!("an outer, semi or anti join needs ON or USING"),
         },
         CrossJoin(_) => not_impl_err!("CROSS JOIN with a condition; write JOIN"),
-        Semi(_) => not_impl_err!("SEMI JOIN; write LEFT SEMI JOIN"),
-        Anti(_) => not_impl_err!("ANTI JOIN; write LEFT ANTI JOIN"),
         CrossApply | OuterApply => not_impl_err!("CROSS APPLY and OUTER APPLY; use LATERAL"),
         AsOf {
             match_condition: _,
             constraint: _,
-        } => not_impl_err!("ASOF JOIN"),
+        } => not_impl_err!("MATCH_CONDITION; write the inequality in ON"),
         StraightJoin(_) => not_impl_err!("STRAIGHT_JOIN"),
         ArrayJoin | LeftArrayJoin | InnerArrayJoin => not_impl_err!("ARRAY JOIN; use unnest"),
     }
@@ -295,7 +291,7 @@ pub(super) fn table_factor(factor: &TableFactor) -> Result<()> {
             with_ordinality,
             partitions,
             json_path,
-            sample,
+            sample: _,
             index_hints,
         } => {
             let has_settings = matches!(
@@ -319,7 +315,6 @@ pub(super) fn table_factor(factor: &TableFactor) -> Result<()> {
                 (*with_ordinality, "WITH ORDINALITY"),
                 (!partitions.is_empty(), "PARTITION after a table"),
                 (json_path.is_some(), "a JSON path after a table"),
-                (sample.is_some(), "TABLESAMPLE"),
             ])?;
             alias
         }
@@ -327,11 +322,8 @@ pub(super) fn table_factor(factor: &TableFactor) -> Result<()> {
             lateral: _,
             subquery: _,
             alias,
-            sample,
-        } => {
-            refuse([(sample.is_some(), "TABLESAMPLE")])?;
-            alias
-        }
+            sample: _,
+        } => alias,
         TableFactor::Function {
             lateral: _,
             name: _,
@@ -365,8 +357,9 @@ pub(super) fn table_factor(factor: &TableFactor) -> Result<()> {
         TableFactor::TableFunction { .. } => return not_impl_err!("TABLE(...) in FROM"),
         TableFactor::JsonTable { .. } => return not_impl_err!("JSON_TABLE"),
         TableFactor::OpenJsonTable { .. } => return not_impl_err!("OPENJSON"),
-        TableFactor::Pivot { .. } => return not_impl_err!("PIVOT"),
-        TableFactor::Unpivot { .. } => return not_impl_err!("UNPIVOT"),
+        TableFactor::Pivot { .. } | TableFactor::Unpivot { .. } => {
+            return not_impl_err!("PIVOT or UNPIVOT in this statement");
+        }
         TableFactor::MatchRecognize { .. } => return not_impl_err!("MATCH_RECOGNIZE"),
         TableFactor::XmlTable { .. } => return not_impl_err!("XMLTABLE"),
         TableFactor::SemanticView { .. } => return not_impl_err!("SEMANTIC_VIEW"),

@@ -1,0 +1,136 @@
+//! `arg_min` and `arg_max`, which keep the rows with the best keys.
+
+use arrow::array::{Array, ArrayRef, AsArray, UInt64Array, new_null_array};
+use arrow::compute::{and, filter, is_not_null, take_arrays};
+use arrow::datatypes::{DataType, Int64Type};
+use datafusion::common::{Result, exec_err};
+
+use super::{Call, Method, Methods};
+use crate::functions::floats::canonical_array;
+use crate::functions::kernel::Types;
+use crate::functions::lists::list_of;
+use crate::functions::nested::comparator;
+
+pub(super) const ALL: Methods = &[
+    (
+        "arg_min",
+        &Ranking {
+            is_max: false,
+            skips: [true, true],
+        },
+    ),
+    (
+        "arg_max",
+        &Ranking {
+            is_max: true,
+            skips: [true, true],
+        },
+    ),
+    (
+        "arg_min_null",
+        &Ranking {
+            is_max: false,
+            skips: [false, true],
+        },
+    ),
+    (
+        "arg_max_null",
+        &Ranking {
+            is_max: true,
+            skips: [false, true],
+        },
+    ),
+    (
+        "arg_min_nulls_last",
+        &Ranking {
+            is_max: false,
+            skips: [false, false],
+        },
+    ),
+    (
+        "arg_max_nulls_last",
+        &Ranking {
+            is_max: true,
+            skips: [false, false],
+        },
+    ),
+];
+
+const MOST_ROWS: i64 = 1_000_000;
+
+#[derive(Debug)]
+struct Ranking {
+    is_max: bool,
+    /// Whether a row with a NULL value is skipped, and one with a NULL key.
+    skips: [bool; 2],
+}
+
+fn wanted_rows(call: &Call) -> Result<usize> {
+    let Some(count) = &call.constant else {
+        return Ok(1);
+    };
+    match count.as_primitive::<Int64Type>().iter().next().flatten() {
+        Some(count @ 1..=MOST_ROWS) => Ok(count as usize),
+        _ => exec_err!("min, max, arg_min and arg_max give from 1 to {MOST_ROWS} values"),
+    }
+}
+
+impl Method for Ranking {
+    fn values(&self) -> usize {
+        2
+    }
+
+    fn types(&self, given: &[DataType]) -> Option<Types> {
+        match given {
+            [value, key] => Types::of([value.clone(), key.clone()], value.clone()),
+            [value, key, count] if count.is_integer() || count.is_null() => {
+                let result = DataType::new_list(value.clone(), true);
+                Types::of([value.clone(), key.clone(), DataType::Int64], result)
+            }
+            _ => None,
+        }
+    }
+
+    fn start(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
+        let mut kept = vec![values[0].clone(), canonical_array(&values[1])?];
+        let tested = values.iter().zip(self.skips).filter(|(_, skips)| *skips);
+        let mut tests = tested.map(|(column, _)| is_not_null(column));
+        if let Some(first) = tests.next() {
+            let passes = tests.try_fold(first?, |passes, test| and(&passes, &test?))?;
+            kept = kept
+                .iter()
+                .map(|column| filter(column, &passes))
+                .collect::<Result<_, _>>()?;
+        }
+        Ok(kept)
+    }
+
+    fn shrink(&self, kept: Vec<ArrayRef>, call: &Call) -> Result<Vec<ArrayRef>> {
+        let compare = comparator(&kept[1], &kept[1])?;
+        let nulls = kept[1].logical_nulls();
+        let is_null = |row: usize| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
+        // Of equal keys, the earlier row wins.
+        let order = |&a: &usize, &b: &usize| match (is_null(a), is_null(b)) {
+            (false, false) if self.is_max => compare(b, a).then(a.cmp(&b)),
+            (false, false) => compare(a, b).then(a.cmp(&b)),
+            (a_is_null, b_is_null) => (a_is_null, a).cmp(&(b_is_null, b)),
+        };
+        let mut rows: Vec<_> = (0..kept[1].len()).collect();
+        let wanted = wanted_rows(call)?;
+        if wanted < rows.len() {
+            rows.select_nth_unstable_by(wanted, order);
+            rows.truncate(wanted);
+        }
+        rows.sort_unstable_by(order);
+        let rows = UInt64Array::from_iter_values(rows.into_iter().map(|row| row as u64));
+        Ok(take_arrays(&kept, &rows, None)?)
+    }
+
+    fn finish(&self, kept: &[ArrayRef], call: &Call) -> Result<ArrayRef> {
+        match call.constant {
+            _ if kept[0].is_empty() => Ok(new_null_array(&call.result_type, 1)),
+            Some(_) => list_of(kept[0].clone(), [Some(kept[0].len())]),
+            None => Ok(kept[0].clone()),
+        }
+    }
+}
