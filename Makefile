@@ -21,7 +21,8 @@ python:
 # maturin reads the symbols that the binary needs, and gives it the oldest manylinux tag that has
 # them all. If none does, it fails. So build on the oldest Linux that the wheel is to serve.
 wheel: .venv/wheel/ready
-	.venv/wheel/bin/maturin build --release --compatibility pypi --auditwheel check --out dist
+	MATURIN_PEP517_ARGS="--compatibility pypi --auditwheel check" \
+		.venv/wheel/bin/python -m pip wheel --verbose --no-deps --wheel-dir dist .
 
 test: .venv/tests/ready .venv/lance14/ready $(MINIO)
 	cargo test --workspace --locked
@@ -45,11 +46,8 @@ bench: build duckdb python .venv/bench/ready .venv/official/ready $(MINIO)
 $(MINIO):
 	bench/s3/install.sh "$(CURDIR)/.venv/minio"
 
-.venv/wheel/ready: pyproject.toml
+.venv/wheel/ready:
 	$(PYTHON) -m venv --clear $(@D)
-	$(@D)/bin/python -c 'import sys, tomllib; print(*tomllib.load(sys.stdin.buffer)["build-system"]["requires"], sep="\n")' \
-		< $< > $(@D)/requirements.txt
-	$(@D)/bin/python -m pip install --quiet --disable-pip-version-check -r $(@D)/requirements.txt
 	touch $@
 
 # Each virtual environment is made anew when one of its requirement files changes.

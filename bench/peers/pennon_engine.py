@@ -29,6 +29,10 @@ class Package(Searcher):
         sql = f"SELECT id FROM t WHERE {condition}"
         return pa.concat_tables(self.query(sql, [key]) for key in keys)
 
+    def take(self, draws: list[list[int]], columns: list[str]) -> pa.Table:
+        (table,) = self.tables.values()
+        return pa.concat_tables(table.take(draw, columns).to_arrow() for draw in draws)
+
     def unsynced(self) -> pennon.Session:
         """A session that doesn't wait for the disk, as pylance doesn't."""
         return pennon.Session(threads=self.threads, sync=False)

@@ -62,6 +62,10 @@ class Pylance(Searcher):
         filters = (condition.replace("?", repr(key)) for key in keys)
         return pa.concat_tables(dataset.to_table(["id"], text) for text in filters)
 
+    def take(self, draws: list[list[int]], columns: list[str]) -> pa.Table:
+        (dataset,) = self.datasets.values()
+        return pa.concat_tables(dataset.take(draw, columns) for draw in draws)
+
     def load_index(self, column: str) -> None:
         """Bring a column's whole index into memory, as a server would at its start."""
         (dataset,) = self.datasets.values()

@@ -1,4 +1,4 @@
-"""The Python package: what it adds to a query, and single-row upserts."""
+"""The Python package: what it adds to a query, single-row upserts, and takes."""
 
 import os
 from contextlib import ExitStack
@@ -7,6 +7,7 @@ from functools import partial
 from bench import timing
 from bench.config import Config
 from bench.files import fill_page_cache, scratch
+from bench.inputs import samples
 from bench.inputs.keyed import Keyed, Write
 from bench.inputs.tpch import Table
 from bench.model import Model
@@ -15,10 +16,10 @@ from bench.pennon import Pennon
 from bench.process import progress
 from bench.report import Report, Times
 from bench.timing import Side
-from bench.workloads import lineitem
+from bench.workloads import lineitem, takes
 
 SCANS = ("q6", "point")
-QUERIES = (*SCANS, "upsert")
+QUERIES = (*SCANS, "upsert", "take")
 USES = ("pylance",)
 PYTHON, COMMAND = "Pennon from Python", "Pennon"
 UPSERTS = 1000
@@ -29,6 +30,8 @@ def prepare(config: Config) -> None:
         Table(config.data, config.scale).lance()
     if config.wants("upsert"):
         Keyed(config).base()
+    if config.wants("take"):
+        samples.dataset(config)
 
 
 def run(config: Config, report: Report) -> None:
@@ -36,6 +39,8 @@ def run(config: Config, report: Report) -> None:
         queries(config, report)
     if config.wants("upsert"):
         single_rows(config, report)
+    if config.wants("take"):
+        takes.run(config, report)
 
 
 def queries(config: Config, report: Report) -> None:

@@ -21,6 +21,7 @@ from pennon._errors import (
     StorageError,
     UnsupportedError,
 )
+from pennon._extension import duckdb_extension_path
 from pennon._reports import (
     Analysis,
     Change,
@@ -80,6 +81,7 @@ __all__ = [
     "Vacuum",
     "Writer",
     "Written",
+    "duckdb_extension_path",
     "explain",
     "open",
     "sql",

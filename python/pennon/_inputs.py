@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 from pennon._errors import InvalidError, NotFoundError, UnsupportedError
 
 if TYPE_CHECKING:
-    from pennon._session import Session
+    pass
 
 
 class ArrowStream(Protocol):
@@ -35,13 +35,9 @@ Data: TypeAlias = (
     ArrowStream
     | LanceDataset
     | Location
-    | Sequence[Location]
     | Mapping[str, Any]
-    | Sequence[Mapping[str, Any]]
+    | Iterable[ArrowStream | Location | Mapping[str, Any] | Sequence[Mapping[str, Any]]]
 )
-
-MARKS = "__pennon_given"
-"""The column in which partial rows tell the engine what each of them gives."""
 
 
 def is_a(value: object, module: str, name: str) -> bool:
@@ -84,6 +80,25 @@ def count(name: str, value: int | None, least: int = 1) -> int | None:
     return operator.index(value)
 
 
+def positions(given: Any) -> list[int]:
+    """Whole numbers, from a list or an array."""
+    items = given.tolist() if hasattr(given, "tolist") else given
+    items = items.to_pylist() if hasattr(items, "to_pylist") else items
+    if isinstance(items, str | bytes) or not isinstance(items, Iterable):
+        raise TypeError(f"positions are a list or an array, not {type(given).__name__}")
+    numbers = list(items)
+    for kind in set(map(type, numbers)):
+        # A mask of booleans would pass for rows 0 and 1.
+        if kind is bool or not hasattr(kind, "__index__"):
+            raise TypeError(f"a position is an integer, not {kind.__name__}")
+    for end in (min(numbers, default=0), max(numbers, default=0)):
+        if not 0 <= operator.index(end) < 2**63:
+            raise InvalidError(
+                f"position {end} is out of range: positions go from 0 to len(table) - 1"
+            )
+    return numbers
+
+
 def version(given: Version | None) -> Version | None:
     """A number, a tag, or a time with its zone."""
     if isinstance(given, datetime):
@@ -91,60 +106,6 @@ def version(given: Version | None) -> Version | None:
             raise NotFoundError(f"there is no version at {given}")
         return given.astimezone()
     return given if isinstance(given, str) else count("version", given, least=0)
-
-
-def rows(data: Any, session: Session, partial: bool = False) -> object:
-    """A list of paths, one of the native classes, or an exporter of an Arrow stream.
-
-    If `partial`, a list of dicts also says which keys each one has.
-    """
-    if is_a(data, "lance", "LanceDataset"):
-        data = session.open(data)
-    if is_a(data, "pennon", "Table") or is_a(data, "pennon", "Result"):
-        return data._as_input()
-    if is_a(data, "pandas", "DataFrame"):
-        # Row labels that nobody named are not data.
-        data = data.reset_index(drop=all(name is None for name in data.index.names))
-    if hasattr(data, "__arrow_c_stream__"):
-        return data
-    if isinstance(data, str | os.PathLike):
-        return [os.fspath(data)]
-    if isinstance(data, Mapping):
-        return from_python(dict(data))
-    if isinstance(data, list | tuple):
-        if not data:
-            raise InvalidError("an empty list has no columns")
-        if all(isinstance(item, str | os.PathLike) for item in data):
-            return [os.fspath(item) for item in data]
-        if all(isinstance(item, Mapping) for item in data):
-            columns = dict.fromkeys(name for row in data for name in row)
-            values = {c: [row.get(c) for row in data] for c in columns}
-            return from_python(values | ({MARKS: marks(data)} if partial else {}))
-    raise TypeError(
-        f"cannot read rows from {type(data).__name__}: expected a frame with"
-        " __arrow_c_stream__, a table, a path, a dict of columns or a list of dicts"
-    )
-
-
-def marks(objects: Sequence[Any]) -> object:
-    """A struct for each dict, whose fields are NULL where that lacks their keys."""
-    import pyarrow as pa
-
-    dicts = [item if isinstance(item, Mapping) else {} for item in objects]
-    fields = {}
-    for name in dict.fromkeys(key for item in dicts for key in item):
-        absent = pa.array([name not in item for item in dicts])
-        values = [item.get(name) for item in dicts]
-        if any(isinstance(value, Mapping) and value for value in values):
-            inner: Any = marks(values)
-            fields[str(name)] = pa.StructArray.from_arrays(
-                inner.flatten(), fields=list(inner.type), mask=absent
-            )
-        else:
-            fields[str(name)] = pa.array(
-                [name in item or None for item in dicts], "bool"
-            )
-    return pa.StructArray.from_arrays(list(fields.values()), list(fields))
 
 
 def taking(
@@ -162,18 +123,3 @@ def taking(
         "ignore_extra": ignore_extra,
         "delete_when": delete_when,
     }
-
-
-def from_python(columns: dict[str, Any]) -> object:
-    import pyarrow as pa
-
-    for name, values in columns.items():
-        # pyarrow would make a row of each character.
-        if isinstance(values, str | bytes) or not isinstance(values, Iterable):
-            raise TypeError(
-                f"column {name} must be a list of values; one row is a list of one dict"
-            )
-    try:
-        return pa.table(columns)
-    except (pa.ArrowException, OverflowError) as error:
-        raise InvalidError(f"the values do not make a table: {error}") from error

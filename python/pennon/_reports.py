@@ -44,7 +44,7 @@ class Written(_Work):
     """What an upsert or a delete did."""
 
     rows: int
-    """Rows of the input, all of which are durable."""
+    """Rows of the input, all of which are durable, or those that `where` deleted."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,10 +1,11 @@
 from __future__ import annotations
 
-from collections.abc import Iterator
+import operator
+from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
-from pennon import _display, _pennon
-from pennon._errors import Error
+from pennon import _display, _inputs, _pennon
+from pennon._errors import Error, InvalidError
 from pennon._reports import Stats
 
 if TYPE_CHECKING:
@@ -76,6 +77,11 @@ class Result:
 
         return pyarrow.RecordBatchReader.from_batches(self.schema, iter(self))
 
+    def batches(self, rows: int) -> Iterator[pyarrow.RecordBatch]:
+        """Stream the rows in batches of exactly so many, but for the last."""
+        _inputs.count("rows", operator.index(rows))
+        return resized(self, rows)
+
     def __iter__(self) -> Iterator[pyarrow.RecordBatch]:
         """Stream the rows, a batch at a time."""
         frames = [self._kept] if self._kept else iter(self._rows.cursor().next, None)
@@ -115,6 +121,36 @@ class Result:
 
     def _as_input(self) -> object:
         return self._kept or self._rows.cursor()
+
+
+def resized(
+    batches: Iterable[pyarrow.RecordBatch], rows: int
+) -> Iterator[pyarrow.RecordBatch]:
+    pieces, missing = [], rows
+    for batch in batches:
+        start = 0
+        while start < len(batch):
+            pieces.append(batch.slice(start, missing))
+            start += len(pieces[-1])
+            missing -= len(pieces[-1])
+            if missing == 0:
+                yield concatenated(pieces)
+                pieces, missing = [], rows
+    if pieces:
+        yield concatenated(pieces)
+
+
+def concatenated(pieces: list[pyarrow.RecordBatch]) -> pyarrow.RecordBatch:
+    import pyarrow
+
+    if len(pieces) == 1:
+        return pieces[0]
+    by_column = zip(*(piece.columns for piece in pieces), strict=True)
+    try:
+        columns = [pyarrow.concat_arrays(arrays) for arrays in by_column]
+    except pyarrow.ArrowInvalid as error:
+        raise InvalidError(f"so many rows do not fit in one batch: {error}") from error
+    return pyarrow.RecordBatch.from_arrays(columns, schema=pieces[0].schema)
 
 
 def read_all(frame: _pennon.Frame) -> pyarrow.Table:

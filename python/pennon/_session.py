@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal
 
-from pennon import _inputs, _parameters, _pennon
+from pennon import _inputs, _parameters, _parts, _pennon, _rows
 from pennon._errors import FreshRowsWarning
 from pennon._inputs import Columns, Data, LanceDataset, Location
 from pennon._parameters import Parameters
@@ -54,7 +54,10 @@ class Session:
             params: A list of values for `?` or `$1`, or a dict of them for `$name`.
             tables: Tables, frames and paths, named for this statement alone.
         """
-        named = [(name, _inputs.rows(data, self)) for name, data in tables.items()]
+        named = [
+            (name, _parts.collected(_rows.rows(data, self)))
+            for name, data in tables.items()
+        ]
         rows = self._native().sql(query, *_parameters.split(params), named)
         self._warn()
         return Result(rows)
@@ -117,7 +120,8 @@ class Session:
         """Write rows to a dataset, as one version or not at all, and open it.
 
         Args:
-            data: A frame, a table, a result, or the paths of files or datasets.
+            data: A frame, a table, a result, a generator of frames or of dicts, or
+                the paths of files or datasets.
             path: The dataset's path or URL.
             mode: How to treat a dataset that exists.
             key: The columns that identify a row, which upserts and deletes need.
@@ -127,7 +131,7 @@ class Session:
             storage_options: Settings of an object store, over those of the session.
         """
         self._native().write(
-            _inputs.rows(data, self),
+            _rows.rows(data, self),
             os.fspath(path),
             mode,
             _inputs.names(key),

@@ -2,12 +2,13 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
-from pennon import _display, _inputs, _parameters, _pennon, _reports
+from pennon import _display, _inputs, _parameters, _parts, _pennon, _reports, _rows
 from pennon._errors import Error, FreshRowsWarning, InvalidError
 from pennon._inputs import Columns, Data, Version
 from pennon._parameters import Parameters
@@ -100,6 +101,17 @@ class Table:
                 query += f" {clause} {_inputs.count(clause, rows, least=0)}"
         return self._session.sql(query, params, t=self)
 
+    def take(self, positions: Iterable[int], columns: Columns | None = None) -> Result:
+        """Read the rows at some positions, in that order.
+
+        Args:
+            positions: A list or an array of integers, which may repeat. Each counts
+                the rows that `scan` gives, from 0. Any write may move rows.
+            columns: The names of the columns to read. By default, all.
+        """
+        rows = self._native().take(_inputs.positions(positions), _inputs.names(columns))
+        return Result(self._warned(rows))
+
     def search(
         self,
         text: str | None = None,
@@ -175,7 +187,7 @@ class Table:
         query sees them. Plain Lance readers do after `compact`.
 
         Args:
-            data: The rows.
+            data: The rows. A generator is read to its end before any is written.
             partial: Whether what they lack keeps its value. In JSON and in a list of
                 dicts that goes row by row: an absent key keeps, and `None` clears.
             add_columns: Whether to add the columns and fields that the table lacks.
@@ -183,18 +195,39 @@ class Table:
             delete_when: A condition in SQL. The rows that pass it delete their keys.
         """
         how = _inputs.taking(add_columns, ignore_extra, partial, delete_when)
-        written = self._native().upsert(_inputs.rows(data, self._session, partial), how)
+        rows = _parts.finished(_rows.rows(data, self._session, partial))
+        written = self._native().upsert(rows, how)
         self._session._warn(UserWarning)
         return written
 
-    def delete(self, keys: Data | Sequence[Any]) -> _reports.Written:
-        """Delete rows by key, through the fresh tier.
+    def delete(
+        self,
+        keys: Data | Iterable[Any] | None = None,
+        *,
+        where: str | None = None,
+        params: Parameters | None = None,
+    ) -> _reports.Written:
+        """Delete rows by key, through the fresh tier, or by a condition, as one version.
 
         Args:
             keys: Rows that have the key's columns, or a list of the key's values,
                 which are tuples if it has several columns.
+            where: A condition in SQL, such as `"kind = ?"`. The table needs no key.
+            params: The values of the condition's parameters.
         """
-        return self._warned(self._native().delete(self._keys(keys)))
+        if (keys is None) == (where is None):
+            raise TypeError("delete takes either keys or where")
+        if where is None:
+            if params is not None:
+                raise TypeError("params are for where, not for keys")
+            return self._warned(
+                self._native().delete(_parts.finished(self._keys(keys)))
+            )
+        # The line break ends a comment.
+        statement = "DELETE FROM t WHERE (" + where + "\n)"
+        result = self._session.sql(statement, params, t=self)
+        ((count,),) = result._whole().cells(1, sys.maxsize)
+        return _reports.Written(rows=int(count), stats=result.stats)
 
     def writer(
         self,
@@ -238,7 +271,7 @@ class Table:
             when_not_matched: What to do with a row of the data that has none.
             partial: As for `upsert`, and so are `add_columns` and `ignore_extra`.
         """
-        rows, columns = _inputs.rows(data, self._session, partial), _inputs.names(on)
+        rows, columns = _rows.rows(data, self._session, partial), _inputs.names(on)
         how = _inputs.taking(add_columns, ignore_extra, partial)
         change = self._native().merge(
             rows, columns, when_matched, when_not_matched, how
@@ -267,7 +300,7 @@ class Table:
         if isinstance(source, str) and not PATH.search(source):
             self._session.sql(f"ALTER TABLE t ADD COLUMNS ({source}\n)", t=self)
         else:
-            rows = _inputs.rows(source, self._session)
+            rows = _rows.rows(source, self._session)
             self._native().add_columns(rows, _inputs.names(on))
             self._warned(None)
 
@@ -383,6 +416,14 @@ class Table:
             raise InvalidError("older_than must not be negative")
         return self._warned(self._native().vacuum(older_than, dry_run))
 
+    def __len__(self) -> int:
+        """The number of rows, upserts and deletes included."""
+        return self._warned(self._native().count_rows())
+
+    def __bool__(self) -> bool:
+        """A table is true even when it has no rows."""
+        return True
+
     def __arrow_c_schema__(self) -> object:
         return self._native().header().__arrow_c_schema__()
 
@@ -419,21 +460,7 @@ class Table:
         return self._native()
 
     def _keys(self, keys: Any) -> object:
-        """A list of strings is keys here, not paths."""
-        if isinstance(keys, list | tuple | set | range):
-            keys = list(keys)
-            if not (keys and all(isinstance(item, dict) for item in keys)):
-                keys = columns_of(keys, self.key)
-        return _inputs.rows(keys, self._session)
-
-
-def columns_of(keys: list[Any], names: list[str]) -> dict[str, list[Any]]:
-    if not names:
-        raise InvalidError("the table has no key, which deletes need")
-    rows = [key if isinstance(key, tuple | list) else (key,) for key in keys]
-    if any(len(row) != len(names) for row in rows):
-        raise InvalidError(f"each key must have one value for {' and '.join(names)}")
-    return {name: [row[place] for row in rows] for place, name in enumerate(names)}
+        return _rows.keys(keys, self._session, lambda: self.key)
 
 
 def quoted(name: str) -> str:

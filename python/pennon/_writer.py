@@ -1,9 +1,9 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
-from pennon import _inputs, _pennon
+from pennon import _inputs, _pennon, _rows
 from pennon._inputs import Data
 from pennon._reports import Written
 
@@ -32,14 +32,18 @@ class Writer:
         ignore_extra: bool = False,
         delete_when: str | None = None,
     ) -> Written:
-        """Add each row, or change the one that has its key, as `Table.upsert` does."""
+        """Add each row, or change the one that has its key, as `Table.upsert` does.
+
+        A generator's rows are written as they come, so if it raises, the batches that
+        were finished stay.
+        """
         how = _inputs.taking(add_columns, ignore_extra, partial, delete_when)
-        rows = _inputs.rows(data, self._table._session, partial)
+        rows = _rows.rows(data, self._table._session, partial)
         written = self._native.upsert(rows, how)
         self._table._session._warn(UserWarning)
         return written
 
-    def delete(self, keys: Data | Sequence[Any]) -> Written:
+    def delete(self, keys: Data | Iterable[Any]) -> Written:
         """Delete rows by key, given as for `Table.delete`."""
         return self._native.delete(self._table._keys(keys))
 

@@ -14,10 +14,13 @@ from support.tables import events
 
 ROOT = Path(__file__).parents[2]
 LIBRARY = Path(os.environ.get("PENNON", "")).absolute().with_name("lib_pennon.so")
+EXTENSION = os.environ.get("PENNON_DUCKDB", "")
 FOLDER = tempfile.mkdtemp(prefix="pennon-package-")
 
 atexit.register(shutil.rmtree, FOLDER)
-subprocess.run([ROOT / "crates/python/package.sh", LIBRARY, FOLDER], check=True)
+subprocess.run(
+    [ROOT / "crates/python/package.sh", LIBRARY, FOLDER, EXTENSION], check=True
+)
 sys.path.insert(0, FOLDER)
 
 

@@ -30,6 +30,7 @@ mod exec;
 mod filter;
 mod interrupt;
 mod lookup;
+mod positions;
 mod provider;
 mod query;
 mod rows;

@@ -65,7 +65,7 @@ impl Table {
         }
     }
 
-    fn warn_of_set_aside_writes(&self) {
+    pub(crate) fn warn_of_set_aside_writes(&self) {
         let latest = self.writable().and_then(Manifest::latest).ok();
         if let Some(warning) = latest.and_then(|latest| pennon_table::set_aside_warning(&latest)) {
             self.session.warn(&warning);

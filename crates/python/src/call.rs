@@ -107,10 +107,18 @@ pub fn call_under<T: Send + 'static>(
     interrupt: &Interrupt,
     work: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> PyResult<T> {
+    watch(py, interrupt, begin(py, interrupt, work)?)
+}
+
+/// Starts blocking work on a helper thread. Its outcome is for [`watch`] or [`abandon`].
+pub fn begin<T: Send + 'static>(
+    py: Python,
+    interrupt: &Interrupt,
+    work: impl FnOnce() -> Result<T> + Send + 'static,
+) -> PyResult<Receiver<Result<T>>> {
     let running = Running::begin(py)?;
     let scope = interrupt.clone();
-    let receiver = caught(|| Ok(running.on_helper(move || scope.scope(work))));
-    watch(py, interrupt, receiver.map_err(exception)?)
+    caught(|| Ok(running.on_helper(move || scope.scope(work)))).map_err(exception)
 }
 
 /// Waits for a future, which must never block.
@@ -136,17 +144,14 @@ pub fn wait<T: Send + 'static>(
 
 /// Waits for a helper's outcome, and interrupts its work if one of Python's signal handlers raises
 /// an exception.
-fn watch<T: Send>(
+pub fn watch<T: Send>(
     py: Python,
     interrupt: &Interrupt,
     mut receiver: Receiver<Result<T>>,
 ) -> PyResult<T> {
-    let mut wait = |longest| {
-        let receiver = &mut receiver;
-        py.detach(move || receiver.recv_timeout(longest))
-    };
     loop {
-        match wait(SIGNAL_INTERVAL) {
+        let waiting = &mut receiver;
+        match py.detach(move || waiting.recv_timeout(SIGNAL_INTERVAL)) {
             Ok(outcome) => return outcome.map_err(exception),
             Err(RecvTimeoutError::Disconnected) => {
                 return Err(exception(Error::internal("a call gave no outcome")));
@@ -154,11 +159,16 @@ fn watch<T: Send>(
             Err(RecvTimeoutError::Timeout) => {}
         }
         if let Err(raised) = py.check_signals() {
-            interrupt.trigger();
-            let _ = wait(INTERRUPT_GRACE);
+            abandon(py, interrupt, receiver);
             return Err(raised);
         }
     }
+}
+
+/// Interrupts a helper's work, and gives it a moment to clean up.
+pub fn abandon<T: Send>(py: Python, interrupt: &Interrupt, receiver: Receiver<Result<T>>) {
+    interrupt.trigger();
+    let _ = py.detach(move || receiver.recv_timeout(INTERRUPT_GRACE));
 }
 
 /// Blocks until a future is ready. It ignores signals, so it is for use on a helper thread.

@@ -104,7 +104,7 @@ impl Input {
     }
 }
 
-fn reader(stream: Stream) -> Result<StreamReader> {
+pub fn reader(stream: Stream) -> Result<StreamReader> {
     StreamReader::new(stream).map_err(|error| {
         Error::invalid(format!(
             "the Arrow stream cannot be read as a table: {error}"

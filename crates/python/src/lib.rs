@@ -3,6 +3,7 @@
 
 mod call;
 mod errors;
+mod feed;
 mod frame;
 mod input;
 mod owned;

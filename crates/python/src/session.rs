@@ -9,6 +9,7 @@ use pyo3::prelude::*;
 
 use crate::call::{call, call_under, wait};
 use crate::errors::InvalidError;
+use crate::feed::Feed;
 use crate::input::{Input, Parameter};
 use crate::owned::ProcessLocal;
 use crate::rows::Rows;
@@ -152,7 +153,7 @@ impl Session {
     fn write(
         &self,
         py: Python,
-        rows: Input,
+        rows: Feed,
         path: String,
         mode: &str,
         key: Option<Vec<String>>,
@@ -176,8 +177,8 @@ impl Session {
             options = options.rows_per_fragment(rows_per_fragment);
         }
         let session = self.session.get()?.with_storage_options(storage);
-        call(py, move || {
-            session.import(rows.source()?, &path, options).map(drop)
+        rows.write(py, move |rows| {
+            session.import(rows, &path, options).map(drop)
         })
     }
 }

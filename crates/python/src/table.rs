@@ -9,9 +9,9 @@ use pennon::{
 };
 use pyo3::prelude::*;
 
-use crate::call::{call, wait};
+use crate::call::{call, call_under, wait};
+use crate::feed::Feed;
 use crate::frame::Frame;
-use crate::input::Input;
 use crate::owned::ProcessLocal;
 use crate::reports::Report;
 use crate::rows::Rows;
@@ -52,6 +52,16 @@ impl Table {
         let table = self.0.get()?;
         call(py, move || work(&table))
     }
+
+    fn write<T: Send + 'static>(
+        &self,
+        py: Python,
+        rows: Feed,
+        write: impl FnOnce(&pennon::Table, Source) -> Result<T> + Send + 'static,
+    ) -> PyResult<T> {
+        let table = self.0.get()?;
+        rows.write(py, move |rows| write(&table, rows))
+    }
 }
 
 #[pymethods]
@@ -71,6 +81,22 @@ impl Table {
     /// The columns, with no rows.
     fn header(&self, py: Python) -> PyResult<Frame> {
         self.call(py, pennon::Table::schema).map(Frame::empty)
+    }
+
+    fn count_rows(&self, py: Python) -> PyResult<u64> {
+        self.call(py, pennon::Table::count_rows)
+    }
+
+    fn take(
+        &self,
+        py: Python,
+        positions: Vec<u64>,
+        columns: Option<Vec<String>>,
+    ) -> PyResult<Rows> {
+        let table = self.0.get()?;
+        let interrupt = Interrupt::new();
+        let take = move || table.take(&positions, columns.as_deref());
+        Ok(Rows::new(call_under(py, &interrupt, take)?, interrupt))
     }
 
     fn search(&self, py: Python, request: SearchRequest) -> PyResult<Rows> {
@@ -96,7 +122,7 @@ impl Table {
     fn merge(
         &self,
         py: Python,
-        rows: Input,
+        rows: Feed,
         on: Option<Vec<String>>,
         when_matched: &str,
         when_not_matched: &str,
@@ -120,19 +146,19 @@ impl Table {
         if let Some(on) = on {
             options = options.on(on);
         }
-        self.call(py, move |table| table.merge(rows.source()?, options))?
+        self.write(py, rows, move |table, rows| table.merge(rows, options))?
             .report(py)
     }
 
-    fn add_columns(&self, py: Python, rows: Input, on: Option<Vec<String>>) -> PyResult<()> {
-        self.call(py, move |table| {
-            table.add_columns(rows.source()?, on.as_deref()).map(drop)
+    fn add_columns(&self, py: Python, rows: Feed, on: Option<Vec<String>>) -> PyResult<()> {
+        self.write(py, rows, move |table, rows| {
+            table.add_columns(rows, on.as_deref()).map(drop)
         })
     }
 
-    fn upsert(&self, py: Python, rows: Input, taking: Taking) -> PyResult<Py<PyAny>> {
-        self.call(py, move |table| {
-            table.upsert_with(rows.source()?, &taking.upsert_options())
+    fn upsert(&self, py: Python, rows: Feed, taking: Taking) -> PyResult<Py<PyAny>> {
+        self.write(py, rows, move |table, rows| {
+            table.upsert_with(rows, &taking.upsert_options())
         })?
         .report(py)
     }
@@ -183,9 +209,8 @@ impl Table {
         self.call(py, move |table| table.delete_branch(&name))
     }
 
-    fn delete(&self, py: Python, keys: Input) -> PyResult<Py<PyAny>> {
-        self.call(py, move |table| table.delete(keys.source()?))?
-            .report(py)
+    fn delete(&self, py: Python, keys: Feed) -> PyResult<Py<PyAny>> {
+        self.write(py, keys, pennon::Table::delete)?.report(py)
     }
 
     fn writer(
@@ -284,16 +309,16 @@ impl Writer {
     fn write(
         &self,
         py: Python,
-        rows: Input,
+        rows: Feed,
         write: impl FnOnce(&pennon::Writer, Source) -> Result<Written> + Send + 'static,
     ) -> PyResult<Py<PyAny>> {
         let writer = self.0.get()?;
-        let written = call(py, move || {
+        let written = rows.write(py, move |rows| {
             let writer = writer.read().unwrap_or_else(PoisonError::into_inner);
             let open = writer
                 .as_ref()
                 .ok_or_else(|| Error::invalid("the writer is closed"))?;
-            write(open, rows.source()?)
+            write(open, rows)
         });
         written?.report(py)
     }
@@ -301,13 +326,13 @@ impl Writer {
 
 #[pymethods]
 impl Writer {
-    fn upsert(&self, py: Python, rows: Input, taking: Taking) -> PyResult<Py<PyAny>> {
+    fn upsert(&self, py: Python, rows: Feed, taking: Taking) -> PyResult<Py<PyAny>> {
         self.write(py, rows, |writer, rows| {
             writer.upsert_with(rows, &taking.upsert_options())
         })
     }
 
-    fn delete(&self, py: Python, keys: Input) -> PyResult<Py<PyAny>> {
+    fn delete(&self, py: Python, keys: Feed) -> PyResult<Py<PyAny>> {
         self.write(py, keys, pennon::Writer::delete)
     }
 

@@ -10,6 +10,8 @@ use roaring::RoaringBitmap;
 pub struct Mask {
     zones: Vec<Option<Box<Selection>>>,
     rows: u32,
+    /// The number of live rows in each of the `zones` and all before it, were the last zone full.
+    live_through: Vec<u32>,
 }
 
 impl Mask {
@@ -26,6 +28,33 @@ impl Mask {
             known.add(&dead);
             self.rows += known.count() as u32;
         }
+        let mut live = 0u32;
+        let through = self.zones.iter().map(|dead| {
+            let dead = dead.as_ref().map_or(0, |dead| dead.count());
+            live = live.saturating_add((ZONE_ROWS - dead) as u32);
+            live
+        });
+        self.live_through = through.collect();
+    }
+
+    /// The row that has `n` live rows before it, and is live itself.
+    pub(crate) fn nth_live(&self, n: u32) -> u32 {
+        let zone = self.live_through.partition_point(|&live| live <= n);
+        let mut left = n - zone
+            .checked_sub(1)
+            .map_or(0, |last| self.live_through[last]);
+        let first_row = (zone * ZONE_ROWS) as u32;
+        if let Some(dead) = self.zone(zone as u32) {
+            for at in (0..ZONE_ROWS).step_by(64) {
+                let live = !dead.window(at, 64);
+                if left < live.count_ones() {
+                    let from_nth = (0..left).fold(live, |bits, _| bits & (bits - 1));
+                    return first_row + at as u32 + from_nth.trailing_zeros();
+                }
+                left -= live.count_ones();
+            }
+        }
+        first_row.saturating_add(left)
     }
 
     pub fn count(&self) -> u32 {

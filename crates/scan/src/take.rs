@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use pennon_format::{BATCH, Error, Result, Selection, batch_bytes};
+use pennon_format::{BATCH, Error, Result, Selection, batch_bytes, decoded_bytes};
 
 use crate::reader::{Decoded, Reader};
 use crate::{Meter, Scan, locate};
@@ -83,6 +83,7 @@ fn read_within(
     }
     let mut sorted = addresses.to_vec();
     sorted.sort_unstable();
+    let most_copies = sorted.chunk_by(u64::eq).map(<[_]>::len).max().unwrap_or(1);
     sorted.dedup();
     let by_source: Vec<&[u64]> = sorted
         .chunk_by(|a, b| locate(*a).0 == locate(*b).0)
@@ -99,6 +100,11 @@ fn read_within(
     let Some(mut parts) = parts else {
         return Ok(None);
     };
+    // Rows are read once however often they are asked for, so their copies may not fit.
+    let bytes: usize = parts.iter().flatten().map(|of| decoded_bytes(of)).sum();
+    if most_copies > 1 && bytes.saturating_mul(most_copies) / 2 > most_bytes {
+        return Ok(None);
+    }
     let columns = if parts.len() == 1 && sorted == addresses {
         parts.remove(0)
     } else {

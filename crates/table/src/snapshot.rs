@@ -82,6 +82,11 @@ impl Snapshot {
         &self.sources[..self.sources.len() - self.manifest.fragments.len()]
     }
 
+    /// The live rows of the base and of the fresh tier.
+    pub fn live_rows(&self, job: &Job) -> Result<u64> {
+        live_rows(&self.sources, job)
+    }
+
     /// The live rows of the fresh tier, which plain Lance readers don't see.
     pub(crate) fn fresh_rows(&self, job: &Job) -> Result<u64> {
         live_rows(self.fresh_sources(), job)

@@ -218,6 +218,12 @@ class SqlDelete(SqlStep):
 
 
 @dataclass(frozen=True)
+class DeleteWhere(SqlDelete):
+    def run(self, world: World) -> None:
+        world.ours().delete(where="id IN ?", params=[self.keys])
+
+
+@dataclass(frozen=True)
 class Flush(OurStep):
     def command(self, path: str) -> list[str]:
         return ["flush", path]

@@ -136,6 +136,15 @@ def compare_our_lookups(world: World, dataset: Dataset) -> None:
         world.counts["lookups"] += 1
 
 
+def compare_positions(world: World, dataset: Dataset) -> None:
+    """Takes the ids at some positions, last first, and finds them there in a scan."""
+    table = world.session.open(dataset.path)
+    require("the length", len(table), len(dataset.table.rows()))
+    ids = table.scan("id").to_arrow()["id"].to_pylist()
+    taken = table.take(range(len(ids))[::-1], "id").to_arrow()["id"].to_pylist()
+    require("the ids by position", taken, ids[::-1])
+
+
 def compare_searches(world: World, dataset: Dataset) -> None:
     """Finds the rows with a note's last word, and scores them as with no index."""
     rows = dataset.table.rows()
@@ -184,6 +193,7 @@ def verify_dataset(world: World, dataset: Dataset) -> None:
     dataset.used_row_ids.update(row.row_id or 0 for row in base.base.values())
     compare_their_lookups(world, theirs, dataset.table)
     compare_our_lookups(world, dataset)
+    compare_positions(world, dataset)
     if WORDS in base.indices:
         compare_searches(world, dataset)
 

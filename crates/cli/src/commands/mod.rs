@@ -21,7 +21,8 @@ pub enum Command {
     Import(write::Import),
     /// Update, insert or delete rows by key, as one new version
     Merge(write::Merge),
-    /// Add or replace rows by key, without a new version
+    /// Add or replace rows by key, without a new version. A column that the source lacks becomes
+    /// NULL, unless you pass --partial
     Upsert(fresh::Upsert),
     /// Delete rows by key, without a new version
     Delete(fresh::Write),

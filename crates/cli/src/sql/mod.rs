@@ -66,11 +66,12 @@ impl Sql {
         let session = session.read_options(self.input.options()).build()?;
         signals::interruptible(session, |session| {
             self.register_tables(session)?;
-            let mut run =
-                |script: &str| run_script(session, script, &mut printer, &bar, &self.writing.work);
+            let run = |script: &str, printer: &mut Printer| {
+                run_script(session, script, printer, &bar, &self.writing.work)
+            };
             match &script {
-                Some(script) => run(script),
-                None => shell::run(session, run),
+                Some(script) => run(script, &mut printer),
+                None => shell::run(session, &mut printer, run),
             }
         })?;
         printer.finish(!self.writing.no_sync)

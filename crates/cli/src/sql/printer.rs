@@ -60,7 +60,7 @@ impl Format {
 pub struct Printer {
     out: BufWriter<File>,
     staged: Option<Staged>,
-    format: Format,
+    pub format: Format,
     has_printed: bool,
 }
 

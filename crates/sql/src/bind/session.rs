@@ -26,6 +26,11 @@ const FUNCTIONS: &str = "
     ) s ON s.specific_name = r.routine_name
     WHERE r.routine_name LIKE ? ORDER BY 1, 2, 4";
 
+/// DataFusion's own query also lists the views of `information_schema`, and in no order.
+const TABLES: &str = "
+    SELECT * FROM information_schema.tables
+    WHERE table_schema <> 'information_schema' ORDER BY table_name";
+
 /// Replaces a statement by one that means the same, before its tables are looked up.
 pub(crate) fn restate(statement: &mut Statement) -> Result<()> {
     match statement {
@@ -33,6 +38,7 @@ pub(crate) fn restate(statement: &mut Statement) -> Result<()> {
         Statement::Reset(ResetStatement::Variable(name)) if is_time_zone(name) => {
             *statement = parse("SET TIME ZONE 'UTC'")?;
         }
+        Statement::Statement(inner) if is_show_tables(inner) => *statement = parse(TABLES)?,
         Statement::Statement(inner) => {
             if let ast::Statement::ShowFunctions { filter } = inner.as_ref() {
                 let pattern = if let Some(ShowStatementFilter::Like(pattern)) = filter {
@@ -50,6 +56,11 @@ pub(crate) fn restate(statement: &mut Statement) -> Result<()> {
         _ => {}
     }
     Ok(())
+}
+
+/// With any option it is left to DataFusion, which refuses each by name.
+fn is_show_tables(statement: &ast::Statement) -> bool {
+    matches!(statement, ast::Statement::ShowTables { .. }) && statement.to_string() == "SHOW TABLES"
 }
 
 fn is_time_zone(name: &ObjectName) -> bool {
