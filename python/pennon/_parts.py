@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from tempfile import SpooledTemporaryFile
 from types import GeneratorType
 from typing import TYPE_CHECKING
@@ -14,6 +15,8 @@ from pennon._errors import InvalidError
 if TYPE_CHECKING:
     import pyarrow
 
+MARKS = "__pennon_given"
+"""The column in which partial rows tell the engine what each of them gives."""
 SPOOL_MEMORY_BYTES = 16 << 20
 
 
@@ -67,13 +70,16 @@ def spooled(tables: Iterator[pyarrow.Table]) -> Iterator[pyarrow.Table]:
     import pyarrow as pa
 
     first = next(tables)
+    # A slice of views would be written with all the bytes of what it was cut from.
+    plain = {"string_view": pa.string(), "binary_view": pa.binary()}
+    fields = [of.with_type(plain.get(str(of.type), of.type)) for of in first.schema]
+    schema = pa.schema(fields, first.schema.metadata)
     with SpooledTemporaryFile(SPOOL_MEMORY_BYTES) as file:
-        with pa.ipc.new_stream(file, first.schema) as writer:
-            writer.write_table(first)
-            for table in tables:
-                writer.write_table(table)
+        with pa.ipc.new_stream(file, schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table.cast(schema))
         file.seek(0)
-        yield first.schema.empty_table()
+        yield schema.empty_table()
         for batch in pa.ipc.open_stream(file):
             yield pa.Table.from_batches([batch])
 
@@ -82,10 +88,11 @@ def copied(table: pyarrow.Table) -> pyarrow.Table:
     """A generator may fill the same array again, while its last rows still wait."""
     import pyarrow as pa
 
-    memory = pa.BufferOutputStream()
-    with pa.ipc.new_stream(memory, table.schema) as writer:
-        writer.write_table(table)
-    return pa.ipc.open_stream(memory.getvalue()).read_all()
+    columns = [
+        pa.chunked_array([pa.concat_arrays([of]) for of in column.chunks], column.type)
+        for column in table.columns
+    ]
+    return pa.Table.from_arrays(columns, schema=table.schema)
 
 
 def fitted(part: Part, schema: pyarrow.Schema) -> pyarrow.Table:
@@ -103,13 +110,31 @@ def fitted(part: Part, schema: pyarrow.Schema) -> pyarrow.Table:
             raise InvalidError(f"column {name} is not among the first rows' columns")
     columns = []
     for field in schema:
-        if field.name in names:
+        if field.name == MARKS and MARKS in names:
+            columns.append(marks_as(table[MARKS].combine_chunks(), field.type))
+        elif field.name == MARKS and len(table):
+            raise InvalidError("partial rows must all be dicts, or all be frames")
+        elif field.name in names:
             columns.append(converted(table[field.name], field, part.is_of_dicts))
         elif part.is_of_dicts:
             columns.append(pa.nulls(len(table), field.type))
         else:
             raise InvalidError(f"a batch lacks the column {field.name}")
     return pa.Table.from_arrays(columns, schema=schema)
+
+
+def marks_as(marks: pyarrow.Array, kind: pyarrow.DataType) -> pyarrow.Array:
+    """The same marks, as a struct wherever other rows have had a dict."""
+    import pyarrow as pa
+
+    if not pa.types.is_struct(kind):
+        return pa.array([valid or None for valid in marks.is_valid().to_pylist()], kind)
+    given = {}
+    if pa.types.is_struct(marks.type):
+        given = dict(zip((of.name for of in marks.type), marks.flatten(), strict=True))
+    absent = pa.nulls(len(marks))
+    inner = [marks_as(given.get(of.name, absent), of.type) for of in kind]
+    return pa.StructArray.from_arrays(inner, fields=list(kind), mask=marks.is_null())
 
 
 def converted(

@@ -15,8 +15,6 @@ from pennon._inputs import is_a
 if TYPE_CHECKING:
     from pennon._session import Session
 
-MARKS = "__pennon_given"
-"""The column in which partial rows tell the engine what each of them gives."""
 DICTS_A_PART = 1024
 """How many of a generator's dicts are taken at a time. The first settle the types."""
 
@@ -48,7 +46,11 @@ def rows(data: Any, session: Session, partial: bool = False) -> object:
         if all(isinstance(item, Mapping) for item in data):
             columns = dict.fromkeys(name for row in data for name in row)
             values = {c: [row.get(c) for row in data] for c in columns}
-            return from_python(values | ({MARKS: marks(data)} if partial else {}))
+            return from_python(
+                values | ({_parts.MARKS: marks(data)} if partial else {})
+            )
+        if all(isinstance(item, list) and is_part(item) for item in data):
+            return rows(list(chain.from_iterable(data)), session, partial)
         return _parts.joined(part(item, session, partial) for item in data)
     if isinstance(data, Iterable) and not isinstance(data, bytes):
         return generated(iter(data), session, partial)
@@ -128,7 +130,8 @@ def part(item: Any, session: Session, partial: bool) -> _parts.Part:
     is_ours = is_a(item, "pennon", "Table") or is_a(item, "pennon", "Result")
     frame = item if is_ours else rows(item, session, partial)
     if isinstance(frame, pa.RecordBatch | pa.Table):
-        return _parts.Part(pa.table(frame), is_of_dicts)
+        table = frame if isinstance(frame, pa.Table) else pa.Table.from_batches([frame])
+        return _parts.Part(table, is_of_dicts)
     return _parts.Part(pa.RecordBatchReader.from_stream(frame).read_all(), is_of_dicts)
 
 
@@ -190,7 +193,8 @@ def keys(given: Any, session: Session, key: Callable[[], list[str]]) -> object:
         head = list(islice(given, 1))
         is_rows = head and is_part(head[0])
         given = chain(head, given) if is_rows else [*head, *given]
-    if isinstance(given, list | tuple | set | range):
+    is_array = is_a(given, "numpy", "ndarray") and given.ndim == 1
+    if is_array or isinstance(given, list | tuple | set | range):
         given = list(given)
         if not (given and all(map(is_part, given))):
             given = columns_of(given, key())

@@ -99,6 +99,11 @@ def test_memory_is_shared_and_then_released():
     wait_until(lambda: alive() is None)
 
 
+def test_a_stream_of_sliced_structs_is_rows():
+    rows = pa.chunked_array([pa.array(ROWS)[1:]])
+    assert pennon.sql("FROM t", t=rows).to_pylist() == ROWS[1:]
+
+
 def test_a_write_keeps_no_view_of_its_rows():
     values = np.arange(3)
     table = pennon.write({"id": [0], "v": [0]}, "t.lance", key="id")

@@ -37,6 +37,23 @@ def test_a_generator_is_written_while_it_runs():
     assert files[-1] > 0
 
 
+@pytest.mark.parametrize("is_reader", [False, True])
+def test_a_narrow_column_keeps_no_wide_one_in_memory(is_reader):
+    held = []
+
+    def batches():
+        for n in range(100):
+            held.append(pa.total_allocated_bytes())
+            wide = pa.FixedSizeListArray.from_arrays(pa.repeat(1.0, 2**17), 2**10)
+            yield pa.record_batch({"id": [n] * len(wide), "v": wide})
+
+    schema = next(batches()).schema
+    reader = pa.RecordBatchReader.from_batches(schema, batches())
+    session = pennon.Session(memory_limit=64 * 2**20)
+    session.write(reader if is_reader else batches(), "t.lance")
+    assert max(held) - held[0] < 50 * 2**20
+
+
 WRITES = {
     "append": lambda table, rows: pennon.write(rows, "t.lance", mode="append"),
     "overwrite": lambda table, rows: pennon.write(rows, "t.lance", mode="overwrite"),
@@ -174,7 +191,8 @@ def test_a_generator_of_no_rows_is_refused(items, error, naming):
 def test_generators_of_paths_keys_and_new_columns():
     paths = (parquet(events([n]), f"{n}.parquet") for n in range(4))
     table = pennon.write(paths, "t.lance", key="id")
-    assert table.delete(n for n in (0, 1)).rows == 2
+    assert table.delete(n for n in (0, 9)).rows == 2
+    assert table.delete(np.array([1])).rows == 1
     assert table.delete(iter([])).rows == 0
     table.add_columns({"id": n, "twice": 2 * n} for n in (2, 3))
     assert stored().sort_by("id")["twice"].to_pylist() == [4, 6]
@@ -189,6 +207,21 @@ def test_partial_dicts_keep_what_each_lacks():
     changes += [{"id": n, "a": 1} for n in range(2, count)]
     table.upsert(iter(changes), partial=True)
     assert rows_of(table) == [{"a": 0, "b": 0} | change for change in changes]
+
+
+def test_partial_structs_keep_their_fields_in_every_batch():
+    old = [{"id": n, "s": {"a": 0, "b": 0}} for n in range(5)]
+    table = pennon.write(old, "t.lance", key="id")
+    changes = [{"s": {"a": 1, "b": 1}}, {"s": {"b": 2}}, {"s": None}, {}, {"s": {}}]
+    pages = [[{"id": n, **change}] for n, change in enumerate(changes)]
+    table.upsert(iter(pages), partial=True)
+    assert [row["s"] for row in rows_of(table)] == [
+        {"a": 1, "b": 1},
+        {"a": 0, "b": 2},
+        None,
+        {"a": 0, "b": 0},
+        {"a": 0, "b": 0},
+    ]
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "u1"])

@@ -167,6 +167,9 @@ def test_storage_options_go_with_the_table(storage, table):
     join = "SELECT id FROM a JOIN b USING (id) ORDER BY id"
     assert pennon.sql(join, a=table, b=remote).to_pylist() == [{"id": 5}, {"id": 6}]
     assert pennon.sql(join, a=table, b=dataset).to_pylist() == [{"id": 5}]
+    remote.merge(events([7, 5]))
+    remote.delete(where="id = 7")
+    assert remote.take([2, 1, 0]).to_pylist() == remote.scan().to_pylist()[::-1]
     session = pennon.Session(storage_options=storage)
     assert len(session.sql("FROM ?", [url]).to_arrow()) == 3
     assert "test-secret" not in repr(remote) + remote._repr_html_()

@@ -6,7 +6,9 @@
 use std::ffi::{CStr, c_int};
 use std::sync::Arc;
 
-use arrow::array::{ArrayData, RecordBatch, RecordBatchOptions, RecordBatchReader, make_array};
+use arrow::array::{
+    ArrayData, ArrayRef, RecordBatch, RecordBatchOptions, RecordBatchReader, make_array,
+};
 use arrow::datatypes::{DataType, Schema, SchemaRef, UnionMode};
 use arrow::error::{ArrowError, Result};
 use arrow::ffi::{FFI_ArrowArray, FFI_ArrowSchema, from_ffi};
@@ -61,18 +63,33 @@ impl StreamReader {
         if array.is_released() {
             return Ok(None);
         }
+        let options = RecordBatchOptions::new().with_row_count(Some(array.len()));
         // SAFETY: the interface promises that a stream's arrays are well formed, and have its
         // schema.
-        let rows = unsafe {
-            ignore_buffers_of_nulls(&mut array, &self.exported);
-            let mut data = from_ffi(array, &self.exported)?;
-            data.align_buffers();
-            slice(&data, 0, data.len())
-        };
-        let columns = rows.child_data().iter().cloned().map(make_array).collect();
-        let options = RecordBatchOptions::new().with_row_count(Some(rows.len()));
+        let columns = unsafe { columns_of(array, &self.exported) }?;
         RecordBatch::try_new_with_options(self.schema.clone(), columns, &options).map(Some)
     }
+}
+
+/// Moves each column out of a batch, so that each is released by itself. An encoder keeps a narrow
+/// column until it has a page of it, which must not keep the wide ones too.
+///
+/// # Safety
+/// The batch is a well-formed struct of that schema.
+unsafe fn columns_of(batch: FFI_ArrowArray, schema: &FFI_ArrowSchema) -> Result<Vec<ArrayRef>> {
+    let fields = schema.children().enumerate().take(batch.num_children());
+    let column = |(index, field)| {
+        // SAFETY: the batch has this child, with a value for each of its rows. The interface lets a
+        // consumer move children out, if it then releases their parent.
+        unsafe {
+            let mut child = FFI_ArrowArray::from_raw(*batch.children.add(index));
+            ignore_buffers_of_nulls(&mut child, field);
+            let mut data = from_ffi(child, field)?;
+            data.align_buffers();
+            Ok(make_array(slice(&data, batch.offset(), batch.len())))
+        }
+    };
+    fields.map(column).collect()
 }
 
 /// # Safety
