@@ -35,6 +35,11 @@ FRAMES = {
     "duckdb": lambda: connect().from_arrow(pa.table(COLUMNS)),
     "columns": lambda: COLUMNS,
     "rows": lambda: [ROWS[0], {"id": 2}, ROWS[2]],
+    "batches": lambda: pa.table(COLUMNS).to_batches(2),
+    "generated batches": lambda: iter(pa.table(COLUMNS).to_batches(2)),
+    "generated frames": lambda: pl.DataFrame(COLUMNS).iter_slices(2),
+    "generated rows": lambda: (row for row in ROWS),
+    "generated pages": lambda: iter([ROWS[:1], ROWS[1:]]),
     "result": lambda: pennon.sql("FROM t", t=COLUMNS),
     "collected": lambda: pennon.sql("FROM t", t=COLUMNS).collect(),
     "table": lambda: pennon.write(COLUMNS, "source.lance", mode="overwrite"),
@@ -92,6 +97,11 @@ def test_memory_is_shared_and_then_released():
     assert alive() is not None
     del out
     wait_until(lambda: alive() is None)
+
+
+def test_a_stream_of_sliced_structs_is_rows():
+    rows = pa.chunked_array([pa.array(ROWS)[1:]])
+    assert pennon.sql("FROM t", t=rows).to_pylist() == ROWS[1:]
 
 
 def test_a_write_keeps_no_view_of_its_rows():
