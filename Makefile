@@ -1,8 +1,9 @@
-# Needs Rust, a C and C++ compiler and Python 3.11 or later. Each target sets up the rest.
+# Needs Rust, a C and C++ compiler, Python 3.11 or later and, for the tests, npm. Each target sets up the rest.
 
 PYTHON ?= python3
 TARGET := $(abspath $(or $(CARGO_TARGET_DIR),target))
 MINIO := $(CURDIR)/.venv/minio/bin/minio
+AZURITE := $(CURDIR)/.venv/azurite/node_modules/.bin/azurite-blob
 
 .PHONY: build duckdb python wheel test lint bench
 
@@ -23,12 +24,13 @@ python:
 wheel: .venv/wheel/ready
 	.venv/wheel/bin/maturin build --release --compatibility pypi --auditwheel check --out dist
 
-test: .venv/tests/ready .venv/lance14/ready $(MINIO)
+test: .venv/tests/ready .venv/lance14/ready $(MINIO) $(AZURITE)
 	cargo test --workspace --locked
 	cargo build --workspace --all-targets --locked
 	crates/duckdb/package.sh "$(TARGET)/debug/libpennon_duckdb.so" "$(TARGET)/debug/pennon.duckdb_extension"
 	PENNON="$(TARGET)/debug/pennon" LANCE14_PYTHON="$(CURDIR)/.venv/lance14/bin/python" \
 		PENNON_DUCKDB="$(TARGET)/debug/pennon.duckdb_extension" MINIO="$$(command -v "$(MINIO)")" \
+		AZURITE="$(AZURITE)" \
 		.venv/tests/bin/python -m pytest tests --numprocesses auto --dist loadfile $(PYTEST_FLAGS)
 
 lint: .venv/tests/ready
@@ -44,6 +46,10 @@ bench: build duckdb python .venv/bench/ready .venv/official/ready $(MINIO)
 
 $(MINIO):
 	bench/s3/install.sh "$(CURDIR)/.venv/minio"
+
+# Later releases need Node.js 22.
+$(AZURITE):
+	npm install --prefix .venv/azurite --ignore-scripts --no-audit --no-fund --loglevel error azurite@3.35.0
 
 .venv/wheel/ready: pyproject.toml
 	$(PYTHON) -m venv --clear $(@D)

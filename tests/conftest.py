@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("support")
 
 from bench.s3.proxy import Proxy, proxy  # noqa: E402
 from bench.s3.server import Endpoint, minio  # noqa: E402
+from support.azure import Azurite, azurite  # noqa: E402
 from support.cli import Pennon  # noqa: E402
 from support.duck import Duck, Shell  # noqa: E402
 from support.oracle import Oracle  # noqa: E402
@@ -104,6 +105,15 @@ def s3_server(
         imitation.start()
         yield Endpoint(imitation.get_host_and_port()[1])
         imitation.stop()
+
+
+@pytest.fixture(scope="session")
+def azure(
+    pytestconfig: pytest.Config, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Azurite]:
+    folder = tmp_path_factory.mktemp("azurite")
+    with azurite(program("AZURITE", pytestconfig), folder) as server:
+        yield server
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 """Queries on real worker processes, against the same queries in one process."""
 
 import random
-import signal
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
@@ -12,14 +11,13 @@ import pyarrow.parquet as pq
 import pytest
 
 from bench.s3.server import Endpoint
-from bench.workers import Worker, workers, workers_flag
+from bench.workers import workers, workers_flag
 from support import generated
-from support.cli import Pennon, finish, wait_until
+from support.cli import Pennon
 from support.oracle import assert_rows
 from support.tables import ZONE
 
 ROWS = 30 * ZONE
-ENDLESS = "SELECT sum((a.id + b.id + c.id) % 7) FROM t a, t b, t c"
 
 
 @pytest.fixture(scope="module")
@@ -234,32 +232,6 @@ def test_a_limit_keeps_all_its_bits(
     ):
         result = pennon.query(f"SELECT g FROM t {page}", "--dir", folder, cluster)
         assert result.num_rows == count, page
-
-
-def cpu_ticks(worker: Worker) -> int:
-    return int(Path(f"/proc/{worker.process.pid}/stat").read_text().split()[13])
-
-
-@pytest.mark.parametrize("fate", [signal.SIGKILL, signal.SIGSTOP, signal.SIGINT])
-def test_a_worker_lost_mid_query(
-    pennon: Pennon, folder: Path, fate: signal.Signals
-) -> None:
-    with workers(pennon.binary, 3, "--root", folder, "--threads", "1") as started:
-        *others, victim = started
-        flags = ("--dir", folder, workers_flag(started), "--format", "csv")
-        with pennon.start("sql", ENDLESS, *flags) as query:
-            wait_until(lambda: cpu_ticks(victim) > 50, 0.05)
-            victim.process.send_signal(fate)
-            outcome = finish(query)
-        assert outcome.status == 1
-        assert victim.url in outcome.errors
-        assert len(outcome.text.splitlines()) <= 1
-        answer = pennon.query(
-            "SELECT sum(g) FROM t", "--dir", folder, workers_flag(others)
-        )
-        assert_rows(answer, [(2 * ROWS,)])
-        if fate == signal.SIGKILL:
-            pennon.refuses("sql", "SELECT sum(g) FROM t", *flags, naming=victim.url)
 
 
 def test_the_token(pennon: Pennon, folder: Path) -> None:

@@ -171,6 +171,7 @@ def test_where_settings_come_from(pennon, s3_server, front, url, monkeypatch):
     Path("credentials").write_text(profiles)
     monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", "credentials")
     monkeypatch.setenv("AWS_CONFIG_FILE", "absent")
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
     # If the profile were not read, the client would look for keys here and nowhere else.
     endpoint = front.endpoint.options["aws_endpoint"]
     monkeypatch.setenv("AWS_METADATA_ENDPOINT", endpoint)

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 
-use tracing_subscriber::filter::Targets;
+use tracing_subscriber::filter::{LevelFilter, Targets};
 use tracing_subscriber::fmt::format::FmtSpan;
 use tracing_subscriber::prelude::*;
 
@@ -28,6 +28,8 @@ pub fn install() {
     }));
     match std::env::var("PENNON_LOG").map(|wanted| wanted.parse::<Targets>()) {
         Ok(Ok(targets)) => {
+            // The AWS SDK logs whole replies, with the credentials in them.
+            let targets = targets.with_target("aws_", LevelFilter::OFF);
             let lines = tracing_subscriber::fmt::layer()
                 .with_writer(std::io::stderr)
                 .with_span_events(FmtSpan::CLOSE);

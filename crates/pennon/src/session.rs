@@ -41,6 +41,8 @@ pub struct SessionBuilder {
     workers: Vec<String>,
     #[cfg(feature = "distributed")]
     token: Option<String>,
+    #[cfg(feature = "distributed")]
+    tls_ca: Option<std::path::PathBuf>,
 }
 
 pub(crate) use pennon_scan::OnWarning;
@@ -138,6 +140,16 @@ impl SessionBuilder {
         }
     }
 
+    /// Calls the workers over TLS. `file` has the certificates, in PEM form, of the authorities
+    /// that signed theirs. Workers check one another against the same ones.
+    #[cfg(feature = "distributed")]
+    pub fn tls_ca(self, file: impl Into<std::path::PathBuf>) -> Self {
+        Self {
+            tls_ca: Some(file.into()),
+            ..self
+        }
+    }
+
     /// Starts the session's threads.
     pub fn build(self) -> Result<Session> {
         let engine = Engine::start(self.threads, self.memory_limit)?;
@@ -165,6 +177,7 @@ impl SessionBuilder {
             cluster: crate::cluster::Cluster::new(
                 &self.workers,
                 self.token.as_deref(),
+                self.tls_ca.as_deref(),
                 self.on_warning.clone(),
             )?,
             setup: self,

@@ -1,5 +1,7 @@
 //! `worker`: serves parts of the queries that `sql --workers` spreads.
 
+use std::path::PathBuf;
+
 use clap::Args;
 use pennon::{SessionBuilder, WorkerOptions};
 
@@ -23,10 +25,14 @@ pub struct Cluster {
     workers: Vec<String>,
     #[command(flatten)]
     token: Token,
+    /// Call the workers over TLS, and trust the authorities in this PEM file
+    #[arg(long, value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
 }
 
 impl Cluster {
     pub fn join(&self, session: SessionBuilder) -> SessionBuilder {
+        let session = apply(session, self.tls_ca.as_ref(), SessionBuilder::tls_ca);
         apply(session, self.token.token.as_deref(), SessionBuilder::token).workers(&self.workers)
     }
 }
@@ -41,6 +47,12 @@ pub struct Worker {
     roots: Vec<String>,
     #[command(flatten)]
     token: Token,
+    /// Serve only over TLS, with the certificate in this PEM file
+    #[arg(long, value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM file of that certificate's private key
+    #[arg(long, value_name = "FILE", requires = "tls_cert")]
+    tls_key: Option<PathBuf>,
     #[command(flatten)]
     work: Work,
 }
@@ -51,9 +63,12 @@ impl Worker {
             apply(self.work.session(), self.token.token, SessionBuilder::token).build()?;
         let options = apply(WorkerOptions::default(), self.listen, WorkerOptions::listen);
         let options = self.roots.iter().fold(options, WorkerOptions::root);
+        let tls = self.tls_cert.zip(self.tls_key);
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let options = apply(options, tls, |options, (cert, key)| options.tls(cert, key));
         signals::interruptible(session, |session| {
             let mut worker = session.worker(options)?;
-            console::say(&format!("listening on http://{}", worker.address()))?;
+            console::say(&format!("listening on {scheme}://{}", worker.address()))?;
             worker.wait()?;
             self.work.report(worker.stats());
             Err(Failure::Interrupted)

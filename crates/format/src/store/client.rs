@@ -258,11 +258,16 @@ impl Client {
     }
 
     pub(super) fn explain(&self, action: &str, url: &str, error: &object_store::Error) -> Error {
-        use object_store::Error::{NotFound, PermissionDenied, Unauthenticated};
+        use object_store::Error::{Generic, NotFound, PermissionDenied, Unauthenticated};
         let detail = redact(error, &self.secrets);
         let (kind, cause) = match error {
+            // No request was sent, for want of credentials.
+            Generic { source, .. } if source.is::<Error>() => (ErrorKind::Io, source.to_string()),
             _ if detail.contains("NoSuchBucket") => {
                 (ErrorKind::Io, "the bucket does not exist".to_owned())
+            }
+            _ if detail.contains("ContainerNotFound") => {
+                (ErrorKind::Io, "the container does not exist".to_owned())
             }
             NotFound { .. } => (ErrorKind::NotFound, "no such object".to_owned()),
             // `object_store` does not classify a listing's errors by status, so check the text too.

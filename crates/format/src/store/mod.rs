@@ -2,6 +2,7 @@
 
 mod client;
 mod contents;
+mod credentials;
 mod download;
 mod extents;
 mod local;

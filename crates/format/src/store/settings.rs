@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use configparser::ini::Ini;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 
+use super::credentials;
 use super::progress::Connector;
 use crate::{Error, Result};
 
@@ -28,11 +30,17 @@ pub(super) fn environment(prefix: &str) -> Settings {
         .collect()
 }
 
-/// The keys and the region of the profile that the environment names, or else of the default one.
-pub(super) fn profile(environment: &Settings) -> Settings {
-    let name = environment
+pub(super) fn profile_name(environment: &Settings) -> &str {
+    environment
         .get("aws_profile")
-        .map_or("default", String::as_str);
+        .map_or("default", String::as_str)
+}
+
+/// The settings of the profile that the environment names, or else of the default one.
+///
+/// The SDK has a reader too, but it rejects a whole file for an indented line.
+pub(super) fn profile(environment: &Settings) -> Settings {
+    let name = profile_name(environment);
     let mut settings = Settings::new();
     for (variable, file) in [
         ("aws_config_file", ".aws/config"),
@@ -64,8 +72,11 @@ pub(super) fn profile(environment: &Settings) -> Settings {
         "aws_session_token",
         "region",
         "endpoint_url",
+        "source_profile",
     ];
-    settings.retain(|key, _| known.contains(&key.as_str()));
+    settings.retain(|key, _| {
+        known.contains(&key.as_str()) || credentials::PROFILE_SOURCES.contains(&key.as_str())
+    });
     settings
 }
 
@@ -143,6 +154,11 @@ pub(super) fn is_express(bucket: &str, environment: &Settings, options: &Setting
         || chosen.is_some_and(|(_, value)| value.eq_ignore_ascii_case("true"))
 }
 
+/// Whether a value may go into a request's headers. The client would panic on any other.
+pub(super) fn fits_header(value: &str) -> bool {
+    value.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
 pub(super) fn s3(
     profile: &Settings,
     environment: &Settings,
@@ -201,18 +217,20 @@ pub(super) fn s3(
             ));
         }
     }
-    // These go into a request's headers, where the client would panic on anything else.
     let in_headers = [Key::AccessKeyId, Key::Token, Key::Region];
-    let is_sound = |value: &str| value.bytes().all(|byte| byte.is_ascii_graphic());
     if let Some((key, _)) = chosen
         .iter()
-        .find(|(key, value)| in_headers.contains(key) && !is_sound(value))
+        .find(|(key, value)| in_headers.contains(key) && !fits_header(value))
     {
         return Err(Error::invalid(format!(
             "the setting {} has a space or a character that is not ASCII",
             key.as_ref()
         )));
     }
+    let builder = match credentials::from_sdk(&chosen, profile, environment, options) {
+        Some(provider) => builder.with_credentials(Arc::new(provider)),
+        None => builder,
+    };
     Ok(chosen.into_iter().fold(builder, |builder, (key, value)| {
         builder.with_config(key, value)
     }))

@@ -2,14 +2,18 @@
 //! rows.
 
 mod codec;
+mod crew;
 mod datasets;
 mod guard;
 mod link;
 mod measures;
 mod nearest;
+mod network;
 mod plan;
+mod retry;
 mod sendable;
 mod settings;
+mod tls;
 mod worker;
 
 pub(crate) use plan::Cluster;

@@ -1,5 +1,6 @@
 //! The coordinator: plans a query for its workers, or for itself if they can't run it.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, StringArray};
@@ -10,23 +11,25 @@ use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStat
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion_distributed::{
-    ChannelResolver, DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt,
-    DistributedLeafExec, GetWorkerInfoRequest, NetworkBoundaryExt, RouteTasksEvent,
-    RouteTasksEventResponse, ScaleUpLeafNodeEvent, ScaleUpLeafNodeEventResponse,
-    SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
+    DesiredTaskCountEvent, DesiredTaskCountEventResponse, DistributedExt, DistributedLeafExec,
+    NetworkBoundaryExt, RouteTasksEvent, RouteTasksEventResponse, ScaleUpLeafNodeEvent,
+    ScaleUpLeafNodeEventResponse, SessionStateBuilderExt, WorkerResolver, display_plan_ascii,
 };
 use pennon_table::Job;
 use url::Url;
 
 use super::codec::Codec;
-use super::link::{Links, Network, name_of, parse_address};
+use super::crew::Crew;
+use super::link::Links;
+use super::network::{Network, name_of, parse_address};
 use super::sendable::Sendable;
-use super::{RELEASE, settings};
+use super::tls::Authorities;
+use super::{retry, settings};
 use crate::error::{EngineResult, from_engine};
 use crate::exec::{ScanExec, Spread};
 use crate::search::SearchTable;
 use crate::session::OnWarning;
-use crate::{Error, Result, rules};
+use crate::{Result, rules};
 
 type Node = Arc<dyn ExecutionPlan>;
 
@@ -34,17 +37,11 @@ type Node = Arc<dyn ExecutionPlan>;
 /// stages, and would stay on the coordinator.
 const LEAST_WIDTH: usize = 2;
 
-#[derive(Clone)]
 pub(crate) struct Cluster {
     urls: Vec<Url>,
     network: Arc<Network>,
+    authorities: Option<Authorities>,
     on_warning: Option<OnWarning>,
-}
-
-impl WorkerResolver for Cluster {
-    fn get_urls(&self) -> EngineResult<Vec<Url>> {
-        Ok(self.urls.clone())
-    }
 }
 
 impl Cluster {
@@ -52,11 +49,12 @@ impl Cluster {
     pub(crate) fn new(
         workers: &[String],
         token: Option<&str>,
+        tls_ca: Option<&Path>,
         on_warning: Option<OnWarning>,
     ) -> Result<Option<Self>> {
         let mut urls = workers
             .iter()
-            .map(|address| parse_address(address.trim()))
+            .map(|address| parse_address(address.trim(), tls_ca.is_some()))
             .collect::<Result<Vec<_>>>()?;
         urls.sort();
         urls.dedup();
@@ -65,6 +63,7 @@ impl Cluster {
                 Ok(Self {
                     urls,
                     network: Network::start(token)?,
+                    authorities: tls_ca.map(Authorities::read).transpose()?,
                     on_warning,
                 })
             })
@@ -99,12 +98,30 @@ impl Cluster {
             .collect();
         let links = Links {
             network: self.network.clone(),
+            authorities: self.authorities.clone(),
             meters,
+            losses: Arc::default(),
         };
-        let threads =
-            futures::future::try_join_all(self.urls.iter().map(|url| greet(&links, url))).await?;
-        let partitions = threads.into_iter().fold(LEAST_WIDTH, usize::max);
-        let spread = self.state(state, links, partitions).map_err(from_engine)?;
+        let crew = Crew::gather(&self.urls, links, self.on_warning.clone()).await?;
+        let rows = crew.start(state, plan).await?;
+        Ok(rows.map(|rows| retry::until_first_row(rows, crew, state.clone(), plan.clone())))
+    }
+}
+
+impl WorkerResolver for Crew {
+    fn get_urls(&self) -> EngineResult<Vec<Url>> {
+        Ok(self.urls.clone())
+    }
+}
+
+impl Crew {
+    /// Plans a query for these workers, and starts it. `None` if the coordinator must run it alone.
+    pub(super) async fn start(
+        &self,
+        state: &SessionState,
+        plan: &LogicalPlan,
+    ) -> Result<Option<SendableRecordBatchStream>> {
+        let spread = self.state(state).map_err(from_engine)?;
         let query = if let LogicalPlan::Explain(explain) = plan {
             &explain.plan
         } else {
@@ -129,8 +146,7 @@ impl Cluster {
                     .create_physical_plan(query)
                     .await
                     .map_err(from_engine)?;
-                let warning = "the workers can't run a part of this query, so it runs here alone";
-                self.on_warning.iter().for_each(|warn| warn(warning));
+                self.warn("the workers can't run a part of this query, so it runs here alone");
                 return Ok(None);
             }
         };
@@ -145,22 +161,17 @@ impl Cluster {
             .map_err(from_engine)
     }
 
-    fn state(
-        &self,
-        state: &SessionState,
-        links: Links,
-        partitions: usize,
-    ) -> EngineResult<SessionState> {
+    fn state(&self, state: &SessionState) -> EngineResult<SessionState> {
         let mut config = state
             .config()
             .clone()
-            .with_target_partitions(partitions)
+            .with_target_partitions(self.threads.max(LEAST_WIDTH))
             .with_extension(Arc::new(Spread));
         let urls = self.urls.clone();
         let tasks = self.urls.len().max(LEAST_WIDTH);
         config.set_distributed_passthrough_headers(settings::to_headers(config.options())?)?;
         config.set_distributed_worker_resolver(self.clone());
-        config.set_distributed_channel_resolver(links);
+        config.set_distributed_channel_resolver(self.links.clone());
         config.set_distributed_user_codec(Codec(None));
         config.set_distributed_max_tasks_per_stage(tasks)?;
         config.set_distributed_desired_task_count_handler(move |event: DesiredTaskCountEvent| {
@@ -193,30 +204,6 @@ impl Cluster {
             .with_distributed_planner()
             .build())
     }
-}
-
-/// Returns a worker's thread count. Fails, before any work starts, if the worker is unreachable or
-/// runs another release.
-async fn greet(links: &Links, url: &Url) -> Result<usize> {
-    let ask = async {
-        links
-            .get_worker_client_for_url(url)
-            .await?
-            .get_worker_info(GetWorkerInfoRequest {})
-            .await
-    };
-    let answer = ask.await.map_err(from_engine)?.version;
-    let (release, threads) = answer.split_once(' ').unwrap_or((&answer, ""));
-    threads
-        .parse()
-        .ok()
-        .filter(|_| release == RELEASE)
-        .ok_or_else(|| {
-            Error::invalid(format!(
-                "the worker {} runs release {release:?}, and this is {RELEASE}",
-                name_of(url)
-            ))
-        })
 }
 
 /// Whether a plan reads the hits of searches and nothing else. A search shares one heap, so it runs

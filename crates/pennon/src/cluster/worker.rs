@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::convert::Infallible;
 use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use constant_time_eq::constant_time_eq;
@@ -25,7 +26,9 @@ use tower::ServiceExt;
 use super::codec::Codec;
 use super::datasets::Datasets;
 use super::guard::guarded;
-use super::link::{Links, Network, PATIENCE, PING_INTERVAL};
+use super::link::Links;
+use super::network::{Network, PATIENCE, PING_INTERVAL};
+use super::tls::{self, Authorities, MOST_HEADER_BYTES};
 use super::{RELEASE, settings};
 use crate::error::EngineResult;
 use crate::rows::block_on;
@@ -39,6 +42,8 @@ use crate::{Error, ErrorKind, Result, Session, Stats};
 pub struct WorkerOptions {
     listen: String,
     roots: Vec<String>,
+    /// The files of the certificate and of its key.
+    tls: Option<(PathBuf, PathBuf)>,
 }
 
 impl Default for WorkerOptions {
@@ -46,6 +51,7 @@ impl Default for WorkerOptions {
         Self {
             listen: "127.0.0.1:7411".to_owned(),
             roots: Vec::new(),
+            tls: None,
         }
     }
 }
@@ -66,6 +72,16 @@ impl WorkerOptions {
         self.roots.push(root.into());
         self
     }
+
+    /// Serves only over TLS. `certificate` is a PEM file of the worker's certificate and any
+    /// intermediate ones, and `key` one of its private key. Coordinators then need
+    /// [`SessionBuilder::tls_ca`](crate::SessionBuilder::tls_ca).
+    pub fn tls(self, certificate: impl Into<PathBuf>, key: impl Into<PathBuf>) -> Self {
+        Self {
+            tls: Some((certificate.into(), key.into())),
+            ..self
+        }
+    }
 }
 
 /// Runs parts of other sessions' queries until it is dropped. From [`Session::worker`].
@@ -81,12 +97,17 @@ struct Tasks {
     job: Job,
     datasets: Arc<Datasets>,
     network: Arc<Network>,
+    is_encrypted: bool,
 }
 
 impl Session {
     /// Starts to serve, with the session's threads, memory limit, storage options and token.
     pub fn worker(&self, options: WorkerOptions) -> Result<Worker> {
-        let WorkerOptions { listen, roots } = options;
+        let WorkerOptions { listen, roots, tls } = options;
+        let server = match &tls {
+            Some((certificate, key)) => tls::server(certificate, key)?,
+            None => Server::builder(),
+        };
         let network = Network::start(self.token())?;
         let roots = if roots.is_empty() {
             vec![".".to_owned()]
@@ -117,11 +138,12 @@ impl Session {
             job: self.job(),
             datasets,
             network: network.clone(),
+            is_encrypted: tls.is_some(),
         };
         let tasks = Arc::new(tasks);
         Ok(Worker {
             address,
-            server: SpawnedTask::spawn(tasks.clone().serve(incoming)),
+            server: SpawnedTask::spawn(tasks.clone().serve(server, incoming)),
             tasks,
         })
     }
@@ -160,6 +182,7 @@ impl Worker {
 impl Tasks {
     async fn serve(
         self: Arc<Self>,
+        server: Server,
         incoming: TcpIncoming,
     ) -> std::result::Result<(), tonic::transport::Error> {
         let tasks = self.clone();
@@ -176,6 +199,10 @@ impl Tasks {
                 if !tasks.admits(request.headers().get(AUTHORIZATION)) {
                     return Ok(Status::unauthenticated("the token is missing or wrong").into_http());
                 }
+                // Its tasks are failing, so a coordinator must not take it for a sound worker.
+                if tasks.job.meter.check().is_err() {
+                    return Ok(Status::unavailable("it is stopping").into_http());
+                }
                 // Tasks that a request spawns stay on the runtime that handles it, so handle it on
                 // the session's threads.
                 let reply = tasks
@@ -190,8 +217,9 @@ impl Tasks {
                 })
             }
         });
-        let server = Server::builder().http2_keepalive_interval(Some(PING_INTERVAL));
         server
+            .http2_max_header_list_size(MOST_HEADER_BYTES)
+            .http2_keepalive_interval(Some(PING_INTERVAL))
             .http2_keepalive_timeout(Some(PATIENCE))
             .serve_with_incoming(service, incoming)
             .await
@@ -214,9 +242,13 @@ impl Tasks {
         settings::apply(&query.headers, config.options_mut())?;
         self.session.0.engine.fit_to_memory(config.options_mut());
         config.set_distributed_user_codec(Codec(Some(self.datasets.clone())));
+        // A worker that serves over TLS never calls another without it.
+        let trust_nobody = self.is_encrypted.then(Authorities::default);
         config.set_distributed_channel_resolver(Links {
             network: self.network.clone(),
+            authorities: Authorities::from_headers(&query.headers).or(trust_nobody),
             meters: HashMap::new(),
+            losses: Arc::default(),
         });
         // A dynamic filter is shared state that can't be serialized, so each worker routes its own.
         config.set_distributed_worker_plan_rewrite_handler(|event: WorkerPlanRewriteEvent| {

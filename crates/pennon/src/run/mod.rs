@@ -255,7 +255,11 @@ fn stream_of(batch: RecordBatch) -> SendableRecordBatchStream {
     ))
 }
 
-async fn query(state: &SessionState, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+/// Runs a query in this process alone.
+pub(crate) async fn query(
+    state: &SessionState,
+    plan: LogicalPlan,
+) -> Result<SendableRecordBatchStream> {
     let (plan, context) = prepare(state, plan).await.map_err(from_engine)?;
     execute_stream(plan, context).map_err(from_engine)
 }
