@@ -6,6 +6,7 @@ import os
 from datetime import timedelta
 from pathlib import Path
 
+import duckdb
 import lance
 import pytest
 
@@ -39,6 +40,7 @@ def issuer(empty_folder, s3_server, front, url, monkeypatch):
         endpoint = front.endpoint.options["aws_endpoint"]
         monkeypatch.setenv("AWS_ENDPOINT_URL_S3", endpoint)
         lance.write_dataset(events(range(3)), url, storage_options=s3_server.options)
+        front.take_requests()
         yield started
 
 
@@ -170,7 +172,7 @@ def test_renewal(duck, issuer, front, url):
 def test_a_failure_is_not_remembered(duck, issuer, url):
     configure(ASSUMED)
     issuer.refuses = True
-    with pytest.raises(Exception, match="not you"):
+    with pytest.raises(duckdb.Error, match="not you"):
         duck.run(f"FROM '{url}'")
     issuer.refuses = False
     assert len(duck.run(f"SELECT id FROM '{url}'")) == 3
@@ -184,7 +186,7 @@ def test_a_failure_is_not_remembered(duck, issuer, url):
         (f"[default]\nrole_arn = {ROLE}\n", "source_profile"),
         (PROCESS, "issued.json"),
         ("[default]\ncredential_process = echo hello\n", "parse"),
-        (f"{PROCESS}nonsense\n", "line 3"),
+        (f"{PROCESS}nonsense\n", "parse profile file"),
     ],
 )
 def test_a_broken_profile(pennon, issuer, front, url, monkeypatch, config, cause):

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from uuid import uuid4
 
+import duckdb
 import lance
 import numpy as np
 import pyarrow as pa
@@ -77,3 +78,15 @@ def test_bad_settings(pennon, azure, url):
     pennon.refuses("info", url, *azure.flags(), naming="no Lance dataset")
     absent = "az://absent/t.lance"
     pennon.refuses("info", absent, *azure.flags(), naming="container does not exist")
+    flags = azure.flags(azure_storage_account_name="a\nb")
+    pennon.refuses("info", url, *flags, naming="account_name ASCII")
+    flags = azure.flags(azure_storage_endpoint="127.0.0.1:1")
+    pennon.refuses("info", url, *flags, naming="endpoint URL")
+
+
+def test_google_cloud_is_built_in_too(pennon, duck):
+    options = {"base_url": "127.0.0.1:1", "skip_signature": "true"}
+    flags = [f"--storage-option={key}={value}" for key, value in options.items()]
+    pennon.refuses("info", "gs://b/t.lance", *flags, naming="endpoint URL")
+    with pytest.raises(duckdb.Error, match="endpoint must be"):
+        duck.run(f"FROM pennon_scan('gs://b/t.lance', storage_options := {options})")

@@ -127,6 +127,7 @@ def test_a_write_applies_once(pennon, start):
     flags, victim = start(1)
     lance.write_dataset(pa.table({"g": [7], "n": [7]}), "out.lance")
     assert pennon.change(f"INSERT INTO 'out.lance' {GROUPS}", *flags) == 4
+    pennon.attempt("sql", f"EXPLAIN ANALYZE COPY ({GROUPS}) TO 'out.csv'", *flags)
     assert not victim.is_reached.is_set()
     # A write can read from the cluster only as the rows of a query.
     sql = GROUPS.replace("count(*)", "count(*) AS n")

@@ -122,12 +122,12 @@ impl Client {
             }
             let store = match prefix {
                 #[cfg(feature = "gcp")]
-                "google_" => build!(settings::known(environment, &options)?.into_iter().fold(
+                "google_" => build!(settings::checked(environment, &options)?.into_iter().fold(
                     object_store::gcp::GoogleCloudStorageBuilder::new(),
                     |builder, (key, value)| builder.with_config(key, value)
                 )),
                 #[cfg(feature = "azure")]
-                "azure_" => build!(settings::known(environment, &options)?.into_iter().fold(
+                "azure_" => build!(settings::checked(environment, &options)?.into_iter().fold(
                     object_store::azure::MicrosoftAzureBuilder::new(),
                     |builder, (key, value)| builder.with_config(key, value)
                 )),

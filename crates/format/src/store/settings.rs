@@ -123,7 +123,7 @@ fn take_number<T: FromStr>(options: &mut Settings, key: &str) -> Result<Option<T
 
 /// The settings that a kind of store recognises, in rising order of precedence. Unknown keys are
 /// ignored in the environment, but are an error in `options`.
-pub(super) fn known<'a, K: FromStr>(
+fn known<'a, K: FromStr>(
     environment: &'a Settings,
     options: &'a Settings,
 ) -> Result<Vec<(K, &'a String)>> {
@@ -157,6 +157,49 @@ pub(super) fn is_express(bucket: &str, environment: &Settings, options: &Setting
 /// Whether a value may go into a request's headers. The client would panic on any other.
 pub(super) fn fits_header(value: &str) -> bool {
     value.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+/// Refuses a value on which the client would panic. `key` is `object_store`'s own name for it.
+fn check(key: &str, value: &str) -> Result<()> {
+    let is_url = || {
+        let url = url::Url::parse(value);
+        url.is_ok_and(|url| url.scheme().starts_with("http") && url.password().is_none())
+    };
+    match key {
+        "aws_endpoint" | "aws_endpoint_url_s3" | "azure_storage_endpoint" | "google_base_url"
+            if !is_url() =>
+        {
+            Err(Error::invalid(
+                "the endpoint must be an http:// or https:// URL without credentials",
+            ))
+        }
+        "aws_access_key_id"
+        | "aws_region"
+        | "aws_session_token"
+        | "azure_storage_account_name"
+        | "azure_storage_token"
+        | "google_bearer_token"
+            if !fits_header(value) =>
+        {
+            Err(Error::invalid(format!(
+                "the setting {key} has a space or a character that is not ASCII"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Like [`known`], with each value checked.
+#[cfg(any(feature = "azure", feature = "gcp"))]
+pub(super) fn checked<'a, K: FromStr + AsRef<str>>(
+    environment: &'a Settings,
+    options: &'a Settings,
+) -> Result<Vec<(K, &'a String)>> {
+    let settings = known::<K>(environment, options)?;
+    for (key, value) in &settings {
+        check(key.as_ref(), value)?;
+    }
+    Ok(settings)
 }
 
 pub(super) fn s3(
@@ -208,24 +251,8 @@ pub(super) fn s3(
         Key::Client(ClientConfigKey::NoSystemCertificates),
         needs_no_tls.to_string(),
     );
-    for (_, endpoint) in chosen.iter().filter(|(key, _)| GROUPS[1].contains(key)) {
-        if !url::Url::parse(endpoint)
-            .is_ok_and(|url| url.scheme().starts_with("http") && url.password().is_none())
-        {
-            return Err(Error::invalid(
-                "the endpoint must be an http:// or https:// URL without credentials",
-            ));
-        }
-    }
-    let in_headers = [Key::AccessKeyId, Key::Token, Key::Region];
-    if let Some((key, _)) = chosen
-        .iter()
-        .find(|(key, value)| in_headers.contains(key) && !fits_header(value))
-    {
-        return Err(Error::invalid(format!(
-            "the setting {} has a space or a character that is not ASCII",
-            key.as_ref()
-        )));
+    for (key, value) in &chosen {
+        check(key.as_ref(), value)?;
     }
     let builder = match credentials::from_sdk(&chosen, profile, environment, options) {
         Some(provider) => builder.with_credentials(Arc::new(provider)),

@@ -33,7 +33,7 @@ pub(super) fn until_first_row(
             let known = crew.losses();
             drop(rows);
             // The error may have come through another worker, as text. So ask who is still there.
-            let losses = crew.call_roll(known).await.map_err(to_engine)?;
+            let losses = crew.regroup(known).await.map_err(to_engine)?;
             if losses.is_empty() {
                 return Err(error);
             }
