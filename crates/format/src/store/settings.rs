@@ -3,12 +3,14 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use configparser::ini::Ini;
 use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey as Key};
 use object_store::{BackoffConfig, ClientConfigKey, RetryConfig};
 
+use super::credentials;
 use super::progress::Connector;
 use crate::{Error, Result};
 
@@ -28,11 +30,17 @@ pub(super) fn environment(prefix: &str) -> Settings {
         .collect()
 }
 
-/// The keys and the region of the profile that the environment names, or else of the default one.
-pub(super) fn profile(environment: &Settings) -> Settings {
-    let name = environment
+pub(super) fn profile_name(environment: &Settings) -> &str {
+    environment
         .get("aws_profile")
-        .map_or("default", String::as_str);
+        .map_or("default", String::as_str)
+}
+
+/// The settings of the profile that the environment names, or else of the default one.
+///
+/// The SDK has a reader too, but it rejects a whole file for an indented line.
+pub(super) fn profile(environment: &Settings) -> Settings {
+    let name = profile_name(environment);
     let mut settings = Settings::new();
     for (variable, file) in [
         ("aws_config_file", ".aws/config"),
@@ -64,8 +72,11 @@ pub(super) fn profile(environment: &Settings) -> Settings {
         "aws_session_token",
         "region",
         "endpoint_url",
+        "source_profile",
     ];
-    settings.retain(|key, _| known.contains(&key.as_str()));
+    settings.retain(|key, _| {
+        known.contains(&key.as_str()) || credentials::PROFILE_SOURCES.contains(&key.as_str())
+    });
     settings
 }
 
@@ -112,7 +123,7 @@ fn take_number<T: FromStr>(options: &mut Settings, key: &str) -> Result<Option<T
 
 /// The settings that a kind of store recognises, in rising order of precedence. Unknown keys are
 /// ignored in the environment, but are an error in `options`.
-pub(super) fn known<'a, K: FromStr>(
+fn known<'a, K: FromStr>(
     environment: &'a Settings,
     options: &'a Settings,
 ) -> Result<Vec<(K, &'a String)>> {
@@ -141,6 +152,54 @@ pub(super) fn is_express(bucket: &str, environment: &Settings, options: &Setting
         settings.find(|(key, _)| key.parse::<Key>().is_ok_and(|key| key == Key::S3Express));
     bucket.ends_with("--x-s3")
         || chosen.is_some_and(|(_, value)| value.eq_ignore_ascii_case("true"))
+}
+
+/// Whether a value may go into a request's headers. The client would panic on any other.
+pub(super) fn fits_header(value: &str) -> bool {
+    value.bytes().all(|byte| byte.is_ascii_graphic())
+}
+
+/// Refuses a value on which the client would panic. `key` is `object_store`'s own name for it.
+fn check(key: &str, value: &str) -> Result<()> {
+    let is_url = || {
+        let url = url::Url::parse(value);
+        url.is_ok_and(|url| url.scheme().starts_with("http") && url.password().is_none())
+    };
+    match key {
+        "aws_endpoint" | "aws_endpoint_url_s3" | "azure_storage_endpoint" | "google_base_url"
+            if !is_url() =>
+        {
+            Err(Error::invalid(
+                "the endpoint must be an http:// or https:// URL without credentials",
+            ))
+        }
+        "aws_access_key_id"
+        | "aws_region"
+        | "aws_session_token"
+        | "azure_storage_account_name"
+        | "azure_storage_token"
+        | "google_bearer_token"
+            if !fits_header(value) =>
+        {
+            Err(Error::invalid(format!(
+                "the setting {key} has a space or a character that is not ASCII"
+            )))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Like [`known`], with each value checked.
+#[cfg(any(feature = "azure", feature = "gcp"))]
+pub(super) fn checked<'a, K: FromStr + AsRef<str>>(
+    environment: &'a Settings,
+    options: &'a Settings,
+) -> Result<Vec<(K, &'a String)>> {
+    let settings = known::<K>(environment, options)?;
+    for (key, value) in &settings {
+        check(key.as_ref(), value)?;
+    }
+    Ok(settings)
 }
 
 pub(super) fn s3(
@@ -192,27 +251,13 @@ pub(super) fn s3(
         Key::Client(ClientConfigKey::NoSystemCertificates),
         needs_no_tls.to_string(),
     );
-    for (_, endpoint) in chosen.iter().filter(|(key, _)| GROUPS[1].contains(key)) {
-        if !url::Url::parse(endpoint)
-            .is_ok_and(|url| url.scheme().starts_with("http") && url.password().is_none())
-        {
-            return Err(Error::invalid(
-                "the endpoint must be an http:// or https:// URL without credentials",
-            ));
-        }
+    for (key, value) in &chosen {
+        check(key.as_ref(), value)?;
     }
-    // These go into a request's headers, where the client would panic on anything else.
-    let in_headers = [Key::AccessKeyId, Key::Token, Key::Region];
-    let is_sound = |value: &str| value.bytes().all(|byte| byte.is_ascii_graphic());
-    if let Some((key, _)) = chosen
-        .iter()
-        .find(|(key, value)| in_headers.contains(key) && !is_sound(value))
-    {
-        return Err(Error::invalid(format!(
-            "the setting {} has a space or a character that is not ASCII",
-            key.as_ref()
-        )));
-    }
+    let builder = match credentials::from_sdk(&chosen, profile, environment, options) {
+        Some(provider) => builder.with_credentials(Arc::new(provider)),
+        None => builder,
+    };
     Ok(chosen.into_iter().fold(builder, |builder, (key, value)| {
         builder.with_config(key, value)
     }))
