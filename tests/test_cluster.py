@@ -190,6 +190,8 @@ def test_the_coordinator_does_what_workers_cannot(
     outcome = pennon.run("sql", sql, "--dir", folder, cluster, "--format", "arrow")
     assert_rows(outcome.table, [(ROWS // 5,)])
     assert "runs here alone" in outcome.errors
+    sql = "SELECT count(*) FROM t JOIN read_csv('few.csv', header = true) ON g = k"
+    assert_rows(pennon.query(sql, "--dir", folder, cluster), [(ROWS // 5,)])
     frame = "PARTITION BY g ORDER BY id RANGE BETWEEN 5 PRECEDING AND 1 PRECEDING"
     sql = f"SELECT sum(n) FROM (SELECT count(*) OVER ({frame}) n FROM t)"
     assert_rows(pennon.query(sql, "--dir", folder, cluster), [(ROWS - 5,)])

@@ -4,6 +4,7 @@ use std::io;
 
 use clap::Args;
 use pennon::{FileFormat, ReadOptions, Session, SessionBuilder, Source, Stats};
+use pennon_format::{Resources, StoreOptions};
 use serde_json::json;
 
 use crate::failure::{Failure, Result};
@@ -49,6 +50,14 @@ impl Work {
             SessionBuilder::threads,
         );
         apply(session, self.memory_limit, SessionBuilder::memory_limit)
+    }
+
+    /// How to reach an object store without a session.
+    pub fn store_options(&self) -> StoreOptions {
+        StoreOptions {
+            remote: self.storage.options.iter().cloned().collect(),
+            ..StoreOptions::new(&Resources::new(self.memory_limit))
+        }
     }
 
     pub fn report(&self, stats: Stats) {
@@ -113,6 +122,9 @@ pub struct Input {
     /// Rows to skip at the top of a CSV file
     #[arg(long, value_name = "N")]
     skip_rows: Option<usize>,
+    /// Rows to skip below a CSV file's header, such as one of units
+    #[arg(long, value_name = "N")]
+    skip_after_header: Option<usize>,
     /// Lines to skip at the end of a CSV file, not counting empty ones
     #[arg(long, value_name = "N")]
     skip_footer: Option<usize>,
@@ -128,9 +140,9 @@ pub struct Input {
     /// The decimal mark in numbers: '.' or ','
     #[arg(long, value_name = "CHAR", value_parser = values::decimal_separator)]
     decimal_separator: Option<char>,
-    /// The text that stands for NULL
+    /// A text that stands for NULL (repeatable)
     #[arg(long, value_name = "TEXT", allow_negative_numbers = true)]
-    null: Option<String>,
+    null: Vec<String>,
     /// The type of one column, such as zip=text (repeatable)
     #[arg(long = "type", value_name = "COL=TYPE", value_parser = values::column_type)]
     types: Vec<(String, String)>,
@@ -146,6 +158,11 @@ impl Input {
         options = apply(options, self.delimiter, ReadOptions::delimiter);
         options = apply(options, self.encoding.as_deref(), ReadOptions::encoding);
         options = apply(options, self.skip_rows, ReadOptions::skip_rows);
+        options = apply(
+            options,
+            self.skip_after_header,
+            ReadOptions::skip_after_header,
+        );
         options = apply(options, self.skip_footer, ReadOptions::skip_footer);
         options = apply(
             options,
@@ -162,7 +179,7 @@ impl Input {
             self.decimal_separator,
             ReadOptions::decimal_separator,
         );
-        options = apply(options, self.null.as_deref(), ReadOptions::null);
+        options = options.nulls(&self.null);
         self.types.iter().fold(options, |options, (column, name)| {
             options.column_type(column, name)
         })

@@ -66,7 +66,6 @@ pub(crate) fn guard<T>(name: &str, verdict: &str, run: impl FnOnce() -> Fallible
 
 /// Digs out the operating system's error. Decompressors report damage as `io::Error` too.
 fn system_error(failure: Failure) -> Fallible<io::Error> {
-    use io::ErrorKind::{InvalidData, InvalidInput, Other, UnexpectedEof};
     let failure = match failure.downcast::<ArrowError>().map(|error| *error) {
         Ok(ArrowError::IoError(_, source)) => source.into(),
         Ok(other) => return Err(other.into()),
@@ -78,10 +77,20 @@ fn system_error(failure: Failure) -> Fallible<io::Error> {
         Err(failure) => failure,
     };
     let error = failure.downcast::<io::Error>()?;
-    match error.kind() {
-        InvalidData | InvalidInput | Other | UnexpectedEof => Err(error),
-        _ => Ok(*error),
+    if is_damage(&error) {
+        Err(error)
+    } else {
+        Ok(*error)
     }
+}
+
+/// Whether the error is about the bytes that were read, and not about reading them.
+pub(crate) fn is_damage(error: &io::Error) -> bool {
+    use io::ErrorKind::{InvalidData, InvalidInput, Other, UnexpectedEof};
+    matches!(
+        error.kind(),
+        InvalidData | InvalidInput | Other | UnexpectedEof
+    )
 }
 
 /// A value as a message shows it: quoted, on one line, and short.

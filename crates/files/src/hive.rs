@@ -5,10 +5,10 @@ use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use chrono::NaiveDate;
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::error::{Error, Result};
 use crate::names;
@@ -16,6 +16,27 @@ use crate::text::{Cell, MAX_COLUMNS, Settings, Spelling, parse_column};
 
 /// The folder values that stand for NULL: Hive's and Spark's, and DuckDB's.
 const NULLS: [&str; 2] = ["__HIVE_DEFAULT_PARTITION__", "NULL"];
+
+/// What a folder's name holds only as `%XX`.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'_')
+    .remove(b'-')
+    .remove(b'.')
+    .remove(b'~');
+
+/// The name of the folder for the rows in which `key` has this value. It is one name whatever the
+/// value is, since slashes are escaped.
+pub fn partition_folder(key: &str, value: Option<&str>) -> String {
+    let key = utf8_percent_encode(key, ESCAPED);
+    match value {
+        None => format!("{key}={}", NULLS[0]),
+        // Escaping its first letter keeps such a text from being read as NULL.
+        Some(text) if NULLS.contains(&text) => {
+            format!("{key}=%{:02X}{}", text.as_bytes()[0], &text[1..])
+        }
+        Some(text) => format!("{key}={}", utf8_percent_encode(text, ESCAPED)),
+    }
+}
 
 /// The columns that the folders of some paths name.
 #[derive(Default)]
@@ -32,11 +53,39 @@ struct Partition {
     is_in_files: bool,
 }
 
+impl Partition {
+    fn of_paths(name: &str, paths: &[PathBuf]) -> Self {
+        let paths = paths.iter().map(|path| path.to_string_lossy());
+        Self {
+            field: Arc::new(Field::new(name, DataType::Utf8, true)),
+            values: Arc::new(StringArray::from_iter_values(paths)),
+            is_in_files: false,
+        }
+    }
+}
+
 impl Partitions {
     /// `stored` are the columns in the files themselves.
     pub fn of(paths: &[PathBuf], stored: &Fields, settings: &Settings) -> Result<Self> {
         let mut partitions = Self::default();
-        for (key, cells) in cells_by_key(paths)? {
+        let mut keys = match settings.call.ignores_folders {
+            true => Vec::new(),
+            false => cells_by_key(paths)?,
+        };
+        if settings.options.call.is_some() {
+            keys.sort_by(|(a, _), (b, _)| a.cmp(b));
+        }
+        if let Some(name) = &settings.call.path_column {
+            let is_key = keys.iter().any(|(key, _)| names::alike(key, name));
+            if is_key || names::position(stored, name).is_some() {
+                return Err(Error::Invalid(format!(
+                    "the files have a column named {name} already; \
+                     give the column of paths another name, as in filename = 'path'"
+                )));
+            }
+            partitions.columns.push(Partition::of_paths(name, paths));
+        }
+        for (key, cells) in keys {
             let in_files = names::position(stored, &key).map(|index| stored[index].clone());
             let is_expected =
                 settings.expected.is_empty() || names::position(&settings.expected, &key).is_some();

@@ -8,19 +8,20 @@ use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::take;
 use arrow::datatypes::{Field, FieldRef, Fields, Schema, SchemaRef};
 
-use crate::batch::{BatchLimit, Batches, assemble, cut, generate};
-use crate::csv::CsvFile;
+use crate::batch::{Batches, assemble, cut, generate};
 use crate::error::{Error, Result, guard};
+use crate::file::{InputFile, require_format};
 use crate::hive::Partitions;
-use crate::ipc::IpcReader;
-use crate::json::JsonFile;
 use crate::location::{Location, STANDARD_INPUT};
-use crate::options::{FileFormat, ReadOptions};
-use crate::parquet::ParquetFile;
+use crate::options::ReadOptions;
+use crate::paths::InputPath;
 use crate::size::{min_value_bytes, total, value_bytes};
 use crate::statistics::ColumnStatistics;
 use crate::text::Settings;
 use crate::unify;
+
+/// More warnings than this are only counted.
+const MOST_WARNINGS: usize = 5;
 
 /// Files with one schema, in parts that can be read independently and more than once.
 pub struct Input {
@@ -29,20 +30,6 @@ pub struct Input {
     files: Vec<InputFile>,
     partitions: Partitions,
     parts: Vec<Part>,
-}
-
-struct InputFile {
-    location: Location,
-    schema: SchemaRef,
-    reader: Reader,
-    batch_limit: BatchLimit,
-}
-
-enum Reader {
-    Parquet(ParquetFile),
-    Arrow,
-    Csv(CsvFile),
-    Json(JsonFile),
 }
 
 /// A Parquet row group, or the whole of another file.
@@ -59,18 +46,15 @@ impl Input {
     ///
     /// A text file's column that `expected` has, in any letter case, takes its name and type.
     pub fn open(
-        paths: &[PathBuf],
+        paths: &[impl Clone + Into<InputPath>],
         options: &ReadOptions,
         expected: Option<&Schema>,
     ) -> Result<Self> {
         let settings = Settings::new(options, expected)?;
-        let files = paths.iter().map(|path| {
-            let location = Location::of_path(path)?;
-            let format = options.format.or_else(|| FileFormat::of_path(path));
-            let format = require_format(format, &location.name)?;
-            InputFile::open(location, format, &settings)
-        });
-        Self::new(files.collect::<Result<_>>()?, paths, &settings)
+        let inputs: Vec<InputPath> = paths.iter().cloned().map(Into::into).collect();
+        let files = InputFile::open_all(&inputs, &settings)?;
+        let paths: Vec<_> = inputs.into_iter().map(|input| input.path).collect();
+        Self::new(files, &paths, &settings)
     }
 
     /// Like [`Input::open`] for standard input, which is first copied to a temporary file.
@@ -153,6 +137,15 @@ impl Input {
     /// them.
     pub fn unused_partitions(&self) -> &[String] {
         &self.partitions.unused
+    }
+
+    /// What the user should know of how the files were read.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut all = self.files.iter().flat_map(InputFile::warnings);
+        let mut warnings: Vec<_> = all.by_ref().take(MOST_WARNINGS).cloned().collect();
+        let more = all.count();
+        warnings.extend((more > 0).then(|| format!("and {more} more like these")));
+        warnings
     }
 
     /// The exact number of rows. It is unknown for Arrow files.
@@ -257,77 +250,6 @@ impl Input {
     }
 }
 
-impl InputFile {
-    fn open(location: Location, format: FileFormat, settings: &Settings) -> Result<Self> {
-        let of_fields = |fields: &Fields| Arc::new(Schema::new(fields.clone()));
-        let (schema, reader) = match format {
-            FileFormat::Parquet => {
-                let parquet = ParquetFile::open(&location)?;
-                (parquet.schema(), Reader::Parquet(parquet))
-            }
-            FileFormat::Arrow => (IpcReader::open(&location)?.schema, Reader::Arrow),
-            FileFormat::Csv => {
-                let csv = CsvFile::open(&location, settings)?;
-                (of_fields(&csv.fields), Reader::Csv(csv))
-            }
-            FileFormat::JsonLines => {
-                let json = JsonFile::open(&location, settings)?;
-                (of_fields(&json.fields), Reader::Json(json))
-            }
-        };
-        let batch_limit = match reader {
-            Reader::Csv(_) | Reader::Json(_) => settings.batch_limit(),
-            Reader::Parquet(_) | Reader::Arrow => BatchLimit::DEFAULT,
-        };
-        Ok(Self {
-            location,
-            schema,
-            reader,
-            batch_limit,
-        })
-    }
-
-    /// The rows in each part, where that is known.
-    fn part_rows(&self) -> Vec<Option<u64>> {
-        match &self.reader {
-            Reader::Parquet(parquet) => parquet.row_group_rows().map(Some).collect(),
-            Reader::Arrow => vec![None],
-            Reader::Csv(csv) => vec![Some(csv.rows)],
-            Reader::Json(json) => vec![Some(json.rows)],
-        }
-    }
-
-    fn is_text(&self) -> bool {
-        matches!(self.reader, Reader::Csv(_) | Reader::Json(_))
-    }
-
-    fn statistics(&self, column: usize) -> Option<ColumnStatistics> {
-        match &self.reader {
-            Reader::Parquet(parquet) => parquet.statistics(&self.location, column),
-            Reader::Arrow | Reader::Csv(_) | Reader::Json(_) => None,
-        }
-    }
-
-    fn read(&self, row_group: usize, wanted: &[(usize, FieldRef)]) -> Result<Batches> {
-        let columns: Vec<usize> = wanted.iter().map(|(own, _)| *own).collect();
-        // Text is parsed straight to the common type, so that 1.50 stays "1.50" where another
-        // file has words. Numbers are cast afterwards instead, which notices any rounding.
-        let parsed = wanted.iter().map(|(index, common)| {
-            let own = self.schema.field(*index).data_type();
-            let numeric = own.is_numeric() && common.data_type().is_numeric();
-            let data_type = if numeric { own } else { common.data_type() };
-            Field::new(common.name(), data_type.clone(), true)
-        });
-        let parsed = || Arc::new(Schema::new(parsed.collect::<Fields>()));
-        match &self.reader {
-            Reader::Parquet(parquet) => parquet.read(&self.location, row_group, &columns),
-            Reader::Arrow => Ok(IpcReader::open(&self.location)?.batches(columns)),
-            Reader::Csv(csv) => csv.read(&self.location, columns, parsed()),
-            Reader::Json(json) => json.read(&self.location, columns, parsed()),
-        }
-    }
-}
-
 /// Where one column of the result comes from.
 pub(crate) enum ColumnOrigin {
     /// A column of the file's batches.
@@ -380,9 +302,4 @@ pub(crate) fn arrange(
         }
         Ok(assemble(schema.clone(), columns, batch.num_rows())?)
     })
-}
-
-pub(crate) fn require_format(format: Option<FileFormat>, name: &str) -> Result<FileFormat> {
-    let problem = "can't tell its format; give --input-format parquet, csv, jsonl or arrow";
-    format.ok_or_else(|| Error::in_file(name, problem))
 }

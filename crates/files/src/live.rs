@@ -9,8 +9,10 @@ use arrow::compute::concat_batches;
 use arrow::datatypes::{Fields, Schema};
 
 use crate::batch::{BatchLimit, Batches, cut, generate};
+use crate::compression::Decoder;
 use crate::error::{Error, Result};
-use crate::input::{ColumnOrigin, Input, arrange, require_format, with_wide_keys};
+use crate::file::require_format;
+use crate::input::{ColumnOrigin, Input, arrange, with_wide_keys};
 use crate::ipc::IpcReader;
 use crate::location::STANDARD_INPUT;
 use crate::options::{FileFormat, ReadOptions};
@@ -62,7 +64,7 @@ pub fn stream_following(
     let text = |reader| {
         Ok(TextReader::new(
             STANDARD_INPUT,
-            Pipe::new(reader)?,
+            Pipe::new(Decoder::new(STANDARD_INPUT, reader))?,
             settings.encoding,
         ))
     };

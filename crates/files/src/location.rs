@@ -1,58 +1,22 @@
-//! Finding input files, and reading their bytes from any number of threads.
+//! Reading an input file's bytes from any number of threads.
 
-use std::ffi::OsStr;
 use std::fs::File;
 use std::io::{self, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use encoding_rs::Encoding;
+
+use crate::compression::Decoder;
 use crate::error::{Error, Result};
+use crate::paths::InputPath;
+use crate::remote::{RemoteFile, Windows};
+use crate::text::TextReader;
 
 /// What messages call a reader, which has no name of its own.
 pub(crate) const STANDARD_INPUT: &str = "standard input";
-
-/// The paths that a pattern stands for, in natural order. A path that exists is never taken as a
-/// glob.
-pub fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
-    if Path::new(pattern).exists() {
-        return Ok(vec![pattern.into()]);
-    }
-    // A malformed glob is just the name of a file that doesn't exist.
-    let matches = glob::glob(pattern).into_iter().flatten();
-    let mut paths = matches
-        .collect::<std::result::Result<Vec<_>, _>>()
-        .map_err(|error| Error::io(pattern, error.into()))?;
-    if paths.is_empty() {
-        let source = io::Error::new(io::ErrorKind::NotFound, "no such file");
-        return Err(Error::io(pattern, source));
-    }
-    paths.sort_by_cached_key(|path| (natural_key(path), path.clone()));
-    Ok(paths)
-}
-
-/// Sorts folder by folder, and a run of digits by its value, so that `part-2` comes before
-/// `part-10`.
-fn natural_key(path: &Path) -> Vec<Vec<u8>> {
-    let name_key = |name: &OsStr| {
-        let mut key = Vec::new();
-        for run in name
-            .as_encoded_bytes()
-            .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
-        {
-            let digits = &run[run.iter().take_while(|&&byte| byte == b'0').count()..];
-            if run[0].is_ascii_digit() {
-                // Among other characters a number sorts as a digit does, and among numbers by its
-                // length first.
-                key.push(b'0');
-                key.extend(digits.len().to_be_bytes());
-            }
-            key.extend(digits);
-        }
-        key
-    };
-    path.iter().map(name_key).collect()
-}
 
 /// A file that can be read more than once.
 pub(crate) struct Location {
@@ -64,10 +28,21 @@ enum Storage {
     /// Opened for each read, since an input may have more files than a process can keep open.
     Path(PathBuf),
     Spooled(Arc<File>),
+    Remote(Arc<dyn RemoteFile>),
 }
 
 impl Location {
-    pub fn of_path(path: &Path) -> Result<Self> {
+    pub fn of(input: &InputPath) -> Result<Self> {
+        match &input.remote {
+            Some(file) => Ok(Self {
+                name: input.path.display().to_string(),
+                storage: Storage::Remote(file.clone()),
+            }),
+            None => Self::of_path(&input.path),
+        }
+    }
+
+    fn of_path(path: &Path) -> Result<Self> {
         let name = path.display().to_string();
         let failed = |error| Error::io(path.display(), error);
         let metadata = path.metadata().map_err(failed)?;
@@ -96,23 +71,39 @@ impl Location {
     pub fn open(&self) -> Result<Cursor> {
         let failed = |error| Error::io(&self.name, error);
         let file = match &self.storage {
-            Storage::Path(path) => Arc::new(File::open(path).map_err(failed)?),
-            Storage::Spooled(file) => file.clone(),
+            Storage::Path(path) => Handle::Local(Arc::new(File::open(path).map_err(failed)?)),
+            Storage::Spooled(file) => Handle::Local(file.clone()),
+            Storage::Remote(file) => Handle::Remote(Arc::new(Windows::whole(file.clone()))),
         };
-        let size = file.metadata().map_err(failed)?.len();
+        let size = match &file {
+            Handle::Local(file) => file.metadata().map_err(failed)?.len(),
+            Handle::Remote(windows) => windows.file.size(),
+        };
         Ok(Cursor {
             file,
             size,
             offset: 0,
         })
     }
+
+    /// The file as text, unpacked if it is compressed.
+    pub fn text(&self, encoding: Option<&'static Encoding>) -> Result<TextReader> {
+        let bytes = Decoder::new(&self.name, self.open()?);
+        Ok(TextReader::new(&self.name, bytes, encoding))
+    }
 }
 
 /// A reader with a position of its own in a shared file.
 pub(crate) struct Cursor {
-    file: Arc<File>,
+    file: Handle,
     pub size: u64,
     offset: u64,
+}
+
+#[derive(Clone)]
+enum Handle {
+    Local(Arc<File>),
+    Remote(Arc<Windows>),
 }
 
 impl Cursor {
@@ -124,20 +115,33 @@ impl Cursor {
         }
     }
 
+    /// A cursor that is going to read these spans. Of a remote file, it fetches ahead only in them.
+    pub fn for_spans(&self, spans: impl IntoIterator<Item = Range<u64>>) -> io::Result<Self> {
+        let mut cursor = self.at(0);
+        if let Handle::Remote(windows) = &mut cursor.file {
+            let spans = spans.into_iter().collect();
+            *windows = Arc::new(Windows::onto(windows.file.clone(), spans)?);
+        }
+        Ok(cursor)
+    }
+
     /// Checks the range before allocating, as it may come from a damaged file.
     pub fn range(&self, offset: u64, length: usize) -> io::Result<Vec<u8>> {
         if offset.saturating_add(length as u64) > self.size {
             return Err(io::Error::other("it refers to bytes past its end"));
         }
         let mut bytes = vec![0; length];
-        self.file.read_exact_at(&mut bytes, offset)?;
+        self.at(offset).read_exact(&mut bytes)?;
         Ok(bytes)
     }
 }
 
 impl Read for Cursor {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.file.read_at(buffer, self.offset)?;
+        let count = match &self.file {
+            Handle::Local(file) => file.read_at(buffer, self.offset),
+            Handle::Remote(windows) => windows.read_at(buffer, self.offset),
+        }?;
         self.offset += count as u64;
         Ok(count)
     }

@@ -4,6 +4,8 @@ use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
 
+use crate::call::CallOptions;
+use crate::compression::{Compression, format_extension};
 use crate::error::{Error, Result};
 
 /// A file format that can be read and written.
@@ -21,9 +23,12 @@ pub enum FileFormat {
 }
 
 impl FileFormat {
-    /// The format that the path's extension stands for, in any letter case.
+    /// The format that the path's extension stands for, in any letter case. That of a text format
+    /// may be followed by `.gz` or `.zst`.
     pub fn of_path(path: &Path) -> Option<Self> {
-        path.extension()?.to_str()?.parse().ok()
+        let format = format_extension(path)?.parse().ok()?;
+        let is_text = matches!(format, Self::Csv | Self::JsonLines);
+        (is_text || Compression::of_path(path).is_none()).then_some(format)
     }
 }
 
@@ -65,15 +70,17 @@ pub struct ReadOptions {
     pub(crate) encoding: Option<String>,
     pub(crate) skip_rows: Option<usize>,
     pub(crate) skip_footer: Option<usize>,
+    pub(crate) skip_after_header: usize,
     pub(crate) header: Option<bool>,
     pub(crate) date_format: Option<String>,
     pub(crate) decimal_separator: Option<char>,
-    pub(crate) null: Option<String>,
+    pub(crate) nulls: Vec<String>,
     pub(crate) column_types: Vec<(String, String)>,
     pub(crate) batch_rows: Option<usize>,
     pub(crate) wanted: Option<Vec<String>>,
     pub(crate) takes_extra: bool,
     pub(crate) marks: Option<&'static str>,
+    pub(crate) call: Option<CallOptions>,
 }
 
 impl ReadOptions {
@@ -104,6 +111,13 @@ impl ReadOptions {
     #[doc(hidden)]
     pub fn marking_keys(mut self, column: Option<&'static str>) -> Self {
         self.marks = column;
+        self
+    }
+
+    /// Reads for a table function.
+    #[doc(hidden)]
+    pub fn for_call(mut self, call: CallOptions) -> Self {
+        self.call = Some(call);
         self
     }
 
@@ -139,6 +153,12 @@ impl ReadOptions {
         self
     }
 
+    /// How many rows, such as one of units, stand between a CSV file's header and its data.
+    pub fn skip_after_header(mut self, rows: usize) -> Self {
+        self.skip_after_header = rows;
+        self
+    }
+
     /// Whether the first row of a CSV table holds the column names.
     pub fn header(mut self, present: bool) -> Self {
         self.header = Some(present);
@@ -160,8 +180,13 @@ impl ReadOptions {
     /// Text that stands for NULL in a CSV file, as an empty field always does.
     ///
     /// With `""`, a row of empty fields is a row of NULLs instead of being skipped.
-    pub fn null(mut self, text: &str) -> Self {
-        self.null = Some(text.to_owned());
+    pub fn null(self, text: &str) -> Self {
+        self.nulls([text])
+    }
+
+    /// Like [`ReadOptions::null`], for several texts.
+    pub fn nulls(mut self, texts: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.nulls = texts.into_iter().map(Into::into).collect();
         self
     }
 

@@ -59,7 +59,9 @@ pub use selection::{Selection, ZONE_ROWS, for_each_bit, low_bits};
 pub(crate) use shape::{Leaf, Shape};
 pub use size::{batch_bytes, decoded_bytes, fixed_width, rows_within};
 pub use spill::spill;
-pub use store::{Fetch, Stamp, Step, Store, StoreOptions, Watcher, is_url};
+pub use store::{
+    Bucket, Fetch, Object, ObjectWriter, Stamp, Step, Store, StoreOptions, Watcher, is_url,
+};
 pub use threads::{Threads, WORKER_THREAD};
 pub use values::{Dictionary, Piece, Plain, Strings, Values, Word};
 pub use versions::{Version, VersionFile, list_detached_versions, list_versions};

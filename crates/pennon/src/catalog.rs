@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
@@ -19,24 +19,14 @@ use crate::error::{EngineResult, from_files, to_engine};
 use crate::provider::{FileTable, LanceTable};
 use crate::session::OnWarning;
 use crate::statement::lock;
-use crate::{Error, FileFormat, ReadOptions, Result, Version};
+use crate::{Error, FileFormat, ReadOptions, Result, Version, files};
 
 /// Whether a path is to be read as a Lance dataset rather than as files.
 pub(crate) fn is_dataset(path: &str) -> bool {
-    let has_file_extension = FileFormat::of_path(Path::new(path)).is_some();
+    let names_files = FileFormat::of_path(Path::new(path)).is_some() || path.contains('*');
     Path::new(path).is_dir()
         || path.trim_end_matches('/').ends_with(".lance")
-        || path.contains("://") && !has_file_extension
-}
-
-/// The local files that a path or a glob names.
-pub(crate) fn expand(pattern: &str) -> Result<Vec<PathBuf>> {
-    if is_url(pattern) {
-        return Err(Error::unsupported(format!(
-            "{pattern}: only Lance datasets can be read from an object store"
-        )));
-    }
-    pennon_files::expand(pattern).map_err(from_files)
+        || path.contains("://") && !names_files
 }
 
 /// Whether a name that is not registered can only be meant as a path.
@@ -54,6 +44,7 @@ pub(crate) enum Entry {
 pub(crate) struct Catalog {
     store: StoreOptions,
     read_options: ReadOptions,
+    on_warning: Option<OnWarning>,
     named: Mutex<BTreeMap<String, Entry>>,
 }
 
@@ -64,10 +55,15 @@ impl fmt::Debug for Catalog {
 }
 
 impl Catalog {
-    pub(crate) fn new(store: StoreOptions, read_options: ReadOptions) -> Self {
+    pub(crate) fn new(
+        store: StoreOptions,
+        read_options: ReadOptions,
+        on_warning: Option<OnWarning>,
+    ) -> Self {
         Self {
             store,
             read_options,
+            on_warning,
             named: Mutex::default(),
         }
     }
@@ -76,8 +72,16 @@ impl Catalog {
     pub(crate) fn with_only(&self, named: BTreeMap<String, Entry>) -> Self {
         Self {
             named: Mutex::new(named),
-            ..Self::new(self.store.clone(), self.read_options.clone())
+            ..Self::new(
+                self.store.clone(),
+                self.read_options.clone(),
+                self.on_warning.clone(),
+            )
         }
+    }
+
+    pub(crate) fn read_options(&self) -> &ReadOptions {
+        &self.read_options
     }
 
     pub(crate) fn copy(&self) -> Self {
@@ -95,7 +99,7 @@ impl Catalog {
                 .store
                 .root()
                 .to_owned(),
-            false => expand(path).map(|_| path.to_owned())?,
+            false => files::find(&[path], &self.store).map(|_| path.to_owned())?,
         };
         lock(&self.named).insert(name.to_owned(), Entry::Path(path));
         Ok(())
@@ -162,8 +166,22 @@ impl Catalog {
                 &self.store,
             )?)?));
         }
-        let input = Input::open(&expand(path)?, &self.read_options, None).map_err(from_files)?;
-        Ok(Arc::new(FileTable::new(path, input)))
+        self.open_files(&[path.to_owned()], &self.read_options)
+    }
+
+    /// Plain files, or globs of them, as one table.
+    pub(crate) fn open_files(
+        &self,
+        patterns: &[String],
+        options: &ReadOptions,
+    ) -> Result<Arc<dyn TableProvider>> {
+        let paths = files::find(patterns, &self.store)?;
+        let input = Input::open(&paths, options, None).map_err(from_files)?;
+        // Warned of now, since a column of text may be why the query can't be planned.
+        if let Some(warn) = &self.on_warning {
+            input.warnings().iter().for_each(|warning| warn(warning));
+        }
+        Ok(Arc::new(FileTable::new(&patterns.join(", "), input)))
     }
 }
 

@@ -27,6 +27,7 @@ mod cluster;
 mod engine;
 mod error;
 mod exec;
+mod files;
 mod filter;
 mod interrupt;
 mod lookup;

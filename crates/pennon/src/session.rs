@@ -23,7 +23,7 @@ use crate::source::Reading;
 use crate::statement::{Statement, lock};
 use crate::{
     Change, Error, ImportOptions, Interrupt, Progress, Query, ReadOptions, Result, Rows, Source,
-    Table, Version, rules, search,
+    Table, Version, files, rules, search,
 };
 
 /// Sets up a [`Session`].
@@ -149,6 +149,7 @@ impl SessionBuilder {
         let catalog = Arc::new(Catalog::new(
             StoreOptions::clone(&store),
             self.read_options.clone(),
+            self.on_warning.clone(),
         ));
         let shared = Shared {
             context: self
@@ -197,6 +198,7 @@ impl SessionBuilder {
             Arc::new(ScanFunction(store.clone(), self.on_warning.clone())),
         );
         search::register_functions(&context, catalog);
+        files::register_functions(&context, catalog);
         Ok(context)
     }
 }
@@ -349,7 +351,6 @@ impl Session {
         self.0.engine.open(path, &self.1)
     }
 
-    #[cfg(feature = "distributed")]
     pub(crate) fn store_options(&self) -> &StoreOptions {
         &self.1
     }

@@ -9,9 +9,9 @@ use pennon_files::Input;
 use pennon_scan::{Plan, Queue, Worker};
 use pennon_table::{Feed, Job, MARKS, Snapshot, loosened};
 
-use crate::catalog::{expand, is_dataset};
+use crate::catalog::is_dataset;
 use crate::error::from_files;
-use crate::{Error, ReadOptions, Result, Session, Table};
+use crate::{Error, ReadOptions, Result, Session, Table, files};
 
 /// Rows to write.
 pub struct Source(pub(crate) Origin);
@@ -106,15 +106,15 @@ impl Source {
                 return datasets(session, &paths, job);
             }
             Origin::Paths(paths) => {
-                let files = paths
-                    .iter()
-                    .map(|path| expand(path))
-                    .collect::<Result<Vec<_>>>()?;
-                Input::open(&files.concat(), options, expected)
+                let files = files::find(&paths, session.store_options())?;
+                Input::open(&files, options, expected)
             }
             Origin::Reader(reader) => Input::spool(reader, options, expected),
         };
         let input = input.map_err(from_files)?;
+        for warning in input.warnings() {
+            session.warn(&warning);
+        }
         for name in input.unused_partitions() {
             session.warn(&format!(
                 "the table has no column {name}, so the folders named {name}=... are left out"

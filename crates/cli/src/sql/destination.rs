@@ -1,29 +1,65 @@
 //! Where results go: a stream, or a file that appears whole or not at all.
 
 use std::fs::{self, File, OpenOptions, Permissions};
-use std::io;
+use std::io::{self, Read, Seek};
 use std::os::fd::AsFd;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use pennon_format::{Bucket, ObjectWriter, StoreOptions};
 use tempfile::TempPath;
 
+use crate::failure::Result;
 use crate::signals;
+
+/// How much is uploaded between two looks for a Ctrl-C.
+const UPLOAD_STEP_BYTES: u64 = 1 << 20;
 
 /// Names for a descriptor that is already open. Even if it leads to a regular file, that must not
 /// be replaced.
 const DESCRIPTORS: [&str; 4] = ["/dev/stdout", "/dev/stderr", "/dev/fd", "/proc"];
 
 /// A temporary file that takes its target's place on [`Staged::commit`], and is removed if dropped.
-pub struct Staged {
-    temporary: TempPath,
-    target: PathBuf,
+pub enum Staged {
+    Local {
+        temporary: TempPath,
+        target: PathBuf,
+    },
+    Remote {
+        temporary: File,
+        upload: ObjectWriter,
+    },
 }
 
 impl Staged {
-    pub fn commit(self) -> io::Result<()> {
-        Ok(self.temporary.persist(self.target)?)
+    pub fn commit(self) -> Result<()> {
+        match self {
+            Self::Local { temporary, target } => {
+                temporary.persist(target).map_err(io::Error::from)?
+            }
+            Self::Remote {
+                mut temporary,
+                mut upload,
+            } => {
+                temporary.rewind()?;
+                while io::copy(&mut (&temporary).take(UPLOAD_STEP_BYTES), &mut upload)? > 0 {
+                    signals::check()?;
+                }
+                upload.finish()?;
+            }
+        }
+        Ok(())
     }
+}
+
+/// Opens a temporary file for results that go to an object store.
+pub fn create_remote(url: &str, options: &StoreOptions) -> Result<(File, Option<Staged>)> {
+    let upload = Bucket::of(url, options)?.create(url);
+    let temporary = tempfile::tempfile()?;
+    Ok((
+        temporary.try_clone()?,
+        Some(Staged::Remote { temporary, upload }),
+    ))
 }
 
 /// Standard output without its buffer, which would flush at every line.
@@ -59,7 +95,7 @@ pub fn create(path: &Path) -> io::Result<(File, Option<Staged>)> {
     if let Some(replaced) = existing {
         file.set_permissions(replaced.permissions())?;
     }
-    Ok((file, Some(Staged { temporary, target })))
+    Ok((file, Some(Staged::Local { temporary, target })))
 }
 
 #[cfg(test)]
@@ -69,7 +105,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_file_is_replaced_only_on_commit_and_keeps_its_links_and_permissions() -> io::Result<()> {
+    fn a_file_is_replaced_only_on_commit_and_keeps_its_links_and_permissions() -> Result<()> {
         let folder = tempfile::tempdir()?;
         let real = folder.path().join("real.csv");
         let link = folder.path().join("link.csv");

@@ -44,6 +44,9 @@ pub struct Sql {
     /// Write results to a file, which appears only if every statement succeeds
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
+    /// Write CSV for a spreadsheet: text that starts like a formula gets an apostrophe before it
+    #[arg(long)]
+    escape_formulas: bool,
     #[command(flatten)]
     input: Input,
     #[command(flatten)]
@@ -56,7 +59,10 @@ pub struct Sql {
 impl Sql {
     pub fn run(self) -> Result<()> {
         let script = self.script()?;
-        let mut printer = Printer::open(self.output.as_deref(), self.format)?;
+        let mut printer = Printer::open(self.output.as_deref(), self.format, &self.writing.work)?;
+        if self.escape_formulas {
+            printer.escape_formulas()?;
+        }
         let folder = self.dir.as_ref().map(|dir| dir.to_string_lossy());
         let session = apply(self.writing.session(), folder, SessionBuilder::folder);
         #[cfg(feature = "distributed")]

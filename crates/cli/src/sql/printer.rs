@@ -7,11 +7,12 @@ use std::path::Path;
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use clap::ValueEnum;
-use pennon_files::{FileFormat, Output};
+use pennon_files::{Compression, Encoder, FileFormat, Output, Separated, format_extension};
 use terminal_size::terminal_size_of;
 
 use super::destination::{self, Staged};
 use crate::failure::{Failure, Result};
+use crate::flags::Work;
 use crate::{render, signals};
 
 const USUAL_TERMINAL_WIDTH: u16 = 80;
@@ -31,11 +32,7 @@ pub enum Format {
 
 impl Format {
     fn of_path(path: &Path) -> Result<Self> {
-        let extension = path
-            .extension()
-            .unwrap_or_default()
-            .to_string_lossy()
-            .to_lowercase();
+        let extension = format_extension(path).unwrap_or_default();
         match (extension.as_str(), FileFormat::of_path(path)) {
             ("lance", _) => Err(Failure::Usage(
                 "--output can't write .lance: use COPY (SELECT ...) TO 'NAME.lance'".into(),
@@ -47,6 +44,10 @@ impl Format {
             (_, Some(FileFormat::JsonLines)) => Ok(Self::Jsonl),
             (_, Some(FileFormat::Arrow)) => Ok(Self::Arrow),
             (_, Some(FileFormat::Parquet)) => Ok(Self::Parquet),
+            _ if extension.parse::<FileFormat>().is_ok() => Err(Failure::Usage(
+                "only text can be written as .gz or .zst: for Parquet, use COPY with COMPRESSION"
+                    .into(),
+            )),
             _ => Ok(Self::Table),
         }
     }
@@ -62,16 +63,23 @@ pub struct Printer {
     staged: Option<Staged>,
     format: Format,
     has_printed: bool,
+    compression: Option<Compression>,
+    escapes_formulas: bool,
 }
 
 impl Printer {
-    pub fn open(path: Option<&Path>, format: Option<Format>) -> Result<Self> {
+    pub fn open(path: Option<&Path>, format: Option<Format>, work: &Work) -> Result<Self> {
         let format = match (format, path) {
             (Some(format), _) => format,
             (None, Some(path)) => Format::of_path(path)?,
             (None, None) => Format::Table,
         };
         let (file, staged) = match path.filter(|path| *path != Path::new("-")) {
+            Some(path)
+                if let Some(url) = path.to_str().filter(|path| pennon_format::is_url(path)) =>
+            {
+                destination::create_remote(url, &work.store_options())?
+            }
             Some(path) => destination::create(path)
                 .map_err(|error| Failure::io(format!("cannot write {}", path.display()), error))?,
             None => (destination::standard_output()?, None),
@@ -86,7 +94,22 @@ impl Printer {
             staged,
             format,
             has_printed: false,
+            compression: path
+                .and_then(Compression::of_path)
+                .filter(|_| !format.is_binary()),
+            escapes_formulas: false,
         })
+    }
+
+    /// Fails for another format than CSV, where the user would rely on it in vain.
+    pub fn escape_formulas(&mut self) -> Result<()> {
+        if !matches!(self.format, Format::Csv | Format::Tsv) {
+            return Err(Failure::Usage(
+                "--escape-formulas is for results in csv or tsv; COPY has the option ESCAPE_FORMULAS".into(),
+            ));
+        }
+        self.escapes_formulas = true;
+        Ok(())
     }
 
     pub fn print(
@@ -107,7 +130,7 @@ impl Printer {
     }
 
     /// Puts an output file in place. Without this call, none appears.
-    pub fn finish(self, sync: bool) -> Result<()> {
+    pub fn finish(mut self, sync: bool) -> Result<()> {
         let Some(staged) = self.staged else {
             return Ok(());
         };
@@ -116,11 +139,15 @@ impl Printer {
                 "no statement gave a result to write".into(),
             ));
         }
+        if !self.has_printed {
+            // Even no text at all has a header once it is compressed.
+            Encoder::new(self.compression, &mut self.out)?.finish()?;
+        }
         if sync {
             self.out.get_ref().sync_all()?;
         }
         signals::check()?;
-        Ok(staged.commit()?)
+        staged.commit()
     }
 
     fn write(
@@ -134,24 +161,30 @@ impl Printer {
             return Err(Failure::Failed(message.into()));
         }
         let terminal_width = self.terminal_width();
-        let out = &mut self.out;
+        // Each result is compressed by itself, and the readers of both formats join such pieces.
+        let mut encoder = Encoder::new(self.compression, &mut self.out)?;
+        let out = &mut encoder;
         if self.has_printed && matches!(self.format, Format::Table | Format::Markdown) {
             writeln!(out)?;
         }
-        let mut output = match self.format {
-            Format::Table => return render::table(out, &schema, batches, terminal_width),
-            Format::Markdown => return render::markdown(out, &schema, batches),
-            Format::Csv => Output::new(FileFormat::Csv, out, schema),
-            Format::Tsv => Output::separated(out, schema, b'\t', true),
-            Format::Jsonl => Output::new(FileFormat::JsonLines, out, schema),
-            Format::Arrow => Output::new(FileFormat::Arrow, out, schema),
-            Format::Feather => Output::arrow_file(out, schema),
-            Format::Parquet => Output::new(FileFormat::Parquet, out, schema),
+        let separated_by = |separator| Separated {
+            escapes_formulas: self.escapes_formulas,
+            ..Separated::by(separator)
+        };
+        match self.format {
+            Format::Table => render::table(out, &schema, batches, terminal_width),
+            Format::Markdown => render::markdown(out, &schema, batches),
+            Format::Csv => fill(Output::separated(out, schema, separated_by(b','))?, batches),
+            Format::Tsv => fill(
+                Output::separated(out, schema, separated_by(b'\t'))?,
+                batches,
+            ),
+            Format::Jsonl => fill(Output::new(FileFormat::JsonLines, out, schema)?, batches),
+            Format::Arrow => fill(Output::new(FileFormat::Arrow, out, schema)?, batches),
+            Format::Feather => fill(Output::arrow_file(out, schema)?, batches),
+            Format::Parquet => fill(Output::new(FileFormat::Parquet, out, schema)?, batches),
         }?;
-        for batch in batches {
-            output.write(&batch?)?;
-        }
-        Ok(output.finish()?)
+        Ok(encoder.finish()?)
     }
 
     /// Asked anew for each result, since the shell's window may be resized.
@@ -163,6 +196,16 @@ impl Printer {
                 .into()
         })
     }
+}
+
+fn fill(
+    mut output: Output<impl Write + Send>,
+    batches: impl Iterator<Item = Result<RecordBatch>>,
+) -> Result<()> {
+    for batch in batches {
+        output.write(&batch?)?;
+    }
+    Ok(output.finish()?)
 }
 
 #[cfg(test)]

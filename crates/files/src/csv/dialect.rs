@@ -1,10 +1,14 @@
 //! Working out from the first rows where a CSV file's table is, and what separates its fields.
 
 use std::cmp::Reverse;
+use std::path::Path;
 
 use csv_nose::Sniffer;
 
+use super::columns::{header_names, made_up_names, with_given_names};
 use super::record::Record;
+use crate::call::Quoting;
+use crate::compression::format_extension;
 use crate::error::{Error, Result};
 use crate::names;
 use crate::text::number::{DecimalMark, Number};
@@ -22,6 +26,7 @@ pub(super) struct Dialect {
     pub names: Vec<String>,
     /// The rows of data start on this line or after it.
     pub first_line: u64,
+    pub has_header: bool,
     /// Whether the first row of data starts with a number, date or boolean.
     pub starts_with_value: bool,
     /// The header as it is written, if no row of data could be the same.
@@ -46,18 +51,21 @@ impl Dialect {
         let options = &settings.options;
         let declared = skip_preamble(text, options.skip_rows.unwrap_or(0) as u64)?;
         let name = text.name.clone();
+        let quoting = settings.call.quoting;
         let line = text.line();
         let (sample, ended) = text.peek(SAMPLE_BYTES)?;
         let delimiter = options.delimiter.or(declared);
-        let delimiter = delimiter.unwrap_or_else(|| find_delimiter(&name, sample, ended));
+        let delimiter = delimiter.unwrap_or_else(|| find_delimiter(&name, sample, quoting, ended));
         // Waits for the whole first row without consuming it. It may be longer than the sample, or
         // malformed.
         text.next(true, |ahead, ended| {
-            Ok(Record::default().parse(ahead, delimiter, ended)?.map(|_| 0))
+            Ok(Record::new(quoting)
+                .parse(ahead, delimiter, ended)?
+                .map(|_| 0))
         })?;
         let (sample, ended) = text.peek(SAMPLE_BYTES)?;
 
-        let rows = sample_rows(sample, delimiter, ended);
+        let rows = sample_rows(sample, delimiter, quoting, ended);
         let start = if options.skip_rows.is_some() {
             0
         } else {
@@ -66,12 +74,14 @@ impl Dialect {
         let Some((first, below)) = rows[start..].split_first() else {
             return Ok(Self {
                 delimiter,
-                names: Vec::new(),
+                names: settings.call.names.clone(),
                 first_line: line,
+                has_header: false,
                 starts_with_value: false,
                 header: None,
             });
         };
+        let below = &below[options.skip_after_header.min(below.len())..];
         let header = options
             .header
             .or_else(|| is_header(first, below, settings))
@@ -85,11 +95,14 @@ impl Dialect {
         } else {
             made_up_names(first, settings)
         };
+        let names = with_given_names(names, settings)
+            .map_err(|problem| Error::at_line(&name, line + first.line, problem))?;
         let data = if header { below.first() } else { Some(first) };
         Ok(Self {
             delimiter,
             names,
             first_line: line + first.line + u64::from(header),
+            has_header: header,
             starts_with_value: data.is_some_and(|row| is_value(&row.cells[0])),
             header: (header && first.cells.len() > 1 && is_header_above_values(first, below))
                 .then(|| first.cells.clone()),
@@ -131,16 +144,16 @@ pub(super) fn line_length(text: &str, ended: bool) -> Option<usize> {
 }
 
 /// A row of the sample that is not empty.
-struct SampleRow {
+pub(super) struct SampleRow {
     /// Counted from the start of the sample.
     line: u64,
-    cells: Vec<String>,
+    pub cells: Vec<String>,
     after_gap: bool,
 }
 
 impl SampleRow {
     /// Whether the cell is there and not empty.
-    fn has(&self, column: usize) -> bool {
+    pub fn has(&self, column: usize) -> bool {
         self.cells.get(column).is_some_and(|cell| !cell.is_empty())
     }
 
@@ -169,9 +182,9 @@ fn is_date(cell: &str) -> bool {
 }
 
 /// Stops at a malformed row, which the real pass will report.
-fn sample_rows(mut text: &str, delimiter: u8, ended: bool) -> Vec<SampleRow> {
+fn sample_rows(mut text: &str, delimiter: u8, quoting: Quoting, ended: bool) -> Vec<SampleRow> {
     let mut rows = Vec::new();
-    let mut record = Record::default();
+    let mut record = Record::new(quoting);
     let mut line = 0;
     let mut after_gap = false;
     while !text.is_empty()
@@ -211,9 +224,9 @@ fn usual_width(rows: &[SampleRow]) -> Option<(usize, usize)> {
 ///
 /// `csv_nose` only breaks ties, because it finds a delimiter even in a single column of words or
 /// dates.
-fn find_delimiter(name: &str, sample: &str, ended: bool) -> u8 {
+fn find_delimiter(name: &str, sample: &str, quoting: Quoting, ended: bool) -> u8 {
     let scores = DELIMITERS.map(|delimiter| {
-        let rows = sample_rows(sample, delimiter, ended);
+        let rows = sample_rows(sample, delimiter, quoting, ended);
         let (_, even) = usual_width(&rows)?;
         (rows[0].cells.len() > 1 || even * 2 >= rows.len()).then_some(even)
     });
@@ -223,7 +236,7 @@ fn find_delimiter(name: &str, sample: &str, ended: bool) -> u8 {
         .zip(scores)
         .filter(|(_, score)| top.is_some() && *score == top);
     match best.map(|(delimiter, _)| delimiter).collect::<Vec<_>>()[..] {
-        [] if name.to_ascii_lowercase().ends_with(".tsv") => b'\t',
+        [] if format_extension(Path::new(name)).as_deref() == Some("tsv") => b'\t',
         [] => b',',
         [only] => only,
         ref tied @ [.., rarest] => {
@@ -305,43 +318,4 @@ fn is_header(first: &SampleRow, below: &[SampleRow], settings: &Settings) -> Opt
     let mixed = values.len() < first.filled();
     let periods = values.iter().all(|cell| is_period(cell)) && (mixed || values.len() > 1);
     (!periods).then_some(false)
-}
-
-/// The columns' names. Unnamed, empty columns at the end come from trailing delimiters, and are
-/// dropped.
-fn header_names(header: &SampleRow, below: &[SampleRow], settings: &Settings) -> Vec<String> {
-    let is_used = |&column: &usize| header.has(column) || below.iter().any(|row| row.has(column));
-    let width = (0..header.cells.len())
-        .rfind(is_used)
-        .map_or(0, |last| last + 1);
-    let name = |(index, cell): (usize, &String)| match settings.declared(cell) {
-        _ if cell.is_empty() => numbered(index),
-        Some(field) => field.name().clone(),
-        None => cell.clone(),
-    };
-    names::distinct(
-        &header.cells[..width]
-            .iter()
-            .enumerate()
-            .map(name)
-            .collect::<Vec<_>>(),
-    )
-}
-
-/// Names for a file without a header: those of the expected columns if the user said that there is
-/// no header and the rows have as many fields, and otherwise `column1`, `column2` and so on.
-fn made_up_names(first: &SampleRow, settings: &Settings) -> Vec<String> {
-    if settings.options.header.is_some() && settings.expected.len() == first.cells.len() {
-        settings
-            .expected
-            .iter()
-            .map(|field| field.name().clone())
-            .collect()
-    } else {
-        (0..first.cells.len()).map(numbered).collect()
-    }
-}
-
-fn numbered(index: usize) -> String {
-    format!("column{}", index + 1)
 }

@@ -4,93 +4,26 @@
 
 use arrow::datatypes::{DataType, Field, TimeUnit};
 
+use super::candidates::Candidates;
+use super::strays::{self, CellKind, Strays};
 use crate::error::{Error, Result, excerpt};
 use crate::text::number::{DecimalMark, Number, NumberSummary, is_special};
-use crate::text::time::{DateOrder, DateSummary, DateTime, clock};
+use crate::text::time::{DateFormat, DateOrder, DateSummary, DateTime, clock};
 use crate::text::{Cells, Settings, Spelling, is_missing, parse_bool};
-
-/// Two ways to read the same cells, such as day first and month first.
-struct Candidates<K, T> {
-    pair: [Candidate<K, T>; 2],
-    /// The line and text of the first cell that they both accept, with different results.
-    disputed: Option<(u64, String)>,
-}
-
-/// One way to read the cells. `key` names it, and `summary` gathers what it has read.
-struct Candidate<K, T> {
-    key: K,
-    summary: T,
-    /// The line of the first cell that it can't read.
-    failed: Option<u64>,
-}
-
-impl<K: Copy + PartialEq, T: Default> Candidates<K, T> {
-    /// If one is `chosen`, the other is out from the start.
-    fn new(keys: [K; 2], chosen: Option<K>) -> Self {
-        let failed = |key| chosen.filter(|chosen| *chosen != key).map(|_| 0);
-        let pair = keys.map(|key| Candidate {
-            key,
-            summary: T::default(),
-            failed: failed(key),
-        });
-        Self {
-            pair,
-            disputed: None,
-        }
-    }
-
-    fn add<V: PartialEq>(&mut self, line: u64, text: &str, read: impl Fn(K, &mut T) -> Option<V>) {
-        let results = self.pair.each_mut().map(|candidate| {
-            let result = candidate
-                .failed
-                .is_none()
-                .then(|| read(candidate.key, &mut candidate.summary))?;
-            candidate.failed = result.is_none().then_some(line);
-            result
-        });
-        if let ([Some(a), Some(b)], None) = (&results, &self.disputed)
-            && a != b
-        {
-            self.disputed = Some((line, text.to_owned()));
-        }
-    }
-
-    /// The candidate that reads every cell, if only one does.
-    fn proven(&self) -> Option<K> {
-        match &self.pair {
-            [a, b] if a.failed.is_some() == b.failed.is_some() => None,
-            [a, b] => Some(if a.failed.is_none() { a.key } else { b.key }),
-        }
-    }
-
-    /// The candidate that got furthest, so that an error names the cell that is really at fault. A
-    /// tie goes to `preferred`. Without that, a cell on which both succeed but disagree is the
-    /// error.
-    fn winner(
-        &self,
-        preferred: Option<K>,
-    ) -> std::result::Result<&Candidate<K, T>, &(u64, String)> {
-        let [a, b] = &self.pair;
-        let reach = |candidate: &Candidate<K, T>| candidate.failed.unwrap_or(u64::MAX);
-        match (&self.disputed, preferred) {
-            (Some(cell), None) if a.failed.is_none() && b.failed.is_none() => Err(cell),
-            _ if reach(a) == reach(b) && preferred == Some(b.key) => Ok(b),
-            _ => Ok(if reach(a) >= reach(b) { a } else { b }),
-        }
-    }
-}
 
 struct ColumnEvidence {
     name: String,
     declared: Option<Field>,
     has_values: bool,
-    has_missing_words: bool,
+    /// The words such as `n/a` that were met, in each spelling.
+    missing_words: Vec<String>,
     has_comma: bool,
     all_booleans: bool,
     all_times: bool,
     all_in_date_format: bool,
     numbers: Candidates<DecimalMark, NumberSummary>,
     dates: Candidates<DateOrder, DateSummary>,
+    strays: Strays,
 }
 
 /// The evidence for all the columns of a file.
@@ -98,6 +31,7 @@ pub(super) struct Evidence {
     columns: Vec<ColumnEvidence>,
     settings: Settings,
     delimiter: u8,
+    first_line: Option<u64>,
 }
 
 impl Evidence {
@@ -106,26 +40,29 @@ impl Evidence {
             .date_format
             .as_ref()
             .and_then(|format| format.order());
-        let column = |name: &String| ColumnEvidence {
+        let column = |(position, name): (usize, &String)| ColumnEvidence {
             name: name.clone(),
-            declared: settings.declared(name),
+            declared: settings.declared_at(position, name),
             has_values: false,
-            has_missing_words: false,
+            missing_words: Vec::new(),
             has_comma: false,
             all_booleans: true,
             all_times: true,
             all_in_date_format: settings.date_format.is_some(),
             numbers: Candidates::new([DecimalMark::Point, DecimalMark::Comma], settings.mark),
             dates: Candidates::new([DateOrder::DayFirst, DateOrder::MonthFirst], order),
+            strays: Strays::default(),
         };
         Self {
-            columns: names.iter().map(column).collect(),
+            columns: names.iter().enumerate().map(column).collect(),
             settings: settings.clone(),
             delimiter,
+            first_line: None,
         }
     }
 
     pub fn add(&mut self, cells: &Cells) {
+        self.first_line = self.first_line.or(cells.lines.first().copied());
         for (index, column) in self.columns.iter_mut().enumerate() {
             for (cell, line) in cells.column(index).zip(&cells.lines) {
                 column.add(*line, cell.unwrap_or_default().trim(), &self.settings);
@@ -149,6 +86,33 @@ impl Evidence {
         };
         self.columns.iter().map(conclude).collect()
     }
+
+    /// What to tell the user about the `fields` that only a few cells have made text.
+    pub fn warnings(&self, name: &str, fields: &[Field], has_header: bool) -> Vec<String> {
+        let mut suspects = Vec::new();
+        let mut nulls = self.settings.options.nulls.clone();
+        for (column, field) in self.columns.iter().zip(fields) {
+            let is_text = field.data_type().is_string();
+            let is_suspect = is_text && column.declared.is_none() && column.strays.are_few();
+            if is_suspect {
+                suspects.push((column.name.as_str(), &column.strays));
+            }
+            if is_suspect || !is_text {
+                nulls.extend_from_slice(&column.missing_words);
+            }
+        }
+        nulls.sort();
+        nulls.dedup();
+        let has_values = |line| {
+            self.columns
+                .iter()
+                .any(|column| column.strays.has_value_on(line))
+        };
+        let units_line = self
+            .first_line
+            .filter(|line| has_header && !has_values(*line));
+        strays::warnings(name, &suspects, units_line, &nulls)
+    }
 }
 
 fn unanimous<T: PartialEq>(mut votes: impl Iterator<Item = T>) -> Option<T> {
@@ -160,8 +124,10 @@ impl ColumnEvidence {
     fn add(&mut self, line: u64, text: &str, settings: &Settings) {
         if text.is_empty() {
             return;
-        } else if settings.options.null.is_none() && is_missing(text) {
-            self.has_missing_words = true;
+        } else if settings.options.nulls.is_empty() && is_missing(text) {
+            if !self.missing_words.iter().any(|word| word == text) {
+                self.missing_words.push(text.to_owned());
+            }
             return;
         }
         self.has_values = true;
@@ -170,12 +136,7 @@ impl ColumnEvidence {
         let format = settings.date_format.as_deref();
         self.all_in_date_format =
             self.all_in_date_format && format.and_then(|f| f.parse(text)).is_some();
-        if self
-            .numbers
-            .pair
-            .iter()
-            .any(|candidate| candidate.failed.is_none())
-        {
+        if self.numbers.any_left() {
             self.has_comma = self.has_comma || text.contains(',');
         }
         let declared = self.declared.is_some();
@@ -190,6 +151,14 @@ impl ColumnEvidence {
         });
         self.dates.add(line, text, |order, summary| {
             DateTime::parse(text, Some(order), format).inspect(|date_time| summary.add(date_time))
+        });
+        // Until the first stray, the candidates have told the cell's kind already.
+        self.strays.add(line, text, || {
+            match (self.dates.any_left(), self.numbers.any_left()) {
+                (_, true) if !self.all_in_date_format => CellKind::Number,
+                (true, _) => CellKind::Date,
+                _ => kind_of(text, format),
+            }
         });
     }
 
@@ -240,7 +209,7 @@ impl ColumnEvidence {
             mark: numbers.map(|candidate| candidate.key).unwrap_or_default(),
             order: dates.map(|candidate| candidate.key),
             date_format: settings.date_format.clone(),
-            missing_words: settings.options.null.is_none(),
+            missing_words: settings.options.nulls.is_empty(),
         };
         // With a decimal comma, 192.168.100.200 would be a number. Without any sign of one in the
         // file, it is text.
@@ -252,7 +221,7 @@ impl ColumnEvidence {
             numbers,
             dates.filter(|candidate| candidate.failed.is_none()),
         ) {
-            _ if !self.has_values && self.has_missing_words => DataType::Utf8,
+            _ if !self.has_values && !self.missing_words.is_empty() => DataType::Utf8,
             _ if !self.has_values => DataType::Null,
             _ if self.all_booleans => DataType::Boolean,
             _ if self.all_times => DataType::Time64(TimeUnit::Microsecond),
@@ -268,6 +237,20 @@ impl ColumnEvidence {
             field.unwrap_or_else(|| Field::new(&self.name, inferred, true)),
             spelling,
         ))
+    }
+}
+
+fn kind_of(text: &str, format: Option<&DateFormat>) -> CellKind {
+    let marks = [DecimalMark::Point, DecimalMark::Comma];
+    let orders = [DateOrder::DayFirst, DateOrder::MonthFirst];
+    let is_date = |order| DateTime::parse(text, Some(order), format).is_some();
+    match marks.into_iter().find_map(|mark| Number::parse(text, mark)) {
+        _ if format.is_some_and(|format| format.parse(text).is_some()) => CellKind::Date,
+        Some(number) if number.is_code => CellKind::Code,
+        Some(_) => CellKind::Number,
+        None if is_special(text) => CellKind::Number,
+        None if orders.into_iter().any(is_date) => CellKind::Date,
+        None => CellKind::Word,
     }
 }
 

@@ -1,9 +1,12 @@
 //! Reading CSV: a first pass settles the dialect and types, and a second one parses.
 
+mod candidates;
+mod columns;
 mod dialect;
 mod evidence;
 mod footer;
 mod record;
+mod strays;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -12,6 +15,7 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 
 use crate::batch::{BatchLimit, Batches, assemble, generate};
+use crate::call::Quoting;
 use crate::error::{Error, Result};
 use crate::location::Location;
 use crate::text::{Cell, Cells, Settings, Spelling, TextReader, limit_for_fields, parse_column};
@@ -24,6 +28,7 @@ use record::Record;
 pub(crate) struct CsvFile {
     pub fields: Fields,
     pub rows: u64,
+    pub warnings: Vec<String>,
     spellings: Vec<Spelling>,
     footer_line: Option<u64>,
     settings: Settings,
@@ -33,9 +38,12 @@ impl CsvFile {
     pub fn open(location: &Location, settings: &Settings) -> Result<Self> {
         let footer_line = match settings.options.skip_footer {
             None | Some(0) => None,
-            Some(lines) => Some(footer::first_line(text_of(location, settings)?, lines)?),
+            Some(lines) => Some(footer::first_line(
+                location.text(settings.encoding)?,
+                lines,
+            )?),
         };
-        let mut reader = RowReader::new(text_of(location, settings)?, footer_line, settings)?;
+        let mut reader = RowReader::new(location.text(settings.encoding)?, footer_line, settings)?;
         let mut evidence = Evidence::new(&reader.dialect.names, reader.dialect.delimiter, settings);
         let mut rows = 0;
         while let Some(cells) = reader.next(BatchLimit::DEFAULT)? {
@@ -48,6 +56,7 @@ impl CsvFile {
         let (fields, spellings): (Vec<_>, _) =
             evidence.conclude(&location.name)?.into_iter().unzip();
         Ok(Self {
+            warnings: evidence.warnings(&location.name, &fields, reader.dialect.has_header),
             fields: fields.into(),
             rows,
             spellings,
@@ -64,7 +73,7 @@ impl CsvFile {
         schema: SchemaRef,
     ) -> Result<Batches> {
         let mut reader = RowReader::new(
-            text_of(location, &self.settings)?,
+            location.text(self.settings.encoding)?,
             self.footer_line,
             &self.settings,
         )?;
@@ -84,14 +93,6 @@ impl CsvFile {
                 .transpose()
         }))
     }
-}
-
-fn text_of(location: &Location, settings: &Settings) -> Result<TextReader> {
-    Ok(TextReader::new(
-        &location.name,
-        location.open()?,
-        settings.encoding,
-    ))
 }
 
 /// Reads a live pipe. Spellings follow from the rows so far, and unexpected columns are text.
@@ -161,7 +162,11 @@ fn parse<'a>(
 struct RowReader {
     text: TextReader,
     dialect: Dialect,
-    null: Option<String>,
+    quoting: Quoting,
+    nulls: Vec<String>,
+    rows_after_header: usize,
+    /// How many of those are still to come.
+    rows_to_skip: usize,
     /// Where the lines that the user wants skipped begin.
     footer_line: Option<u64>,
     footer: FooterDetector,
@@ -170,10 +175,19 @@ struct RowReader {
 impl RowReader {
     fn new(mut text: TextReader, footer_line: Option<u64>, settings: &Settings) -> Result<Self> {
         let dialect = Dialect::sniff(&mut text, settings)?;
+        let rows_after_header = settings.options.skip_after_header;
+        if rows_after_header > 0 && !dialect.has_header && !dialect.names.is_empty() {
+            let problem = "it seems to have no header, which --skip-after-header needs; \
+                           give --header, or --skip-rows instead";
+            return Err(Error::in_file(&text.name, problem));
+        }
         Ok(Self {
             text,
             dialect,
-            null: settings.options.null.clone(),
+            quoting: settings.call.quoting,
+            nulls: settings.options.nulls.clone(),
+            rows_after_header,
+            rows_to_skip: rows_after_header,
             footer_line,
             footer: FooterDetector::default(),
         })
@@ -182,11 +196,11 @@ impl RowReader {
     /// Waits for one row, and adds those that are ready.
     fn next(&mut self, limit: BatchLimit) -> Result<Option<Cells>> {
         let mut cells = Cells::default();
-        let mut record = Record::default();
+        let mut record = Record::new(self.quoting);
         let delimiter = self.dialect.delimiter;
         let width = self.dialect.names.len();
-        let keeps_empty_rows = self.null.as_deref() == Some("");
-        let null = self.null.as_deref().filter(|null| !null.is_empty());
+        let keeps_empty_rows = self.nulls.iter().any(String::is_empty);
+        let is_null = |cell: &str| !cell.is_empty() && self.nulls.iter().any(|null| null == cell);
         while !cells.is_full(limit)
             && self
                 .footer_line
@@ -204,7 +218,13 @@ impl RowReader {
             let is_empty = record
                 .cells()
                 .all(|cell| matches!(cell, None | Some("\u{1a}")));
-            if line < self.dialect.first_line || self.dialect.is_header_again(&record) {
+            if line < self.dialect.first_line {
+                continue;
+            } else if self.dialect.is_header_again(&record) {
+                self.rows_to_skip = self.rows_after_header;
+                continue;
+            } else if self.rows_to_skip > 0 {
+                self.rows_to_skip -= usize::from(!is_empty);
                 continue;
             } else if is_empty && !(keeps_empty_rows && record.len() >= width) {
                 self.footer.add_gap();
@@ -227,10 +247,7 @@ impl RowReader {
             self.footer
                 .add(line, &record, self.dialect.starts_with_value);
             let row = record.cells().take(width);
-            cells.push_row(
-                line,
-                row.map(|cell| cell.filter(|cell| Some(*cell) != null)),
-            );
+            cells.push_row(line, row.map(|cell| cell.filter(|cell| !is_null(cell))));
         }
         Ok((cells.rows() > 0).then_some(cells))
     }

@@ -3,16 +3,25 @@
 //! The `csv` crate can't do this job: it hides whether a field was quoted, which is what tells
 //! NULL from the empty string and padding from content.
 
+use crate::call::Quoting;
 use crate::text::{MAX_COLUMNS, RecordLength};
 
-#[derive(Default)]
 pub(super) struct Record {
+    quoting: Quoting,
     text: String,
     /// Where each field ends in `text`, and whether it was quoted.
     ends: Vec<(usize, bool)>,
 }
 
 impl Record {
+    pub fn new(quoting: Quoting) -> Self {
+        Self {
+            quoting,
+            text: String::new(),
+            ends: Vec::new(),
+        }
+    }
+
     /// Replaces this record with the one that `text` starts with. `ended` says that no more
     /// follows.
     pub fn parse(&mut self, text: &str, delimiter: u8, ended: bool) -> RecordLength {
@@ -48,8 +57,11 @@ impl Record {
             from + bytes[from..].iter().take_while(is_padding).count()
         };
         let start = skip_padding(0);
-        if bytes.get(start) == Some(&b'"') {
-            let Some(length) = quoted_length(&text[start + 1..]) else {
+        if let Some(quote) = self.quoting.quote
+            && bytes.get(start) == Some(&quote)
+        {
+            let marks = [quote, self.quoting.escape.unwrap_or(quote)].map(char::from);
+            let Some(length) = quoted_length(&text[start + 1..], marks) else {
                 return if ended {
                     Err(UNCLOSED.to_owned())
                 } else {
@@ -59,12 +71,7 @@ impl Record {
             let content = &text[start + 1..][..length];
             let end = skip_padding(start + length + 2);
             if bytes.get(end).is_none_or(is_end) {
-                for (index, piece) in content.split("\"\"").enumerate() {
-                    if index > 0 {
-                        self.text.push('"');
-                    }
-                    self.text.push_str(piece);
-                }
+                unescape(content, marks, &mut self.text);
                 self.ends.push((self.text.len(), true));
                 return Ok(Some(end));
             } else if content.contains(['\n', '\r']) {
@@ -105,14 +112,32 @@ impl Record {
 const UNCLOSED: &str = "a quote that opens in this row is never closed; \
                         a quote inside a quoted field must be doubled";
 
-/// The distance to the closing quote.
-fn quoted_length(text: &str) -> Option<usize> {
+/// The distance to the closing quote. Where quotes are doubled, the escape is the quote itself.
+fn quoted_length(text: &str, marks @ [quote, escape]: [char; 2]) -> Option<usize> {
     let mut at = 0;
     loop {
-        at += text[at..].find('"')?;
-        if !text[at + 1..].starts_with('"') {
+        at += match quote == escape {
+            // One character is searched for much faster than either of two.
+            true => text[at..].find(quote),
+            false => text[at..].find(marks),
+        }?;
+        if text[at..].starts_with(escape) && text[at + 1..].starts_with(marks) {
+            at += 2;
+        } else if text[at..].starts_with(quote) {
             return Some(at);
+        } else {
+            at += 1;
         }
-        at += 2;
     }
+}
+
+/// Adds the content without the escape before each quote or other escape.
+fn unescape(mut content: &str, marks @ [_, escape]: [char; 2], out: &mut String) {
+    while let Some((before, after)) = content.split_once(escape) {
+        out.push_str(before);
+        let escaped = after.chars().next().filter(|next| marks.contains(next));
+        out.push(escaped.unwrap_or(escape));
+        content = &after[usize::from(escaped.is_some())..];
+    }
+    out.push_str(content);
 }

@@ -28,19 +28,20 @@ pub(crate) struct JsonFile {
 
 impl JsonFile {
     pub fn open(location: &Location, settings: &Settings) -> Result<Self> {
-        let mut objects = ObjectReader::new(TextReader::new(
-            &location.name,
-            location.open()?,
-            settings.encoding,
-        ));
+        let mut objects = ObjectReader::new(location.text(settings.encoding)?);
         let mut inference = Inference::new(settings);
         let mut rows = 0;
         while let Some(cells) = objects.next(BatchLimit::DEFAULT)? {
-            infer(&mut inference, &location.name, &cells)?;
+            if !settings.call.names_all {
+                infer(&mut inference, &location.name, &cells)?;
+            }
             rows += cells.rows() as u64;
         }
-        // An empty file has no keys, so it takes the expected columns, and adds no rows to them.
-        let fields = if rows == 0 {
+        let fields = if settings.call.names_all {
+            let names = settings.call.names.iter();
+            names.filter_map(|name| settings.declared(name)).collect()
+        } else if rows == 0 {
+            // An empty file has no keys, so it takes the expected columns, and adds no rows to them.
             expected_fields(settings)
         } else {
             inference.fields()
@@ -59,7 +60,7 @@ impl JsonFile {
         columns: Vec<usize>,
         schema: SchemaRef,
     ) -> Result<Batches> {
-        let text = TextReader::new(&location.name, location.open()?, self.settings.encoding);
+        let text = location.text(self.settings.encoding)?;
         let parser = RowParser::new(self.fields.clone(), columns, schema, &self.settings);
         Ok(parser.batches(text, self.settings.batch_limit()))
     }
@@ -140,7 +141,7 @@ impl RowParser {
         let has_marks = settings.options.marks.is_some();
         Self {
             keys: fields[..fields.len() - usize::from(has_marks)].into(),
-            skips_other_keys: settings.options.wanted.is_some(),
+            skips_other_keys: settings.options.wanted.is_some() || settings.call.names_all,
             columns,
             schema,
             spelling,

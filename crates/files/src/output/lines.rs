@@ -5,28 +5,36 @@ use std::io::Write;
 use arrow::array::RecordBatch;
 use arrow::datatypes::Schema;
 
+use super::Separated;
 use super::value::{ObjectWriter, ValueWriter};
 use crate::error::Fallible;
 
 /// How much text is gathered for one write.
 const CHUNK_BYTES: usize = 64 << 10;
 
-pub(super) fn csv_header(schema: &Schema, separator: u8, sink: &mut impl Write) -> Fallible<()> {
+pub(super) fn csv_header(schema: &Schema, style: Separated, sink: &mut impl Write) -> Fallible<()> {
     let fields = schema.fields();
     write_lines(usize::from(!fields.is_empty()), sink, |_, out| {
         for (index, field) in fields.iter().enumerate() {
             if index > 0 {
-                out.push(char::from(separator));
+                out.push(char::from(style.separator));
             }
             let start = out.len();
             out.push_str(field.name());
-            quote_from(start, separator, fields.len() == 1, out);
+            if style.escapes_formulas {
+                escape_formula(start, out);
+            }
+            quote_from(start, style, fields.len() == 1, out);
         }
         Ok(())
     })
 }
 
-pub(super) fn csv_rows(batch: &RecordBatch, separator: u8, sink: &mut impl Write) -> Fallible<()> {
+pub(super) fn csv_rows(
+    batch: &RecordBatch,
+    style: Separated,
+    sink: &mut impl Write,
+) -> Fallible<()> {
     let columns = batch
         .columns()
         .iter()
@@ -35,12 +43,15 @@ pub(super) fn csv_rows(batch: &RecordBatch, separator: u8, sink: &mut impl Write
     write_lines(batch.num_rows(), sink, |row, out| {
         for (index, column) in columns.iter().enumerate() {
             if index > 0 {
-                out.push(char::from(separator));
+                out.push(char::from(style.separator));
             }
             if !column.is_null(row) {
                 let start = out.len();
                 column.write_plain(row, out)?;
-                quote_from(start, separator, columns.len() == 1, out);
+                if style.escapes_formulas && !column.is_bare(row) {
+                    escape_formula(start, out);
+                }
+                quote_from(start, style, columns.len() == 1, out);
             }
         }
         Ok(())
@@ -59,15 +70,25 @@ pub(super) fn json_rows(
     write_lines(batch.num_rows(), sink, |row, out| object.write(row, out))
 }
 
+/// Puts an apostrophe before the field at the end of `out` if it starts like a formula. Spreadsheets
+/// may drop the spaces before it, and East Asian ones take the full-width signs too.
+fn escape_formula(start: usize, out: &mut String) {
+    const SIGNS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+    let field = &out[start..];
+    if field.starts_with(['\t', '\r', '\n']) || field.trim_start().starts_with(SIGNS) {
+        out.insert(start, '\'');
+    }
+}
+
 /// Quotes the field at the end of `out` if it would not be read back as it is. A field that is
 /// `alone` in its row is quoted for any common separator, which a reader could otherwise take for
-/// the file's own.
-fn quote_from(start: usize, separator: u8, alone: bool, out: &mut String) {
+/// the file's own. So is any field for a spreadsheet, where a formula could start after one.
+fn quote_from(start: usize, style: Separated, alone: bool, out: &mut String) {
     let field = &out[start..];
     let is_special = |byte| match byte {
         b'"' | b'\n' | b'\r' => true,
-        b',' | b';' | b'\t' | b'|' if alone => true,
-        _ => byte == separator,
+        b',' | b';' | b'\t' | b'|' if alone || style.escapes_formulas => true,
+        _ => byte == style.separator,
     };
     if field.is_empty() || field.trim_ascii().len() < field.len() || field.bytes().any(is_special) {
         let quoted = format!("\"{}\"", field.replace('"', "\"\""));

@@ -27,8 +27,30 @@ pub struct Output<W: Write + Send> {
     writer: Writer<W>,
 }
 
+/// How to write text with separated fields.
+#[derive(Clone, Copy)]
+pub struct Separated {
+    /// An ASCII character other than a quote or the end of a line.
+    pub separator: u8,
+    /// Whether the first line names the columns.
+    pub has_header: bool,
+    /// Whether text that a spreadsheet would take for a formula gets an apostrophe before it.
+    pub escapes_formulas: bool,
+}
+
+impl Separated {
+    /// With a header, and all text as it is.
+    pub fn by(separator: u8) -> Self {
+        Self {
+            separator,
+            has_header: true,
+            escapes_formulas: false,
+        }
+    }
+}
+
 enum Writer<W: Write + Send> {
-    Csv(W, u8),
+    Csv(W, Separated),
     JsonLines(W),
     Parquet(Box<ArrowWriter<W>>),
     ArrowStream(StreamWriter<BufWriter<W>>),
@@ -40,47 +62,45 @@ impl<W: Write + Send> Output<W> {
     ///
     /// Parquet and JSON can't repeat a name, so there a second `a` becomes `a_2`.
     pub fn new(format: FileFormat, sink: W, schema: SchemaRef) -> Result<Self> {
-        let distinct = with_distinct_names(&schema);
         let (writer, schema) = match format {
-            FileFormat::Csv => return Self::separated(sink, schema, b',', true),
-            FileFormat::JsonLines => (Writer::JsonLines(sink), distinct),
+            FileFormat::Csv => return Self::separated(sink, schema, Separated::by(b',')),
+            FileFormat::JsonLines => (Writer::JsonLines(sink), with_distinct_names(&schema)),
             FileFormat::Arrow => (
                 Writer::ArrowStream(writing(|| {
                     Ok(StreamWriter::try_new_buffered(sink, &schema)?)
                 })?),
                 schema,
             ),
-            FileFormat::Parquet => {
-                let properties = WriterProperties::builder()
-                    .set_compression(Compression::SNAPPY)
-                    .build();
-                let writer = writing(|| {
-                    Ok(ArrowWriter::try_new(
-                        sink,
-                        distinct.clone(),
-                        Some(properties),
-                    )?)
-                })?;
-                (Writer::Parquet(Box::new(writer)), distinct)
-            }
+            FileFormat::Parquet => return Self::parquet(sink, schema, Compression::SNAPPY),
         };
         Ok(Self { schema, writer })
     }
 
-    /// Starts text whose fields are set apart by an ASCII character other than a quote or the end
-    /// of a line.
-    pub fn separated(
-        mut sink: W,
-        schema: SchemaRef,
-        separator: u8,
-        has_header: bool,
-    ) -> Result<Self> {
-        if has_header {
-            writing(|| lines::csv_header(&schema, separator, &mut sink))?;
+    /// Starts Parquet whose pages have this codec.
+    pub fn parquet(sink: W, schema: SchemaRef, codec: Compression) -> Result<Self> {
+        let schema = with_distinct_names(&schema);
+        let properties = WriterProperties::builder().set_compression(codec).build();
+        let writer = writing(|| {
+            Ok(ArrowWriter::try_new(
+                sink,
+                schema.clone(),
+                Some(properties),
+            )?)
+        })?;
+        Ok(Self {
+            schema,
+            writer: Writer::Parquet(Box::new(writer)),
+        })
+    }
+
+    /// Starts text with separated fields.
+    pub fn separated(mut sink: W, schema: SchemaRef, style: Separated) -> Result<Self> {
+        if style.has_header {
+            writing(|| lines::csv_header(&schema, style, &mut sink))?;
         }
         Ok(Self {
             schema,
-            writer: Writer::Csv(sink, separator),
+            writer: Writer::Csv(sink, style),
         })
     }
 
@@ -110,7 +130,7 @@ impl<W: Write + Send> Output<W> {
             )?)
         };
         writing(|| match &mut self.writer {
-            Writer::Csv(sink, separator) => lines::csv_rows(batch, *separator, sink),
+            Writer::Csv(sink, style) => lines::csv_rows(batch, *style, sink),
             Writer::JsonLines(sink) => lines::json_rows(&self.schema, batch, sink),
             Writer::ArrowStream(writer) => {
                 writer.write(&conformed()?)?;

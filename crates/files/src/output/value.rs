@@ -111,6 +111,18 @@ impl<'a> ValueWriter<'a> {
         self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
     }
 
+    /// Whether the value is a number or a boolean.
+    pub fn is_bare(&self, row: usize) -> bool {
+        match &self.kind {
+            Kind::Bare(_) => true,
+            Kind::Indirect(lookup, children) => {
+                let (child, row) = lookup(row);
+                children[child].is_bare(row)
+            }
+            _ => false,
+        }
+    }
+
     /// Writes a value that is not NULL: a scalar as it is, and a nested one as JSON.
     pub fn write_plain(&self, row: usize, out: &mut String) -> Fallible<()> {
         match &self.kind {

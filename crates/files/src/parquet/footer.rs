@@ -12,8 +12,12 @@ use crate::location::Cursor;
 /// No page starts inside the mark `PAR1`.
 const FIRST_PAGE: i64 = 4;
 const LONGEST_DICTIONARY_HEADER: u64 = 100;
+/// The end of a remote file is fetched in one request, which most footers fit in.
+const USUAL_FOOTER_BYTES: u64 = 64 << 10;
 
 pub(super) fn read(file: &Cursor) -> Fallible<ParquetMetaData> {
+    let end = file.size.saturating_sub(USUAL_FOOTER_BYTES)..file.size;
+    let file = file.for_spans([end])?;
     let tail_start = file.size.saturating_sub(FOOTER_SIZE as u64);
     let tail = FooterTail::try_from(&file.range(tail_start, FOOTER_SIZE)?[..])?;
     if tail.is_encrypted_footer() {

@@ -74,7 +74,7 @@ fn suits_nanoseconds(metadata: &ParquetMetaData, leaf: usize, file: &Cursor) -> 
     for group in metadata.row_groups() {
         let chunk = group.column(leaf);
         let pages = SerializedPageReader::new(
-            Arc::new(file.at(0)),
+            Arc::new(file.for_spans([super::span_of(chunk)])?),
             chunk,
             group.num_rows().try_into()?,
             None,

@@ -7,6 +7,7 @@ mod int96;
 mod statistics;
 
 use std::io::BufReader;
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -15,6 +16,7 @@ use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{
     ArrowReaderMetadata, ArrowReaderOptions, ParquetRecordBatchReaderBuilder,
 };
+use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::reader::{ChunkReader, Length};
 
 use crate::batch::{BatchLimit, Batches, generate};
@@ -77,6 +79,7 @@ impl ParquetFile {
         let mut remaining = self.footer.metadata().row_group(group).num_rows();
         let mut reader = guard(&name, DAMAGED, || {
             let mask = ProjectionMask::roots(self.footer.parquet_schema(), columns.iter().copied());
+            let cursor = cursor.for_spans(self.chunks(group, &mask).map(span_of))?;
             let batch_rows = self.batch_rows(&cursor, group, columns, &mask)?;
             let builder =
                 ParquetRecordBatchReaderBuilder::new_with_metadata(cursor, self.footer.clone());
@@ -95,6 +98,16 @@ impl ParquetFile {
         }))
     }
 
+    fn chunks(
+        &self,
+        group: usize,
+        mask: &ProjectionMask,
+    ) -> impl Iterator<Item = &ColumnChunkMetaData> {
+        let group = self.footer.metadata().row_group(group);
+        let leaves = (0..group.num_columns()).filter(|&leaf| mask.leaf_included(leaf));
+        leaves.map(|leaf| group.column(leaf))
+    }
+
     /// `mask` has the leaves of `columns`.
     fn batch_rows(
         &self,
@@ -103,9 +116,8 @@ impl ParquetFile {
         columns: &[usize],
         mask: &ProjectionMask,
     ) -> Fallible<usize> {
+        let chunks = self.chunks(group, mask);
         let group = self.footer.metadata().row_group(group);
-        let leaves = (0..group.num_columns()).filter(|&leaf| mask.leaf_included(leaf));
-        let chunks = leaves.map(|leaf| group.column(leaf));
         let rows = batch_size::batch_rows(file, chunks, group.num_rows().try_into()?)?;
         // Parquet stores nothing for a NULL vector, but Arrow keeps room for it.
         let fields = self.footer.schema().fields();
@@ -116,6 +128,11 @@ impl ParquetFile {
         );
         Ok(rows.min(BatchLimit::DEFAULT.for_rows_of(min_row_bytes).rows))
     }
+}
+
+fn span_of(chunk: &ColumnChunkMetaData) -> Range<u64> {
+    let (start, length) = chunk.byte_range();
+    start..start.saturating_add(length)
 }
 
 impl Length for Cursor {

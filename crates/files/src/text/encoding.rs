@@ -52,7 +52,9 @@ pub(super) fn not_text(start: &[u8]) -> Option<&'static str> {
         [0x1f, 0x8b, ..]
         | [0x28, 0xb5, 0x2f, 0xfd, ..]
         | [0xfd, b'7', b'z', b'X', b'Z', ..]
-        | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => "it is compressed; unpack it first",
+        | [b'B', b'Z', b'h', _, b'1', b'A', b'Y', ..] => {
+            "it is compressed, and not just with gzip or zstd; unpack it first"
+        }
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             "it is a workbook or an archive; save or unpack it as CSV"
         }

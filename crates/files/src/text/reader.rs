@@ -6,8 +6,8 @@ use encoding_rs::{Decoder, DecoderResult, Encoding};
 
 use super::MAX_RECORD_BYTES;
 use super::encoding::{detect, not_text};
+use crate::compression;
 use crate::error::{Error, Result};
-use crate::location::Cursor;
 
 const FILE_BLOCK_BYTES: usize = 256 << 10;
 
@@ -19,7 +19,7 @@ pub(crate) trait BlockSource: Send {
     fn is_ready(&mut self) -> bool;
 }
 
-impl BlockSource for Cursor {
+impl BlockSource for compression::Decoder {
     fn block(&mut self) -> io::Result<Vec<u8>> {
         let mut block = Vec::with_capacity(FILE_BLOCK_BYTES);
         self.take(FILE_BLOCK_BYTES as u64).read_to_end(&mut block)?;

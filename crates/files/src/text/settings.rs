@@ -9,19 +9,25 @@ use super::number::DecimalMark;
 use super::time::DateFormat;
 use super::type_name::parse_type;
 use crate::batch::BatchLimit;
+use crate::call::CallOptions;
 use crate::error::{Error, Result};
 use crate::names;
 use crate::options::ReadOptions;
 
+const UNKNOWN_TYPE: &str = "unknown type; try text, bigint, double, decimal(18,2), boolean, \
+                            date, timestamp or float[768]";
+
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub options: ReadOptions,
+    pub call: Arc<CallOptions>,
     pub encoding: Option<&'static Encoding>,
     pub mark: Option<DecimalMark>,
     pub date_format: Option<Arc<DateFormat>>,
     /// The columns of the table that is being added to.
     pub expected: Fields,
     overrides: Fields,
+    leading_types: Vec<DataType>,
 }
 
 impl Settings {
@@ -52,14 +58,17 @@ impl Settings {
             )),
         });
         let overrides = options.column_types.iter().rev().map(|(column, name)| {
-            let data_type = parse_type(name).ok_or_else(|| {
-                format!(
-                    "--type {column}={name}: unknown type; try text, bigint, double, \
-                     decimal(18,2), boolean, date, timestamp or float[768]"
-                )
+            let data_type = parse_type(name).ok_or_else(|| match options.call {
+                Some(_) => format!("{name} for the column {column}: {UNKNOWN_TYPE}"),
+                None => format!("--type {column}={name}: {UNKNOWN_TYPE}"),
             })?;
             Ok(Field::new(column, data_type, true))
         });
+        let call = Arc::new(options.call.clone().unwrap_or_default());
+        let leading_type =
+            |name: &String| parse_type(name).ok_or_else(|| format!("{name}: {UNKNOWN_TYPE}"));
+        let leading_types = call.types.iter().map(leading_type);
+        let leading_types = leading_types.collect::<std::result::Result<_, _>>()?;
         let date_format = options
             .date_format
             .as_deref()
@@ -67,6 +76,8 @@ impl Settings {
             .transpose()?;
         Ok(Self {
             options: options.clone(),
+            call,
+            leading_types,
             encoding: encoding.transpose()?,
             mark: mark.transpose()?,
             date_format: date_format.map(Arc::new),
@@ -92,6 +103,15 @@ impl Settings {
         Some(field.with_nullable(true))
     }
 
+    /// Like [`Settings::declared`] for a CSV column, whose type may also be given by its position.
+    pub fn declared_at(&self, position: usize, name: &str) -> Option<Field> {
+        self.declared(name).or_else(|| {
+            let given = self.leading_types.get(position).cloned();
+            let data_type = given.or(self.call.all_text.then_some(DataType::Utf8))?;
+            Some(Field::new(name, data_type, true))
+        })
+    }
+
     /// The limit on a batch of a text file.
     pub fn batch_limit(&self) -> BatchLimit {
         self.options
@@ -110,11 +130,15 @@ impl Settings {
     /// Fails if `--type` names a column that `fields` lacks. A misspelled name would otherwise do
     /// nothing, unnoticed.
     pub fn check_overrides(&self, name: &str, fields: &Fields) -> Result<()> {
+        let option = match self.options.call {
+            Some(_) => "an argument",
+            None => "--type",
+        };
         let mut columns = self.overrides.iter().map(|field| field.name());
         match columns.find(|column| names::position(fields, column).is_none()) {
             Some(column) => Err(Error::in_file(
                 name,
-                format_args!("--type names the column \"{column}\", which it doesn't have"),
+                format_args!("{option} names the column \"{column}\", which it doesn't have"),
             )),
             None => Ok(()),
         }

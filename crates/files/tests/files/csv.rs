@@ -264,7 +264,7 @@ fn a_footer_is_neither_read_nor_dropped_unasked() {
 
 #[test]
 fn other_formats_do_not_pass_as_text() {
-    assert_fails(read(b"\x1f\x8b\x08\0a,b\n", &csv()), &["compressed"]);
+    assert_fails(read(b"\xfd7zXZ\0a,b\n", &csv()), &["compressed"]);
     assert_fails(read(b"PK\x03\x04\x14\0", &csv()), &["workbook"]);
     assert_fails(read(b"\xff\xfe\0\0a\0\0\0", &json()), &["UTF-32"]);
     for format in [

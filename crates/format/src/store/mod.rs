@@ -1,5 +1,6 @@
 //! A dataset's folder, on a local disk or in an object store. Every call blocks.
 
+mod bucket;
 mod client;
 mod contents;
 mod download;
@@ -19,6 +20,7 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use percent_encoding::{AsciiSet, CONTROLS, utf8_percent_encode};
 
+pub use bucket::{Bucket, Object, ObjectWriter};
 pub(crate) use client::MAX_REQUESTS;
 pub(crate) use contents::Contents;
 pub(crate) use extents::Extents;

@@ -61,6 +61,26 @@ impl Remote {
         })
     }
 
+    /// The whole of the URL's bucket, in which nothing is decoded.
+    pub(super) fn whole_bucket(url: &str, options: &StoreOptions) -> Result<Self> {
+        let client = Client::of(url, &options.remote, &options.resources)?;
+        Ok(Self {
+            root: client.bucket.clone(),
+            client,
+            spellings: Vec::new(),
+            has_listed_hint: AtomicBool::new(false),
+        })
+    }
+
+    pub(super) fn upload(&self, url: &str) -> Box<dyn Upload> {
+        Box::new(RemoteUpload {
+            client: self.client.clone(),
+            url: self.decode(url),
+            pending: Vec::new(),
+            parts: None,
+        })
+    }
+
     /// Percent-decodes the part of a path that came from the URL. In the name of a stored file, `%`
     /// is an ordinary character.
     fn decode(&self, path: &str) -> String {
@@ -253,12 +273,7 @@ impl Backend for Remote {
 
     fn create(&self, url: &str) -> Result<Box<dyn Upload>> {
         self.require_conditional_puts()?;
-        Ok(Box::new(RemoteUpload {
-            client: self.client.clone(),
-            url: self.decode(url),
-            pending: Vec::new(),
-            parts: None,
-        }))
+        Ok(self.upload(url))
     }
 
     fn put_new(&self, url: &str, bytes: Bytes) -> Result<bool> {

@@ -153,8 +153,13 @@ impl Writer {
         };
         // A malformed row makes opening a text file fail, but the batches before it must still be
         // written, so reread it as a stream. Partitioned files are left out, since a stream would
-        // lack the columns that their folders name.
-        let only_path = only_path.filter(|path| !pennon_files::is_partitioned(Path::new(path)));
+        // lack the columns that their folders name. So are compressed ones, in which damage can
+        // garble rows before the malformed one.
+        let only_path = only_path.filter(|path| {
+            let path = Path::new(path);
+            !pennon_files::is_partitioned(path)
+                && pennon_files::Compression::of_path(path).is_none()
+        });
         let good_part = only_path
             .filter(|_| error.kind() == ErrorKind::Invalid)
             .and_then(|path| {

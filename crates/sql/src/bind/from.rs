@@ -164,6 +164,7 @@ impl Binder<'_> {
         name: &ObjectName,
         args: &mut Vec<FunctionArg>,
     ) -> Result<Relation> {
+        super::named::pack_arguments(name, args);
         let uses = self.expressions_and_uses(args)?;
         if uses.any() {
             return not_impl_err!("a column or a subquery among the arguments of {name} in FROM");

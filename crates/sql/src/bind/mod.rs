@@ -13,6 +13,7 @@ mod expr;
 mod from;
 mod group;
 mod join;
+mod named;
 mod operators;
 mod order;
 mod query;

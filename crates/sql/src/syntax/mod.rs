@@ -2,6 +2,7 @@
 
 mod alter;
 mod clauses;
+mod copy;
 mod dialect;
 mod index;
 mod mistake;
@@ -17,7 +18,6 @@ use std::ops::ControlFlow;
 use datafusion::common::{DataFusionError, Result, plan_err};
 use datafusion::sql::parser::{CopyToSource, DFParserBuilder, Statement};
 use datafusion::sql::sqlparser::ast::{VisitMut, VisitorMut};
-use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
@@ -99,7 +99,7 @@ fn tokens_as_written(sql: &str) -> Result<Vec<TokenWithSpan>> {
 fn complete(tokens: Vec<TokenWithSpan>, parameters: &Parameters) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = parameters::substitute(tokens, parameters)?;
     tokens::check(&tokens)?;
-    name_copy_options(&mut tokens);
+    copy::respell_options(&mut tokens);
     crate::vectors::join_operators(&mut tokens);
     tokens::supply_select(&mut tokens);
     drop_materialized(&mut tokens);
@@ -130,43 +130,6 @@ fn drop_materialized(tokens: &mut [TokenWithSpan]) {
             }
         }
     }
-}
-
-/// PostgreSQL and DuckDB write `COPY ... TO 'path' (options)`, where DataFusion wants a word before
-/// the options.
-fn name_copy_options(tokens: &mut Vec<TokenWithSpan>) {
-    let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
-    let words = tokens.iter().map(|token| &token.token).enumerate();
-    let mut words = words.filter(|(_, token)| !matches!(token, Token::Whitespace(_)));
-    if !words
-        .next()
-        .is_some_and(|(_, first)| is(first, Keyword::COPY))
-    {
-        return;
-    }
-    let words: Vec<_> = words.collect();
-    let options = words.windows(3).rev().find_map(|three| match three {
-        [
-            (_, to),
-            (_, Token::SingleQuotedString(_)),
-            (at, Token::LParen),
-        ] if is(to, Keyword::TO) => Some(*at),
-        _ => None,
-    });
-    let Some(options) = options else { return };
-    // They also let HEADER stand alone, for HEADER true.
-    let bare_header = words.windows(2).find_map(|two| match two {
-        [(_, name), (at, Token::Comma | Token::RParen)]
-            if *at > options && is(name, Keyword::HEADER) =>
-        {
-            Some(*at)
-        }
-        _ => None,
-    });
-    bare_header
-        .into_iter()
-        .for_each(|at| tokens.insert(at, TokenWithSpan::wrap(Token::make_keyword("TRUE"))));
-    tokens.insert(options, TokenWithSpan::wrap(Token::make_keyword("OPTIONS")));
 }
 
 fn name_nesting_limit(error: DataFusionError) -> DataFusionError {

@@ -1,0 +1,79 @@
+//! Respells the options of `COPY ... TO 'path' (options)`, as PostgreSQL and DuckDB write them, for
+//! DataFusion's parser. That wants a word before them, and one plain value for each.
+
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
+
+use super::tokens::{first_keyword, is_word, keyword};
+
+pub(super) fn respell_options(tokens: &mut Vec<TokenWithSpan>) {
+    let Some(start) = start_of_options(tokens) else {
+        return;
+    };
+    let mut options = tokens.split_off(start);
+    options.retain(|token| !is_blank(token));
+    tokens.push(TokenWithSpan::wrap(Token::make_keyword("OPTIONS")));
+    let mut rest = options.as_slice();
+    while let [first, after @ ..] = rest {
+        tokens.push(first.clone());
+        rest = after;
+        if matches!(first.token, Token::LParen | Token::Comma) {
+            rest = &rest[respell_option(rest, tokens)..];
+        }
+    }
+}
+
+/// The place of the parenthesis that follows the target.
+fn start_of_options(tokens: &[TokenWithSpan]) -> Option<usize> {
+    if first_keyword(tokens) != Keyword::COPY {
+        return None;
+    }
+    let words = tokens
+        .iter()
+        .enumerate()
+        .filter(|(_, token)| !is_blank(token));
+    let words: Vec<_> = words.map(|(at, token)| (at, &token.token)).collect();
+    words.windows(3).rev().find_map(|three| match three {
+        [
+            (_, to),
+            (_, Token::SingleQuotedString(_)),
+            (at, Token::LParen),
+        ] if keyword(to) == Keyword::TO => Some(*at),
+        _ => None,
+    })
+}
+
+/// Writes out the option that `tokens` start with if it needs respelling, and says how many tokens
+/// that stands for.
+fn respell_option(tokens: &[TokenWithSpan], out: &mut Vec<TokenWithSpan>) -> usize {
+    let [name, next, rest @ ..] = tokens else {
+        return 0;
+    };
+    match next.token {
+        // A name alone, such as HEADER, is true.
+        Token::Comma | Token::RParen if matches!(name.token, Token::Word(_)) => {
+            out.extend([
+                name.clone(),
+                TokenWithSpan::wrap(Token::make_keyword("TRUE")),
+            ]);
+            1
+        }
+        // A list becomes the same option once for each item.
+        Token::LParen | Token::LBracket if is_word(&name.token, "PARTITION_BY") => {
+            let is_end =
+                |token: &TokenWithSpan| matches!(token.token, Token::RParen | Token::RBracket);
+            let length = rest.iter().position(is_end).unwrap_or(rest.len());
+            out.push(name.clone());
+            for token in &rest[..length] {
+                out.push(token.clone());
+                out.extend((token.token == Token::Comma).then(|| name.clone()));
+            }
+            (length + 3).min(tokens.len())
+        }
+        _ => 0,
+    }
+}
+
+fn is_blank(token: &TokenWithSpan) -> bool {
+    matches!(token.token, Token::Whitespace(_))
+}
