@@ -54,6 +54,7 @@ def files(empty_folder: None) -> None:
         "read_csv('a.csv', auto_detect = false, columns = {'k': 'TEXT', 'v': 'TEXT'})",
         "read_csv('a.gz', compression = 'gzip')",
         "read_csv('bare.dat', sep = '|')",
+        'read_csv("bare.dat", sep = "|")',
         "read_csv('wide.csv', header = false)",
         "read_csv('titled.csv', skip = 1, delim = ';', dateformat = '%d/%m/%Y',"
         " decimal_separator = ',')",

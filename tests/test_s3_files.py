@@ -1,6 +1,5 @@
 """Plain files in an object store."""
 
-import gzip
 from pathlib import Path
 from uuid import uuid4
 
@@ -32,7 +31,7 @@ def keys(server: Endpoint, bucket: str) -> list[str]:
 def test_files_and_globs(pennon: Pennon, s3_server: Endpoint) -> None:
     Path("d/city=New%20York").mkdir(parents=True)
     Path("d/p-10.csv").write_text("id\n10\n")
-    Path("d/p-2.csv.gz").write_bytes(gzip.compress(b"id\n2\n"))
+    Path("d/p-2.csv.gz").write_text("id\n2\n")  # The upload compresses it.
     Path("d/city=New%20York/a[1].jsonl").write_text('{"id": 3}')
     pyarrow.feather.write_feather(pa.table({"id": [4]}), "a.arrow")
     bucket, flags = upload(s3_server), s3_server.flags()
@@ -97,7 +96,11 @@ def test_an_object_is_replaced_whole_or_not_at_all(
     url = f"{bucket}/a b.csv.gz"
 
     def command(query: str) -> list[str]:
-        words = [f"COPY ({query}) TO '{url}'"] if how == "copy" else [query, "-o", url]
+        words = (
+            [f"COPY ({query}) TO '{url}' (FORMAT csv)"]
+            if how == "copy"
+            else [query, "-o", url]
+        )
         return ["sql", *words, *s3_server.flags()]
 
     pennon.run(*command("SELECT 1 AS n"))
@@ -106,6 +109,8 @@ def test_an_object_is_replaced_whole_or_not_at_all(
     with s3_server.files().open_input_stream(url.removeprefix("s3://")) as stream:
         assert stream.read() == b"n\n2\n"
     assert keys(s3_server, bucket) == ["/a b.csv.gz"]
+    url = bucket
+    pennon.refuses(*command("SELECT 1"), naming="names no file")
 
 
 def test_partitions(pennon: Pennon, s3_server: Endpoint, front: Proxy) -> None:

@@ -54,7 +54,7 @@ impl Staged {
 
 /// Opens a temporary file for results that go to an object store.
 pub fn create_remote(url: &str, options: &StoreOptions) -> Result<(File, Option<Staged>)> {
-    let upload = Bucket::of(url, options)?.create(url);
+    let upload = Bucket::of(url, options)?.create(url)?;
     let temporary = tempfile::tempfile()?;
     Ok((
         temporary.try_clone()?,

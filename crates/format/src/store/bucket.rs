@@ -9,7 +9,7 @@ use bytes::Bytes;
 
 use super::remote::Remote;
 use super::{Backend, Contents, StoreOptions, Upload};
-use crate::Result;
+use crate::{Error, Result};
 
 /// A connection to a bucket. Its methods take whole URLs.
 pub struct Bucket(Remote);
@@ -34,8 +34,14 @@ impl Bucket {
     }
 
     /// Starts writing an object, which appears or is replaced only when it is finished.
-    pub fn create(&self, url: &str) -> ObjectWriter {
-        ObjectWriter(self.0.upload(url))
+    pub fn create(&self, url: &str) -> Result<ObjectWriter> {
+        // A put with no key would be a request about the bucket itself.
+        if url.ends_with('/') || url.matches('/').count() < 3 {
+            return Err(Error::invalid(format!(
+                "cannot write {url}: it names no file"
+            )));
+        }
+        Ok(ObjectWriter(self.0.upload(url)))
     }
 
     pub fn delete(&self, url: &str) -> Result<()> {

@@ -28,10 +28,26 @@ pub(super) fn pack_arguments(function: &ObjectName, arguments: &mut [FunctionArg
                 Expr::Identifier(name) => (name, &mut **right),
                 _ => continue,
             },
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(paths)) => {
+                unquote(paths);
+                continue;
+            }
             _ => continue,
         };
+        unquote(value);
         let field = vec![build::text(&name.value), build::take(value)];
         let packed = Expr::Function(build::call("named_struct", field));
         *argument = FunctionArg::Unnamed(FunctionArgExpr::Expr(packed));
+    }
+}
+
+/// No column can be meant here, so `"a.csv"` is a string, as it is in DuckDB.
+fn unquote(value: &mut Expr) {
+    match value {
+        Expr::Identifier(name) if name.quote_style == Some('"') => {
+            *value = build::text(&name.value)
+        }
+        Expr::Array(list) => list.elem.iter_mut().for_each(unquote),
+        _ => {}
     }
 }

@@ -30,7 +30,7 @@ impl Place {
         match self {
             Self::Disk { .. } => self.write_to_disk(target, fill),
             Self::Bucket(bucket) => {
-                let mut upload = bucket.create(target);
+                let mut upload = bucket.create(target)?;
                 let filled = fill(&mut upload)?;
                 upload.finish().map(|()| filled)
             }
