@@ -114,7 +114,7 @@ def test_escaping_formulas(pennon: Pennon) -> None:
     pennon.run("sql", "FROM 'in.parquet'", "-o", "printed.csv", "--escape-formulas")
     escaped = [f"'{text}" if text in formulas else text for text in texts]
     for name in ("copied.csv", "printed.csv"):
-        with open(name, newline="") as file:
+        with Path(name).open(newline="") as file:
             lines = list(csv.reader(file))
         assert lines == [["'=name", "n"], *([text, "-1.5"] for text in escaped)]
         assert '"a;=b"' in Path(name).read_text()
