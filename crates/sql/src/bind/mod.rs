@@ -17,6 +17,7 @@ mod join;
 mod lambda;
 pub(crate) mod macros;
 mod names;
+mod named;
 mod operators;
 mod order;
 pub(crate) mod parts;
