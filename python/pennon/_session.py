@@ -2,6 +2,7 @@ from __future__ import annotations
 
 import os
 import sys
+import re
 import warnings
 from collections.abc import Mapping
 from datetime import datetime
@@ -13,6 +14,9 @@ from pennon._inputs import Columns, Data, LanceDataset, Location
 from pennon._parameters import Parameters
 from pennon._result import Result
 from pennon._table import Table
+
+# A warning about a file's cells names their line.
+_ABOUT_A_FILE = re.compile(r", line \d+: ")
 
 
 class Session:
@@ -154,4 +158,5 @@ class Session:
 
     def _warn(self, category: type[Warning] = FreshRowsWarning) -> None:
         for message in self._native().take_warnings():
-            warnings.warn(message, category, stacklevel=3)
+            kind = UserWarning if _ABOUT_A_FILE.search(message) else category
+            warnings.warn(message, kind, stacklevel=3)

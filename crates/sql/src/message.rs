@@ -23,6 +23,9 @@ const LABELS: [&str; 4] = [
     "Arrow error: ",
 ];
 
+/// What DataFusion puts between a function's name and that function's own words on its arguments.
+const OWN_COERCION: &str = " user-defined coercion failed with: ";
+
 /// The steps in which DataFusion checks a plan that it has made itself.
 const CHECKS: [&str; 2] = ["SanityCheckPlan", "Check optimizer-specific invariants"];
 
@@ -60,6 +63,11 @@ pub fn message(error: &DataFusionError) -> String {
         .min()
     {
         text.truncate(start);
+    }
+    if let Some((start, reason)) = text.split_once(OWN_COERCION)
+        && start.starts_with("Function '")
+    {
+        text = reason.to_owned();
     }
     // An error from running a query may quote the user's own text, whatever that looks like.
     if is_internal(error)

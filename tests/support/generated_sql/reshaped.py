@@ -69,7 +69,7 @@ def with_aliases(draft: Draft, relation: Relation, rows: Source) -> Relation:
 def pivoted(draft: Draft, relation: Relation, rows: Source) -> Relation:
     group, key, value = (column(draft, rows.scope, Kind.INTEGER).sql for _ in range(3))
     source = f"(SELECT {group} AS g, {key} AS k, {value} AS v FROM {rows.sql})"
-    total = draft.one("sum(v)", "count(*)", "max(v) + 1", "count(DISTINCT v)")
+    total = draft.one("sum(v)", "count(*)", "max(v + 1)", "count(DISTINCT v)")
     pivot = draft.one(
         f"(PIVOT {source} ON k IN (1, 2) USING {total} GROUP BY g)",
         f"(FROM {source} PIVOT ({total} FOR k IN (1, 2) GROUP BY g))",

@@ -83,10 +83,11 @@ def subquery_test(draft: Draft, scope: Scope, may_nest: bool = True) -> str:
             rows = f"FROM {source.sql} WHERE {test(draft, source.scope)}"
             return f"{value.sql} {negation}IN (SELECT {draft.one(*peers).sql} {rows})"
     if draft.chance(0.1):
-        value, rows = inner_rows(draft, visible(scope), may_nest)
-        row = f"({subject}, {key(draft, scope)})"
-        second = draft.one(f"{value} + 1", "2", f"nullif({value}, 1)")
-        return f"{row} {negation}IN (SELECT {value}, {second} {rows})"
+        # DuckDB takes a row only with a subquery that is not correlated.
+        source = aliased(draft.table(MOST_INNER_ROWS), draft.name("t"))
+        pair = f"{key(draft, source.scope)}, {key(draft, source.scope)}"
+        rows = f"SELECT {pair} FROM {source.sql} WHERE {test(draft, source.scope)}"
+        return f"({subject}, {key(draft, scope)}) {negation}IN ({rows})"
     quantified = f"{draft.one('<', '>=', '=', '<>')} {draft.one('ANY', 'ALL')}"
     start = draft.one(
         f"{subject} {negation}IN", f"{subject} {quantified}", f"{negation}EXISTS"

@@ -1,5 +1,7 @@
 //! Finds a statement's next open question, after filling in the answer to the last one.
 
+use std::collections::HashSet;
+
 use datafusion::common::{DataFusionError, Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
     Expr, LimitClause, Query, Select, SelectItem, TableFactor, Value, VisitorMut,
@@ -50,7 +52,7 @@ impl Questions {
             let SelectItem::UnnamedExpr(key) = key else {
                 return not_impl_err!("{key} as a key of PIVOT");
             };
-            let most = limits::COLUMNS.max + 1;
+            let most = limits::GROWTH.max + 1;
             let (compared, answer) = match &*key {
                 Expr::InList { negated: false, .. } => continue,
                 Expr::InSubquery {
@@ -84,7 +86,10 @@ impl Questions {
                     (text, answer)
                 }
             };
-            if let Some(Answer { texts, .. }) = answer {
+            if let Some(Answer { mut texts, .. }) = answer {
+                limits::GROWTH.check(texts.len())?;
+                let mut seen = HashSet::new();
+                texts.retain(|text| seen.insert(text.clone()));
                 limits::COLUMNS.check(texts.len())?;
                 let constant = |text: Option<String>| {
                     Expr::value(text.map_or(Value::Null, Value::SingleQuotedString))

@@ -61,13 +61,13 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("list_stddev_samp", &["list_stddev"]),
     (
         "list_string_agg",
-        &["array_to_string_comma_default", "list_group_concat"],
+        &["list_group_concat"],
     ),
     (
         "list_unique",
         &["array_unique", "list_approx_count_distinct"],
     ),
-    ("list_value", &["list_pack"]),
+    ("list_value", &["array_value", "list_pack"]),
     ("list_var_samp", &["list_variance"]),
     ("list_where", &["array_where"]),
     ("quantile_disc", &["percentile_disc", "quantile"]),
@@ -179,7 +179,7 @@ const SPECIAL: [&str; 5] = [
 ];
 
 /// The names that only the binder knows.
-pub(crate) fn names() -> impl Iterator<Item = &'static str> + Clone {
+pub(super) fn names() -> impl Iterator<Item = &'static str> + Clone {
     let synonyms = SYNONYMS
         .iter()
         .flat_map(|(_, others)| others.iter().copied());

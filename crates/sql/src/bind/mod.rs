@@ -15,7 +15,7 @@ mod from;
 mod group;
 mod join;
 mod lambda;
-pub(crate) mod macros;
+mod macros;
 mod names;
 mod named;
 mod operators;

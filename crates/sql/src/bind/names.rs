@@ -132,7 +132,7 @@ impl Binder<'_> {
 
 impl Scope {
     /// Finds a column by DuckDB's name for it, as `range` for the `value` of `range(10)`.
-    fn resolve_synonym(&self, path: &[Ident]) -> Result<Option<Found>> {
+    pub(super) fn resolve_synonym(&self, path: &[Ident]) -> Result<Option<Found>> {
         let Some((name, table)) = path.split_last() else {
             return Ok(None);
         };

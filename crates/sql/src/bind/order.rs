@@ -10,8 +10,9 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::scope::respell;
-use super::{Binder, build};
+use super::{Binder, build, parts};
 use crate::limits;
+use crate::message::{closest, unknown};
 
 /// Whether ORDER BY may have to tell an alias from a column of the same name. The column's table
 /// then needs a name to qualify it with.
@@ -162,6 +163,7 @@ impl Binder<'_> {
             return Ok(true);
         }
         self.expressions(key)?;
+        self.check_qualified(key)?;
         // Past a DISTINCT or a GROUP BY ALL, DataFusion finds a selected expression only by its
         // name.
         let name = items.iter().find_map(|item| match item {
@@ -173,6 +175,22 @@ impl Binder<'_> {
             None => self.settle_in_order_by(key, items)?,
         }
         Ok(name.is_some())
+    }
+
+    /// DataFusion notices an unknown `t.x` in a key only when it has planned the sort.
+    fn check_qualified(&self, key: &mut Expr) -> Result<()> {
+        let scopes = || std::iter::once(&self.scope).chain(&self.outer);
+        parts::for_each_part(key, |part| match part {
+            Expr::CompoundIdentifier(path)
+                if scopes().all(|scope| matches!(scope.resolve(path), Ok(None)) && !scope.has_unknown_columns()) =>
+            {
+                let name = path.last().map_or("", |name| &name.value);
+                let suggestion = closest(name, self.scope.column_names().map(String::as_str));
+                let parts: Vec<_> = path.iter().map(|part| part.value.as_str()).collect();
+                plan_err!("{}", unknown("column", &parts.join("."), suggestion))
+            }
+            _ => Ok(()),
+        })
     }
 
     /// Adds a key to the select list under a generated alias, and replaces the key by that alias.

@@ -246,7 +246,7 @@ impl Binder<'_> {
                 Expr::CompoundIdentifier(path) => path,
                 _ => return Ok(()),
             };
-            let Some(found) = scope.resolve(path)? else {
+            let Some(found) = scope.resolve(path)?.or(scope.resolve_synonym(path)?) else {
                 let known = scope.column_names().map(String::as_str);
                 let name = part.to_string();
                 return plan_err!("{}", unknown("column", &name, closest(&name, known)));

@@ -50,8 +50,13 @@ impl Binder<'_> {
         let inputs = &self.scope.relations;
         let size = 1 + inputs.iter().map(|input| input.size).sum::<usize>();
         let depth = inputs.len() + inputs.iter().map(|input| input.depth).max().unwrap_or(0);
+        let synonyms = match (&inputs[..], &select.projection[..]) {
+            ([only], [SelectItem::Wildcard(_)]) => only.synonyms.clone(),
+            _ => Vec::new(),
+        };
         within_limits(Relation {
             columns,
+            synonyms,
             size,
             depth,
             ..Relation::default()

@@ -7,7 +7,7 @@ use datafusion::sql::sqlparser::ast::{
     self, Expr, Ident, ObjectName, Set, ShowStatementFilter, Value, ValueWithSpan,
 };
 
-use super::build;
+use super::{build, macros};
 use crate::parse;
 
 const TIME_ZONE: &str = "datafusion.execution.time_zone";
@@ -24,7 +24,11 @@ const FUNCTIONS: &str = "
             array_agg(data_type ORDER BY ordinal_position) FILTER (WHERE parameter_mode = 'IN') AS parameter_types
         FROM information_schema.parameters GROUP BY specific_name, rid
     ) s ON s.specific_name = r.routine_name
-    WHERE r.routine_name LIKE ? ORDER BY 1, 2, 4";
+    WHERE r.routine_name LIKE $1
+    UNION ALL SELECT DISTINCT name, NULL, NULL, NULL, 'MACRO', NULL, NULL
+    FROM unnest(string_to_array($2, ' ')) macros (name)
+    WHERE name LIKE $1 AND name NOT IN (SELECT routine_name FROM information_schema.routines)
+    ORDER BY 1, 2, 4";
 
 /// DataFusion's own query also lists the views of `information_schema`, and in no order.
 const TABLES: &str = "
@@ -46,8 +50,9 @@ pub(crate) fn restate(statement: &mut Statement) -> Result<()> {
                 } else {
                     "%"
                 };
+                let macros: Vec<_> = macros::names().collect();
                 let parameters = crate::Parameters {
-                    positional: vec![pattern.into()],
+                    positional: vec![pattern.into(), macros.join(" ").into()],
                     ..Default::default()
                 };
                 *statement = crate::parse_with(FUNCTIONS, &parameters)?;

@@ -88,7 +88,7 @@ impl Pair {
     }
 }
 
-/// The parts of a join's condition that choose a match. Any other only tests the match.
+/// The parts of a join's condition that choose a match. The others are on the left side alone.
 struct Choice {
     keys: Vec<Pair>,
     time: Pair,
@@ -107,7 +107,13 @@ impl Choice {
                 Some(pair) if matches!(pair.operator, Eq | IsNotDistinctFrom) => keys.push(pair),
                 Some(pair) if matches!(pair.operator, Gt | GtEq | Lt | LtEq) => times.push(pair),
                 _ if lies_in(&part, join.right.schema()) => on_right.push(part),
-                _ => {}
+                _ if part.column_refs().is_empty() || lies_in(&part, join.left.schema()) => {}
+                // It might choose the match or only test it, and DuckDB does either.
+                _ => {
+                    return not_impl_err!(
+                        "in an ASOF join, a condition on both sides other than equalities and one inequality; put it in WHERE"
+                    );
+                }
             }
         }
         let (Some(time), []) = (times.pop(), &times[..]) else {

@@ -119,7 +119,9 @@ impl Dialect for Grammar {
 
     /// The ON of `INSERT INTO t SELECT 1 ON CONFLICT` is no alias.
     fn is_select_item_alias(&self, explicit: bool, word: &Keyword, parser: &mut Parser) -> bool {
-        explicit || *word != Keyword::ON && self.is_column_alias(word, parser)
+        explicit
+            || matches!(word, Keyword::TOP | Keyword::VIEW)
+            || *word != Keyword::ON && self.is_column_alias(word, parser)
     }
 
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {

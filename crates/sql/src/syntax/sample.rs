@@ -72,7 +72,7 @@ impl Cursor<'_> {
         let unit = match method {
             Some("RESERVOIR") if is_percent => SHARE,
             Some("RESERVOIR") | None if !is_percent => ROWS,
-            _ if is_rows => return None,
+            _ if is_rows => ROWS,
             _ => CHANCE,
         };
         let unit = Token::SingleQuotedString(unit.to_owned());

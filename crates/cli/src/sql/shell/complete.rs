@@ -7,7 +7,7 @@ use rustyline::completion::FilenameCompleter;
 use super::commands::{COMMANDS, MODES, columns_of};
 use super::words::{KEYWORDS, Word, quoted, spelled, words};
 
-/// `information_schema` lists every other kind of function.
+/// `SHOW FUNCTIONS` lists every other kind of function.
 const TABLE_FUNCTIONS: &str = "generate_series pennon_hybrid pennon_nearest pennon_scan \
                                pennon_search range read_csv read_json read_parquet";
 /// Until a statement names a table, the columns of all are offered, unless opening so many would
@@ -126,11 +126,12 @@ fn columns(session: &Session, entry: &str) -> Vec<String> {
 }
 
 fn functions(session: &Session) -> Vec<String> {
-    let rows = session.sql("SELECT DISTINCT routine_name FROM information_schema.routines");
+    let rows = session.sql("SHOW FUNCTIONS");
     let mut functions = Vec::new();
     for batch in rows.into_iter().flatten().flatten() {
         let names = batch.column(0).as_string_opt::<i32>().into_iter();
         functions.extend(names.flatten().flatten().map(str::to_owned));
     }
+    functions.dedup();
     functions
 }

@@ -168,6 +168,7 @@ impl Method for Quantiles {
         let (value, fraction) = given.split_first()?;
         let value = match self {
             Self::Discrete => value.clone(),
+            Self::Median if matches!(value, DataType::Interval(_)) => return None,
             Self::Median => continuous_type(value).unwrap_or(value.clone()),
             _ => continuous_type(value)?,
         };
