@@ -13,7 +13,7 @@ import duckdb
 import pennon
 import pytest
 
-from support.sweep import aggregate_calls, scalar_calls
+from support.sweep import aggregate_calls, everyday_calls, scalar_calls
 from support.sweep.aggregates import AggregateSweep, WindowSweep
 from support.sweep.call import ZONES
 from support.sweep.outcomes import Engines
@@ -26,6 +26,7 @@ SAMPLED_ROWS = 24
 
 SWEEPS = [
     *((ScalarSweep, call) for call in scalar_calls.ALL),
+    *((ScalarSweep, call) for call in everyday_calls.ALL),
     *((AggregateSweep, call) for call in aggregate_calls.AGGREGATES),
     *((WindowSweep, call) for call in aggregate_calls.WINDOWS),
 ]
@@ -38,6 +39,7 @@ PLANNED = {
     *("convert_to", "try_convert_to", "interval_nanoseconds", "round_half_even"),
     *("array_agg_ordered", "numbered", "signed_count", "trunc_decimal"),
     *("sort_bytes", "sort_row"),
+    *("cast_to_json", "try_cast_to_json"),
 }
 # These take a subquery's rows, a grouping set, or a union, which no literal spells.
 NOT_ON_VALUES = {"at_most_one_row", "grouping", "union_extract", "union_tag"}
@@ -66,6 +68,7 @@ def test_every_function_is_swept():
 
 
 def test_every_difference_is_documented():
-    docs = (Path(__file__).parents[2] / "docs/dialect.md").read_text()
+    folder = Path(__file__).parents[2] / "docs"
+    docs = (folder / "dialect.md").read_text() + (folder / "functions.md").read_text()
     listed = {known.words for _, call in SWEEPS for known in call.differences}
     assert not {words for words in listed if words not in docs}

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, cast};
 use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo};
 
 use crate::bind::spelling;
-use crate::functions::field;
+use crate::functions::{date_part, field, plan_json_operator};
 use crate::message::{closest, unknown};
 use crate::rules::{Operands, decimal_literal_as_float};
 use crate::vectors;
@@ -28,6 +28,9 @@ impl ExprPlanner for Expressions {
     ) -> Result<PlannerResult<RawBinaryExpr>> {
         if let Some(distance) = vectors::plan_operator(&expr, schema)? {
             return Ok(PlannerResult::Planned(distance));
+        }
+        if let Some(extraction) = plan_json_operator(&expr) {
+            return Ok(PlannerResult::Planned(extraction));
         }
         // An alias that ORDER BY uses may have no type yet. The analyzer handles that case later.
         if expr.op == BinaryOperator::Divide
@@ -52,12 +55,19 @@ impl ExprPlanner for Expressions {
         Ok(PlannerResult::Original(expr))
     }
 
+    fn plan_extract(&self, args: Vec<Expr>) -> Result<PlannerResult<Vec<Expr>>> {
+        Ok(PlannerResult::Planned(date_part(args)))
+    }
+
     /// An array of numbers with decimal points is a vector, so it holds doubles.
     fn plan_array_literal(
         &self,
         items: Vec<Expr>,
         _: &DFSchema,
     ) -> Result<PlannerResult<Vec<Expr>>> {
+        if let Some(texts) = literal_texts(&items) {
+            return Ok(PlannerResult::Planned(texts));
+        }
         let as_double =
             |item: Expr| decimal_literal_as_float(&item, &DataType::Float64).unwrap_or(item);
         Ok(PlannerResult::Planned(make_array(
@@ -106,6 +116,18 @@ impl ExprPlanner for Expressions {
         }
         Ok(PlannerResult::Planned(expr))
     }
+}
+
+/// A list of quoted texts as one literal. Only a literal can decide the type of a call, as the
+/// names of a struct's fields do in `regexp_extract`.
+fn literal_texts(items: &[Expr]) -> Option<Expr> {
+    let text = |item: &Expr| match item.as_literal()? {
+        text @ ScalarValue::Utf8(Some(_)) => Some(text.clone()),
+        _ => None,
+    };
+    let texts: Vec<_> = items.iter().map(text).collect::<Option<_>>()?;
+    let list = ScalarValue::new_list_nullable(&texts, &texts.first()?.data_type());
+    Some(Expr::Literal(ScalarValue::List(list), None))
 }
 
 /// A time of day that moves by an interval wraps around midnight. DataFusion would give an

@@ -141,6 +141,10 @@ impl Walk<'_, '_> {
                 *expr = Expr::Function(build::call("make_array", std::mem::take(&mut list.elem)));
             }
             Expr::AtTimeZone { .. } | Expr::AnyOp { .. } => super::operators::respell(expr),
+            Expr::Cast {
+                data_type: DataType::JSON,
+                ..
+            } => super::operators::respell(expr),
             Expr::Value(literal) => match &mut literal.value {
                 Value::Number(digits, _) if is_double(digits) => *expr = as_double(digits),
                 Value::UnicodeStringLiteral(text) | Value::NationalStringLiteral(text) => {

@@ -1,9 +1,9 @@
 //! Respells the operators that DataFusion plans with another meaning.
 
-use datafusion::sql::sqlparser::ast::{BinaryOperator, Expr, UnaryOperator};
+use datafusion::sql::sqlparser::ast::{BinaryOperator, CastKind, DataType, Expr, UnaryOperator};
 
 use super::build::{call, take};
-use crate::functions::{AT_TIME_ZONE, EQUALS_ANY};
+use crate::functions::{AT_TIME_ZONE, CAST_TO_JSON, EQUALS_ANY, TRY_CAST_TO_JSON};
 
 pub(super) fn respell(expr: &mut Expr) {
     *expr = match take(expr) {
@@ -41,6 +41,20 @@ pub(super) fn respell(expr: &mut Expr) {
                     is_some,
                 },
             }
+        }
+        Expr::Cast {
+            kind,
+            expr,
+            data_type: DataType::JSON,
+            ..
+        } => {
+            let is_try = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
+            let name = if is_try {
+                TRY_CAST_TO_JSON
+            } else {
+                CAST_TO_JSON
+            };
+            Expr::Function(call(name, vec![*expr]))
         }
         other => other,
     };

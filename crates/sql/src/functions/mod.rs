@@ -5,6 +5,7 @@ mod average;
 mod bare;
 mod calendar;
 mod convert;
+mod dates;
 mod distance;
 mod extreme;
 mod field;
@@ -12,6 +13,7 @@ mod floats;
 mod fold;
 mod framed;
 mod intervals;
+mod json;
 mod lists;
 mod maps;
 mod nested;
@@ -24,11 +26,13 @@ mod patched;
 mod patches;
 mod percentile;
 mod regression;
+mod rowwise;
 mod shift;
 mod sort_bytes;
 mod sort_row;
 mod spelling;
 mod string_agg;
+mod strings;
 mod sum;
 mod text;
 mod times;
@@ -42,6 +46,7 @@ use datafusion::logical_expr::{AggregateUDF, ScalarUDF, WindowUDF};
 pub(crate) use arithmetic::checked_arithmetic;
 pub(crate) use bare::without_metadata;
 pub(crate) use convert::Conversion;
+pub(crate) use dates::date_part;
 pub use distance::as_vector;
 pub(crate) use distance::function as distance;
 pub(crate) use extreme::extreme;
@@ -52,6 +57,9 @@ pub(crate) use floats::{canonical, has_floats, round_half_even};
 pub(crate) use framed::Framed;
 pub use framed::is_framed;
 pub(crate) use intervals::interval_length;
+pub(crate) use json::{
+    CAST_TO_JSON, EMBEDDED, TRY_CAST_TO_JSON, is_json_field, plan_json_operator,
+};
 pub use lists::EQUALS_ANY;
 pub(crate) use nested::{COMPARE_NESTED, compare_nested, has_own_order, item_of};
 pub(crate) use numbered::NUMBERED;
@@ -59,6 +67,7 @@ pub(crate) use numbers::{negate, truncate_decimal};
 pub(crate) use one_row::at_most_one_row;
 pub(crate) use ordered_list::ORDERED_LIST;
 pub(crate) use patches::patched;
+pub(crate) use rowwise::settle_type;
 pub(crate) use sort_bytes::sortable;
 pub(crate) use sort_row::sort_row;
 pub(crate) use spelling::Spelling;
@@ -71,6 +80,9 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         .chain(convert::all())
         .chain(numbers::all())
         .chain(patches::all())
+        .chain(dates::all())
+        .chain(json::all())
+        .chain(strings::all())
         .chain(pennon_distance::Metric::ALL.map(distance))
         .chain([
             zones::function(),

@@ -33,8 +33,6 @@ fn patch_of(name: &str) -> Option<Patch> {
         "regexp_like" => Patch::kernel(text::search).simplified_if(text::has_known_flags),
         "regexp_match" | "regexp_count" | "regexp_instr" => Patch::kernel(text::search),
 
-        "date_part" => Patch::kernel(times::date_part),
-        "date_trunc" => Patch::kernel(calendar::date_trunc),
         "date_bin" => Patch::kernel(calendar::date_bin),
         "to_date" | "to_time" | "to_unixtime" => Patch::kernel(times::parse),
         _ if name.starts_with("to_timestamp") => Patch::kernel(times::to_timestamp),

@@ -2,24 +2,17 @@
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, Float64Array, Int64Array, IntervalMonthDayNanoArray, make_array,
-};
-use arrow::compute::kernels::cast_utils::IntervalUnit as Unit;
-use arrow::compute::{CastOptions, cast, cast_with_options};
-use arrow::datatypes::{
-    DataType, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType, IntervalUnit,
-};
+use arrow::array::{Array, ArrayRef, AsArray, IntervalMonthDayNanoArray, make_array};
+use arrow::compute::cast;
+use arrow::datatypes::{DataType, Int64Type, IntervalMonthDayNano, IntervalUnit};
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{Result, ScalarValue, exec_datafusion_err, exec_err};
+use datafusion::common::{Result, ScalarValue, exec_datafusion_err};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF};
 
-use super::patched::{constant_text, on_array};
+use super::dates::SECOND;
+use super::patched::on_array;
 use super::zones::ticks_a_second;
 
-const SECOND: i64 = 1_000_000_000;
-const MINUTE: i64 = 60 * SECOND;
-const HOUR: i64 = 60 * MINUTE;
 const SECONDS_A_DAY: i64 = 86_400;
 
 /// The stock kernels fail on a dictionary and, given formats, on a constant NULL.
@@ -64,115 +57,22 @@ pub(super) fn to_timestamp(stock: &ScalarUDF, args: ScalarFunctionArgs) -> Resul
 /// A difference of timestamps as an interval with whole days. Arrow's cast would count them among
 /// the hours.
 pub(super) fn as_intervals(durations: &ArrayRef) -> Result<ArrayRef> {
-    let interval = |span: Span| {
-        let days = span
-            .days
+    let DataType::Duration(unit) = durations.data_type() else {
+        return Ok(cast(
+            durations,
+            &DataType::Interval(IntervalUnit::MonthDayNano),
+        )?);
+    };
+    let per_second = ticks_a_second(*unit);
+    let per_day = per_second * SECONDS_A_DAY;
+    let interval = |ticks: i64| {
+        let days = (ticks / per_day)
             .try_into()
             .map_err(|_| exec_datafusion_err!("overflow: an interval has too many days"));
-        days.map(|days| IntervalMonthDayNano::new(0, days, span.nanoseconds))
+        days.map(|days| IntervalMonthDayNano::new(0, days, ticks % per_day * (SECOND / per_second)))
     };
-    let intervals = Span::all(durations)?
-        .into_iter()
-        .map(|span| span.map(interval).transpose());
-    Ok(Arc::new(
-        intervals.collect::<Result<IntervalMonthDayNanoArray>>()?,
-    ))
-}
-
-/// An interval, or the difference of two timestamps with its whole days counted apart.
-struct Span {
-    months: i64,
-    days: i64,
-    nanoseconds: i64,
-}
-
-impl Span {
-    fn all(values: &ArrayRef) -> Result<Vec<Option<Self>>> {
-        if let DataType::Duration(unit) = values.data_type() {
-            let per_second = ticks_a_second(*unit);
-            let per_day = per_second * SECONDS_A_DAY;
-            let span = |ticks| Self {
-                months: 0,
-                days: ticks / per_day,
-                nanoseconds: ticks % per_day * (SECOND / per_second),
-            };
-            let ticks = cast(values, &DataType::Int64)?;
-            return Ok(ticks
-                .as_primitive::<Int64Type>()
-                .iter()
-                .map(|ticks| ticks.map(span))
-                .collect());
-        }
-        let intervals = cast(values, &DataType::Interval(IntervalUnit::MonthDayNano))?;
-        let spans = intervals
-            .as_primitive::<IntervalMonthDayNanoType>()
-            .iter()
-            .map(|interval| {
-                interval.map(|i| Self {
-                    months: i.months.into(),
-                    days: i.days.into(),
-                    nanoseconds: i.nanoseconds,
-                })
-            });
-        Ok(spans.collect())
-    }
-
-    /// A year counts 365.25 days and any other month 30, as in PostgreSQL and DuckDB.
-    fn seconds(&self) -> f64 {
-        let days = (self.months / 12) as f64 * 365.25 + (self.months % 12 * 30 + self.days) as f64;
-        days * SECONDS_A_DAY as f64 + self.nanoseconds as f64 / SECOND as f64
-    }
-}
-
-/// Extracts one field of an interval or a duration. The stock function would give its whole length
-/// in that unit.
-pub(super) fn date_part(stock: &ScalarUDF, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
-    let is_span = matches!(
-        args.args[1].data_type(),
-        DataType::Interval(_) | DataType::Duration(_)
-    );
-    let Some(part) = constant_text(&args.args[0]).filter(|_| is_span) else {
-        return stock.invoke_with_args(args);
-    };
-    let part = part.trim_matches(['\'', '"']).to_lowercase();
-    on_array(&args.args[1], |values| {
-        let spans = Span::all(values)?;
-        if part == "epoch" {
-            return Ok(Arc::new(
-                spans
-                    .iter()
-                    .map(|span| span.as_ref().map(Span::seconds))
-                    .collect::<Float64Array>(),
-            ));
-        }
-        let field = field_of_span(&part)?;
-        let fields: Int64Array = spans.iter().map(|span| span.as_ref().map(field)).collect();
-        Ok(cast_with_options(
-            &fields,
-            args.return_type(),
-            &CastOptions {
-                safe: false,
-                ..CastOptions::default()
-            },
-        )?)
-    })
-}
-
-fn field_of_span(part: &str) -> Result<fn(&Span) -> i64> {
-    Ok(match part.parse() {
-        Ok(Unit::Century) => |span| span.months / 1200,
-        Ok(Unit::Decade) => |span| span.months / 120,
-        Ok(Unit::Year) => |span| span.months / 12,
-        Ok(Unit::Month) => |span| span.months % 12,
-        Ok(Unit::Week) => |span| span.days / 7,
-        Ok(Unit::Day) => |span| span.days,
-        Ok(Unit::Hour) => |span| span.nanoseconds / HOUR,
-        Ok(Unit::Minute) => |span| span.nanoseconds % HOUR / MINUTE,
-        Ok(Unit::Second) => |span| span.nanoseconds % MINUTE / SECOND,
-        Ok(Unit::Millisecond) => |span| span.nanoseconds % MINUTE / 1_000_000,
-        Ok(Unit::Microsecond) => |span| span.nanoseconds % MINUTE / 1_000,
-        Ok(Unit::Nanosecond) => |span| span.nanoseconds % MINUTE,
-        Err(_) if matches!(part, "quarter" | "qtr") => |span| span.months % 12 / 3 + 1,
-        Err(_) => return exec_err!("an interval has no part '{part}'"),
-    })
+    let ticks = cast(durations, &DataType::Int64)?;
+    let intervals: IntervalMonthDayNanoArray =
+        ticks.as_primitive::<Int64Type>().try_unary(interval)?;
+    Ok(Arc::new(intervals))
 }

@@ -10,7 +10,7 @@ use datafusion::logical_expr::{
 };
 
 use super::{Operands, update};
-use crate::functions::{patched, truncate_decimal};
+use crate::functions::{patched, settle_type, truncate_decimal};
 
 pub(super) fn prepare_call(
     expr: &mut Expr,
@@ -23,6 +23,7 @@ pub(super) fn prepare_call(
     if let Some(function) = patched(&call.func) {
         call.func = function;
     }
+    settle_type(call, schema)?;
     let args = &mut call.args;
     decode_mixed_dictionaries(args, schema)?;
     match call.func.name() {

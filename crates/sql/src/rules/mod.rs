@@ -13,6 +13,7 @@ mod floats;
 mod frames;
 mod guards;
 mod in_list;
+mod json;
 mod limits;
 mod nested_order;
 mod numbers;
@@ -53,6 +54,7 @@ pub(crate) use uniqueness::without_dependencies;
 
 pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     vec![
+        Arc::new(json::EmbedJson),
         Arc::new(shared::ShareVolatileCtes),
         Arc::new(ResolveGroupingFunction::new()),
         Arc::new(numbers::DropNumbers),

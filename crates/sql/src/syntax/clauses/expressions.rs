@@ -196,7 +196,7 @@ fn binary_operator(operator: &BinaryOperator) -> Result<()> {
         Custom(operator) if crate::vectors::OPERATORS.contains(&operator.as_str()) => Ok(()),
         // DataFusion would take it for exclusive or.
         BitwiseXor | PGExp => not_impl_err!("^; use power(a, b)"),
-        Arrow => not_impl_err!("the operator ->, for JSON or a lambda"),
+        Arrow | LongArrow => Ok(()),
         other => not_impl_err!("the operator {other}"),
     }
 }

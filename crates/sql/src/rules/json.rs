@@ -1,0 +1,164 @@
+//! Finds the texts that are JSON among the arguments of `json_object` and its kin, which must not
+//! quote them as strings. No type says so, so each value is traced to where it was made.
+
+use datafusion::common::Result;
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::functions::core::expr_fn::named_struct;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::optimizer::AnalyzerRule;
+
+use super::{rewrite_parts, update};
+use crate::functions::{CAST_TO_JSON, EMBEDDED, NUMBERED, TRY_CAST_TO_JSON, is_json_field};
+
+const BUILDERS: [&str; 3] = ["to_json", "json_array", "json_object"];
+const OTHER_MAKERS: [&str; 5] = [
+    "json",
+    "json_extract",
+    "json_merge_patch",
+    CAST_TO_JSON,
+    TRY_CAST_TO_JSON,
+];
+/// The functions that give their first argument, some of its items, or a list of such.
+const CARRIERS: [&str; 18] = [
+    NUMBERED,
+    "coalesce",
+    "nvl",
+    "nullif",
+    "make_array",
+    "array_element",
+    "array_slice",
+    "array_agg",
+    "list",
+    "any_value",
+    "first_value",
+    "last_value",
+    "nth_value",
+    "lag",
+    "lead",
+    "min",
+    "max",
+    "arg_max",
+];
+
+#[derive(Debug)]
+pub(super) struct EmbedJson;
+
+impl AnalyzerRule for EmbedJson {
+    fn name(&self) -> &str {
+        "embed_json"
+    }
+
+    fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
+        Ok(plan.transform_up_with_subqueries(embed_in_node)?.data)
+    }
+}
+
+fn is_builder(expr: &Expr) -> bool {
+    matches!(expr, Expr::ScalarFunction(call) if BUILDERS.contains(&call.name()))
+}
+
+fn embed_in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+    use TreeNodeRecursion::{Continue, Stop};
+    let search = node.apply_expressions(|expr| {
+        Ok(if expr.exists(|part| Ok(is_builder(part)))? {
+            Stop
+        } else {
+            Continue
+        })
+    })?;
+    if search != Stop {
+        return Ok(Transformed::no(node));
+    }
+    let before = node.clone();
+    rewrite_parts(node, is_builder, |mut expr, _| {
+        if let Expr::ScalarFunction(call) = &mut expr {
+            let keys = usize::from(call.name() == "json_object");
+            for value in call.args.iter_mut().skip(keys).step_by(keys + 1) {
+                embed(value, &before);
+            }
+        }
+        Ok(Transformed::yes(expr))
+    })
+}
+
+fn embed(value: &mut Expr, node: &LogicalPlan) {
+    match value {
+        Expr::ScalarFunction(call) if call.name() == "named_struct" => {
+            call.args
+                .iter_mut()
+                .skip(1)
+                .step_by(2)
+                .for_each(|field| embed(field, node));
+        }
+        _ if is_json(value, node) => update(value, |json| named_struct(vec![lit(EMBEDDED), json])),
+        _ => {}
+    }
+}
+
+/// Whether one of a node's expressions gives JSON, or lists of it.
+fn is_json(expr: &Expr, node: &LogicalPlan) -> bool {
+    let first_is_json = |values: &mut dyn Iterator<Item = &Expr>| {
+        let mut typed =
+            values.filter(|value| !value.as_literal().is_some_and(|value| value.is_null()));
+        typed.next().is_some_and(|value| is_json(value, node))
+    };
+    let carries =
+        |name: &str, args: &[Expr]| CARRIERS.contains(&name) && first_is_json(&mut args.iter());
+    match expr {
+        Expr::Alias(alias) => is_json(&alias.expr, node),
+        Expr::Column(column) => node.inputs().into_iter().any(|input| {
+            let position = input.schema().maybe_index_of_column(column);
+            position.is_some_and(|position| gives_json(input, position))
+        }),
+        Expr::OuterReferenceColumn(field, _) => is_json_field(field),
+        Expr::ScalarSubquery(subquery) => gives_json(&subquery.subquery, 0),
+        Expr::Case(case) => {
+            let results = case
+                .when_then_expr
+                .iter()
+                .map(|(_, then)| then)
+                .chain(&case.else_expr);
+            first_is_json(&mut results.map(Box::as_ref))
+        }
+        Expr::ScalarFunction(call) => {
+            is_builder(expr)
+                || OTHER_MAKERS.contains(&call.name())
+                || carries(call.name(), &call.args)
+        }
+        Expr::AggregateFunction(call) => carries(call.func.name(), &call.params.args),
+        Expr::WindowFunction(call) => carries(call.fun.name(), &call.params.args),
+        _ => false,
+    }
+}
+
+/// Whether a node's column is JSON.
+fn gives_json(node: &LogicalPlan, position: usize) -> bool {
+    let schema = node.schema();
+    if position >= schema.fields().len() {
+        return false;
+    }
+    let among_last =
+        |exprs: &'_ [Expr]| (position + exprs.len()).checked_sub(schema.fields().len());
+    let made = match node {
+        LogicalPlan::TableScan(_) => return is_json_field(schema.field(position)),
+        LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) | LogicalPlan::Unnest(_) => {
+            return node
+                .inputs()
+                .first()
+                .is_some_and(|input| gives_json(input, position));
+        }
+        LogicalPlan::Projection(projection) => projection.expr.get(position),
+        LogicalPlan::Values(values) => values.values.first().and_then(|row| row.get(position)),
+        LogicalPlan::Aggregate(aggregate) => match among_last(&aggregate.aggr_expr) {
+            Some(position) => aggregate.aggr_expr.get(position),
+            None => aggregate.group_expr.get(position),
+        },
+        LogicalPlan::Window(window) => {
+            among_last(&window.window_expr).and_then(|at| window.window_expr.get(at))
+        }
+        _ => None,
+    };
+    let passed_on = Expr::Column(schema.qualified_field(position).into());
+    is_json(made.unwrap_or(&passed_on), node)
+}
