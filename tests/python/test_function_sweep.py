@@ -39,7 +39,7 @@ PLANNED = {
     *("convert_to", "try_convert_to", "interval_nanoseconds", "round_half_even"),
     *("array_agg_ordered", "numbered", "signed_count", "trunc_decimal"),
     *("sort_bytes", "sort_row"),
-    *("cast_to_json", "try_cast_to_json"),
+    *("cast_to_json", "try_cast_to_json", "json_to_list"),
 }
 # These take a subquery's rows, a grouping set, or a union, which no literal spells.
 NOT_ON_VALUES = {"at_most_one_row", "grouping", "union_extract", "union_tag"}

@@ -1,22 +1,21 @@
 """The functions of JSON, text and dates that go by DuckDB's names."""
 
 from . import differences as known
-from . import everyday_values  # noqa: F401 (adds its kinds of argument)
 from .call import ZONES, calls, several
 from .differences import allows, on, refuses
 
 BESIDE_NULL = known.INVALID_BESIDE_NULL
-VARYING = allows("need not be a constant", "must be a constant")
-NULL_OPTIONS = allows("A NULL among the options", "must not be NULL")
+NULL_OPTIONS = allows("NULL options give NULL", "must not be NULL")
 WEEKS = allows("`week` of an interval", 'units "week"')
-MIXED_WIDTH = allows("A width of days and hours", "Day intervals cannot")
-LOWER_HEX = on("`to_hex` of an integer", "")
-FAR_COUNT = refuses("the years -262142 to 262142", "out of range")
+YEARS = refuses("holds the years 1678 to 2261", "date_trunc: .* out of range")
+EXACT_DIGITS = on("writes a huge double's exact digits", "1.7e308")
+INDENTED = on("`json_pretty` indents every number", "NaN|18446744073709551616")
 
-PATHS = "<path|small|path>"
 WILDCARDS = "$.*,$[*],$.a[*].b,$..b,$..*,$.**,$..[0],$[*][*]"
 READERS = "json_value,json_exists,json_type,json_keys,json_array_length"
-PLAIN = "<bool|big|unsigned|float|double|decimal|wide|text|blob|date|time|stamp|interval>"
+PLAIN = (
+    "<bool|big|unsigned|float|double|decimal|wide|text|blob|date|time|stamp|interval>"
+)
 JSON = [
     *calls("json_extract|json_extract_path(<json>, <path|small>)"),
     *calls("json_extract_string|json_extract_path_text(<json>, <path|small>)"),
@@ -25,7 +24,10 @@ JSON = [
     *several(f"json_extract,json_extract_string,{READERS}", "@(<json>, ['a', '$[1]'])"),
     *several(WILDCARDS, "json_extract(<json>, '@')"),
     *several(f"json_extract_string,{READERS}", "@(<json>, '$..*')"),
-    *several("json,json_pretty,json_type,json_keys,json_array_length", "@(<json>)"),
+    *several("json,json_type,json_keys,json_array_length", "@(<json>)"),
+    *calls("json_pretty(<json>)", INDENTED),
+    *several("VARCHAR[],BIGINT[]", "CAST(json(<items>) AS @)"),
+    *several("BIGINT,DOUBLE,VARCHAR", "TRY_CAST(<items> -> 0 AS @)"),
     *several("json_valid,json", "@(<broken>)"),
     *several("CAST,TRY_CAST", "@(<json|broken|big|list> AS JSON)"),
     *several("json_contains,json_merge_patch", "@(<json>, <patch>)"),
@@ -45,14 +47,22 @@ PRINTF = {
     "<text|date|stamp|blob|interval|list>": "%s,%8s|%%,%-8.2s|,%d,%s %s",
 }
 FORMAT = {
-    "<big|unsigned>": "{} {{}},{0:5}|{0:<5},{:*^+9},{:05d},{:#x},{:b},{:_},{:t.},{:s},{",
-    "<double|decimal>": "{},{:.2f},{:>12.3e},{:g},{:_.1f},{:d}",
-    "<text|bool|date>": "{},{:6}|,{:é>6},{1},}",
+    "<big|unsigned>": "{} {{}},{0:5}|{0:<5},{:*^9},{:05d},{:#x},{:b},{:_},{:t.},{:s},{",
+    "<double|decimal>": "{},{:.2f},{:.3},{:+},{:>12.3e},{:g},{:_.1f},{:d}",
+    "<text|bool|date>": "{},{:6}|,{:->6},{1},}",
 }
 SIMILARITIES = "jaro_similarity,jaro_winkler_similarity,damerau_levenshtein,jaccard"
 TEXT = [
-    *(c for k, fs in PRINTF.items() for c in several(fs, f"printf('@', {k})")),
-    *(c for k, fs in FORMAT.items() for c in several(fs, f"format('@', {k})")),
+    *(
+        c
+        for k, fs in PRINTF.items()
+        for c in several(fs, f"printf('@', {k})", EXACT_DIGITS)
+    ),
+    *(
+        c
+        for k, fs in FORMAT.items()
+        for c in several(fs, f"format('@', {k})", EXACT_DIGITS)
+    ),
     *calls("printf('%2$s %1$c', 65, <text>)"),
     *several("strlen,unicode|ord,lcase,ucase", "@(<text>)", known.SHARP_S),
     *several("prefix,suffix", "@(<text>, <part>)"),
@@ -62,11 +72,21 @@ TEXT = [
         "left_grapheme,right_grapheme,substring_grapheme", "@(<accents|word>, <small>)"
     ),
     *calls("substring_grapheme(<word>, <small>, <small>)"),
-    *several("regexp_matches,regexp_full_match", "@(<text>, <regex|symbols>)", BESIDE_NULL),
+    *several(
+        "regexp_matches,regexp_full_match", "@(<text>, <regex|symbols>)", BESIDE_NULL
+    ),
     *calls("regexp_matches(<text>, <regex>, <options>)", BESIDE_NULL, NULL_OPTIONS),
-    *several("regexp_extract,regexp_extract_all", "@(<text>, <regex|groups|symbols>)", BESIDE_NULL),
-    *several("regexp_extract,regexp_extract_all", "@(<text>, <groups>, <small>)", BESIDE_NULL),
-    *several("regexp_extract,regexp_extract_all", "@(<text>, '(A)(b)?', ['p', 'q'], 'i')"),
+    *several(
+        "regexp_extract,regexp_extract_all",
+        "@(<text>, <regex|groups|symbols>)",
+        BESIDE_NULL,
+    ),
+    *several(
+        "regexp_extract,regexp_extract_all", "@(<text>, <groups>, <small>)", BESIDE_NULL
+    ),
+    *several(
+        "regexp_extract,regexp_extract_all", "@(<text>, '(A)(b)?', ['p', 'q'], 'i')"
+    ),
     *calls("regexp_extract(<text>, <groups>, 1, 'k')"),
     *calls(
         "regexp_split_to_array|string_split_regex|str_split_regex(<text>, <regex|groups>)",
@@ -84,7 +104,9 @@ TEXT = [
     *several("from_base64,url_decode", "@(<coded>)"),
     *calls("to_base(<big>, CAST(<places> AS INT))"),
     *calls("to_base(<big>, 36, <places>)"),
-    *several(f"{SIMILARITIES},editdist3,hamming|mismatches", "@(<word|text>, <word|text>)"),
+    *several(
+        f"{SIMILARITIES},editdist3,hamming|mismatches", "@(<word|text>, <word|text>)"
+    ),
     *calls("jaro_winkler_similarity(<word>, <word>, 0.9)"),
     *calls("format_bytes|formatreadablesize|pg_size_pretty(<big|int>)"),
     *calls("formatreadabledecimalsize(<big|int>)"),
@@ -95,6 +117,7 @@ TEXT = [
     *several(
         "parse_path,parse_dirname,parse_dirpath,parse_filename", "@(<file>, <slash>)"
     ),
+    *calls("path_join(<folder>, <steps>)"),
     *calls("parse_filename(<file>, <bool>, <slash>)"),
 ]
 
@@ -127,19 +150,31 @@ TIMES = [
     *several("isfinite,isinf", "@(<double|int>)"),
     *calls("timezone(<zone>, <stamp|zoned>)", BESIDE_NULL),
     *several("century,dayofweek,yearweek,julian", "extract(@ FROM <date|stamp>)"),
-    *several("date_part,date_trunc", "@(<unit>, <date|stamp|far|interval>)", BESIDE_NULL, WEEKS),
-    *several("date_part,date_trunc", "@(<unit>, <zoned>)", BESIDE_NULL, zones=ZONES),
+    *several(
+        "date_part,date_trunc",
+        "@(<unit>, <date|stamp|far|interval>)",
+        BESIDE_NULL,
+        WEEKS,
+        YEARS,
+    ),
+    *several(
+        "date_part,date_trunc", "@(<unit>, <zoned>)", BESIDE_NULL, YEARS, zones=ZONES
+    ),
     *calls("date_part(['year', 'dow', 'epoch'], <date|stamp|zoned>)", zones=ZONES),
     *several(
         "date_diff|datediff,date_sub|datesub",
         "@(<unit>, <date|stamp|far|date>, <date|stamp|far|stamp>)",
         BESIDE_NULL,
     ),
-    *several("date_diff,date_sub", "@(<unit>, <zoned>, <zoned>)", BESIDE_NULL, zones=ZONES),
+    *several(
+        "date_diff,date_sub", "@(<unit>, <zoned>, <zoned>)", BESIDE_NULL, zones=ZONES
+    ),
     *several("date_diff,date_sub", "@('minute', <time>, <time>)"),
     *calls("age(<date|stamp|far>, <date|stamp|stamp>)"),
     *calls("age(<zoned>, <zoned>)", zones=ZONES),
-    *calls("age(<date|stamp|zoned>) = age(current_date, <date|stamp|zoned>) OR true"),
+    *calls(
+        "age(DATE '2020-01-31') = age(current_date, DATE '2020-01-31')", zones=ZONES
+    ),
     *calls("date_add(<date|stamp|time>, <interval>)"),
     *calls("date_add(<zoned>, <interval>)", zones=ZONES),
     *calls("date_add(<date>, <places>)"),

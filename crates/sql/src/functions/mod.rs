@@ -58,7 +58,7 @@ pub(crate) use framed::Framed;
 pub use framed::is_framed;
 pub(crate) use intervals::interval_length;
 pub(crate) use json::{
-    CAST_TO_JSON, EMBEDDED, TRY_CAST_TO_JSON, is_json_field, plan_json_operator,
+    CAST_TO_JSON, EMBEDDED, TRY_CAST_TO_JSON, is_json_field, plan_json_operator, unquoted_json,
 };
 pub use lists::EQUALS_ANY;
 pub(crate) use nested::{COMPARE_NESTED, compare_nested, has_own_order, item_of};

@@ -75,8 +75,11 @@ impl<'a> Spelling<'a> {
     }
 }
 
-/// Reads a timestamp that leaves out its seconds or leading zeros.
+/// Reads a timestamp that leaves out its seconds or leading zeros, or the word `epoch`.
 fn abbreviated_timestamp(text: &str) -> Option<NaiveDateTime> {
+    if text.eq_ignore_ascii_case("epoch") {
+        return Some(NaiveDateTime::default());
+    }
     let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "0:0"));
     // A short year could as well be a day or a month.
     date.find('-').filter(|digits| *digits == 4)?;

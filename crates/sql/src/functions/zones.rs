@@ -73,6 +73,10 @@ pub(super) fn shift(
     };
     let per_second = ticks_a_second(*unit);
     let shifted = |ticks: i64, zone: Tz| {
+        // DuckDB's infinity is the same in every zone.
+        if ticks.checked_abs() == Some(i64::MAX) {
+            return Some(ticks);
+        }
         let time = DateTime::from_timestamp(ticks.div_euclid(per_second), 0)?.naive_utc();
         let seconds = match own_zone {
             Some(_) => zone

@@ -1,15 +1,17 @@
-//! Finds the texts that are JSON among the arguments of `json_object` and its kin, which must not
-//! quote them as strings. No type says so, so each value is traced to where it was made.
+//! Finds the texts that are JSON, where that matters: `json_object` and its kin must not quote them,
+//! and a cast must unquote them. No type says so, so each value is traced to where it was made.
 
 use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::functions::core::expr_fn::named_struct;
-use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast, lit};
 use datafusion::optimizer::AnalyzerRule;
 
-use super::{rewrite_parts, update};
-use crate::functions::{CAST_TO_JSON, EMBEDDED, NUMBERED, TRY_CAST_TO_JSON, is_json_field};
+use super::{input_schema, rewrite_parts, update};
+use crate::functions::{
+    CAST_TO_JSON, EMBEDDED, NUMBERED, TRY_CAST_TO_JSON, is_json_field, unquoted_json,
+};
 
 const BUILDERS: [&str; 3] = ["to_json", "json_array", "json_object"];
 const OTHER_MAKERS: [&str; 5] = [
@@ -42,15 +44,15 @@ const CARRIERS: [&str; 18] = [
 ];
 
 #[derive(Debug)]
-pub(super) struct EmbedJson;
+pub(super) struct TraceJson;
 
-impl AnalyzerRule for EmbedJson {
+impl AnalyzerRule for TraceJson {
     fn name(&self) -> &str {
-        "embed_json"
+        "trace_json"
     }
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
-        Ok(plan.transform_up_with_subqueries(embed_in_node)?.data)
+        Ok(plan.transform_up_with_subqueries(amend_node)?.data)
     }
 }
 
@@ -58,10 +60,19 @@ fn is_builder(expr: &Expr) -> bool {
     matches!(expr, Expr::ScalarFunction(call) if BUILDERS.contains(&call.name()))
 }
 
-fn embed_in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
+fn is_candidate(expr: &Expr) -> bool {
+    match expr {
+        Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
+            expr.as_literal().is_none() && !field.data_type().is_string()
+        }
+        _ => is_builder(expr),
+    }
+}
+
+fn amend_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     use TreeNodeRecursion::{Continue, Stop};
     let search = node.apply_expressions(|expr| {
-        Ok(if expr.exists(|part| Ok(is_builder(part)))? {
+        Ok(if expr.exists(|part| Ok(is_candidate(part)))? {
             Stop
         } else {
             Continue
@@ -71,12 +82,22 @@ fn embed_in_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         return Ok(Transformed::no(node));
     }
     let before = node.clone();
-    rewrite_parts(node, is_builder, |mut expr, _| {
-        if let Expr::ScalarFunction(call) = &mut expr {
-            let keys = usize::from(call.name() == "json_object");
-            for value in call.args.iter_mut().skip(keys).step_by(keys + 1) {
-                embed(value, &before);
+    rewrite_parts(node, is_candidate, |mut expr, schema| {
+        match &mut expr {
+            Expr::Cast(Cast { expr: value, field })
+            | Expr::TryCast(TryCast { expr: value, field })
+                if value.get_type(schema).is_ok_and(|from| from.is_string())
+                    && is_json(value, &before) =>
+            {
+                **value = unquoted_json(std::mem::take(value.as_mut()), field.data_type())?;
             }
+            Expr::ScalarFunction(call) => {
+                let keys = usize::from(call.name() == "json_object");
+                for value in call.args.iter_mut().skip(keys).step_by(keys + 1) {
+                    embed(value, &before);
+                }
+            }
+            _ => return Ok(Transformed::no(expr)),
         }
         Ok(Transformed::yes(expr))
     })
@@ -121,6 +142,10 @@ fn is_json(expr: &Expr, node: &LogicalPlan) -> bool {
                 .chain(&case.else_expr);
             first_is_json(&mut results.map(Box::as_ref))
         }
+        Expr::ScalarFunction(call) if call.name() == "get_field" => {
+            let field = input_schema(node).and_then(|schema| expr.to_field(&schema));
+            field.is_ok_and(|(_, field)| is_json_field(&field))
+        }
         Expr::ScalarFunction(call) => {
             is_builder(expr)
                 || OTHER_MAKERS.contains(&call.name())
@@ -138,8 +163,7 @@ fn gives_json(node: &LogicalPlan, position: usize) -> bool {
     if position >= schema.fields().len() {
         return false;
     }
-    let among_last =
-        |exprs: &'_ [Expr]| (position + exprs.len()).checked_sub(schema.fields().len());
+    let among_last = |exprs: &[Expr]| (position + exprs.len()).checked_sub(schema.fields().len());
     let made = match node {
         LogicalPlan::TableScan(_) => return is_json_field(schema.field(position)),
         LogicalPlan::SubqueryAlias(_) | LogicalPlan::Union(_) | LogicalPlan::Unnest(_) => {

@@ -54,7 +54,7 @@ pub(crate) use uniqueness::without_dependencies;
 
 pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     vec![
-        Arc::new(json::EmbedJson),
+        Arc::new(json::TraceJson),
         Arc::new(shared::ShareVolatileCtes),
         Arc::new(ResolveGroupingFunction::new()),
         Arc::new(numbers::DropNumbers),

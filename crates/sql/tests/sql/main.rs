@@ -7,6 +7,7 @@ mod conditions;
 mod everyday;
 mod fixture;
 mod floats;
+mod functions;
 mod limits;
 mod names;
 mod numbers;

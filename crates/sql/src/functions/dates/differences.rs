@@ -83,6 +83,9 @@ fn boundaries(part: Part, start: Moment, end: Moment) -> Fallible<i64> {
 /// How many whole units pass. Days and months are those of the clock.
 fn whole_units(part: Part, start: Moment, end: Moment) -> Fallible<i64> {
     let Some(unit) = part.months() else {
+        if part == Part::Era {
+            return boundaries(part, start, end);
+        }
         return match part.nanoseconds()? {
             length @ DAY.. => units(start.clock, end.clock, length),
             length => units(start.utc, end.utc, length),

@@ -102,8 +102,10 @@ fn stock_extracts(part: Option<&ScalarValue>, of: &DataType) -> bool {
         Ok(unit) => !matches!(unit, Unit::Century | Unit::Decade),
         Err(_) => ["isoyear", "quarter", "qtr", "doy", "dow", "isodow", "epoch"].contains(&&*name),
     };
-    !matches!(of, DataType::Interval(_) | DataType::Duration(_))
-        && literal_name(part).map(plain_name).is_some_and(is_known)
+    !matches!(
+        of,
+        DataType::Interval(_) | DataType::Duration(_) | DataType::Null
+    ) && literal_name(part).map(plain_name).is_some_and(is_known)
 }
 
 fn stock_truncates(part: Option<&ScalarValue>, _: &DataType) -> bool {

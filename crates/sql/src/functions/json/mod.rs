@@ -11,13 +11,14 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::DataType::{Boolean, Utf8};
+use arrow::datatypes::DataType::{self, Boolean, Utf8};
 use arrow::datatypes::Field;
-use datafusion::common::Result;
+use datafusion::common::{Result, not_impl_err};
 use datafusion::logical_expr::planner::RawBinaryExpr;
-use datafusion::logical_expr::{Expr, ScalarUDF};
+use datafusion::logical_expr::{Expr, ScalarUDF, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
+use super::item_of;
 use super::rowwise::Takes::{More, Text};
 use super::rowwise::{Call, Function, by_batch};
 use document::{Json, Kind, Parser};
@@ -69,6 +70,15 @@ pub(crate) fn plan_json_operator(expr: &RawBinaryExpr) -> Option<Expr> {
     )
 }
 
+/// What to cast in place of some JSON, so that its strings lose their quotes and `null` is NULL.
+pub(crate) fn unquoted_json(json: Expr, to: &DataType) -> Result<Expr> {
+    match item_of(to).map(|item| item.data_type()) {
+        None if !to.is_nested() => Ok(read::extract_string().finish().call(vec![json, lit("$")])),
+        Some(item) if !item.is_nested() => Ok(read::items().finish().call(vec![json])),
+        _ => not_impl_err!("a cast of JSON to a struct, a map or a list of such; use ->>"),
+    }
+}
+
 pub(crate) fn is_json_field(field: &Field) -> bool {
     field.extension_type_name() == Some("arrow.json")
 }
@@ -109,7 +119,7 @@ fn covers(whole: Json, part: Json) -> bool {
     }
 }
 
-/// A NULL patch gives NULL, and a patch of NULL gives the patch.
+/// A NULL patch gives NULL. A patch of anything but an object gives the patch.
 fn json_merge_patch(call: &Call) -> Result<ArrayRef> {
     call.map(|row| {
         let mut merged: Option<String> = None;
@@ -124,8 +134,8 @@ fn json_merge_patch(call: &Call) -> Result<ArrayRef> {
                 .map(|text| targets.parse(text))
                 .transpose()?;
             let patched = patch.map(|patch| match target {
-                Some(_) => merge(target, patch),
-                None => write::compact(patch),
+                Some(target) if target.kind() == Kind::Object => merge(Some(target), patch),
+                _ => write::compact(patch),
             });
             drop(targets);
             merged = patched;

@@ -28,6 +28,18 @@ pub(super) fn extract_string() -> Function {
     by_batch(names, PATH, Utf8, |call| at_paths(call, as_text)).decided_by(1, type_at_paths)
 }
 
+/// The first step of a cast to a list.
+pub(super) fn items() -> Function {
+    by_batch("json_to_list", &[&[Text]], list_of(Utf8), |call| {
+        let mut parser = Parser::default();
+        call.map(|row| match parser.parse(row.text(0))? {
+            json if json.kind() == Kind::Array => Ok(json.items().map(as_text).collect()),
+            json if json.kind() == Kind::Null => Ok(Value::Null),
+            _ => Err(format!("'{:.100}' is not an array", row.text(0))),
+        })
+    })
+}
+
 pub(super) fn functions() -> impl Iterator<Item = Function> {
     let others = [
         by_batch("json_value", PATH, Utf8, |call| at_paths(call, scalar)),
@@ -45,7 +57,9 @@ pub(super) fn functions() -> impl Iterator<Item = Function> {
         }),
     ];
     let others = others.map(|function| function.decided_by(1, type_at_paths));
-    [extract(), extract_string()].into_iter().chain(others)
+    [extract(), extract_string(), items()]
+        .into_iter()
+        .chain(others)
 }
 
 /// A list of paths gives a list, and so does a constant path with a wildcard.
@@ -98,9 +112,11 @@ fn at_paths(call: &Call, read: Read) -> Result<ArrayRef> {
 fn list<'a>(values: &mut dyn Iterator<Item = Value<'a>>) -> Outcome<'a> {
     let mut bytes = 0;
     let counted = values.map(|value| {
-        if let Value::Text(text) = &value {
-            bytes += text.len();
-        }
+        bytes += match &value {
+            Value::Text(text) => text.len(),
+            Value::Nested(keys) => size_of_val(&keys[..]),
+            _ => 0,
+        };
         check_size(bytes).map(|()| value)
     });
     counted.collect()

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use super::document::{Json, Kind};
+use crate::functions::rowwise::check_size;
 
 /// With no white space.
 pub(super) fn compact(json: Json) -> String {
@@ -37,6 +38,10 @@ fn write(json: Json, level: Option<usize>, out: &mut String) {
     let members = json.members().map(|(key, value)| (Some(key), value));
     out.push(brackets[0]);
     for (key, value) in items.chain(members) {
+        // Indenting can make a text a thousand times as long. The caller refuses it.
+        if check_size(out.len()).is_err() {
+            return;
+        }
         start_line(inner, out);
         if let Some(key) = key {
             write_string(key, out);

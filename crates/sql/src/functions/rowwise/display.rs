@@ -59,9 +59,14 @@ fn moment(moment: Moment, of: &DataType) -> String {
 /// Seconds east of UTC, as `+09` or `-03:30`.
 pub(in crate::functions) fn display_offset(seconds: i32) -> String {
     let sign = if seconds < 0 { '-' } else { '+' };
-    match (seconds.abs() / 3600, seconds.abs() / 60 % 60) {
-        (hours, 0) => format!("{sign}{hours:02}"),
-        (hours, minutes) => format!("{sign}{hours:02}:{minutes:02}"),
+    match (
+        seconds.abs() / 3600,
+        seconds.abs() / 60 % 60,
+        seconds.abs() % 60,
+    ) {
+        (hours, 0, 0) => format!("{sign}{hours:02}"),
+        (hours, minutes, 0) => format!("{sign}{hours:02}:{minutes:02}"),
+        (hours, minutes, rest) => format!("{sign}{hours:02}:{minutes:02}:{rest:02}"),
     }
 }
 

@@ -14,7 +14,7 @@ use datafusion::logical_expr::{
     ScalarUDFImpl, Signature,
 };
 
-use super::{Function, takes};
+use super::Function;
 use crate::functions::dates::{has_infinity, zone_of};
 
 /// Whether the stock function knows a call whose types it takes. It is given the first argument, if
@@ -86,7 +86,10 @@ impl ScalarUDFImpl for Extended {
             Err(_) => {
                 // The analyzer has put instants in the session's zone, and they stay there.
                 let zone = types.iter().find_map(zone_of).unwrap_or("UTC");
-                takes::coerce(self.name(), self.own.forms, types, &zone.into())
+                Ok(self
+                    .own
+                    .coerce(types, &zone.into())
+                    .unwrap_or_else(|_| types.to_vec()))
             }
         }
     }

@@ -130,6 +130,10 @@ impl Function {
         self
     }
 
+    fn coerce(&self, types: &[DataType], zone: &Arc<str>) -> Result<Vec<DataType>> {
+        takes::coerce(self.name(), self.forms, types, zone)
+    }
+
     pub fn finish(self) -> Arc<ScalarUDF> {
         Arc::new(self.into())
     }
@@ -183,8 +187,11 @@ impl ScalarUDFImpl for Function {
         &self.signature
     }
 
+    /// Types that fit no form are refused with the result's type, where DataFusion adds no words.
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        takes::coerce(self.name(), self.forms, types, &self.zone)
+        Ok(self
+            .coerce(types, &self.zone)
+            .unwrap_or_else(|_| types.to_vec()))
     }
 
     fn return_type(&self, _: &[DataType]) -> Result<DataType> {
@@ -192,12 +199,18 @@ impl ScalarUDFImpl for Function {
     }
 
     fn return_field_from_args(&self, args: ReturnFieldArgs) -> Result<FieldRef> {
+        let types: Vec<_> = args
+            .arg_fields
+            .iter()
+            .map(|f| f.data_type().clone())
+            .collect();
+        self.coerce(&types, &self.zone)?;
         let literal = self
             .decided_by
             .and_then(|place| *args.scalar_arguments.get(place)?)
             .filter(|literal| matches!(literal, ScalarValue::Utf8(_) | ScalarValue::List(_)));
         let planned = Planned {
-            types: args.arg_fields.iter().map(|f| f.data_type()).collect(),
+            types: types.iter().collect(),
             literal,
             usual: self.gives.clone(),
             zone: &self.zone,

@@ -1,8 +1,8 @@
-//! The parts of a file's path.
+//! Takes files' paths apart, and joins them.
 
 use arrow::datatypes::DataType::Utf8;
 
-use crate::functions::rowwise::Takes::{Boolean, Text};
+use crate::functions::rowwise::Takes::{Boolean, More, Text};
 use crate::functions::rowwise::{Forms, Function, Outcome, Row, Value, by_row, list_of};
 
 pub(super) fn functions() -> Vec<Function> {
@@ -35,7 +35,9 @@ pub(super) fn functions() -> Vec<Function> {
         }),
         by_row("parse_filename", FILE, Utf8, file_name),
     ];
-    functions.map(|function| function.strict_in(1)).into()
+    let join = by_row("path_join", &[&[Text, Text, More]], Utf8, join);
+    let functions = functions.map(|function| function.strict_in(1));
+    functions.into_iter().chain([join]).collect()
 }
 
 /// The last argument may name them.
@@ -65,5 +67,49 @@ fn file_name(row: Row) -> Outcome {
     Ok(match (row.value(1), name.rsplit_once('.')) {
         (Value::Boolean(true), Some((stem, _))) => stem.into(),
         _ => name.into(),
+    })
+}
+
+/// The start that `..` can't remove, such as `/` or `s3://bucket/`, and what follows it.
+fn split_root(path: &str) -> (&str, &str) {
+    let after_slash = |start: usize| {
+        path[start..]
+            .find('/')
+            .map_or(path.len(), |slash| start + slash + 1)
+    };
+    let is_scheme =
+        |name: &str| !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric());
+    path.split_at(match path.split_once(":/") {
+        Some((scheme, rest)) if is_scheme(scheme) && rest.starts_with('/') => {
+            after_slash(scheme.len() + 3)
+        }
+        Some((scheme, _)) if is_scheme(scheme) => after_slash(0),
+        _ => usize::from(path.starts_with('/')),
+    })
+}
+
+/// Resolves `.` and `..` by the text alone.
+fn join(row: Row) -> Outcome {
+    let root = split_root(row.text(0)).0;
+    let mut names = Vec::new();
+    for place in 0..row.count() {
+        let (own_root, rest) = split_root(row.text(place));
+        if place > 0 && !own_root.is_empty() {
+            return Err("only the first path may be absolute".into());
+        }
+        for name in rest.split('/') {
+            match name {
+                "" | "." => {}
+                ".." if !root.is_empty() || names.last().is_some_and(|last| *last != "..") => {
+                    _ = names.pop()
+                }
+                _ => names.push(name),
+            }
+        }
+    }
+    Ok(match (root, names.join("/")) {
+        ("", joined) if joined.is_empty() => ".".into(),
+        ("", joined) => joined.into(),
+        (_, joined) => format!("{}/{joined}", root.strip_suffix('/').unwrap_or(root)).into(),
     })
 }

@@ -124,6 +124,7 @@ fn extract<'a>(row: Row<'a>, regex: &Regex) -> Outcome<'a> {
     }
     let found = match row.value(2) {
         Value::Null if row.count() > 2 => None,
+        Value::Integer(number @ 1..=9) if number as usize >= regex.captures_len() => None,
         Value::Integer(number @ 1..=9) => {
             let captures = regex.captures(text);
             captures.map(|found| group(&found, number as usize).unwrap_or_default())
@@ -165,23 +166,24 @@ fn after_character(text: &str, start: usize) -> usize {
     start + text[start..].chars().next().map_or(1, char::len_utf8)
 }
 
-/// Each search starts afresh on what is left, and an empty match at its start cuts off a character.
+/// An empty match at the start of an item ends it after one character.
 fn split<'a>(row: Row<'a>, regex: &Regex) -> Outcome<'a> {
-    let mut rest = row.text(0);
+    let text = row.text(0);
     let mut items = Vec::new();
-    while !rest.is_empty()
+    let mut start = 0;
+    while start < text.len()
         && row.optional_text(1).is_some()
-        && let Some(found) = regex.find(rest)
+        && let Some(found) = regex.find_at(text, start)
     {
-        let cut = match found.end() {
-            0 if after_character(rest, 0) == rest.len() => break,
-            0 => after_character(rest, 0)..after_character(rest, 0),
-            _ => found.range(),
+        let cut = match after_character(text, start) {
+            _ if found.end() > start => found.range(),
+            next if next < text.len() => next..next,
+            _ => break,
         };
-        items.push(&rest[..cut.start]);
-        rest = &rest[cut.end..];
+        items.push(&text[start..cut.start]);
+        start = cut.end;
     }
-    Ok(items.into_iter().chain([rest]).collect())
+    Ok(items.into_iter().chain([&text[start..]]).collect())
 }
 
 fn escape(row: Row) -> Outcome {

@@ -84,7 +84,8 @@ impl Specifier {
     }
 
     fn integer(self, mut number: i128) -> Fallible<(String, String)> {
-        if self.wraps && number < 0 && !matches!(self.conversion, Some('d' | 'i')) {
+        if self.wraps && number < 0 && matches!(self.conversion, Some('u' | 'x' | 'X' | 'o' | 'b'))
+        {
             number += 1 << 64;
         }
         let size = number.unsigned_abs();
@@ -93,7 +94,7 @@ impl Specifier {
             Some('x') => ("0x", format!("{size:x}")),
             Some('X') => ("0X", format!("{size:X}")),
             Some('b') => ("0b", format!("{size:b}")),
-            Some('o') => (if size == 0 { "" } else { "0" }, format!("{size:o}")),
+            Some('o') => ("0", format!("{size:o}")),
             Some('f') if self.thousands.is_some() => ("", size.to_string()),
             _ => return Err(self.refuse("an integer")),
         };
@@ -102,7 +103,13 @@ impl Specifier {
             .filter(|_| self.thousands.is_none())
             .unwrap_or(0);
         let digits = "0".repeat(least.saturating_sub(digits.len())) + &digits;
-        let prefix = self.sign(number < 0) + if self.is_alternate { base } else { "" };
+        let is_bare_zero = size == 0 && (self.wraps || base == "0");
+        let prefix = self.sign(number < 0)
+            + if self.is_alternate && !is_bare_zero {
+                base
+            } else {
+                ""
+            };
         Ok((prefix, self.grouped(&digits)))
     }
 
@@ -157,7 +164,8 @@ fn with_long_exponent(number: &str) -> String {
 fn significant(size: f64, digits: usize, keeps_zeros: bool) -> String {
     let places = digits.saturating_sub(1);
     let trim = |number: &str| {
-        let is_kept = keeps_zeros || !number.contains('.');
+        let is_kept =
+            keeps_zeros && !(f64::MIN_POSITIVE..1.0).contains(&size) || !number.contains('.');
         if is_kept {
             number
         } else {
