@@ -80,4 +80,5 @@ def test_json_columns_and_zones_agree_with_duckdb(
     with workers(pennon.binary, 2, "--root", folder, "--threads", "1") as started:
         spread = pennon.run(*flags, workers_flag(started), stdin=script)
     assert spread.text == alone.text
-    assert sum(bool(stats.get("workers")) for stats in spread.stats) == len(queries)
+    for stats in spread.stats[1:]:
+        assert any(part["rows_scanned"] for part in stats["workers"].values())

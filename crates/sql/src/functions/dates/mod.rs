@@ -3,6 +3,7 @@
 mod buckets;
 mod differences;
 mod extract;
+mod fields;
 mod format;
 mod make;
 mod moment;

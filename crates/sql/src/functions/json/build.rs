@@ -98,12 +98,6 @@ fn json_object(call: &Call) -> Result<ArrayRef> {
 /// If `is_json`, the texts among the values are JSON already.
 fn encode(values: &ArrayRef, is_json: bool) -> Result<Encoded> {
     use DataType::*;
-    let each = |texts: Encoded, change: fn(&str) -> String| {
-        texts
-            .iter()
-            .map(|text| text.as_deref().map(change))
-            .collect()
-    };
     Ok(match values.data_type() {
         Dictionary(_, plain) => encode(&cast(values, plain)?, is_json)?,
         text if text.is_string() && is_json => {
@@ -167,7 +161,9 @@ fn encode(values: &ArrayRef, is_json: bool) -> Result<Encoded> {
                 )
             })?
         }
-        _ => each(display(values)?, write::string),
+        _ => (display(values)?.iter())
+            .map(|text| text.as_deref().map(write::string))
+            .collect(),
     })
 }
 

@@ -97,7 +97,7 @@ fn read(row: Row, bits: usize) -> Outcome {
             let digit = char::from(*digit).to_digit(1 << bits);
             let digit = digit
                 .ok_or_else(|| format!("'{:.100}' has a digit outside its base", row.text(0)))?;
-            byte = byte << bits | digit;
+            byte = (byte << bits) | digit;
         }
         bytes.push(byte as u8);
     }

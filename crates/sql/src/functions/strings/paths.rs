@@ -107,6 +107,10 @@ fn join(row: Row) -> Outcome {
             }
         }
     }
+    // A separator at the very end stays.
+    if !names.is_empty() && row.text(row.count() - 1).ends_with('/') {
+        names.push("");
+    }
     Ok(match (root, names.join("/")) {
         ("", joined) if joined.is_empty() => ".".into(),
         ("", joined) => joined.into(),

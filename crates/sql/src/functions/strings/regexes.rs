@@ -169,6 +169,9 @@ fn after_character(text: &str, start: usize) -> usize {
 /// An empty match at the start of an item ends it after one character.
 fn split<'a>(row: Row<'a>, regex: &Regex) -> Outcome<'a> {
     let text = row.text(0);
+    if text.is_empty() && row.optional_text(1) == Some("") {
+        return Ok(Value::Nested(Vec::new()));
+    }
     let mut items = Vec::new();
     let mut start = 0;
     while start < text.len()
