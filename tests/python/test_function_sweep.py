@@ -13,7 +13,7 @@ import duckdb
 import pennon
 import pytest
 
-from support.sweep import aggregate_calls, list_calls, scalar_calls
+from support.sweep import aggregate_calls, everyday_calls, list_calls, scalar_calls
 from support.sweep.aggregates import AggregateSweep, WindowSweep
 from support.sweep.call import ZONES
 from support.sweep.outcomes import Engines
@@ -27,6 +27,7 @@ SAMPLED_ROWS = 24
 SWEEPS = [
     *((ScalarSweep, call) for call in scalar_calls.ALL),
     *((ScalarSweep, call) for call in list_calls.ALL),
+    *((ScalarSweep, call) for call in everyday_calls.ALL),
     *((AggregateSweep, call) for call in aggregate_calls.AGGREGATES),
     *((WindowSweep, call) for call in aggregate_calls.WINDOWS),
 ]
@@ -38,7 +39,8 @@ PLANNED = {
     *("checked_add", "checked_multiply", "checked_negate", "checked_subtract"),
     *("convert_to", "try_convert_to", "interval_nanoseconds", "round_half_even"),
     *("array_agg_ordered", "numbered", "signed_count", "trunc_decimal"),
-    *("sort_bytes", "sort_row", "text_slice", "like_pattern", "glob_pattern"),
+    *("cast_to_json", "try_cast_to_json", "json_to_list"),
+    *("sort_bytes", "sort_row", "text_slice", "glob_pattern"),
     *("multiply_interval", "divide_interval"),
 }
 # These stand for a clause or a setting, or take a union, which no literal spells.
@@ -71,6 +73,7 @@ def test_every_function_is_swept():
 
 
 def test_every_difference_is_documented():
-    docs = (Path(__file__).parents[2] / "docs/dialect.md").read_text()
+    folder = Path(__file__).parents[2] / "docs"
+    docs = (folder / "dialect.md").read_text() + (folder / "functions.md").read_text()
     listed = {known.words for _, call in SWEEPS for known in call.differences}
     assert not {words for words in listed if words not in docs}

@@ -59,10 +59,7 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("list_select", &["array_select"]),
     ("list_slice", &["array_slice"]),
     ("list_stddev_samp", &["list_stddev"]),
-    (
-        "list_string_agg",
-        &["list_group_concat"],
-    ),
+    ("list_string_agg", &["list_group_concat"]),
     (
         "list_unique",
         &["array_unique", "list_approx_count_distinct"],

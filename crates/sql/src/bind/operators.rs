@@ -2,14 +2,15 @@
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, DateTimeField, Expr, Interval, Subscript, UnaryOperator, Value,
+    AccessExpr, BinaryOperator, CastKind, DataType, DateTimeField, Expr, Interval, Subscript,
+    UnaryOperator, Value,
 };
 
 use super::Binder;
 use super::build::{self, call, take};
 use super::call::name_of;
 use super::macros::has_modifiers;
-use crate::functions::{AT_TIME_ZONE, EQUALS_ANY};
+use crate::functions::{AT_TIME_ZONE, CAST_TO_JSON, EQUALS_ANY, TRY_CAST_TO_JSON};
 use crate::planners::CONTAINS;
 use crate::syntax::GLOB;
 
@@ -39,24 +40,7 @@ impl Binder<'_> {
                 return Ok(method_call(root, access_chain));
             }
             Expr::Interval(interval) => return self.computed_interval(interval),
-            Expr::Like {
-                pattern,
-                escape_char,
-                ..
-            }
-            | Expr::ILike {
-                pattern,
-                escape_char,
-                ..
-            } => {
-                let is_backslash =
-                    |escape: &Value| *escape == Value::SingleQuotedString("\\".to_owned());
-                if let Some(escape) = escape_char.take_if(|escape| !is_backslash(&escape.value)) {
-                    let arguments = vec![take(pattern), Expr::Value(escape)];
-                    **pattern = Expr::Function(call("like_pattern", arguments));
-                }
-                return Ok(None);
-            }
+            Expr::Like { .. } | Expr::ILike { .. } => return Ok(with_escape(expr)),
             Expr::SimilarTo {
                 negated: false,
                 expr,
@@ -114,10 +98,52 @@ impl Binder<'_> {
             } if !self.context.divides_integers() => {
                 **left = Expr::Function(call("real_operand", vec![take(left)]));
             }
-            Expr::AtTimeZone { .. } | Expr::AnyOp { .. } => respell_as_call(expr),
+            Expr::AtTimeZone { .. }
+            | Expr::AnyOp { .. }
+            | Expr::Cast {
+                data_type: DataType::JSON,
+                ..
+            } => respell_as_call(expr),
             _ => {}
         }
     }
+}
+
+/// LIKE with an escape other than the backslash, which is the only one that Arrow has.
+fn with_escape(test: &mut Expr) -> Option<Expr> {
+    let name = if matches!(test, Expr::Like { .. }) {
+        "like_escape"
+    } else {
+        "ilike_escape"
+    };
+    let (Expr::Like {
+        negated,
+        expr,
+        pattern,
+        escape_char,
+        ..
+    }
+    | Expr::ILike {
+        negated,
+        expr,
+        pattern,
+        escape_char,
+        ..
+    }) = test
+    else {
+        return None;
+    };
+    let escape =
+        escape_char.take_if(|escape| escape.value != Value::SingleQuotedString("\\".to_owned()))?;
+    let name = if *negated {
+        format!("not_{name}")
+    } else {
+        name.to_owned()
+    };
+    Some(Expr::Function(call(
+        &name,
+        vec![take(expr), take(pattern), Expr::Value(escape)],
+    )))
 }
 
 /// Gives slices both their ends, and turns the last `.f(x)` of a chain into `f(receiver, x)`.
@@ -187,6 +213,20 @@ fn respell_as_call(expr: &mut Expr) {
                     is_some,
                 },
             }
+        }
+        Expr::Cast {
+            kind,
+            expr,
+            data_type: DataType::JSON,
+            ..
+        } => {
+            let is_try = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
+            let name = if is_try {
+                TRY_CAST_TO_JSON
+            } else {
+                CAST_TO_JSON
+            };
+            Expr::Function(call(name, vec![*expr]))
         }
         other => other,
     };

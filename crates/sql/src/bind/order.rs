@@ -182,7 +182,9 @@ impl Binder<'_> {
         let scopes = || std::iter::once(&self.scope).chain(&self.outer);
         parts::for_each_part(key, |part| match part {
             Expr::CompoundIdentifier(path)
-                if scopes().all(|scope| matches!(scope.resolve(path), Ok(None)) && !scope.has_unknown_columns()) =>
+                if scopes().all(|scope| {
+                    matches!(scope.resolve(path), Ok(None)) && !scope.has_unknown_columns()
+                }) =>
             {
                 let name = path.last().map_or("", |name| &name.value);
                 let suggestion = closest(name, self.scope.column_names().map(String::as_str));

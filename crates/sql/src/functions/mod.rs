@@ -6,13 +6,16 @@ mod bare;
 mod calendar;
 mod clauses;
 mod convert;
+mod dates;
 mod distance;
 mod extreme;
 mod field;
 mod floats;
 mod fold;
 mod framed;
+mod glob;
 mod intervals;
+mod json;
 mod kernel;
 mod lambda;
 mod list_aggregates;
@@ -26,16 +29,17 @@ mod one_row;
 mod ordered_list;
 mod patched;
 mod patches;
-mod patterns;
 mod percentile;
 mod picks;
 mod regression;
+mod rowwise;
 mod scaling;
 mod shift;
 mod sort_bytes;
 mod sort_row;
 mod spelling;
 mod string_agg;
+mod strings;
 mod sum;
 mod summary;
 mod text;
@@ -52,6 +56,7 @@ pub(crate) use arithmetic::checked_arithmetic;
 pub(crate) use bare::without_metadata;
 pub(crate) use clauses::{AS_OF, ROW_OF};
 pub(crate) use convert::Conversion;
+pub(crate) use dates::date_part;
 pub use distance::as_vector;
 pub(crate) use distance::function as distance;
 pub(crate) use extreme::extreme;
@@ -62,6 +67,9 @@ pub(crate) use floats::{canonical, has_floats, round_half_even};
 pub(crate) use framed::Framed;
 pub use framed::is_framed;
 pub(crate) use intervals::interval_length;
+pub(crate) use json::{
+    CAST_TO_JSON, EMBEDDED, TRY_CAST_TO_JSON, is_json_field, plan_json_operator, unquoted_json,
+};
 pub use lambda::is_lambda;
 pub(crate) use lambda::{
     Body, Traversal, Vocabulary, capture_name, lambda_function, parameter_name,
@@ -74,11 +82,12 @@ pub(crate) use one_row::at_most_one_row;
 pub(crate) use ordered_list::ORDERED_LIST;
 pub(crate) use patches::patched;
 pub(crate) use picks::TEXT_SLICE;
+pub(crate) use rowwise::settle_type;
 pub(crate) use scaling::{DIVIDE_INTERVAL, MULTIPLY_INTERVAL};
 pub(crate) use sort_bytes::sortable;
 pub(crate) use sort_row::sort_row;
 pub(crate) use spelling::Spelling;
-pub(crate) use summary::constant_argument;
+pub(crate) use summary::{PERCENTILE, constant_argument};
 pub(crate) use types::type_name;
 pub(crate) use zones::{AT_TIME_ZONE, is_utc, session_zone};
 
@@ -89,12 +98,16 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         .chain(convert::all())
         .chain(numbers::all())
         .chain(patches::all())
+        .chain(dates::all())
+        .chain(json::all())
+        .chain(strings::all())
         .chain(pennon_distance::Metric::ALL.map(distance))
         .chain([
             zones::function(),
             lists::equals_any(),
             numbered::function(),
             types::function(),
+            glob::function(),
             crate::counts::function(),
         ])
         .chain(
@@ -112,7 +125,6 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         )
         .chain(clauses::all())
         .chain(list_aggregates::all())
-        .chain(patterns::all())
         .chain(picks::all())
 }
 

@@ -4,18 +4,19 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use arrow::datatypes::DataType;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::expr::WindowFunction;
 use datafusion::logical_expr::{
-    Distinct, Expr, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits,
-    WindowFunctionDefinition, lit,
+    Distinct, Expr, ExprSchemable, LogicalPlan, SortExpr, WindowFrame, WindowFrameBound,
+    WindowFrameUnits, WindowFunctionDefinition, lit,
 };
 use datafusion::optimizer::AnalyzerRule;
 
 use super::rewrite_parts;
-use crate::functions::{Framed, ORDERED_LIST, extreme};
+use crate::functions::{Framed, ORDERED_LIST, PERCENTILE, extreme};
 
 #[derive(Debug)]
 pub(super) struct AmendAggregates;
@@ -45,6 +46,7 @@ impl AnalyzerRule for AmendAggregates {
 }
 
 fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
+    median_as_percentile(&mut call, schema)?;
     match &mut call {
         Expr::AggregateFunction(call) => {
             drop_repeated_keys(&mut call.params.order_by);
@@ -62,6 +64,27 @@ fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
         _ => {}
     }
     Ok(Transformed::yes(call))
+}
+
+/// DataFusion's median of floats adds the middle two, which may overflow.
+fn median_as_percentile(call: &mut Expr, schema: &DFSchema) -> Result<()> {
+    let (function, args) = match call {
+        Expr::AggregateFunction(call) if call.params.order_by.is_empty() => {
+            (&mut call.func, &mut call.params.args)
+        }
+        Expr::WindowFunction(call) => match &mut call.fun {
+            WindowFunctionDefinition::AggregateUDF(function) => (function, &mut call.params.args),
+            WindowFunctionDefinition::WindowUDF(_) => return Ok(()),
+        },
+        _ => return Ok(()),
+    };
+    if let ("median", [value]) = (function.name(), &args[..])
+        && value.get_type(schema)? == DataType::Float64
+    {
+        *function = Arc::clone(&PERCENTILE);
+        args.push(lit(0.5));
+    }
+    Ok(())
 }
 
 /// Drops repeated sort keys, which change no order and make `first_value` panic.

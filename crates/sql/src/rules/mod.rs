@@ -14,6 +14,7 @@ mod floats;
 mod frames;
 mod guards;
 mod in_list;
+mod json;
 mod limits;
 mod nested_order;
 mod numbers;
@@ -54,6 +55,7 @@ pub(crate) use uniqueness::without_dependencies;
 
 pub(crate) fn analyzer() -> Vec<Arc<dyn AnalyzerRule + Send + Sync>> {
     vec![
+        Arc::new(json::TraceJson),
         Arc::new(shared::ShareVolatileCtes),
         Arc::new(ResolveGroupingFunction::new()),
         Arc::new(numbers::DropNumbers),

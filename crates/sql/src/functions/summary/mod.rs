@@ -22,6 +22,7 @@ use datafusion::logical_expr::{
 };
 
 use self::accumulator::Keeper;
+pub(crate) use self::overloaded::PERCENTILE;
 pub(super) use self::quantiles::interpolate;
 use super::kernel::{Types, misfit, plain};
 
@@ -101,7 +102,7 @@ pub(super) fn all() -> impl Iterator<Item = Arc<AggregateUDF>> {
         .into_iter()
         .flatten()
         .map(|(name, method)| Summary::new(name, *method).into());
-    summaries.chain(overloaded::all()).map(Arc::new)
+    summaries.map(Arc::new).chain(overloaded::all())
 }
 
 /// The place of an aggregate's argument that must be a constant, if it is one of these.

@@ -1,6 +1,6 @@
 //! `median` and `percentile_cont`. One quantile of numbers is left to a quicker implementation.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use arrow::datatypes::{DataType, FieldRef};
 use datafusion::common::Result;
@@ -17,27 +17,32 @@ use super::quantiles::Quantiles;
 use crate::functions::kernel::{coerced, plain};
 use crate::functions::percentile::Percentile;
 
-pub(super) fn all() -> [AggregateUDF; 2] {
-    let both = |of_numbers: AggregateUDF, other| {
-        let mut signature = of_numbers.signature().clone();
-        signature.type_signature = TypeSignature::UserDefined;
+pub(crate) static PERCENTILE: LazyLock<Arc<AggregateUDF>> = LazyLock::new(|| {
+    overloaded(
+        Percentile::default().into(),
+        Summary::new("percentile_cont", &Quantiles::Continuous),
+    )
+});
+
+pub(super) fn all() -> [Arc<AggregateUDF>; 2] {
+    let median = overloaded(
+        Median::new().into(),
+        Summary::new("median", &Quantiles::Median),
+    );
+    [median, Arc::clone(&PERCENTILE)]
+}
+
+fn overloaded(of_numbers: AggregateUDF, other: Summary) -> Arc<AggregateUDF> {
+    let mut signature = of_numbers.signature().clone();
+    signature.type_signature = TypeSignature::UserDefined;
+    Arc::new(
         Overloaded {
             of_numbers,
             other,
             signature,
         }
-        .into()
-    };
-    [
-        both(
-            Median::new().into(),
-            Summary::new("median", &Quantiles::Median),
-        ),
-        both(
-            Percentile::default().into(),
-            Summary::new("percentile_cont", &Quantiles::Continuous),
-        ),
-    ]
+        .into(),
+    )
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]

@@ -211,7 +211,7 @@ fn binary_operator(operator: &BinaryOperator) -> Result<()> {
         Custom(operator) if crate::vectors::OPERATORS.contains(&operator.as_str()) => Ok(()),
         Custom(operator) if operator == crate::syntax::GLOB => Ok(()),
         BitwiseXor | DuckIntegerDivide | PGOverlap | PGStartsWith => Ok(()),
-        Arrow => not_impl_err!("the operator ->, for JSON or a lambda"),
+        Arrow | LongArrow => Ok(()),
         other => not_impl_err!("the operator {other}"),
     }
 }

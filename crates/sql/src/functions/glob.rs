@@ -1,59 +1,20 @@
-//! Turns the patterns of `LIKE ... ESCAPE` and of GLOB into ones that Arrow matches.
+//! Turns a pattern of GLOB into a regular expression.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::DataType;
-use datafusion::common::{Result, exec_err};
+use datafusion::common::Result;
 use datafusion::logical_expr::ScalarUDF;
 
 use super::kernel::{Types, kernel};
 
-pub(super) fn all() -> [Arc<ScalarUDF>; 2] {
-    [
-        kernel("like_pattern", texts::<2>, like_patterns),
-        kernel("glob_pattern", texts::<1>, glob_patterns),
-    ]
-}
-
-fn texts<const COUNT: usize>(given: &[DataType]) -> Option<Types> {
-    let fits = given.len() == COUNT && given.iter().all(|text| text.is_string() || text.is_null());
-    Types::of(vec![DataType::Utf8; COUNT], DataType::Utf8).filter(|_| fits)
-}
-
-/// The same pattern, with a backslash as its escape.
-fn like_pattern(pattern: &str, escape: &str) -> Result<String> {
-    if escape.chars().count() > 1 {
-        return exec_err!("ESCAPE takes one character or none, not '{escape}'");
-    }
-    let mut respelled = String::new();
-    let mut characters = pattern.chars();
-    while let Some(character) = characters.next() {
-        match character {
-            _ if escape.starts_with(character) => match characters.next() {
-                Some(literal @ ('%' | '_' | '\\')) => respelled.extend(['\\', literal]),
-                Some(literal) => respelled.push(literal),
-                None => return exec_err!("the pattern '{pattern}' ends in its escape character"),
-            },
-            '\\' => respelled.push_str("\\\\"),
-            _ => respelled.push(character),
-        }
-    }
-    Ok(respelled)
-}
-
-fn like_patterns(arguments: &[ArrayRef]) -> Result<ArrayRef> {
-    let rows = arguments[0]
-        .as_string::<i32>()
-        .iter()
-        .zip(arguments[1].as_string::<i32>());
-    let patterns = rows.map(|(pattern, escape)| {
-        pattern
-            .zip(escape)
-            .map(|(p, e)| like_pattern(p, e))
-            .transpose()
-    });
-    Ok(Arc::new(patterns.collect::<Result<StringArray>>()?))
+pub(super) fn function() -> Arc<ScalarUDF> {
+    let types = |given: &[DataType]| {
+        let fits = matches!(given, [text] if text.is_string() || text.is_null());
+        Types::of([DataType::Utf8], DataType::Utf8).filter(|_| fits)
+    };
+    kernel("glob_pattern", types, glob_patterns)
 }
 
 fn literal(character: char) -> String {

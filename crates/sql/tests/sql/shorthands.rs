@@ -1,0 +1,80 @@
+//! DuckDB's short ways to write joins, set operations, aliases and subqueries.
+
+use crate::fixture::Database;
+
+fn database() -> Database {
+    Database::new(
+        "CREATE TABLE trades (k TEXT, ts INT); INSERT INTO trades VALUES ('a', 1), ('a', 5), ('b', 5), ('b', NULL), ('c', 9);
+         CREATE TABLE quotes (k TEXT, ts INT, price INT);
+         INSERT INTO quotes VALUES ('a', 2, 20), ('a', 5, 50), ('a', 5, 50), ('b', 3, 30), ('b', 4, NULL), ('b', NULL, 0)",
+    )
+}
+
+#[test]
+fn an_asof_join_takes_the_nearest_row() {
+    database().check(
+        "SELECT k, t.ts, q.ts FROM trades t ASOF JOIN quotes q USING (k, ts) ORDER BY k => a 5 5 | b 5 4
+        SELECT price FROM trades t ASOF LEFT JOIN quotes q ON t.k = q.k AND t.ts > q.ts AND price IS NOT NULL ORDER BY t.k, t.ts => NULL | 20 | 30 | NULL | NULL
+        SELECT t.ts, q.ts FROM trades t ASOF JOIN quotes q ON q.ts >= t.ts ORDER BY 1 => 1 2 | 5 5 | 5 5
+        SELECT count(*), count(t.k) FROM trades t ASOF RIGHT JOIN quotes q USING (k, ts) => 6 2
+        SELECT k, ts FROM trades t ASOF ANTI JOIN quotes USING (k, ts) ORDER BY ALL => a 1 | b NULL | c 9
+        SELECT (SELECT q.ts FROM (SELECT t.ts) o ASOF JOIN (FROM quotes WHERE k = t.k) q USING (ts)) AS m FROM trades t ORDER BY k, ts => NULL | 5 | 4 | NULL | NULL
+        FROM trades ASOF JOIN quotes q ON trades.k = q.k => error: exactly one inequality
+        FROM trades t ASOF JOIN quotes q ON t.ts >= q.ts AND t.k <> q.k => error: a condition on both sides
+        FROM trades GLOBAL JOIN quotes USING (k, ts) => error: GLOBAL JOIN
+        FROM trades SEMI JOIN quotes USING (k, ts) => a 5",
+    );
+}
+
+#[test]
+fn set_operations_with_all_count_repeats() {
+    database().check(
+        "SELECT k FROM quotes INTERSECT ALL SELECT k FROM trades ORDER BY k => a | a | b | b
+        SELECT k, k FROM quotes EXCEPT ALL SELECT k, k FROM trades ORDER BY 1 => a a | b b
+        VALUES (NULL), (NULL), (1) EXCEPT ALL VALUES (NULL) ORDER BY 1 => 1 | NULL",
+    );
+}
+
+#[test]
+fn a_row_is_compared_member_by_member() {
+    database().check(
+        "SELECT (k, ts) IN (SELECT k, ts FROM quotes) FROM trades ORDER BY k, ts => false | true | NULL | NULL | false
+        FROM trades WHERE (k, ts) NOT IN (SELECT k, ts FROM quotes) ORDER BY k => a 1 | c 9
+        SELECT k FROM trades t WHERE (k, 50) IN (SELECT k, price FROM quotes q WHERE q.ts = t.ts) => a
+        SELECT (1, 2) < ALL (SELECT * FROM (VALUES (1, 3), (2, NULL))), (1, 2) <> ANY (SELECT 1, NULL::INT) => true NULL
+        SELECT (1, 2, 3) IN (SELECT 1, 2) => error: a row of 3 with a subquery of 2",
+    );
+}
+
+#[test]
+fn an_alias_may_be_used_where_no_column_has_its_name() {
+    database().check(
+        "SELECT ts * 2 AS twice, twice + 1 FROM trades WHERE Twice > 10 => 18 19
+        SELECT ts + 1 AS ts, ts FROM trades WHERE ts = 9 => 10 9
+        SELECT sum(ts) AS total, total * 2 FROM trades => 20 40
+        SELECT ts::DOUBLE AS d, sum(d), sum(ts) FROM trades WHERE ts = 5 GROUP BY ALL => 5.0 10.0 10
+        SELECT (SELECT 1 AS ts WHERE ts = 9) AS one FROM trades ORDER BY ts DESC LIMIT 2 => 1 | NULL
+        SELECT later, 1 AS later => error: unknown column
+        SELECT count(*) AS n FROM trades WHERE n > 1 => error: use HAVING
+        SELECT random() AS r FROM trades WHERE r < 0.5 => error: may differ at each use
+        SELECT range, col1 FROM range(1), (VALUES (1, 2)) => 0 2
+        SELECT later FROM trades, (SELECT ts + 1 AS later) WHERE k = 'c' => 10
+        SELECT k FROM trades t ORDER BY t.st => error: unknown column \"t.st\"",
+    );
+}
+
+#[test]
+fn subqueries_give_lists_and_limits() {
+    database().check(
+        "SELECT ARRAY(SELECT ts FROM quotes q WHERE q.k = t.k ORDER BY ts DESC) FROM trades t WHERE ts > 1 ORDER BY k => [5, 5, 2] | [4, 3, NULL] | []
+        WITH n AS (SELECT 2) SELECT ts FROM trades ORDER BY ts LIMIT (FROM n) OFFSET (SELECT min(ts) FROM trades) => 5 | 5",
+    );
+}
+
+#[test]
+fn a_name_is_suggested_only_if_it_is_close() {
+    let db = database();
+    db.check("SELECT lenght('a') => error: unknown function \"lenght\"; did you mean \"length\"?");
+    let far = db.answer("SELECT nextval('s')").unwrap_err();
+    assert_eq!(far, "unknown function \"nextval\"");
+}
