@@ -65,7 +65,7 @@ pub fn message(error: &DataFusionError) -> String {
         text.truncate(start);
     }
     if let Some((start, reason)) = text.split_once(OWN_COERCION)
-        && start.starts_with("Function '")
+        && start.contains("Function '")
     {
         text = reason.to_owned();
     }
@@ -248,7 +248,7 @@ pub(crate) fn closest<'a>(
         let candidate = comparable(candidate);
         let edits = strsim::damerau_levenshtein(&name, &candidate);
         let is_part = length > 2 && (candidate.starts_with(&name) || candidate.ends_with(&name));
-        let most_edits = length.max(candidate.chars().count()) / 3;
+        let most_edits = (length.max(candidate.chars().count()) / 3).max(usize::from(length == 2));
         (edits <= most_edits.min(3) || is_part && edits <= 2 * length).then_some(edits)
     };
     candidates

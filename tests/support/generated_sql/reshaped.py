@@ -10,6 +10,7 @@ from support.generated_sql.expressions import (
 )
 from support.generated_sql.model import Draft, Kind, Relation, Source, Value, aliased
 from support.generated_sql.sources import link
+from support.generated_sql.tables import STORED
 
 
 def reshaped(draft: Draft, relation: Relation) -> Relation:
@@ -35,18 +36,19 @@ def tested(draft: Draft, relation: Relation, left: Source) -> Relation:
 
 def as_of(draft: Draft, relation: Relation, left: Source) -> Relation:
     """Of the right side it selects only what tied matches have in common."""
-    right = aliased(draft.table(60), draft.name("t"))
+    right = aliased(draft.one(*STORED), draft.name("t"))
 
     def pair(*kinds: Kind) -> tuple[Value, Value]:
-        candidates = [value for value in left.scope if value.kind in kinds]
-        own = draft.one(*candidates or [column(draft, left.scope, Kind.INTEGER)])
+        own = column(draft, left.scope, *kinds, Kind.INTEGER)
         return own, column(draft, right.scope, own.kind)
 
     time = pair(*NUMBERS, *TIMES, Kind.TEXT)
     keys = [pair(Kind.INTEGER, Kind.TEXT, Kind.BOOLEAN) for _ in range(draft.one(0, 1))]
     on = [f"{time[0].sql} {draft.one('>=', '>', '<=', '<')} {time[1].sql}"]
     on += [f"{own.sql} = {other.sql}" for own, other in keys]
-    kind = draft.one("", "LEFT ", "RIGHT ", "FULL ")
+    # Without left rows, DuckDB's right and full joins lose the rows whose time is NULL.
+    is_stored = relation.sql in ("a", "b", "c")
+    kind = draft.one("", "LEFT ", *["RIGHT ", "FULL "] * is_stored)
     values = [column(draft, left.scope, Kind.INTEGER), *time]
     values += [other for _, other in keys]
     join = f"FROM {left.sql} ASOF {kind}JOIN {right.sql} ON {' AND '.join(on)}"

@@ -4,7 +4,14 @@ from support.generated_sql.expressions import key, test
 from support.generated_sql.model import Draft, Kind, Scope, aliased
 
 JOINS = ["JOIN", "JOIN", "LEFT JOIN", "RIGHT JOIN", "FULL JOIN"]
-SET_OPERATIONS = ["UNION", "UNION ALL", "EXCEPT", "INTERSECT", "EXCEPT ALL", "INTERSECT ALL"]
+SET_OPERATIONS = [
+    "UNION",
+    "UNION ALL",
+    "EXCEPT",
+    "INTERSECT",
+    "EXCEPT ALL",
+    "INTERSECT ALL",
+]
 TOTALS = ["max", "min", "count", "sum"]
 MOST_INNER_ROWS = 30
 

@@ -57,7 +57,7 @@ AGGREGATES = [
     *calls("quantile_cont(<int|real|far>, [0, 0.5, 1])"),
     *calls("median(<text|list|date|far>)"),
     *calls("mad(<int|real>)"),
-    *calls("weighted_avg(<real>, <item>)"),
+    *calls("weighted_avg(<real>, <item>)", known.ANY_WINDOW),
     *calls("string_agg|group_concat(<text> ORDER BY i)"),
     *calls(f"approx_count_distinct({ANY})", duck="count(DISTINCT {0})"),
 ]

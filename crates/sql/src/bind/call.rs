@@ -105,7 +105,7 @@ impl Binder<'_> {
             return Ok(());
         };
         if name == "columns" {
-            return not_impl_err!("COLUMNS outside a select list");
+            return not_impl_err!("COLUMNS outside a select list or WHERE");
         }
         // DataFusion plans `make_map` by its name alone.
         if kind == Kind::Unknown && name != "make_map" {

@@ -1,9 +1,9 @@
-//! `COLUMNS(...)`, which repeats the select item around it for each column that it picks.
+//! `COLUMNS(...)`, which repeats the select item or the condition around it for each column that it picks.
 
 use datafusion::common::{Result, not_impl_err, plan_datafusion_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, SelectItem, Value,
-    WildcardAdditionalOptions,
+    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Select,
+    SelectItem, Value, WildcardAdditionalOptions,
 };
 
 use super::call::name_of;
@@ -11,6 +11,7 @@ use super::scope::Column;
 use super::star::known_name;
 use super::{Binder, build, parts};
 use crate::limits;
+use crate::syntax::balanced;
 
 fn as_pick(expr: &Expr) -> Option<&Function> {
     match expr {
@@ -27,44 +28,80 @@ fn text_of(expr: &Expr) -> Option<&str> {
 }
 
 impl Binder<'_> {
-    pub(super) fn repeat_for_columns(&mut self, items: &mut Vec<SelectItem>) -> Result<()> {
-        for mut item in std::mem::take(items) {
+    pub(super) fn repeat_for_columns(&mut self, select: &mut Select) -> Result<()> {
+        if let Some(condition) = &mut select.selection {
+            self.repeat_in_condition(condition)?;
+        }
+        for mut item in std::mem::take(&mut select.projection) {
             let (expr, alias) = match &mut item {
                 SelectItem::UnnamedExpr(expr) => (Some(expr), None),
                 SelectItem::ExprWithAlias { expr, alias } => (Some(expr), Some(&alias.value)),
                 _ => (None, None),
             };
-            let mut picks = Vec::new();
-            if let Some(expr) = expr {
-                let is_bare = as_pick(expr).is_some();
-                parts::for_each_part(expr, |part| {
-                    if let Some(pick) = as_pick(part) {
-                        picks.push(pick.clone());
-                        *part = parts::first_hole();
-                    }
-                    Ok(())
-                })?;
-                picks.dedup();
-                if picks.len() > 1 {
-                    return not_impl_err!("different uses of COLUMNS in one item");
-                }
-                if let Some(pick) = picks.first() {
-                    for (name, column) in self.picked(pick)? {
-                        let mut value = self.copy(expr)?;
-                        parts::substitute(&mut value, &[&column]);
-                        items.push(match alias {
-                            Some(alias) => build::aliased(value, &alias.replace("\\0", &name)),
-                            None if is_bare => SelectItem::UnnamedExpr(value),
-                            None => build::aliased(value, &name),
-                        });
-                        limits::COLUMNS.check(items.len())?;
-                    }
-                    continue;
-                }
-            }
-            items.push(item);
+            let is_bare = expr.as_deref().and_then(as_pick).is_some();
+            let Some(repeats) = expr.map(|expr| self.repeats(expr)).transpose()?.flatten() else {
+                select.projection.push(item);
+                continue;
+            };
+            select
+                .projection
+                .extend(repeats.into_iter().map(|(name, value)| match alias {
+                    Some(alias) => build::aliased(value, &alias.replace("\\0", &name)),
+                    None if is_bare => SelectItem::UnnamedExpr(value),
+                    None => build::aliased(value, &name),
+                }));
+            limits::COLUMNS.check(select.projection.len())?;
         }
         Ok(())
+    }
+
+    /// In WHERE, a condition must hold for each column.
+    fn repeat_in_condition(&mut self, condition: &mut Expr) -> Result<()> {
+        if let Expr::BinaryOp {
+            left,
+            op: BinaryOperator::And,
+            right,
+        } = condition
+        {
+            self.repeat_in_condition(left)?;
+            return self.repeat_in_condition(right);
+        }
+        let repeats = self.repeats(condition)?.into_iter().flatten().rev();
+        let tests = repeats
+            .map(|(_, test)| Box::new(build::enclosed(test)))
+            .collect();
+        if let Some(all) = balanced(tests, &|left, right| build::and(*left, *right)) {
+            *condition = *all;
+        }
+        Ok(())
+    }
+
+    /// An expression once for each column, with that column's name, if it has a COLUMNS.
+    fn repeats(&mut self, expr: &mut Expr) -> Result<Option<Vec<(String, Expr)>>> {
+        let mut picks = Vec::new();
+        parts::for_each_part(expr, |part| {
+            if let Some(pick) = as_pick(part) {
+                picks.push(pick.clone());
+                *part = parts::first_hole();
+            }
+            Ok(())
+        })?;
+        picks.dedup();
+        let columns = match &picks[..] {
+            [] => return Ok(None),
+            [pick] => self.picked(pick)?,
+            _ => return not_impl_err!("different uses of COLUMNS in one expression"),
+        };
+        let repeat = |(name, column): (String, Expr)| {
+            let mut value = self.copy(expr)?;
+            parts::substitute(&mut value, &[&column]);
+            Ok((name, value))
+        };
+        columns
+            .into_iter()
+            .map(repeat)
+            .collect::<Result<_>>()
+            .map(Some)
     }
 
     /// The name and the value of each column that a call of COLUMNS picks.

@@ -110,7 +110,7 @@ const MACROS: &[(&str, usize, &str)] = &[
     ),
     ("fdiv", 2, "floor(CAST($1 AS DOUBLE) / $2)"),
     ("fmod", 2, "$1 - $2 * floor(CAST($1 AS DOUBLE) / $2)"),
-    ("xor", 2, "$1 # $2"),
+    ("xor", 2, "$1 XOR $2"),
     ("struct_extract", 2, "$1[$2]"),
     //
     (

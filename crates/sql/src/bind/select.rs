@@ -32,7 +32,7 @@ impl Binder<'_> {
             select.projection = vec![SelectItem::Wildcard(WildcardAdditionalOptions::default())];
         }
         self.source(select)?;
-        self.repeat_for_columns(&mut select.projection)?;
+        self.repeat_for_columns(select)?;
         self.reshape(select)?;
         self.define_windows(std::mem::take(&mut select.named_window))?;
         self.scope.has_group_keys =

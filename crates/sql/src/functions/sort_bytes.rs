@@ -14,8 +14,8 @@ use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
 
+use super::floats::canonical_array;
 use super::patched::on_array;
-use super::{canonical, has_floats};
 
 pub(super) static FUNCTION: LazyLock<Arc<ScalarUDF>> =
     LazyLock::new(|| Arc::new(SortBytes(Signature::any(1, Volatility::Immutable)).into()));
@@ -25,11 +25,6 @@ pub(crate) fn sortable(key: Expr, key_type: &DataType) -> Expr {
     if !key_type.is_nested() || !RowConverter::supports_fields(&[field(key_type)]) {
         return key;
     }
-    let key = if has_floats(key_type) {
-        canonical(key)
-    } else {
-        key
-    };
     FUNCTION.call(vec![key])
 }
 
@@ -39,7 +34,7 @@ fn field(data_type: &DataType) -> SortField {
 
 fn encode(values: &ArrayRef) -> Result<ArrayRef> {
     let converter = RowConverter::new(vec![field(values.data_type())])?;
-    let rows = converter.convert_columns(&[Arc::clone(values)])?;
+    let rows = converter.convert_columns(&[canonical_array(values)?])?;
     let nulls = values.logical_nulls();
     let is_valid = |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row));
     let bytes = |row| is_valid(row).then(|| rows.row(row).data());

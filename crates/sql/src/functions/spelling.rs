@@ -56,6 +56,10 @@ impl<'a> Spelling<'a> {
 
     fn timestamp(&self, text: &str) -> Option<String> {
         let is_zoned = matches!(self.target, DataType::Timestamp(_, Some(_)));
+        if text.eq_ignore_ascii_case("epoch") {
+            let offset = if is_zoned { "Z" } else { "" };
+            return Some(format!("1970-01-01T00:00:00{offset}"));
+        }
         let Ok(in_utc) = string_to_datetime(&Utc, text) else {
             let full = abbreviated_timestamp(text)?.format(TIMESTAMP).to_string();
             string_to_datetime(&Utc, &full).ok()?;
@@ -75,11 +79,8 @@ impl<'a> Spelling<'a> {
     }
 }
 
-/// Reads a timestamp that leaves out its seconds or leading zeros, or the word `epoch`.
+/// Reads a timestamp that leaves out its seconds or leading zeros.
 fn abbreviated_timestamp(text: &str) -> Option<NaiveDateTime> {
-    if text.eq_ignore_ascii_case("epoch") {
-        return Some(NaiveDateTime::default());
-    }
     let (date, time) = text.split_once([' ', 'T']).unwrap_or((text, "0:0"));
     // A short year could as well be a day or a month.
     date.find('-').filter(|digits| *digits == 4)?;

@@ -53,6 +53,14 @@ fn amend(mut call: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
             if !call.params.order_by.is_empty() && call.func.name() == "array_agg" {
                 call.func = Arc::clone(&ORDERED_LIST);
             }
+            // In groups, these two may take a row for which the condition is NULL.
+            if matches!(call.func.name(), "first_value" | "last_value") {
+                call.params.filter = call
+                    .params
+                    .filter
+                    .take()
+                    .map(|test| Box::new(test.is_true()));
+            }
         }
         Expr::WindowFunction(call)
             if !call.params.window_frame.start_bound.is_unbounded()

@@ -19,7 +19,7 @@ use super::casts::amend_casts;
 use super::nested_order::{amend_comparison, amend_distinct_keys, amend_keys, amend_window_keys};
 use super::{
     Operands, columns, compared_operands, decimal_literal_as_float, in_list, input_schema,
-    map_named, replace_columns, replace_compared, rewrite_parts, subquery_comparison,
+    map_named, recursion, replace_columns, replace_compared, rewrite_parts, subquery_comparison,
 };
 use crate::functions::{negate, session_zone, truncate_decimal};
 
@@ -91,6 +91,7 @@ fn coerce_node(
             amend_keys(&mut sort.expr, schema)?;
         }
         LogicalPlan::Distinct(Distinct::On(distinct)) => amend_distinct_keys(distinct, schema)?,
+        LogicalPlan::RecursiveQuery(query) => recursion::keep_types(query)?,
         LogicalPlan::Union(union) => unify_inputs(union, options)?,
         _ => {}
     }

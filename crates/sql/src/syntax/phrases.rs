@@ -68,6 +68,14 @@ impl Phrases<'_> {
                 }
                 Keyword::PIVOT | Keyword::UNPIVOT => self.pivot(at)?,
                 Keyword::TABLESAMPLE => self.table_sample(at)?,
+                Keyword::LIMIT if self.is_share(at) => {
+                    return not_impl_err!("LIMIT with a percentage; use USING SAMPLE");
+                }
+                Keyword::USING
+                    if words.is(at + 1, "KEY") && words.is(words.end(at + 2) + 1, "AS") =>
+                {
+                    return not_impl_err!("USING KEY in a recursive query");
+                }
                 Keyword::USING if words.is(at + 1, "SAMPLE") => self.using_sample(at)?,
                 _ if words.is(at, "SUMMARIZE") => self.summarize(at)?,
                 _ => {}
@@ -161,6 +169,17 @@ impl Phrases<'_> {
         if is_clause && !words.is(at + 2, "WHERE") && (is_condition || !inside.all(is_name)) {
             self.edits.insert(at + 2, [word("WHERE")]);
         }
+    }
+
+    /// Whether a LIMIT is `10 PERCENT` or `10%`, and not the remainder `10 % 3`.
+    fn is_share(&self, limit: usize) -> bool {
+        let words = &self.words;
+        let unit = words.end(limit + 1) + 1;
+        let is_last = matches!(
+            words.get(unit + 1),
+            Token::EOF | Token::SemiColon | Token::RParen
+        ) || words.is(unit + 1, "OFFSET");
+        is_last && (*words.get(unit) == Token::Mod || words.is(unit, "PERCENT"))
     }
 
     /// What a window frame excludes.

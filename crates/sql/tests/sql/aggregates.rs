@@ -121,3 +121,15 @@ fn frames_and_orders() {
         SELECT 'a' AS part, day FROM s UNION ALL SELECT 'b', day + 10 FROM s ORDER BY part DESC, day LIMIT 1 => b 11",
     );
 }
+
+#[test]
+fn a_null_condition_filters_a_row_out_of_first_and_last() {
+    Database::new("CREATE TABLE t AS SELECT value % 2 AS g, value AS v, nullif(value, 5) AS n FROM range(6)").check(
+        "SELECT first_value(v ORDER BY v DESC) FILTER (WHERE n < 9), last_value(v ORDER BY v) FILTER (WHERE n < 9) FROM t GROUP BY g ORDER BY g => 4 4 | 3 3",
+    );
+}
+
+#[test]
+fn a_median_of_huge_doubles_is_finite() {
+    Database::new("").check("SELECT median(v) FROM (VALUES (1.7e308), (1.7e308)) t (v) => 1.7e308");
+}

@@ -59,19 +59,15 @@ fn what_the_planner_would_drop_is_refused() {
         "SELECT * FROM t POSITIONAL JOIN empty => error: not supported: POSITIONAL JOIN
         SELECT * FROM t ANY JOIN empty USING (g) => error: not supported: ANY JOIN
         SELECT * FROM t LEFT JOIN empty => error: needs ON or USING
-        SELECT * FROM t SEMI JOIN empty USING (g) => error: SEMI JOIN
         SELECT * FROM t FOR UPDATE => error: FOR UPDATE
         SELECT * FROM t WITH (NOLOCK) => error: hints
         SELECT * FROM t PARTITION (p) => error: PARTITION
         SELECT * FROM t DISTRIBUTE BY x => error: DISTRIBUTE BY
-        SELECT * FROM t PIVOT (sum(x) FOR g IN ('a')) => error: PIVOT
         SELECT * FROM t AS u (g INT) => error: types among
         SELECT * FROM (SELECT x INTO u FROM t) => error: INTO
         SELECT * FROM t ORDER BY 'x' => error: orders nothing
-        SELECT * FROM t LIMIT (SELECT 1) => error: subquery in LIMIT
         SELECT * REPLACE (1 AS y) FROM t => error: unknown column \"y\"
         SELECT (SELECT max(t.x)) FROM t => error: an aggregate of outer columns alone
-        SELECT ARRAY(SELECT x FROM t) => error: use array_agg
         UPDATE t JOIN empty USING (g) SET x = 1 => error: UPDATE of a join
         UPDATE t SET x = 1, X = 2 => error: more than once
         INSERT INTO t VALUES ('a', 1) ON CONFLICT DO NOTHING => error: ON CONFLICT

@@ -84,8 +84,8 @@ fn lists_and_literals() {
 #[test]
 fn what_would_mean_something_else_is_refused() {
     database().check(
-        "SELECT 2 ^ 3 => error: use power
-        SELECT k SIMILAR TO 'x%' FROM z => error: not supported: SIMILAR TO
+        "SELECT -2 ^ 2 => error: write (-a) ^ b
+        SELECT k SIMILAR TO 'x%' FROM z => error: not supported: % in SIMILAR TO
         SELECT to_char(DATE '2024-01-31', 'YYYY-MM') => error: strftime
         SELECT k COLLATE nocase FROM z => error: not supported: COLLATE
         SELECT 1 FROM z LEFT JOIN a ON EXISTS (SELECT 1 FROM a b WHERE b.k = z.k OR b.k = a.k) => error: both its sides",

@@ -62,6 +62,7 @@ fn columns_repeats_an_item() {
         r#"SELECT max(COLUMNS(*)) FROM sales => it's "b" 2024 8
         SELECT COLUMNS('^(y|a)') + 1 FROM sales WHERE amount = 1 => 2024 2
         SELECT count(COLUMNS(['Year'])) FROM sales => 4
+        SELECT count(*) FROM sales WHERE shop <> 'a' AND COLUMNS(*) IS NOT NULL => 1
         SELECT COLUMNS('none') FROM sales => error: matches no column"#,
     );
     assert_eq!(
@@ -82,6 +83,8 @@ fn a_sample_has_the_size_that_was_asked_for() {
         SELECT count(a.v), count(b.v) FROM n a TABLESAMPLE 7 ROWS JOIN n b USING (v) => 7 7
         SELECT count(b.v) FROM n a JOIN n b USING (v) USING SAMPLE 7 => 7
         WITH s AS (FROM n USING SAMPLE 20) SELECT count(*) FROM s a JOIN s b USING (v) => 20
+        FROM n LIMIT 10% => error: use USING SAMPLE
+        SELECT count(*) FROM (FROM n LIMIT 10 % 3) => 1
         FROM n USING SAMPLE 101% => error: 0 to 100 percent
         FROM n USING SAMPLE 0.5 => error: whole number of rows",
     );

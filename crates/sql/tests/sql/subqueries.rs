@@ -116,9 +116,7 @@ fn joins() {
         SELECT * FROM i FULL JOIN o USING (g) WHERE g = 3 => 3 NULL NULL
         SELECT * FROM o LEFT JOIN i USING (g) WHERE g = 3 => 3 NULL NULL
         SELECT o.g FROM o LEFT JOIN (SELECT g, 1 AS one FROM i WHERE g > 1) i USING (g) ORDER BY one, 1 => 2 | 2 | 1 | 1 | 3
-        SELECT one, count(*) FROM o LEFT JOIN (SELECT g, 1 AS one FROM i) i ON o.g = i.g + 1 GROUP BY 1 ORDER BY 1 => 1 5 | NULL 2
-        SELECT x FROM o EXCEPT ALL SELECT x FROM i => error: not supported: EXCEPT ALL
-        SELECT x FROM o TABLESAMPLE (1 ROWS) => error: not supported: TABLESAMPLE",
+        SELECT one, count(*) FROM o LEFT JOIN (SELECT g, 1 AS one FROM i) i ON o.g = i.g + 1 GROUP BY 1 ORDER BY 1 => 1 5 | NULL 2",
     );
 }
 
@@ -129,5 +127,13 @@ fn nulls_come_last_in_both_directions() {
         SELECT x FROM i ORDER BY x DESC => 5 | 5 | NULL
         SELECT x FROM i ORDER BY x NULLS FIRST LIMIT 1 => NULL
         SELECT * FROM (SELECT g FROM o ORDER BY g DESC) LIMIT 1 => 3",
+    );
+}
+
+#[test]
+fn a_recursive_query_keeps_the_types_of_its_first_select() {
+    Database::new("").check(
+        "WITH RECURSIVE c (n) AS (SELECT 4 UNION ALL SELECT CASE WHEN n = 4 THEN 3 ELSE 0.75e0 END FROM c WHERE n > 1) SELECT n FROM c ORDER BY n => 1 | 3 | 4
+        WITH RECURSIVE c (n) AS (SELECT CASE WHEN true THEN 4 ELSE 0.5e0 END UNION ALL SELECT n - 3 FROM c WHERE n > 1) SELECT n FROM c => error: give it one with CAST",
     );
 }

@@ -65,3 +65,8 @@ fn text_columns_become_zoned_timestamps() {
     db.rows("SET datafusion.execution.time_zone = '+09:00'");
     db.check("SELECT to_timestamp(day) FROM t => 2024-01-02T00:00:00+09:00");
 }
+
+#[test]
+fn the_epoch_is_one_instant_in_any_zone() {
+    Database::new("").check("SET TIME ZONE 'Asia/Tokyo'; SELECT epoch('epoch'::TIMESTAMPTZ), epoch('epoch'::TIMESTAMP) => 0.0 0.0");
+}

@@ -178,9 +178,15 @@ pub(super) fn expression(expr: &Expr) -> Result<()> {
         SimilarTo {
             negated: _,
             expr: _,
-            pattern: _,
+            pattern,
             escape_char,
-        } => refuse([(escape_char.is_some(), "SIMILAR TO with ESCAPE")]),
+        } => refuse([
+            (escape_char.is_some(), "SIMILAR TO with ESCAPE"),
+            (
+                has_bare_percent(pattern),
+                "% in SIMILAR TO, which takes a regular expression; write .* or [%]",
+            ),
+        ]),
         RLike { .. } => not_impl_err!("RLIKE and REGEXP; use ~"),
         JsonAccess { .. } => not_impl_err!("a path after a colon"),
         IsNormalized { .. } => not_impl_err!("IS NORMALIZED"),
@@ -195,6 +201,16 @@ pub(super) fn expression(expr: &Expr) -> Result<()> {
         Lambda(_) => Ok(()),
         MemberOf(_) => not_impl_err!("MEMBER OF; use array_has"),
     }
+}
+
+/// Whether a pattern has a `%` that is a wildcard in PostgreSQL, and plain text in DuckDB.
+fn has_bare_percent(pattern: &Expr) -> bool {
+    let Expr::Value(pattern) = pattern else {
+        return false;
+    };
+    let text = pattern.to_string();
+    text.match_indices('%')
+        .any(|(at, _)| !text[..at].ends_with(['[', '\\']))
 }
 
 /// An operator that is not listed is refused, and so is any that the parser gains.
