@@ -1,8 +1,8 @@
 from __future__ import annotations
 
 import os
-import sys
 import re
+import sys
 import warnings
 from collections.abc import Mapping
 from datetime import datetime

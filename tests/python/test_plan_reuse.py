@@ -180,6 +180,16 @@ def test_each_run_sees_the_latest_rows(twins, table):
     assert note() == [("pylance",)]
 
 
+def test_a_subquery_in_limit_runs_each_time(table):
+    sizes = pennon.write(pa.table({"n": [1]}), "sizes.lance")
+    sql = "SELECT id FROM t LIMIT (FROM 'sizes.lance')"
+    for _ in range(REPEATS):
+        assert len(pennon.sql(sql, t=table).to_pylist()) == 1
+    sizes.delete(where="true")
+    pennon.sql("INSERT INTO 'sizes.lance' VALUES (5)")
+    assert len(pennon.sql(sql, t=table).to_pylist()) == 5
+
+
 def test_columns_change(twins):
     def row():
         return twins.rows("SELECT * FROM 't.lance' WHERE b = ?", [2])

@@ -46,7 +46,7 @@ def as_of(draft: Draft, relation: Relation, left: Source) -> Relation:
     keys = [pair(Kind.INTEGER, Kind.TEXT, Kind.BOOLEAN) for _ in range(draft.one(0, 1))]
     on = [f"{time[0].sql} {draft.one('>=', '>', '<=', '<')} {time[1].sql}"]
     on += [f"{own.sql} = {other.sql}" for own, other in keys]
-    # Without left rows, DuckDB's right and full joins lose the rows whose time is NULL.
+    # Without left rows, DuckDB's right and full joins lose some right rows.
     is_stored = relation.sql in ("a", "b", "c")
     kind = draft.one("", "LEFT ", *["RIGHT ", "FULL "] * is_stored)
     values = [column(draft, left.scope, Kind.INTEGER), *time]

@@ -94,7 +94,7 @@ impl Merge {
         };
         let may_differ = match relation {
             TableFactor::Derived { .. } => true,
-            TableFactor::Table { .. } => self.with.is_some(),
+            TableFactor::Table { sample, .. } => self.with.is_some() || sample.is_some(),
             _ => false,
         };
         if !may_differ || !joins.is_empty() || self.clauses.len() == 1 {

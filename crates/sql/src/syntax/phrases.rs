@@ -56,7 +56,12 @@ impl Phrases<'_> {
         match words.get(at) {
             Token::Arrow => self.arrow(at),
             Token::Comma if ends_list(previous, next) => self.edits.remove(at..at + 1),
-            Token::Mul if keyword(previous) == Keyword::BY => self.edits.replace(at, [word("ALL")]),
+            Token::Mul
+                if keyword(previous) == Keyword::BY
+                    && words.is_any(at.wrapping_sub(2), &["GROUP", "ORDER"]) =>
+            {
+                self.edits.replace(at, [word("ALL")])
+            }
             Token::Word(name) if name.quote_style.is_none() => match name.keyword {
                 Keyword::ASOF | Keyword::GLOBAL => self.join(at)?,
                 Keyword::MATERIALIZED => self.materialized(at),

@@ -16,7 +16,8 @@ use crate::bind::build;
 
 impl Phrases<'_> {
     pub(super) fn pivot(&mut self, at: usize) -> Result<()> {
-        if self.may_start_query(at) && self.starts_table(at + 1) {
+        let has_nulls_clause = self.words.is(at + 2, "NULLS");
+        if self.may_start_query(at) && self.starts_table(at + 1) && !has_nulls_clause {
             let clauses = self.search(at + 1)?;
             // An earlier ON belongs to a join.
             match clauses

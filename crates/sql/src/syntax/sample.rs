@@ -139,6 +139,12 @@ impl Phrases<'_> {
         let mut clauses = self.search(self.words.opener(at).map_or(0, |opener| opener + 1))?;
         clauses.retain(|place| *place < at);
         let words = &self.words;
+        if clauses
+            .iter()
+            .any(|place| matches!(words.keyword(*place), DELETE | UPDATE))
+        {
+            return plan_err!("USING SAMPLE belongs to a query; put it in a subquery");
+        }
         let is_start = |&place: &usize| match words.keyword(place) {
             FROM => !words.is(place.wrapping_sub(1), "DISTINCT"),
             keyword => matches!(keyword, UNION | INTERSECT),

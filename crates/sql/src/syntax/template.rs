@@ -66,7 +66,11 @@ impl Template {
         let mut tokens: Vec<_> = tokens
             .filter(|token| !matches!(token, Token::Whitespace(_)))
             .collect();
-        if tokens.len() > MOST_TOKENS {
+        // A subquery that starts with FROM has only now got its SELECT.
+        let selects = tokens
+            .iter()
+            .filter(|token| keyword(token) == Keyword::SELECT);
+        if tokens.len() > MOST_TOKENS || selects.count() > 1 {
             return None;
         }
 

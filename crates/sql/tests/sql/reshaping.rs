@@ -41,6 +41,7 @@ fn unpivot_stacks_columns() {
         SELECT n, v FROM (UNPIVOT (SELECT 'x' k, 1 a, 2 b) ON COLUMNS(* EXCLUDE k) INTO NAME n VALUE v) ORDER BY n => a 1 | b 2
         FROM (SELECT 1 a, NULL::INT b) UNPIVOT INCLUDE NULLS (v FOR n IN (a, b)) ORDER BY n => a 1 | b NULL
         UNPIVOT (SELECT 1 a, 2 b, 3 c, 4 d) ON (a, b), (c, d) INTO NAME n VALUE x, y ORDER BY n => a_b 1 2 | c_d 3 4
+        SELECT n FROM (SELECT 1 a) UNPIVOT INCLUDE NULLS (v FOR n IN (a)) u JOIN sales ON v = amount => a
         UNPIVOT sales ON amont => error: did you mean \"amount\"",
     );
 }
@@ -83,6 +84,9 @@ fn a_sample_has_the_size_that_was_asked_for() {
         SELECT count(a.v), count(b.v) FROM n a TABLESAMPLE 7 ROWS JOIN n b USING (v) => 7 7
         SELECT count(b.v) FROM n a JOIN n b USING (v) USING SAMPLE 7 => 7
         WITH s AS (FROM n USING SAMPLE 20) SELECT count(*) FROM s a JOIN s b USING (v) => 20
+        DELETE FROM n TABLESAMPLE 10% USING sales => error: or a sample
+        UPDATE n TABLESAMPLE 10% SET v = 0 => error: not supported
+        UPDATE n SET v = 0 FROM sales USING SAMPLE 1 => error: put it in a subquery
         FROM n LIMIT 10% => error: use USING SAMPLE
         SELECT count(*) FROM (FROM n LIMIT 10 % 3) => 1
         FROM n USING SAMPLE 101% => error: 0 to 100 percent

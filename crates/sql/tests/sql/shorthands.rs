@@ -57,6 +57,7 @@ fn an_alias_may_be_used_where_no_column_has_its_name() {
         SELECT later, 1 AS later => error: unknown column
         SELECT count(*) AS n FROM trades WHERE n > 1 => error: use HAVING
         SELECT random() AS r FROM trades WHERE r < 0.5 => error: may differ at each use
+        SELECT by * 2 FROM (SELECT 2 AS by) GROUP BY * => 4
         SELECT range, col1 FROM range(1), (VALUES (1, 2)) => 0 2
         SELECT later FROM trades, (SELECT ts + 1 AS later) WHERE k = 'c' => 10
         SELECT k FROM trades t ORDER BY t.st => error: unknown column \"t.st\"",

@@ -218,7 +218,7 @@ fn update(update: &Update) -> Result<()> {
         (!optimizer_hints.is_empty(), "optimizer hints in UPDATE"),
         (
             !is_one_table(table),
-            "UPDATE of a join, a function or a query",
+            "UPDATE of a join, a function, a query or a sample",
         ),
         (
             assignments.iter().any(sets_row),
@@ -255,7 +255,7 @@ fn delete(delete: &Delete) -> Result<()> {
         (!optimizer_hints.is_empty(), "optimizer hints in DELETE"),
         (
             !has_one_table,
-            "DELETE from several tables, a function or a query",
+            "DELETE from several tables, a function, a query or a sample",
         ),
         (
             using.is_some() && limit.is_some(),
@@ -269,10 +269,13 @@ fn delete(delete: &Delete) -> Result<()> {
     ])
 }
 
-/// Whether the target of a change is a table that has its own column names.
+/// Whether the target of a change is a whole table that has its own column names.
 fn is_one_table(TableWithJoins { relation, joins }: &TableWithJoins) -> bool {
     let TableFactor::Table {
-        alias, args: None, ..
+        alias,
+        args: None,
+        sample: None,
+        ..
     } = relation
     else {
         return false;
