@@ -2,15 +2,17 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, new_empty_array};
+use arrow::array::{Array, ArrayRef, Int64Array, LargeListArray, new_null_array};
+use arrow::compute::{interleave, take};
 use arrow::datatypes::{DataType, Field, Schema};
-use datafusion::common::{Result, ScalarValue, plan_err};
+use datafusion::common::{Result, plan_err};
 use datafusion::execution::SessionStateDefaults;
 use datafusion::logical_expr::{
-    AggregateUDF, ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
+    AggregateUDF, ColumnarValue, EmitTo, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature,
     Volatility,
 };
-use datafusion::physical_expr::aggregate::AggregateExprBuilder;
+use datafusion::physical_expr::GroupsAccumulatorAdapter;
+use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::col;
 
 use super::kernel::{coerced, misfit, plain};
@@ -119,21 +121,47 @@ impl ScalarUDFImpl for ListAggregate {
             let aggregate =
                 AggregateExprBuilder::new(Arc::clone(&self.aggregate), vec![col("item", &schema)?]);
             let aggregate = aggregate.schema(schema).alias(&self.name).build()?;
-            let mut results = Vec::with_capacity(lists.len());
-            for items in lists.iter() {
-                results.push(match items {
-                    Some(items) => {
-                        let mut accumulator = aggregate.create_accumulator()?;
-                        accumulator.update_batch(&[items])?;
-                        accumulator.evaluate()?
-                    }
-                    None => ScalarValue::try_from(args.return_type())?,
-                });
-            }
-            match results.is_empty() {
-                true => Ok(new_empty_array(args.return_type())),
-                false => ScalarValue::iter_to_array(results),
-            }
+            aggregate_each(&aggregate, &lists)
         })
     }
+}
+
+/// Each list that has items is a group. An accumulator of groups may take for granted that each has
+/// a row.
+fn aggregate_each(aggregate: &AggregateFunctionExpr, lists: &LargeListArray) -> Result<ArrayRef> {
+    let mut of_groups = match aggregate.groups_accumulator_supported() {
+        true => aggregate.create_groups_accumulator()?,
+        false => {
+            let aggregate = aggregate.clone();
+            Box::new(GroupsAccumulatorAdapter::new(move || {
+                aggregate.create_accumulator()
+            }))
+        }
+    };
+    let mut items = Vec::new();
+    let mut groups = Vec::new();
+    // For each list, its result among those of a NULL list, of an empty one, and of the groups.
+    let mut results = Vec::with_capacity(lists.len());
+    let mut count = 0;
+    for (row, ends) in lists.offsets().windows(2).enumerate() {
+        if lists.is_null(row) || ends[0] == ends[1] {
+            results.push((usize::from(lists.is_valid(row)), 0));
+            continue;
+        }
+        items.extend(ends[0]..ends[1]);
+        groups.resize(items.len(), count);
+        results.push((2, count));
+        count += 1;
+    }
+    let of_none = aggregate.create_accumulator()?.evaluate()?.to_array()?;
+    let mut sources = vec![new_null_array(of_none.data_type(), 1), of_none];
+    if count > 0 {
+        let items = take(lists.values(), &Int64Array::from(items), None)?;
+        of_groups.update_batch(&[items], &groups, None, count)?;
+        sources.push(of_groups.evaluate(EmitTo::All)?);
+    }
+    Ok(interleave(
+        &sources.iter().map(AsRef::as_ref).collect::<Vec<_>>(),
+        &results,
+    )?)
 }

@@ -1,30 +1,30 @@
-//! Gathers an aggregate's rows, and shrinks them whenever they have doubled.
+//! Gathers the rows of all groups together, and shrinks them whenever they have doubled.
 
 use std::fmt;
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt64Array, new_empty_array};
-use arrow::compute::{concat, take, take_arrays};
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray};
+use arrow::buffer::BooleanBuffer;
+use arrow::compute::{take, take_arrays};
 use datafusion::common::{Result, ScalarValue};
-use datafusion::logical_expr::Accumulator;
+use datafusion::logical_expr::{Accumulator, EmitTo, GroupsAccumulator};
 
 use super::frequencies::first_of_each;
+use super::grouped::{Grouped, Loose, indices};
 use super::{Call, Method};
 use crate::functions::lists::list_of;
 
 /// Fewer new rows than this are not worth shrinking.
-const FEW_ROWS: usize = 64;
-/// The memory that an array takes besides its values.
-const ARRAY_BYTES: usize = 128;
+const FEW_ROWS: usize = 1024;
 
 pub(super) struct Keeper {
     method: &'static dyn Method,
     call: Call,
-    constant_type: Option<DataType>,
+    /// Whether the rows are the distinct values, which the method sees only at the end.
     is_distinct: bool,
-    /// The columns of the rows that were shrunk last, and then those of each batch since.
-    batches: Vec<Vec<ArrayRef>>,
-    new_rows: usize,
+    shrunk: Grouped,
+    later: Vec<Loose>,
+    later_rows: usize,
+    group_count: usize,
     bytes: usize,
 }
 
@@ -34,128 +34,264 @@ impl fmt::Debug for Keeper {
     }
 }
 
+fn bytes_of(columns: &[ArrayRef]) -> usize {
+    let bytes = columns.iter().map(|column| column.get_array_memory_size());
+    bytes.sum()
+}
+
 impl Keeper {
+    /// `nothing` has the kept columns of no rows.
     pub fn new(
         method: &'static dyn Method,
         call: Call,
-        constant_type: Option<DataType>,
         nothing: Vec<ArrayRef>,
         is_distinct: bool,
     ) -> Self {
         Self {
             method,
             call,
-            constant_type,
             is_distinct,
-            batches: vec![nothing],
-            new_rows: 0,
+            shrunk: Grouped {
+                columns: nothing,
+                lengths: Vec::new(),
+            },
+            later: Vec::new(),
+            later_rows: 0,
+            group_count: 0,
             bytes: 0,
         }
     }
 
+    /// The constant is NULL until a row has brought it.
     fn note_constant(&mut self, column: Option<&ArrayRef>) -> Result<()> {
-        if let Some(column) =
-            column.filter(|column| self.call.constant.is_none() && !column.is_empty())
+        if let (Some(constant), Some(column)) = (&mut self.call.constant, column)
+            && constant.is_null(0)
+            && let Some(row) = (0..column.len()).find(|row| column.is_valid(*row))
         {
-            self.call.constant = Some(take(column, &UInt64Array::from(vec![0]), None)?);
+            *constant = take(column, &indices([row]), None)?;
         }
         Ok(())
     }
 
-    fn push(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
-        for column in &columns {
-            self.bytes += ARRAY_BYTES + column.to_data().get_slice_memory_size()?;
+    /// The rows that count, and the columns to keep for them.
+    fn start(
+        &self,
+        arguments: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<(BooleanBuffer, Vec<ArrayRef>)> {
+        let values = &arguments[..self.method.skips_nulls().len()];
+        let mut passes = filter.map_or_else(
+            || BooleanBuffer::new_set(values[0].len()),
+            |filter| filter.values().clone(),
+        );
+        let skipped = values
+            .iter()
+            .zip(self.method.skips_nulls())
+            .filter(|(_, skips)| **skips);
+        let nulls = skipped
+            .map(|(column, _)| column.logical_nulls())
+            .chain(filter.map(Array::logical_nulls));
+        for nulls in nulls.flatten() {
+            passes &= nulls.inner();
         }
-        self.batches.push(columns);
-        Ok(())
+        let values = take_arrays(values, &indices(passes.set_indices()), None)?;
+        Ok((
+            passes,
+            if self.is_distinct {
+                values
+            } else {
+                self.method.start(&values)?
+            },
+        ))
     }
 
-    fn add(&mut self, columns: Vec<ArrayRef>) -> Result<()> {
-        if columns[0].is_empty() {
+    fn add(&mut self, rows: Loose, group_count: usize) -> Result<()> {
+        self.group_count = self.group_count.max(group_count);
+        if rows.groups.is_empty() {
             return Ok(());
         }
-        self.new_rows += columns[0].len();
-        self.push(columns)?;
-        if self.new_rows > self.batches[0][0].len() + FEW_ROWS {
+        self.later_rows += rows.groups.len();
+        self.bytes += bytes_of(&rows.columns) + size_of_val(&rows.groups[..]);
+        self.later.push(rows);
+        let can_shrink = self.is_distinct || self.method.can_shrink();
+        if can_shrink && self.later_rows > self.shrunk.rows() + self.group_count + FEW_ROWS {
             self.shrink()?;
         }
         Ok(())
     }
 
-    /// The kept columns, in as few rows as can be.
-    fn shrink(&mut self) -> Result<Vec<ArrayRef>> {
-        if self.new_rows > 0 {
-            let batches = std::mem::take(&mut self.batches);
-            let column = |place: usize| {
-                concat(
-                    &batches
-                        .iter()
-                        .map(|batch| batch[place].as_ref())
-                        .collect::<Vec<_>>(),
-                )
-            };
-            let all = (0..batches[0].len())
-                .map(column)
-                .collect::<Result<Vec<_>, _>>()?;
-            let fewer = match self.is_distinct {
-                true => take_arrays(&all, &first_of_each(&all)?.0, None)?,
-                false => self.method.shrink(all, &self.call)?,
-            };
-            self.new_rows = 0;
-            self.bytes = 0;
-            self.push(fewer)?;
+    fn shrink(&mut self) -> Result<()> {
+        self.shrunk.lengths.resize(self.group_count, 0);
+        if self.later.is_empty() {
+            return Ok(());
         }
-        Ok(self.batches[0].clone())
-    }
-}
-
-impl Accumulator for Keeper {
-    fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
-        let (values, rest) = arguments.split_at(self.method.values());
-        self.note_constant(rest.first().filter(|_| self.constant_type.is_some()))?;
-        match self.is_distinct {
-            true => self.add(values.to_vec()),
-            false => self.add(self.method.start(values)?),
-        }
-    }
-
-    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
-        for row in (0..states[0].len()).filter(|row| states[0].is_valid(*row)) {
-            let lists = states.iter().map(|lists| lists.as_list::<i32>().value(row));
-            let mut columns: Vec<_> = lists.collect();
-            let constant = columns.pop_if(|_| self.constant_type.is_some());
-            self.note_constant(constant.as_ref())?;
-            self.add(columns)?;
-        }
+        let all = self
+            .shrunk
+            .with(&std::mem::take(&mut self.later), self.group_count)?;
+        self.shrunk = match self.is_distinct {
+            true => first_of_each(&all, all.columns.len())?.0,
+            false => self.method.shrink(all, &self.call)?,
+        };
+        self.later_rows = 0;
+        self.bytes = bytes_of(&self.shrunk.columns);
         Ok(())
     }
 
-    fn state(&mut self) -> Result<Vec<ScalarValue>> {
-        let constant = self
-            .call
-            .constant
-            .clone()
-            .or(self.constant_type.as_ref().map(new_empty_array));
-        let as_list = |column: ArrayRef| {
-            let length = column.len();
-            ScalarValue::try_from_array(&list_of(column, [Some(length)])?, 0)
+    fn emit(&mut self, emit_to: EmitTo) -> Result<Grouped> {
+        self.shrink()?;
+        let groups = match emit_to {
+            EmitTo::All => self.group_count,
+            EmitTo::First(groups) => groups,
         };
-        self.shrink()?
+        let emitted = self.shrunk.split_off_first(groups)?;
+        self.group_count -= groups;
+        self.bytes = bytes_of(&self.shrunk.columns);
+        Ok(emitted)
+    }
+
+    /// A list for each kept column, and then the constant.
+    fn as_state(&self, kept: Grouped, constant: Option<&ArrayRef>) -> Result<Vec<ArrayRef>> {
+        let lists = kept
+            .columns
             .into_iter()
-            .chain(constant)
-            .map(as_list)
+            .map(|column| list_of(column, kept.lengths.iter().copied().map(Some)));
+        let repeated = |constant: &ArrayRef| {
+            Ok(take(
+                constant,
+                &indices(kept.lengths.iter().map(|_| 0)),
+                None,
+            )?)
+        };
+        lists.chain(constant.map(repeated)).collect()
+    }
+
+    fn results(&self, mut kept: Grouped) -> Result<ArrayRef> {
+        if self.is_distinct {
+            kept.columns = self.method.start(&kept.columns)?;
+            kept = self.method.shrink(kept, &self.call)?;
+        }
+        self.method.finish(&kept, &self.call)
+    }
+}
+
+impl GroupsAccumulator for Keeper {
+    fn update_batch(
+        &mut self,
+        arguments: &[ArrayRef],
+        groups: &[usize],
+        filter: Option<&BooleanArray>,
+        group_count: usize,
+    ) -> Result<()> {
+        self.note_constant(arguments.get(self.method.skips_nulls().len()))?;
+        let (passes, columns) = self.start(arguments, filter)?;
+        let groups = passes.set_indices().map(|row| groups[row]).collect();
+        self.add(Loose { columns, groups }, group_count)
+    }
+
+    fn merge_batch(
+        &mut self,
+        states: &[ArrayRef],
+        groups: &[usize],
+        _: Option<&BooleanArray>,
+        group_count: usize,
+    ) -> Result<()> {
+        let (lists, constant) = states.split_at(self.shrunk.columns.len());
+        self.note_constant(constant.first())?;
+        // The lists of one state all have the same length.
+        let first = lists[0].as_list::<i32>();
+        let lengths = || first.offsets().lengths();
+        let groups = groups
+            .iter()
+            .zip(lengths())
+            .flat_map(|(group, length)| std::iter::repeat_n(*group, length));
+        let items = |lists: &ArrayRef| {
+            let lists = lists.as_list::<i32>();
+            let start = lists.value_offsets()[0] as usize;
+            take(
+                lists.values(),
+                &indices(start..start + lengths().sum::<usize>()),
+                None,
+            )
+        };
+        let columns = lists.iter().map(items).collect::<Result<_, _>>()?;
+        self.add(
+            Loose {
+                columns,
+                groups: groups.collect(),
+            },
+            group_count,
+        )
+    }
+
+    fn state(&mut self, emit_to: EmitTo) -> Result<Vec<ArrayRef>> {
+        let kept = self.emit(emit_to)?;
+        self.as_state(kept, self.call.constant.as_ref())
+    }
+
+    fn evaluate(&mut self, emit_to: EmitTo) -> Result<ArrayRef> {
+        let kept = self.emit(emit_to)?;
+        self.results(kept)
+    }
+
+    fn convert_to_state(
+        &self,
+        arguments: &[ArrayRef],
+        filter: Option<&BooleanArray>,
+    ) -> Result<Vec<ArrayRef>> {
+        let (passes, columns) = self.start(arguments, filter)?;
+        let lengths = passes.iter().map(usize::from).collect();
+        let constant = arguments
+            .get(self.method.skips_nulls().len())
+            .filter(|_| self.call.constant.is_some());
+        self.as_state(Grouped { columns, lengths }, constant)
+    }
+
+    fn supports_convert_to_state(&self) -> bool {
+        true
+    }
+
+    fn size(&self) -> usize {
+        size_of_val(self) + self.bytes + size_of_val(&self.shrunk.lengths[..])
+    }
+}
+
+/// A [`Keeper`] of one group. Unlike that, it keeps its rows when it gives a result, for a window.
+#[derive(Debug)]
+pub(super) struct OneGroup(pub Keeper);
+
+impl OneGroup {
+    fn kept(&mut self) -> Result<Grouped> {
+        self.0.group_count = 1;
+        self.0.shrink().map(|()| self.0.shrunk.clone())
+    }
+}
+
+impl Accumulator for OneGroup {
+    fn update_batch(&mut self, arguments: &[ArrayRef]) -> Result<()> {
+        self.0
+            .update_batch(arguments, &vec![0; arguments[0].len()], None, 1)
+    }
+
+    fn merge_batch(&mut self, states: &[ArrayRef]) -> Result<()> {
+        self.0
+            .merge_batch(states, &vec![0; states[0].len()], None, 1)
+    }
+
+    fn state(&mut self) -> Result<Vec<ScalarValue>> {
+        let kept = self.kept()?;
+        let state = self.0.as_state(kept, self.0.call.constant.as_ref())?;
+        state
+            .iter()
+            .map(|column| ScalarValue::try_from_array(column, 0))
             .collect()
     }
 
     fn evaluate(&mut self) -> Result<ScalarValue> {
-        let mut kept = self.shrink()?;
-        if self.is_distinct {
-            kept = self.method.shrink(self.method.start(&kept)?, &self.call)?;
-        }
-        ScalarValue::try_from_array(&self.method.finish(&kept, &self.call)?, 0)
+        let kept = self.kept()?;
+        ScalarValue::try_from_array(&self.0.results(kept)?, 0)
     }
 
     fn size(&self) -> usize {
-        size_of_val(self) + self.bytes
+        self.0.size()
     }
 }

@@ -1,17 +1,16 @@
 //! `mode`, `entropy` and `histogram`, which keep each different value with its count.
 
-use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, Float64Array, MapArray, StructArray, UInt64Array, new_null_array,
-};
+use arrow::array::{ArrayRef, AsArray, Float64Array, MapArray, StructArray, UInt64Array};
 use arrow::buffer::OffsetBuffer;
-use arrow::compute::{filter, is_not_null, take};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Field, Fields, UInt64Type};
 use arrow::row::{RowConverter, SortField};
-use datafusion::common::Result;
+use datafusion::common::{HashMap, Result};
 
+use super::grouped::Grouped;
 use super::{Call, Method, Methods};
 use crate::functions::floats::canonical_array;
 use crate::functions::kernel::Types;
@@ -30,30 +29,33 @@ enum Frequencies {
     Histogram,
 }
 
-pub(super) fn without_nulls(values: &ArrayRef) -> Result<ArrayRef> {
-    Ok(filter(values, &is_not_null(values)?)?)
-}
-
-/// The first row of each group of equal rows, and each row's group.
-pub(super) fn first_of_each(columns: &[ArrayRef]) -> Result<(UInt64Array, Vec<usize>)> {
-    let columns = columns
+/// In each group, the first of the rows that are equal in the first `keys` columns. Also gives, for
+/// each of all the rows, the place of its first among those.
+pub(super) fn first_of_each(all: &Grouped, keys: usize) -> Result<(Grouped, Vec<usize>)> {
+    let columns = all.columns[..keys]
         .iter()
         .map(canonical_array)
         .collect::<Result<Vec<_>>>()?;
     let fields = columns
         .iter()
         .map(|column| SortField::new(column.data_type().clone()));
-    let rows = RowConverter::new(fields.collect())?.convert_columns(&columns)?;
+    let encoded = RowConverter::new(fields.collect())?.convert_columns(&columns)?;
     let mut known = HashMap::new();
-    let mut firsts = Vec::new();
-    let mut group_of = |(place, row)| {
-        *known.entry(row).or_insert_with(|| {
-            firsts.push(place);
-            firsts.len() - 1
-        })
-    };
-    let groups = (0_u64..).zip(&rows).map(&mut group_of).collect();
-    Ok((firsts.into(), groups))
+    let mut places = Vec::with_capacity(all.rows());
+    let mut count = 0;
+    let firsts = all.picked(|rows| {
+        // Clearing takes as long as the table is large.
+        known.clear();
+        known.shrink_to(4 * rows.len());
+        rows.retain(|row| {
+            let place = *known.entry(encoded.row(*row).data()).or_insert(count);
+            let is_first = place == count;
+            count += usize::from(is_first);
+            places.push(place);
+            is_first
+        });
+    })?;
+    Ok((firsts, places))
 }
 
 fn entry_fields(key: &DataType) -> Fields {
@@ -68,22 +70,33 @@ fn entries_field(key: &DataType) -> Arc<Field> {
     Arc::new(Field::new_struct("entries", entry_fields(key), false))
 }
 
-/// A map from each value to its count, in the values' order.
-fn histogram(kept: &[ArrayRef]) -> Result<ArrayRef> {
-    let compare = comparator(&kept[0], &kept[0])?;
-    let mut order: Vec<_> = (0..kept[0].len() as u64).collect();
-    order.sort_unstable_by(|a, b| compare(*a as usize, *b as usize));
-    let columns = arrow::compute::take_arrays(kept, &UInt64Array::from(order), None)?;
-    let key = kept[0].data_type();
-    let entries = StructArray::try_new(entry_fields(key), columns, None)?;
-    let offsets = OffsetBuffer::from_lengths([entries.len()]);
+/// For each group, a map from its values to their counts, in the values' order.
+fn histograms(kept: &Grouped) -> Result<ArrayRef> {
+    let values = &kept.columns[0];
+    let compare = comparator(values, values)?;
+    let sorted = kept.picked(|rows| rows.sort_unstable_by(|a, b| compare(*a, *b)))?;
+    let key = values.data_type();
+    let entries = StructArray::try_new(entry_fields(key), sorted.columns, None)?;
+    let offsets = OffsetBuffer::from_lengths(kept.lengths.iter().copied());
+    let nulls = kept.lengths.iter().map(|length| *length > 0).collect();
     Ok(Arc::new(MapArray::try_new(
         entries_field(key),
         offsets,
         entries,
-        None,
+        Some(nulls),
         false,
     )?))
+}
+
+fn entropy(counts: &[u64]) -> f64 {
+    let total = counts.iter().sum::<u64>() as f64;
+    let add =
+        |bits: f64, count: &u64| bits + *count as f64 / total * (total / *count as f64).log2();
+    counts.iter().fold(0.0, add)
+}
+
+fn counts_of(kept: &Grouped) -> &[u64] {
+    kept.columns[1].as_primitive::<UInt64Type>().values()
 }
 
 impl Method for Frequencies {
@@ -104,43 +117,35 @@ impl Method for Frequencies {
     }
 
     fn start(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        let values = canonical_array(&without_nulls(&values[0])?)?;
-        let ones = Arc::new(UInt64Array::from_value(1, values.len()));
-        Ok(vec![values, ones])
+        let ones = Arc::new(UInt64Array::from_value(1, values[0].len()));
+        Ok(vec![canonical_array(&values[0])?, ones])
     }
 
-    fn shrink(&self, kept: Vec<ArrayRef>, _: &Call) -> Result<Vec<ArrayRef>> {
-        let (firsts, groups) = first_of_each(&kept[..1])?;
-        let mut totals = vec![0; firsts.len()];
-        for (group, count) in groups
-            .into_iter()
-            .zip(kept[1].as_primitive::<UInt64Type>().values())
-        {
-            totals[group] += count;
+    fn shrink(&self, all: Grouped, _: &Call) -> Result<Grouped> {
+        let (mut firsts, places) = first_of_each(&all, 1)?;
+        let mut totals = vec![0; firsts.rows()];
+        for (place, count) in places.into_iter().zip(counts_of(&all)) {
+            totals[place] += count;
         }
-        Ok(vec![
-            take(&kept[0], &firsts, None)?,
-            Arc::new(UInt64Array::from(totals)),
-        ])
+        firsts.columns[1] = Arc::new(UInt64Array::from(totals));
+        Ok(firsts)
     }
 
-    fn finish(&self, kept: &[ArrayRef], call: &Call) -> Result<ArrayRef> {
-        let counts = kept[1].as_primitive::<UInt64Type>().values();
-        // Of equally frequent values, the first wins.
-        let most_frequent = (0..counts.len()).rev().max_by_key(|place| counts[*place]);
-        match (self, most_frequent) {
-            (Self::Entropy, _) => {
-                let total = counts.iter().sum::<u64>() as f64;
-                let add = |bits: f64, count: &u64| {
-                    bits + *count as f64 / total * (total / *count as f64).log2()
-                };
-                Ok(Arc::new(Float64Array::from(vec![
-                    counts.iter().fold(0.0, add),
-                ])))
+    fn finish(&self, kept: &Grouped, _: &Call) -> Result<ArrayRef> {
+        let counts = counts_of(kept);
+        match self {
+            Self::Mode => {
+                // Of equally frequent values, the first wins.
+                let most_frequent =
+                    |rows: Range<usize>| Some(rows.rev().max_by_key(|row| counts[*row])? as u64);
+                let rows: UInt64Array = kept.ranges().map(most_frequent).collect();
+                Ok(take(&kept.columns[0], &rows, None)?)
             }
-            (_, None) => Ok(new_null_array(&call.result_type, 1)),
-            (Self::Mode, Some(place)) => Ok(kept[0].slice(place, 1)),
-            (Self::Histogram, _) => histogram(kept),
+            Self::Entropy => {
+                let bits = kept.ranges().map(|rows| entropy(&counts[rows]));
+                Ok(Arc::new(Float64Array::from_iter_values(bits)))
+            }
+            Self::Histogram => histograms(kept),
         }
     }
 }

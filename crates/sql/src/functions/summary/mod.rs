@@ -3,6 +3,7 @@
 
 mod accumulator;
 mod frequencies;
+mod grouped;
 mod moments;
 mod overloaded;
 mod quantiles;
@@ -12,16 +13,17 @@ use std::fmt::Debug;
 use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, new_empty_array};
+use arrow::array::{ArrayRef, new_empty_array, new_null_array};
 use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, plan_datafusion_err};
 use datafusion::logical_expr::function::{AccumulatorArgs, StateFieldsArgs};
 use datafusion::logical_expr::utils::{AggregateOrderSensitivity, format_state_name};
 use datafusion::logical_expr::{
-    Accumulator, AggregateUDF, AggregateUDFImpl, Signature, Volatility,
+    Accumulator, AggregateUDF, AggregateUDFImpl, GroupsAccumulator, Signature, Volatility,
 };
 
-use self::accumulator::Keeper;
+use self::accumulator::{Keeper, OneGroup};
+use self::grouped::Grouped;
 pub(crate) use self::overloaded::PERCENTILE;
 pub(super) use self::quantiles::interpolate;
 use super::kernel::{Types, misfit, plain};
@@ -35,23 +37,25 @@ struct Call {
 }
 
 trait Method: Debug + Send + Sync {
-    /// How many of the arguments have a value for each row.
-    fn values(&self) -> usize {
-        1
+    /// For each argument that has a value in each row, whether a NULL there leaves the row out.
+    fn skips_nulls(&self) -> &[bool] {
+        &[true]
     }
 
     fn types(&self, given: &[DataType]) -> Option<Types>;
 
-    /// The columns to keep for some rows' values.
+    /// The columns to keep for some values, with a row for each.
     fn start(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>>;
 
-    /// Fewer rows to keep, which give the same result.
-    fn shrink(&self, kept: Vec<ArrayRef>, _: &Call) -> Result<Vec<ArrayRef>> {
-        Ok(kept)
+    fn can_shrink(&self) -> bool {
+        true
     }
 
-    /// The result as an array of one row, from rows that were just shrunk.
-    fn finish(&self, kept: &[ArrayRef], call: &Call) -> Result<ArrayRef>;
+    /// Fewer rows to keep, which give the same results.
+    fn shrink(&self, all: Grouped, call: &Call) -> Result<Grouped>;
+
+    /// The result of each group, from rows that were just shrunk.
+    fn finish(&self, kept: &Grouped, call: &Call) -> Result<ArrayRef>;
 
     /// Whether its values may come from WITHIN GROUP.
     fn is_ordered_set(&self) -> bool {
@@ -82,9 +86,29 @@ impl Summary {
             .ok_or_else(|| plan_datafusion_err!("{}", misfit(self.name, &given)))
     }
 
+    /// How many of the arguments have a value in each row.
+    fn values(&self) -> usize {
+        self.method.skips_nulls().len()
+    }
+
+    fn keeper(&self, args: &AccumulatorArgs) -> Result<Keeper> {
+        let order = args
+            .order_bys
+            .first()
+            .filter(|_| self.method.is_ordered_set());
+        let constant = args.expr_fields.get(self.values());
+        let call = Call {
+            constant: constant.map(|field| new_null_array(field.data_type(), 1)),
+            is_descending: order.is_some_and(|key| key.options.descending),
+            result_type: args.return_type().clone(),
+        };
+        let nothing = self.nothing(args.expr_fields, args.is_distinct)?;
+        Ok(Keeper::new(self.method, call, nothing, args.is_distinct))
+    }
+
     /// The kept columns of no rows. Under DISTINCT they are the values themselves.
     fn nothing(&self, arguments: &[FieldRef], is_distinct: bool) -> Result<Vec<ArrayRef>> {
-        let values = arguments.iter().take(self.method.values());
+        let values = arguments.iter().take(self.values());
         let values: Vec<_> = values
             .map(|field| new_empty_array(field.data_type()))
             .collect();
@@ -112,7 +136,7 @@ pub(crate) fn constant_argument(function: &AggregateUDF) -> Option<usize> {
     let summary = summary.or(function
         .downcast_ref::<overloaded::Overloaded>()
         .map(|both| &both.other));
-    summary.map(|summary| summary.method.values())
+    summary.map(|summary| summary.values())
 }
 
 type Methods = &'static [(&'static str, &'static dyn Method)];
@@ -149,48 +173,38 @@ impl AggregateUDFImpl for Summary {
         Ok(self.types(given)?.result)
     }
 
-    /// A list for each kept column, and one for the constant.
     fn state_fields(&self, args: StateFieldsArgs) -> Result<Vec<FieldRef>> {
         let kept = self.nothing(args.input_fields, args.is_distinct)?;
-        let constant = args.input_fields.get(self.method.values());
-        let types = kept.iter().map(|column| column.data_type());
-        let field = |(place, item): (usize, &DataType)| {
-            let name = format_state_name(args.name, &place.to_string());
+        let lists = kept
+            .iter()
+            .map(|column| DataType::new_list(column.data_type().clone(), true));
+        let constant = args
+            .input_fields
+            .get(self.values())
+            .map(|field| field.data_type().clone());
+        let field = |(place, data_type): (usize, DataType)| {
             Arc::new(Field::new(
-                name,
-                DataType::new_list(item.clone(), true),
+                format_state_name(args.name, &place.to_string()),
+                data_type,
                 true,
             ))
         };
-        Ok(types
-            .chain(constant.map(|field| field.data_type()))
-            .enumerate()
-            .map(field)
-            .collect())
+        Ok(lists.chain(constant).enumerate().map(field).collect())
     }
 
     fn accumulator(&self, args: AccumulatorArgs) -> Result<Box<dyn Accumulator>> {
-        let order = args
-            .order_bys
-            .first()
-            .filter(|_| self.method.is_ordered_set());
-        let call = Call {
-            constant: None,
-            is_descending: order.is_some_and(|key| key.options.descending),
-            result_type: args.return_type().clone(),
-        };
-        let constant_type = args
-            .expr_fields
-            .get(self.method.values())
-            .map(|field| field.data_type().clone());
-        let nothing = self.nothing(args.expr_fields, args.is_distinct)?;
-        Ok(Box::new(Keeper::new(
-            self.method,
-            call,
-            constant_type,
-            nothing,
-            args.is_distinct,
-        )))
+        Ok(Box::new(OneGroup(self.keeper(&args)?)))
+    }
+
+    fn groups_accumulator_supported(&self, _: AccumulatorArgs) -> bool {
+        true
+    }
+
+    fn create_groups_accumulator(
+        &self,
+        args: AccumulatorArgs,
+    ) -> Result<Box<dyn GroupsAccumulator>> {
+        Ok(Box::new(self.keeper(&args)?))
     }
 
     /// DataFusion forgets the order of an insensitive call, and with it the direction.

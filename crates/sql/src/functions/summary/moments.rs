@@ -6,7 +6,7 @@ use arrow::array::{ArrayRef, AsArray, Float64Array};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::Result;
 
-use super::frequencies::without_nulls;
+use super::grouped::Grouped;
 use super::{Call, Method, Methods};
 use crate::functions::kernel::Types;
 
@@ -27,6 +27,42 @@ fn doubles(column: &ArrayRef) -> &[f64] {
     column.as_primitive::<Float64Type>().values()
 }
 
+/// A function from the number of a row to its doubles.
+fn rows_of<const WIDTH: usize>(kept: &Grouped) -> impl Fn(usize) -> [f64; WIDTH] + Copy {
+    let columns: [_; WIDTH] = std::array::from_fn(|place| doubles(&kept.columns[place]));
+    move |row| columns.map(|column| column[row])
+}
+
+/// One row for each group that has any.
+fn folded<const WIDTH: usize>(
+    all: &Grouped,
+    merge: fn([f64; WIDTH], [f64; WIDTH]) -> [f64; WIDTH],
+) -> Grouped {
+    let row = rows_of(all);
+    let totals: Vec<_> = all
+        .ranges()
+        .filter_map(|rows| rows.map(row).reduce(merge))
+        .collect();
+    let column = |place: usize| {
+        Arc::new(Float64Array::from_iter_values(
+            totals.iter().map(|total| total[place]),
+        )) as _
+    };
+    Grouped {
+        columns: (0..WIDTH).map(column).collect(),
+        lengths: all.lengths.iter().map(|length| *length.min(&1)).collect(),
+    }
+}
+
+fn results<const WIDTH: usize>(
+    kept: &Grouped,
+    result: impl Fn([f64; WIDTH]) -> Option<f64>,
+) -> ArrayRef {
+    let row = rows_of(kept);
+    let results = kept.ranges().map(|mut rows| result(row(rows.next()?)));
+    Arc::new(results.collect::<Float64Array>())
+}
+
 #[derive(Debug)]
 struct Product;
 
@@ -36,32 +72,20 @@ impl Method for Product {
     }
 
     fn start(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        Ok(vec![without_nulls(&values[0])?])
+        Ok(values.to_vec())
     }
 
-    fn shrink(&self, kept: Vec<ArrayRef>, _: &Call) -> Result<Vec<ArrayRef>> {
-        let product = doubles(&kept[0]).iter().copied().reduce(|a, b| a * b);
-        Ok(vec![Arc::new(Float64Array::from_iter_values(product))])
+    fn shrink(&self, all: Grouped, _: &Call) -> Result<Grouped> {
+        Ok(folded(&all, |[a], [b]| [a * b]))
     }
 
-    fn finish(&self, kept: &[ArrayRef], _: &Call) -> Result<ArrayRef> {
-        Ok(Arc::new(Float64Array::from(vec![
-            doubles(&kept[0]).first().copied(),
-        ])))
+    fn finish(&self, kept: &Grouped, _: &Call) -> Result<ArrayRef> {
+        Ok(results(kept, |[product]| Some(product)))
     }
 }
 
 /// The count and the mean of some values, and the sums of their deviations to the powers 2 to 4.
 type Moments = [f64; 5];
-
-fn moments_of(values: &[f64]) -> Option<Moments> {
-    // Counted from the first value, the mean of equal values is exactly that value.
-    let first = *values.first()?;
-    let count = values.len() as f64;
-    let mean = first + values.iter().map(|value| value - first).sum::<f64>() / count;
-    let sum = |power| values.iter().map(|value| (value - mean).powi(power)).sum();
-    Some([count, mean, sum(2), sum(3), sum(4)])
-}
 
 /// The moments of two sets together, by the binomial theorem around their common mean.
 fn merged(a: Moments, b: Moments) -> Moments {
@@ -76,19 +100,6 @@ fn merged(a: Moments, b: Moments) -> Moments {
         ]
     });
     [count, mean, a[0] + b[0], a[1] + b[1], a[2] + b[2]]
-}
-
-fn as_columns(moments: Option<Moments>) -> Vec<ArrayRef> {
-    let column = |place: usize| {
-        Arc::new(Float64Array::from_iter_values(
-            moments.map(|all| all[place]),
-        )) as _
-    };
-    (0..5).map(column).collect()
-}
-
-fn rows_of(columns: &[ArrayRef]) -> impl Iterator<Item = Moments> {
-    (0..columns[0].len()).map(|row| std::array::from_fn(|place| doubles(&columns[place])[row]))
 }
 
 #[derive(Debug)]
@@ -123,15 +134,22 @@ impl Method for Shape {
     }
 
     fn start(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        Ok(as_columns(moments_of(doubles(&without_nulls(&values[0])?))))
+        let all = |number| Arc::new(Float64Array::from_value(number, values[0].len())) as ArrayRef;
+        let zeros = all(0.0);
+        Ok(vec![
+            all(1.0),
+            values[0].clone(),
+            zeros.clone(),
+            zeros.clone(),
+            zeros,
+        ])
     }
 
-    fn shrink(&self, kept: Vec<ArrayRef>, _: &Call) -> Result<Vec<ArrayRef>> {
-        Ok(as_columns(rows_of(&kept).reduce(merged)))
+    fn shrink(&self, all: Grouped, _: &Call) -> Result<Grouped> {
+        Ok(folded(&all, merged))
     }
 
-    fn finish(&self, kept: &[ArrayRef], _: &Call) -> Result<ArrayRef> {
-        let result = rows_of(kept).next().and_then(|moments| self.of(moments));
-        Ok(Arc::new(Float64Array::from(vec![result])))
+    fn finish(&self, kept: &Grouped, _: &Call) -> Result<ArrayRef> {
+        Ok(results(kept, |moments| self.of(moments)))
     }
 }

@@ -1,16 +1,17 @@
 //! Quantiles of any type, one or several at a time, and the median absolute deviation. They keep
 //! every value.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{
     Array, ArrayRef, AsArray, Float64Array, Int64Array, UInt64Array, new_null_array,
 };
-use arrow::compute::{cast, take};
+use arrow::compute::{binary, cast, take};
 use arrow::datatypes::{DataType, Float64Type, Int64Type, TimeUnit};
 use datafusion::common::{Result, exec_datafusion_err};
 
-use super::frequencies::without_nulls;
+use super::grouped::{Grouped, indices};
 use super::{Call, Method, Methods};
 use crate::functions::floats::canonical_array;
 use crate::functions::kernel::Types;
@@ -46,6 +47,7 @@ fn continuous_type(value: &DataType) -> Option<DataType> {
 fn fractions(call: &Call) -> Result<Vec<(f64, bool)>> {
     let given = match &call.constant {
         None => return Ok(vec![(0.5, false)]),
+        Some(list) if list.is_null(0) => new_null_array(&DataType::Float64, 1),
         Some(list) if let Some(list) = list.as_list_opt::<i32>() => list.value(0),
         Some(one) => one.clone(),
     };
@@ -62,56 +64,57 @@ fn fractions(call: &Call) -> Result<Vec<(f64, bool)>> {
         .collect()
 }
 
-/// Finds the rows at given ranks, without sorting all the values.
-struct Ranks {
-    rows: Vec<usize>,
-    compare: arrow::array::DynComparator,
+/// For each group that has rows, and each fraction: the rows of the two ranks around the place that
+/// `place_of` gives for the fraction and the count, and how far it lies from the first to the second.
+fn neighbours(
+    kept: &Grouped,
+    fractions: &[(f64, bool)],
+    place_of: fn(f64, usize) -> f64,
+) -> Result<Vec<(usize, usize, f64)>> {
+    let compare = comparator(&kept.columns[0], &kept.columns[0])?;
+    let mut found = Vec::new();
+    let mut rows = Vec::new();
+    for range in kept.ranges().filter(|range| !range.is_empty()) {
+        rows.clear();
+        rows.extend(range);
+        for &(fraction, from_top) in fractions {
+            let order = |&a: &usize, &b: &usize| {
+                if from_top {
+                    compare(b, a)
+                } else {
+                    compare(a, b)
+                }
+            };
+            let place = place_of(fraction, rows.len());
+            let (_, &mut first, later) = rows.select_nth_unstable_by(place as usize, order);
+            let later = later.iter().copied().take_while(|_| place.fract() > 0.0);
+            found.push((first, later.min_by(order).unwrap_or(first), place.fract()));
+        }
+    }
+    Ok(found)
 }
 
-impl Ranks {
-    fn of(values: &ArrayRef) -> Result<Self> {
-        Ok(Self {
-            rows: (0..values.len()).collect(),
-            compare: comparator(values, values)?,
-        })
-    }
-
-    fn row(&mut self, rank: usize, from_top: bool) -> usize {
-        let last = self.rows.len() - 1;
-        let rank = if from_top {
-            last - rank.min(last)
-        } else {
-            rank.min(last)
-        };
-        *self
-            .rows
-            .select_nth_unstable_by(rank, |a, b| (self.compare)(*a, *b))
-            .1
-    }
-}
-
-/// The first value that has at least each fraction of the values up to it.
-fn discrete(values: &ArrayRef, fractions: &[(f64, bool)]) -> Result<ArrayRef> {
-    let mut ranks = Ranks::of(values)?;
-    let count = values.len() as f64;
+/// The first value that has at least each fraction of its group's values up to it.
+fn discrete(kept: &Grouped, fractions: &[(f64, bool)]) -> Result<ArrayRef> {
     // A double such as 0.07 is a little above the decimal that was meant.
-    let rank = |fraction: f64| {
-        ((count * fraction * (1.0 - 4.0 * f64::EPSILON)).ceil() as usize).saturating_sub(1)
+    let rank = |fraction: f64, count| {
+        (count as f64 * fraction * (1.0 - 4.0 * f64::EPSILON))
+            .ceil()
+            .max(1.0)
+            - 1.0
     };
-    let rows = fractions
-        .iter()
-        .map(|(fraction, from_top)| ranks.row(rank(*fraction), *from_top) as u64);
-    Ok(take(values, &UInt64Array::from_iter_values(rows), None)?)
+    let rows = neighbours(kept, fractions, rank)?
+        .into_iter()
+        .map(|(row, ..)| row);
+    Ok(take(&kept.columns[0], &indices(rows), None)?)
 }
 
-fn continuous(values: &ArrayRef, fractions: &[(f64, bool)]) -> Result<ArrayRef> {
-    let mut ranks = Ranks::of(values)?;
-    let neighbours = fractions.iter().map(|&(fraction, from_top)| {
-        let place = fraction * (values.len() - 1) as f64;
-        let [low, high] =
-            [place.floor(), place.ceil()].map(|rank| ranks.row(rank as usize, from_top));
-        (low, high, place.fract())
-    });
+fn continuous(kept: &Grouped, fractions: &[(f64, bool)]) -> Result<ArrayRef> {
+    let values = &kept.columns[0];
+    let neighbours = neighbours(kept, fractions, |fraction, count| {
+        fraction * (count - 1) as f64
+    })?
+    .into_iter();
     if let Some(doubles) = values.as_primitive_opt::<Float64Type>() {
         let between =
             |(low, high, weight)| interpolate(doubles.value(low), doubles.value(high), weight);
@@ -119,8 +122,7 @@ fn continuous(values: &ArrayRef, fractions: &[(f64, bool)]) -> Result<ArrayRef> 
             neighbours.map(between),
         )));
     }
-    let ticks = cast(values, &DataType::Int64)?;
-    let ticks = ticks.as_primitive::<Int64Type>();
+    let ticks = ticks_of(values)?;
     let between = |(low, high, weight): (usize, usize, f64)| {
         let gap = i128::from(ticks.value(high)) - i128::from(ticks.value(low));
         ticks
@@ -133,6 +135,17 @@ fn continuous(values: &ArrayRef, fractions: &[(f64, bool)]) -> Result<ArrayRef> 
     )?)
 }
 
+fn ticks_of(times: &ArrayRef) -> Result<Int64Array> {
+    Ok(cast(times, &DataType::Int64)?.as_primitive().clone())
+}
+
+/// For each group, its place among those that have rows.
+fn places(kept: &Grouped) -> impl Iterator<Item = Option<usize>> {
+    let mut places = 0..;
+    kept.ranges()
+        .map(move |mut rows: Range<usize>| rows.next().and_then(|_| places.next()))
+}
+
 /// The point that lies `weight` of the way from one number to another.
 pub(in crate::functions) fn interpolate(first: f64, second: f64, weight: f64) -> f64 {
     let gap = second - first;
@@ -143,24 +156,35 @@ pub(in crate::functions) fn interpolate(first: f64, second: f64, weight: f64) ->
     }
 }
 
-/// Each value's distance from the median.
-fn deviations(values: &ArrayRef) -> Result<ArrayRef> {
-    let median = continuous(values, &[(0.5, false)])?;
-    if let Some(doubles) = values.as_primitive_opt::<Float64Type>() {
-        let median = median.as_primitive::<Float64Type>().value(0);
-        return Ok(Arc::new(
-            doubles.unary::<_, Float64Type>(|value| (value - median).abs()),
-        ));
-    }
-    let median = cast(&median, &DataType::Int64)?
-        .as_primitive::<Int64Type>()
-        .value(0);
-    let distance = |ticks: i64| ticks.saturating_sub(median).saturating_abs();
-    Ok(Arc::new(
-        cast(values, &DataType::Int64)?
-            .as_primitive::<Int64Type>()
-            .unary::<_, Int64Type>(distance),
-    ))
+/// Each value's distance from its group's median.
+fn deviations(kept: &Grouped) -> Result<Grouped> {
+    let values = &kept.columns[0];
+    let of_groups = places(kept).zip(&kept.lengths);
+    let of_rows =
+        of_groups.flat_map(|(place, length)| std::iter::repeat_n(place.unwrap_or(0), *length));
+    let medians = take(&continuous(kept, &[(0.5, false)])?, &indices(of_rows), None)?;
+    let distances: ArrayRef = match values.as_primitive_opt::<Float64Type>() {
+        Some(doubles) => {
+            let medians = medians.as_primitive::<Float64Type>();
+            Arc::new(binary::<_, _, _, Float64Type>(
+                doubles,
+                medians,
+                |value, median| (value - median).abs(),
+            )?)
+        }
+        None => {
+            let distance = |value: i64, median| value.saturating_sub(median).saturating_abs();
+            Arc::new(binary::<_, _, _, Int64Type>(
+                &ticks_of(values)?,
+                &ticks_of(&medians)?,
+                distance,
+            )?)
+        }
+    };
+    Ok(Grouped {
+        columns: vec![distances],
+        lengths: kept.lengths.clone(),
+    })
 }
 
 impl Method for Quantiles {
@@ -191,28 +215,45 @@ impl Method for Quantiles {
     }
 
     fn start(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        Ok(vec![canonical_array(&without_nulls(&values[0])?)?])
+        Ok(vec![canonical_array(&values[0])?])
     }
 
-    fn finish(&self, kept: &[ArrayRef], call: &Call) -> Result<ArrayRef> {
-        let values = &kept[0];
-        if values.is_empty() {
-            return Ok(new_null_array(&call.result_type, 1));
+    fn can_shrink(&self) -> bool {
+        false
+    }
+
+    fn shrink(&self, all: Grouped, _: &Call) -> Result<Grouped> {
+        Ok(all)
+    }
+
+    fn finish(&self, kept: &Grouped, call: &Call) -> Result<ArrayRef> {
+        if kept.rows() == 0 {
+            return Ok(new_null_array(&call.result_type, kept.lengths.len()));
         }
         let fractions = fractions(call)?;
         let picked = match self {
             Self::Deviation => cast(
-                &continuous(&deviations(values)?, &fractions)?,
+                &continuous(&deviations(kept)?, &fractions)?,
                 &call.result_type,
             )?,
-            Self::Discrete => discrete(values, &fractions)?,
-            _ if continuous_type(values.data_type()).is_none() => discrete(values, &fractions)?,
-            _ => continuous(values, &fractions)?,
+            Self::Discrete => discrete(kept, &fractions)?,
+            _ if continuous_type(kept.columns[0].data_type()).is_none() => {
+                discrete(kept, &fractions)?
+            }
+            _ => continuous(kept, &fractions)?,
         };
-        match &call.constant {
-            Some(list) if list.data_type().is_list() => list_of(picked, [Some(fractions.len())]),
-            _ => Ok(picked),
+        if call
+            .constant
+            .as_ref()
+            .is_some_and(|given| given.data_type().is_list())
+        {
+            return list_of(
+                picked,
+                places(kept).map(|place| place.map(|_| fractions.len())),
+            );
         }
+        let rows: UInt64Array = places(kept).map(|place| Some(place? as u64)).collect();
+        Ok(take(&picked, &rows, None)?)
     }
 
     fn is_ordered_set(&self) -> bool {

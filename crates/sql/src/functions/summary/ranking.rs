@@ -1,10 +1,11 @@
 //! `arg_min` and `arg_max`, which keep the rows with the best keys.
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt64Array, new_null_array};
-use arrow::compute::{and, filter, is_not_null, take_arrays};
+use arrow::array::{Array, ArrayRef, AsArray, UInt64Array};
+use arrow::compute::take;
 use arrow::datatypes::{DataType, Int64Type};
 use datafusion::common::{Result, exec_err};
 
+use super::grouped::Grouped;
 use super::{Call, Method, Methods};
 use crate::functions::floats::canonical_array;
 use crate::functions::kernel::Types;
@@ -76,8 +77,8 @@ fn wanted_rows(call: &Call) -> Result<usize> {
 }
 
 impl Method for Ranking {
-    fn values(&self) -> usize {
-        2
+    fn skips_nulls(&self) -> &[bool] {
+        &self.skips
     }
 
     fn types(&self, given: &[DataType]) -> Option<Types> {
@@ -92,22 +93,16 @@ impl Method for Ranking {
     }
 
     fn start(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
-        let mut kept = vec![values[0].clone(), canonical_array(&values[1])?];
-        let tested = values.iter().zip(self.skips).filter(|(_, skips)| *skips);
-        let mut tests = tested.map(|(column, _)| is_not_null(column));
-        if let Some(first) = tests.next() {
-            let passes = tests.try_fold(first?, |passes, test| and(&passes, &test?))?;
-            kept = kept
-                .iter()
-                .map(|column| filter(column, &passes))
-                .collect::<Result<_, _>>()?;
-        }
-        Ok(kept)
+        Ok(vec![values[0].clone(), canonical_array(&values[1])?])
     }
 
-    fn shrink(&self, kept: Vec<ArrayRef>, call: &Call) -> Result<Vec<ArrayRef>> {
-        let compare = comparator(&kept[1], &kept[1])?;
-        let nulls = kept[1].logical_nulls();
+    fn shrink(&self, all: Grouped, call: &Call) -> Result<Grouped> {
+        if all.rows() == 0 {
+            return Ok(all);
+        }
+        let keys = &all.columns[1];
+        let compare = comparator(keys, keys)?;
+        let nulls = keys.logical_nulls();
         let is_null = |row: usize| nulls.as_ref().is_some_and(|nulls| nulls.is_null(row));
         // Of equal keys, the earlier row wins.
         let order = |&a: &usize, &b: &usize| match (is_null(a), is_null(b)) {
@@ -115,22 +110,29 @@ impl Method for Ranking {
             (false, false) => compare(a, b).then(a.cmp(&b)),
             (a_is_null, b_is_null) => (a_is_null, a).cmp(&(b_is_null, b)),
         };
-        let mut rows: Vec<_> = (0..kept[1].len()).collect();
         let wanted = wanted_rows(call)?;
-        if wanted < rows.len() {
-            rows.select_nth_unstable_by(wanted, order);
-            rows.truncate(wanted);
-        }
-        rows.sort_unstable_by(order);
-        let rows = UInt64Array::from_iter_values(rows.into_iter().map(|row| row as u64));
-        Ok(take_arrays(&kept, &rows, None)?)
+        all.picked(|rows| {
+            if wanted < rows.len() {
+                rows.select_nth_unstable_by(wanted, order);
+                rows.truncate(wanted);
+            }
+            rows.sort_unstable_by(order);
+        })
     }
 
-    fn finish(&self, kept: &[ArrayRef], call: &Call) -> Result<ArrayRef> {
-        match call.constant {
-            _ if kept[0].is_empty() => Ok(new_null_array(&call.result_type, 1)),
-            Some(_) => list_of(kept[0].clone(), [Some(kept[0].len())]),
-            None => Ok(kept[0].clone()),
+    fn finish(&self, kept: &Grouped, call: &Call) -> Result<ArrayRef> {
+        let values = &kept.columns[0];
+        if call.constant.is_some() {
+            let lengths = kept
+                .lengths
+                .iter()
+                .map(|length| Some(*length).filter(|length| *length > 0));
+            return list_of(values.clone(), lengths);
         }
+        let best: UInt64Array = kept
+            .ranges()
+            .map(|mut rows| Some(rows.next()? as u64))
+            .collect();
+        Ok(take(values, &best, None)?)
     }
 }
