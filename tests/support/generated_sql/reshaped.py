@@ -46,13 +46,12 @@ def as_of(draft: Draft, relation: Relation, left: Source) -> Relation:
     keys = [pair(Kind.INTEGER, Kind.TEXT, Kind.BOOLEAN) for _ in range(draft.one(0, 1))]
     on = [f"{time[0].sql} {draft.one('>=', '>', '<=', '<')} {time[1].sql}"]
     on += [f"{own.sql} = {other.sql}" for own, other in keys]
-    # Without left rows, DuckDB's right and full joins lose some right rows.
-    is_stored = relation.sql in ("a", "b", "c")
-    kind = draft.one("", "LEFT ", *["RIGHT ", "FULL "] * is_stored)
+    # DuckDB's right and full ASOF joins lose some of the right rows that have no match.
+    kind = draft.one("", "LEFT ")
     values = [column(draft, left.scope, Kind.INTEGER), *time]
     values += [other for _, other in keys]
     join = f"FROM {left.sql} ASOF {kind}JOIN {right.sql} ON {' AND '.join(on)}"
-    return selected(draft, values, join, relation.rows + right.rows)
+    return selected(draft, values, join, relation.rows)
 
 
 def with_aliases(draft: Draft, relation: Relation, rows: Source) -> Relation:

@@ -42,6 +42,7 @@ AGGREGATES = [
     *calls("sum(<bool>)"),
     *calls("count_if|countif(<bool>)"),
     *calls("list(<big|text>)"),
+    *calls("json_group_array(<big> ORDER BY i)", duck="to_json(list({0} ORDER BY i))"),
     *several("first,last,any_value", "@(<big|text|list> ORDER BY i)"),
     *several("arg_min|min_by,arg_max|max_by", "@(<text|list>, <double|text>)"),
     *several("arg_min_null,arg_max_null", "@(<text>, <big>)"),

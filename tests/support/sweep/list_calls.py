@@ -35,6 +35,7 @@ LISTS = [
     *calls("list_where(<list|words>, [<bool>, true])"),
     *calls("list_select(<list|words>, [<small>, 1])"),
     *calls("contains(<list>, <item>)", known.NULL_ITEM),
+    *calls("<item> NOT IN [<item>, 2]"),
     *calls("len(<text|list|lists>)"),
     *calls("(<list>) && (<list>)"),
     *several("<small>:,:<small>", "(<list|text>)[@]"),

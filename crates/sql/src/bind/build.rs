@@ -4,7 +4,7 @@ use datafusion::common::{Result, internal_err};
 use datafusion::sql::sqlparser::ast::{
     AccessExpr, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, Ident, ObjectName, Query, Select, SelectItem, SetExpr, Subscript,
-    TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins, Value,
+    TableAlias, TableAliasColumnDef, TableFactor, TableWithJoins, UnaryOperator, Value,
 };
 
 use crate::syntax::parse_template;
@@ -36,6 +36,13 @@ pub(crate) fn binary(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
 
 pub(crate) fn and(left: Expr, right: Expr) -> Expr {
     binary(left, BinaryOperator::And, right)
+}
+
+pub(crate) fn not(condition: Expr) -> Expr {
+    Expr::UnaryOp {
+        op: UnaryOperator::Not,
+        expr: Box::new(condition),
+    }
 }
 
 pub(crate) fn call(name: &str, arguments: Vec<Expr>) -> Function {

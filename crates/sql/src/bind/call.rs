@@ -83,6 +83,8 @@ impl Binder<'_> {
         .concat();
         let mut known: Vec<_> = known.iter().map(String::as_str).collect();
         known.extend(macros::names().map(|name| -> &str { name }));
+        // Many functions share a part of their names, and little else.
+        known.retain(|known| known.len().abs_diff(name.len()) <= 3);
         known.sort_unstable();
         unknown("function", name, closest(name, known.into_iter()))
     }

@@ -86,6 +86,7 @@ const MACROS: &[(&str, usize, &str)] = &[
     ("approx_quantile", 2, "approx_percentile_cont($1, $2)"),
     ("count_if", 1, "sum(CAST(CAST($1 AS BOOLEAN) AS BIGINT))"),
     ("geomean", 1, "exp(avg(ln(CAST($1 AS DOUBLE))))"),
+    ("json_group_array", 1, "to_json(array_agg($1))"),
     ("max", 2, "arg_max($1, $1, $2)"),
     ("min", 2, "arg_min($1, $1, $2)"),
     ("string_agg", 1, "string_agg($1, ',')"),

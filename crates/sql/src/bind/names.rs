@@ -1,7 +1,8 @@
 //! What a dotted name in an expression means.
 //!
 //! In order: a lambda's parameter; a column of the query, or of one around it; DuckDB's name for a
-//! column; an alias in the select list; a column of a table beside the subquery in FROM.
+//! column; an alias in the select list; a column of a table beside the subquery in FROM; a
+//! table.
 
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{Expr, Ident};
@@ -70,6 +71,11 @@ impl Binder<'_> {
                 return Ok(Meaning::column(found.value, &path[found.parts..], true));
             }
         }
+        if let [name] = path
+            && let Some(row) = self.scope.whole_row(name)
+        {
+            return Ok(Meaning::column(self.copy(&row)?, &[], false));
+        }
         self.unresolved(path)
             .map(|name| Meaning::column(name, &[], false))
     }
@@ -131,6 +137,14 @@ impl Binder<'_> {
 }
 
 impl Scope {
+    /// A table's name stands for a struct of its columns.
+    fn whole_row(&self, name: &Ident) -> Option<Expr> {
+        let table = &self.relations[self.respell_qualifier(&mut [name.clone()])?];
+        let field = |column: &String| [build::text(column), table.column(column)];
+        let fields: Vec<_> = table.columns.iter().flat_map(field).collect();
+        (!fields.is_empty()).then(|| Expr::Function(build::call("named_struct", fields)))
+    }
+
     /// Finds a column by DuckDB's name for it, as `range` for the `value` of `range(10)`.
     pub(super) fn resolve_synonym(&self, path: &[Ident]) -> Result<Option<Found>> {
         let Some((name, table)) = path.split_last() else {

@@ -2,8 +2,7 @@
 
 use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::ast::{
-    AccessExpr, BinaryOperator, CastKind, DataType, DateTimeField, Expr, Interval, Subscript,
-    UnaryOperator, Value,
+    AccessExpr, BinaryOperator, CastKind, DataType, DateTimeField, Expr, Interval, Subscript, Value,
 };
 
 use super::Binder;
@@ -201,10 +200,7 @@ fn respell_as_call(expr: &mut Expr) {
                         compare_op,
                         right,
                     };
-                    Expr::UnaryOp {
-                        op: UnaryOperator::Not,
-                        expr: Box::new(none),
-                    }
+                    build::not(none)
                 }
                 None => Expr::AnyOp {
                     left,

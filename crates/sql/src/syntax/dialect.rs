@@ -60,6 +60,18 @@ fn is_glob(parser: &Parser) -> bool {
         }
 }
 
+/// Takes the `[NOT] IN` of `x IN list`, which has no parentheses, and says whether it has NOT.
+fn take_bare_in(parser: &mut Parser) -> Option<bool> {
+    let token = |place| &parser.peek_nth_token_ref(place).token;
+    let is_negated = is_word(token(0), "NOT");
+    let words = 1 + usize::from(is_negated);
+    let is_bare = *token(words) != Token::LParen && !is_word(token(words), "UNNEST");
+    (is_word(token(words - 1), "IN") && is_bare).then(|| {
+        (0..words).for_each(|_| parser.advance_token());
+        is_negated
+    })
+}
+
 macro_rules! enable {
     ($($feature:ident),* $(,)?) => { $(fn $feature(&self) -> bool { true })* };
 }
@@ -133,7 +145,7 @@ impl Dialect for Grammar {
         super::lambda::parse_prefix(parser)
     }
 
-    /// Parses ISNULL, GLOB and `IS [NOT] DISTINCT FROM`. For the latter, the stock parser would take all
+    /// Parses ISNULL, GLOB, IN of a list and `IS [NOT] DISTINCT FROM`. For the latter, the stock parser would take all
     /// that follows as the right operand, ANDs and ORs too.
     fn parse_infix(
         &self,
@@ -146,6 +158,13 @@ impl Dialect for Grammar {
         if is_word(&parser.peek_token_ref().token, "ISNULL") {
             parser.advance_token();
             return Some(Ok(Expr::IsNull(Box::new(left.clone()))));
+        }
+        if let Some(is_negated) = take_bare_in(parser) {
+            let test = |whole| {
+                let call = Expr::Function(build::call("contains", vec![whole, left.clone()]));
+                if is_negated { build::not(call) } else { call }
+            };
+            return Some(parser.parse_subexpr(precedence).map(test));
         }
         if is_glob(parser) {
             parser.advance_token();

@@ -62,6 +62,10 @@ impl Phrases<'_> {
             {
                 self.edits.replace(at, [word("ALL")])
             }
+            Token::Mul if *next == Token::Mul => {
+                self.edits.replace(at, [Token::Caret]);
+                self.edits.remove(at + 1..at + 2);
+            }
             Token::Word(name) if name.quote_style.is_none() => match name.keyword {
                 Keyword::ASOF | Keyword::GLOBAL => self.join(at)?,
                 Keyword::MATERIALIZED => self.materialized(at),

@@ -24,7 +24,7 @@ struct Group {
     ambiguous: bool,
     /// Suffixes such as `[]` in a row, which nest types without nesting brackets.
     suffixes: usize,
-    /// Uses of IS DISTINCT FROM, ISNULL and GLOB in one chain.
+    /// Uses of IS DISTINCT FROM, ISNULL, GLOB and IN of a list in one chain.
     distinctions: usize,
 }
 
@@ -85,7 +85,10 @@ pub(super) fn check(tokens: &[TokenWithSpan]) -> Result<()> {
                 group.distinctions += 1;
                 limits::EXPRESSION_DEPTH.check(group.distinctions)?;
             }
-            _ if is_word(token, "ISNULL") || is_word(token, "GLOB") => {
+            _ if is_word(token, "ISNULL")
+                || is_word(token, "GLOB")
+                || keyword(previous) == Keyword::IN && *token != Token::LParen =>
+            {
                 group.distinctions += 1;
                 limits::EXPRESSION_DEPTH.check(group.distinctions)?;
             }

@@ -65,6 +65,15 @@ fn an_alias_may_be_used_where_no_column_has_its_name() {
 }
 
 #[test]
+fn a_list_and_a_table_are_operands() {
+    database().check(
+        "SELECT 2 IN [1, 2], 3 NOT IN [1, 2] AND 'b' IN 'abc', position('b' IN 'abc'), 2 ** 3 => true true 2 8.0
+        SELECT t, to_json(T) FROM trades t WHERE ts = 9 => {k: c, ts: 9} {\"k\":\"c\",\"ts\":9}
+        SELECT json_group_array(ts ORDER BY ts) FROM trades => [1,5,5,9,null]",
+    );
+}
+
+#[test]
 fn subqueries_give_lists_and_limits() {
     database().check(
         "SELECT ARRAY(SELECT ts FROM quotes q WHERE q.k = t.k ORDER BY ts DESC) FROM trades t WHERE ts > 1 ORDER BY k => [5, 5, 2] | [4, 3, NULL] | []
