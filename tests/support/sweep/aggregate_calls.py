@@ -11,7 +11,7 @@ AGGREGATES = [
     *calls(f"sum({NUMBER})", known.OVERFLOW),
     *calls(f"avg|mean({NUMBER})", known.AVERAGED_INTEGERS),
     *several("sum,avg,median", "@(DISTINCT <int|real|decimal>)"),
-    *calls("median(<tiny|big|double|decimal>)"),
+    *calls("median(<tiny|big|double|decimal>)", known.LEAST_DOUBLE),
     *calls("quantile_cont|percentile_cont(<int|double|real>, 0.95)"),
     *several("0,0.33,1", "percentile_cont(@) WITHIN GROUP (ORDER BY <int|real> DESC)"),
     *several("bit_and,bit_or,bit_xor", "@(<tiny|big|unsigned>)"),
@@ -53,7 +53,11 @@ AGGREGATES = [
     *several("entropy,histogram", "@(<bool|big|text|date>)"),
     *calls("entropy(DISTINCT <double|list>)"),
     *several("product,sem,skewness,kurtosis,kurtosis_pop", "@(<real|small>)"),
-    *several("0,0.3,1,-0.3,[0.25]", f"quantile_disc|quantile({ANY}, @)"),
+    # Over a window, DuckDB takes 49 hours for less than a day.
+    *several(
+        "0,0.3,1,-0.3,[0.25]",
+        f"quantile_disc|quantile({ANY.replace('|interval', '')}, @)",
+    ),
     *calls("percentile_disc(0.3) WITHIN GROUP (ORDER BY <int|text> DESC)"),
     *calls("quantile_cont(<int|real|far>, [0, 0.5, 1])"),
     *calls("median(<text|list|date|far>)"),

@@ -61,10 +61,21 @@ impl Binder<'_> {
     pub(super) fn end_with(&mut self, with: &mut With, first: usize) -> Result<()> {
         for (cte, named) in with.cte_tables.iter_mut().zip(self.ctes.split_off(first)) {
             if named.uses > 1 && self.has_volatile_call {
-                build::enclose(
-                    &mut cte.query,
-                    Some(build::table_alias(&self.make_up(SHARED), &[])),
-                )?;
+                let mark = build::table_alias(&self.make_up(SHARED), &[]);
+                if !(with.recursive && is_recursive(&cte.query, &named.planned_name)) {
+                    build::enclose(&mut cte.query, Some(mark))?;
+                    continue;
+                }
+                // Only the union right under a WITH RECURSIVE may name itself.
+                let mut marked = build::template()?;
+                build::select_of(&mut marked.body)?.from[0] =
+                    build::table(&named.planned_name, mark);
+                marked.with = Some(With {
+                    with_token: with.with_token.clone(),
+                    recursive: true,
+                    cte_tables: vec![cte.clone()],
+                });
+                cte.query = marked;
             }
         }
         Ok(())

@@ -137,3 +137,10 @@ fn a_recursive_query_keeps_the_types_of_its_first_select() {
         WITH RECURSIVE c (n) AS (SELECT CASE WHEN true THEN 4 ELSE 0.5e0 END UNION ALL SELECT n - 3 FROM c WHERE n > 1) SELECT n FROM c => error: give it one with CAST",
     );
 }
+
+#[test]
+fn a_recursive_query_with_random_rows_is_computed_once() {
+    Database::new("").check(
+        "WITH RECURSIVE c (n, r) AS (SELECT 1, random() UNION ALL SELECT n + 1, random() FROM c WHERE n < 3) SELECT count(*) FROM c a JOIN c b USING (n, r) => 3",
+    );
+}
