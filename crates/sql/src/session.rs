@@ -28,6 +28,8 @@ pub fn session_state(mut config: SessionConfig, runtime: Arc<RuntimeEnv>) -> Ses
         .execution
         .time_zone
         .get_or_insert_with(|| "UTC".to_owned());
+    // A physical `IS TRUE` may claim NULLs that its logical one rules out, which does no harm.
+    options.execution.skip_physical_aggregate_schema_check = true;
     options.explain.format = ExplainFormat::Indent;
     // Round-robin would shuffle the batches of a sort or of an ordered scan, and scans are already
     // parallel.

@@ -54,7 +54,6 @@ pub(crate) fn configure(options: &mut ConfigOptions) {
     options.execution.perfect_hash_join_small_build_threshold = 1 << 17;
     // DataFusion's size estimates would undo the build sides that `joins` chose.
     options.optimizer.join_reordering = false;
-    options.execution.skip_physical_aggregate_schema_check = true;
 }
 
 pub(crate) fn install(state: SessionStateBuilder) -> SessionStateBuilder {
