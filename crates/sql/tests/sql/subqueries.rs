@@ -144,3 +144,17 @@ fn a_recursive_query_with_random_rows_is_computed_once() {
         "WITH RECURSIVE c (n, r) AS (SELECT 1, random() UNION ALL SELECT n + 1, random() FROM c WHERE n < 3) SELECT count(*) FROM c a JOIN c b USING (n, r) => 3",
     );
 }
+
+#[test]
+fn a_lateral_unnest_takes_no_join() {
+    let db =
+        Database::new("CREATE TABLE t AS VALUES (1, [1, 2]), (1, [1, 2]), (2, NULL), (3, [3])");
+    let query = "SELECT column1, v FROM t JOIN unnest(t.column2) u (v) ON v >= column1 + (SELECT 0) ORDER BY ALL";
+    assert_eq!(db.rows(query), "1 1 | 1 1 | 1 2 | 1 2 | 3 3");
+    let plan = db
+        .rows("EXPLAIN SELECT v FROM t, unnest(t.column2) WITH ORDINALITY u (v) WHERE column1 = 1");
+    assert!(
+        plan.contains("UnnestExec") && !plan.contains("Join"),
+        "{plan}"
+    );
+}

@@ -31,12 +31,7 @@ impl Domain {
         let values = if keys.is_empty() {
             LogicalPlanBuilder::empty(true)
         } else {
-            let named = keys
-                .iter()
-                .map(|(outer, own)| Expr::Column(outer.clone()).alias(&own.name));
-            LogicalPlanBuilder::from(outer.clone())
-                .project(named)?
-                .distinct()?
+            renamed(outer, &keys)?.distinct()?
         };
         Ok((
             subquery,
@@ -45,6 +40,26 @@ impl Domain {
                 values: values.build()?,
             },
         ))
+    }
+
+    /// Like `of`, where the domain is the outer rows themselves, with all their columns and repeats.
+    pub(super) fn of_rows(
+        subquery: LogicalPlan,
+        outer: &LogicalPlan,
+    ) -> Result<(LogicalPlan, Self)> {
+        let key = |column| (column, Column::new_unqualified(new_name("outer")));
+        let mut keys = outer.schema().columns().into_iter().map(key).collect();
+        let subquery = rename(subquery, &[], &mut keys)?;
+        let values = renamed(outer, &keys)?.build()?;
+        Ok((subquery, Self { keys, values }))
+    }
+
+    /// The domain's columns, under the names that they have in the outer query.
+    pub(super) fn outer_columns(&self) -> impl Iterator<Item = Expr> {
+        self.keys
+            .iter()
+            .cloned()
+            .map(|(outer, own)| Expr::Column(own).alias_qualified(outer.relation, outer.name))
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -91,6 +106,13 @@ impl Domain {
             .map(|(outer, own)| (Expr::Column(outer.clone()), Expr::Column(own.clone())));
         join_on_values([outer, results], keys.collect(), kind, filter)
     }
+}
+
+fn renamed(outer: &LogicalPlan, keys: &[(Column, Column)]) -> Result<LogicalPlanBuilder> {
+    let named = keys
+        .iter()
+        .map(|(outer, own)| Expr::Column(outer.clone()).alias(&own.name));
+    LogicalPlanBuilder::from(outer.clone()).project(named)
 }
 
 /// Joins on keys, matching NULL to NULL, since NULL is a value of a domain like any other.

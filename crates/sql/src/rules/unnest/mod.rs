@@ -198,8 +198,12 @@ impl Unnesting<'_> {
         if !matches!(join.join_type, JoinType::Inner | JoinType::Left) {
             return plan_err!("LATERAL takes an inner or a left join");
         }
+        let body = without_wrapper(join.right.as_ref().clone())?;
+        if join.join_type == JoinType::Inner && goes_row_by_row(&body) {
+            return self.on_each_row(join, body);
+        }
         let outer = kept::repeatable(join.left.as_ref().clone(), self.options)?;
-        let (body, domain) = Domain::of(without_wrapper(join.right.as_ref().clone())?, &outer)?;
+        let (body, domain) = Domain::of(body, &outer)?;
         let joined = domain.join_back(
             outer,
             self.for_domain(body, &domain)?,
@@ -209,6 +213,17 @@ impl Unnesting<'_> {
         LogicalPlanBuilder::from(joined)
             .project(join.schema.columns().into_iter().map(Expr::Column))?
             .build()
+    }
+
+    /// Puts a lateral subquery on top of the outer rows, which takes no join.
+    fn on_each_row(&mut self, join: &Join, body: LogicalPlan) -> Result<LogicalPlan> {
+        let (body, domain) = Domain::of_rows(body, &join.left)?;
+        let outputs = domain.outer_columns().chain(columns(&join.right));
+        let rows = LogicalPlanBuilder::from(self.for_domain(body, &domain)?).project(outputs)?;
+        match whole_condition(join) {
+            Some(condition) => Ok(self.node(rows.filter(condition)?.build()?)?.data),
+            None => rows.build(),
+        }
     }
 
     fn for_domain(&mut self, body: LogicalPlan, domain: &Domain) -> Result<LogicalPlan> {
@@ -282,6 +297,22 @@ fn plain_conditions_first(filter: Filter) -> Result<LogicalPlan> {
             LogicalPlanBuilder::filter,
         )?
         .build()
+}
+
+/// Whether a subquery has no table, and only computes, filters and unnests, as `unnest(t.list)` does.
+fn goes_row_by_row(body: &LogicalPlan) -> bool {
+    use LogicalPlan::*;
+    match (body, &body.inputs()[..]) {
+        (Projection(_) | SubqueryAlias(_) | Filter(_) | Unnest(_), [input]) => {
+            !body.expressions().iter().any(has_subquery) && goes_row_by_row(input)
+        }
+        _ => is_one_empty_row(body),
+    }
+}
+
+/// What a SELECT without FROM reads.
+fn is_one_empty_row(plan: &LogicalPlan) -> bool {
+    matches!(plan, LogicalPlan::EmptyRelation(row) if row.produce_one_row && row.schema.fields().is_empty())
 }
 
 /// DataFusion wraps the right side of a join in a `Subquery` if it uses the left side's columns.

@@ -12,12 +12,15 @@ use datafusion::logical_expr::{
 };
 
 use super::domain::{Domain, join_on_values, new_name};
-use super::{is_lateral, whole_condition};
+use super::{is_lateral, is_one_empty_row, whole_condition};
 use crate::rules::columns;
 
 impl Domain {
     /// Computes `plan` for every domain value. The result has its columns, and then the domain's.
     pub(super) fn push(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        if is_one_empty_row(&plan) {
+            return Ok(self.values.clone());
+        }
         if !self.is_used_in(&plan)? {
             return join_on_values(
                 [plan, self.values.clone()],
