@@ -6,10 +6,10 @@ use chrono::{NaiveDate, NaiveDateTime, NaiveTime, TimeDelta};
 use super::differences::month_number;
 use super::moment::{DAY, Moment, OUT_OF_RANGE, SECOND, add, nanoseconds, to_utc, zone_named};
 use crate::functions::rowwise::Takes::{self, Instant, Interval, Text, Time};
-use crate::functions::rowwise::{Fallible, Forms, Function, Outcome, Row, Value, by_row};
+use crate::functions::rowwise::{Fallible, Forms, Function, Outcome, Row, Value, by_batch};
 
 /// A Monday, so that buckets of weeks start on Mondays.
-const ORIGIN: NaiveDateTime = NaiveDate::from_ymd_opt(2000, 1, 3)
+pub(super) const ORIGIN: NaiveDateTime = NaiveDate::from_ymd_opt(2000, 1, 3)
     .unwrap()
     .and_time(NaiveTime::MIN);
 
@@ -23,8 +23,10 @@ pub(super) fn function() -> Function {
         &[Interval, Time, Interval],
         &[Interval, Time, Time],
     ];
-    by_row("time_bucket", FORMS, super::TIMESTAMP, time_bucket)
-        .typed_by(|planned| Ok(super::finer(planned.types[1])))
+    by_batch("time_bucket", FORMS, super::TIMESTAMP, |call| {
+        super::bulk::time_bucket(call).map_or_else(|| call.map(time_bucket), Ok)
+    })
+    .typed_by(|planned| Ok(super::finer(planned.types[1])))
 }
 
 /// The third argument is a zone, an offset or an origin. Without a zone, instants count in UTC.

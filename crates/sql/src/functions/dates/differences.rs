@@ -19,7 +19,7 @@ pub(super) fn functions() -> [Function; 3] {
     const FORMS: Forms = &[&[Text, Takes::Moment, Takes::Moment], &[Text, Time, Time]];
     [
         by_batch("date_diff datediff", FORMS, DataType::Int64, |call| {
-            count(call, boundaries)
+            super::bulk::date_diff(call).map_or_else(|| count(call, boundaries), Ok)
         }),
         by_batch("date_sub datesub", FORMS, DataType::Int64, |call| {
             count(call, whole_units)

@@ -1,6 +1,7 @@
 //! DuckDB's functions of dates and times.
 
 mod buckets;
+mod bulk;
 mod differences;
 mod extract;
 mod fields;
