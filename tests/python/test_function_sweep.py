@@ -39,7 +39,8 @@ PLANNED = {
     *("checked_add", "checked_multiply", "checked_negate", "checked_subtract"),
     *("convert_to", "try_convert_to", "interval_nanoseconds", "round_half_even"),
     *("array_agg_ordered", "numbered", "signed_count", "trunc_decimal"),
-    *("cast_to_json", "try_cast_to_json", "json_to_list"),
+    *("cast_to_json", "try_cast_to_json", "json_texts"),
+    *("struct_merge", "map_of_last_entries"),
     *("sort_bytes", "sort_row", "text_slice", "glob_pattern"),
     *("multiply_interval", "divide_interval"),
 }
@@ -47,6 +48,7 @@ PLANNED = {
 NOT_ON_VALUES = {
     *("at_most_one_row", "grouping", "union_extract", "union_tag"),
     *("as_of", "row_of", "uniform_hash", "real_operand"),
+    *("json_children", "json_descendants"),
 }
 
 

@@ -22,7 +22,7 @@ use datafusion::logical_expr::{
 };
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::sql::parser::Statement;
-use datafusion::sql::planner::object_name_to_table_reference;
+use datafusion::sql::planner::{PlannerContext, SqlToRel, object_name_to_table_reference};
 use datafusion::sql::sqlparser::ast::{self, ObjectName, TableFactor, VisitorMut};
 
 use crate::functions::{Body, Traversal, Vocabulary, lambda_function};
@@ -96,6 +96,22 @@ impl<'a> Context<'a> {
         let name = function.name().to_owned();
         self.lambdas.borrow_mut().insert(name.clone(), function);
         name
+    }
+
+    /// Plans a bound expression that uses no column.
+    pub fn plan_constant(&self, expr: ast::Expr) -> Result<Expr> {
+        SqlToRel::new(self).sql_to_expr(expr, &DFSchema::empty(), &mut PlannerContext::new())
+    }
+
+    /// Computes as much of such an expression as can be.
+    pub fn fold(&self, expr: Expr) -> Result<Expr> {
+        let context = SimplifyContext::builder()
+            .with_config_options(Arc::clone(self.state.config_options()))
+            .with_query_execution_start_time(
+                self.state.execution_props().query_execution_start_time,
+            );
+        let simplifier = ExprSimplifier::new(context.build());
+        simplifier.simplify(simplifier.coerce(expr, &DFSchema::empty())?)
     }
 
     /// The schemas of the tables found so far.
@@ -221,17 +237,10 @@ impl ContextProvider for Context<'_> {
                 closest(name, functions.keys().map(String::as_str)),
             ))
         })?;
-        let simplifier = ExprSimplifier::new(
-            SimplifyContext::builder()
-                .with_config_options(Arc::clone(self.state.config_options()))
-                .with_query_execution_start_time(
-                    self.state.execution_props().query_execution_start_time,
-                )
-                .build(),
-        );
-        let fold =
-            |arg: &Expr| simplifier.simplify(simplifier.coerce(arg.clone(), &DFSchema::empty())?);
-        let values = args.iter().map(fold).collect::<Result<Vec<_>>>()?;
+        let values = args
+            .iter()
+            .map(|arg| self.fold(arg.clone()))
+            .collect::<Result<Vec<_>>>()?;
         let table = function
             .create_table_provider_with_args(TableFunctionArgs::new(&values, self.state))?;
         let source = provider_as_source(table);

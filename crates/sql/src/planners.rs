@@ -16,10 +16,12 @@ use datafusion::sql::sqlparser::ast::{self, BinaryOperator, ExactNumberInfo};
 
 use crate::bind::spelling;
 use crate::functions::{
-    DIVIDE_INTERVAL, MULTIPLY_INTERVAL, TEXT_SLICE, date_part, field, plan_json_operator,
+    DIVIDE_INTERVAL, MULTIPLY_INTERVAL, TEXT_SLICE, date_part, field, json_field,
+    plan_json_operator,
 };
 use crate::message::{closest, unknown};
 use crate::rules::{Operands, decimal_literal_as_float};
+use crate::syntax::Marker;
 use crate::vectors;
 
 #[derive(Debug)]
@@ -260,6 +262,14 @@ pub(crate) struct Types;
 impl TypePlanner for Types {
     fn plan_type_field(&self, sql_type: &ast::DataType) -> Result<Option<FieldRef>> {
         let data_type = match sql_type {
+            ast::DataType::Custom(name, _)
+                if name.0[0]
+                    .as_ident()
+                    .is_some_and(|name| Marker::JSON.is(name)) =>
+            {
+                return Ok(Some(Arc::new(json_field(""))));
+            }
+            ast::DataType::Datetime(None) => DataType::Timestamp(TimeUnit::Nanosecond, None),
             ast::DataType::UTinyInt => DataType::UInt8,
             ast::DataType::USmallInt => DataType::UInt16,
             ast::DataType::Custom(name, _) => match name.to_string().to_lowercase().as_str() {

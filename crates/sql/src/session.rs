@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use datafusion::common::format::ExplainFormat;
-use datafusion::common::{DataFusionError, Result};
+use datafusion::common::{DataFusionError, Result, plan_datafusion_err};
 use datafusion::execution::runtime_env::RuntimeEnv;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::LogicalPlan;
@@ -96,7 +96,7 @@ pub(crate) async fn plan_settled(
 }
 
 /// Rewrites errors about names. DataFusion's schema errors list every column in scope, and its
-/// error for an unknown struct field suggests nothing.
+/// error for an unknown struct field suggests nothing. It takes a misplaced `unnest` for its own bug.
 fn shorten(error: DataFusionError, context: &Context) -> DataFusionError {
     match error.find_root() {
         DataFusionError::Plan(text)
@@ -111,6 +111,11 @@ fn shorten(error: DataFusionError, context: &Context) -> DataFusionError {
                 name,
                 closest(name, fields.map(|field| field.name().as_str())),
             ))
+        }
+        DataFusionError::Internal(text) if text.contains("unnest on struct") => {
+            plan_datafusion_err!(
+                "unnest of a struct must be a select item by itself; for a list of structs, add recursive := true"
+            )
         }
         DataFusionError::SchemaError(..) => DataFusionError::Plan(message(&error)),
         _ => error,

@@ -1,4 +1,4 @@
-"""Relations in DuckDB's own syntax: semi, anti and ASOF joins, aliases and pivots."""
+"""Relations in DuckDB's own syntax: its joins, aliases, pivots, structs and JSON."""
 
 from support.generated_sql.expressions import (
     NUMBERS,
@@ -14,7 +14,10 @@ from support.generated_sql.tables import STORED
 
 
 def reshaped(draft: Draft, relation: Relation) -> Relation:
-    shape = draft.one(tested, as_of, as_of, with_aliases, pivoted, unpivoted, sampled)
+    shape = draft.one(
+        *(tested, as_of, as_of, with_aliases, pivoted, unpivoted, sampled),
+        *(numbered, spread, through_json),
+    )
     return shape(draft, relation, aliased(relation, draft.name("t")))
 
 
@@ -100,3 +103,49 @@ def sampled(draft: Draft, relation: Relation, rows: Source) -> Relation:
     sample = draft.one("100% (bernoulli)", "100% (bernoulli, 7)", "100000 ROWS")
     sql = f"(SELECT * FROM {rows.sql} {draft.one('TABLESAMPLE', 'USING SAMPLE')} {sample})"
     return Relation(sql, relation.columns, relation.rows, relation.unique)
+
+
+def numbered(draft: Draft, relation: Relation, rows: Source) -> Relation:
+    name = draft.name("t")
+    items = f"unnest({expression(draft, rows.scope, Kind.LIST)}) WITH ORDINALITY"
+    join = draft.one(
+        f", {items} {name}(v, n)", f" LEFT JOIN {items} {name}(v, n) ON true"
+    )
+    values = [Value(f"{name}.{each}", Kind.INTEGER) for each in "vn"]
+    values.append(draft.one(*rows.scope))
+    return selected(draft, values, f"FROM {rows.sql}{join}", relation.rows * 2)
+
+
+def spread(draft: Draft, relation: Relation, rows: Source) -> Relation:
+    """A stored table's structs as columns, beside a prefix alias or some COLUMNS."""
+    table = draft.one(*STORED)
+    fields = draft.one(
+        "r.*",
+        "unnest(r, recursive := true)",
+        "unnest([r, r], recursive := true)",
+        "unnest({'inner': [r][1]}, max_depth := 2)",
+    )
+    number = draft.one(
+        "n: i + 1",
+        "* LIKE 'j'",
+        "coalesce(*COLUMNS(['i', 'j']))",
+        "COLUMNS(lambda c: c = 'i')",
+    )
+    kinds = [Kind.INTEGER, Kind.INTEGER, Kind.TEXT]
+    columns = {draft.name("c"): kind for kind in kinds}
+    inner = f"(SELECT {number}, {fields} FROM {table.sql})"
+    sql = f"(SELECT * FROM {inner} {draft.name('t')}({', '.join(columns)}))"
+    return Relation(sql, columns, table.rows * 2)
+
+
+def through_json(draft: Draft, relation: Relation, rows: Source) -> Relation:
+    name = draft.name("t")
+    items = column(draft, rows.scope, Kind.LIST).sql
+    typed = f"""from_json(json_object('a', {items}), '{{"a": ["INT"]}}')['a']"""
+    values = [
+        Value(f"CAST({name}.value AS INT)", Kind.INTEGER),
+        Value(f"{name}.fullkey", Kind.TEXT),
+        Value(typed, Kind.LIST),
+    ]
+    rest = f"FROM {rows.sql}, json_each(to_json({items})) {name}"
+    return selected(draft, values, rest, relation.rows * 2)

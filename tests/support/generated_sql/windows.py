@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from support.generated_sql.aggregates import total
+from support.generated_sql.aggregates import collection, total
 from support.generated_sql.expressions import (
     CONSTANTS,
     any_column,
@@ -106,7 +106,10 @@ class Windows:
             return self.positional_call()
         if draft.chance(0.25):
             return Value(draft.one("rank()", "dense_rank()"), Kind.INTEGER)
-        call = total(draft, self.scope, distinct_share=0.08)
+        if draft.chance(0.1):
+            call = collection(draft, self.scope)
+        else:
+            call = total(draft, self.scope, distinct_share=0.08)
         condition = draft.maybe(0.3, f" FILTER (WHERE {test(draft, self.scope)})")
         return Value(call.sql + condition, call.kind)
 

@@ -51,6 +51,7 @@ AGGREGATES = [
     *several("min,max", "@(<big|double|text>, 2)"),
     *calls("mode(<big|double|text|list> ORDER BY i)"),
     *several("entropy,histogram", "@(<bool|big|text|date>)"),
+    *calls("approx_top_k(i - i, 2)"),
     *calls("entropy(DISTINCT <double|list>)"),
     *several("product,sem,skewness,kurtosis,kurtosis_pop", "@(<real|small>)"),
     # Over a window, DuckDB takes 49 hours for less than a day.

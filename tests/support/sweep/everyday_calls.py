@@ -9,12 +9,19 @@ NULL_OPTIONS = allows("NULL options give NULL", "must not be NULL")
 WEEKS = allows("`week` of an interval", 'units "week"')
 YEARS = refuses("holds the years 1678 to 2261", "date_trunc: .* out of range")
 EXACT_DIGITS = on("writes a huge double's exact digits", "1.7e308")
+ONE_AS_TRUE = allows('the string `"1"` as true', 'to numerical: "1"')
 INDENTED = on("`json_pretty` indents every number", "NaN|18446744073709551616")
 
 WILDCARDS = "$.*,$[*],$.a[*].b,$..b,$..*,$.**,$..[0],$[*][*]"
 READERS = "json_value,json_exists,json_type,json_keys,json_array_length"
 PLAIN = (
     "<bool|big|unsigned|float|double|decimal|wide|text|blob|date|time|stamp|interval>"
+)
+STRUCTURES = (
+    '["INTEGER"]',
+    '["BOOLEAN"]',
+    '{"a": "DOUBLE", "b": ["VARCHAR"]}',
+    '{"a": "JSON", "b": [{"c": "DATE"}]}',
 )
 JSON = [
     *calls("json_extract|json_extract_path(<json>, <path|small>)"),
@@ -39,6 +46,18 @@ JSON = [
     *calls("json_array(<item>, <text>, <json> -> 'a', [json(<patch>)])"),
     *calls("json_object(<part>, <list>, 'j', CAST(<patch> AS JSON))"),
     *calls("to_json({'j': json(<json>), 't': <json>})"),
+    *calls("json_structure(<json|record|items>)"),
+    *(
+        call
+        for structure in STRUCTURES
+        for name in ("from_json|json_transform", "from_json_strict")
+        for call in calls(f"{name}(<record|items>, '{structure}')", ONE_AS_TRUE)
+    ),
+    *(
+        call
+        for to in ("INT", "BOOLEAN", "INT[]", "STRUCT(a INT, b VARCHAR[])")
+        for call in several("CAST,TRY_CAST", f"@(json(<record|items>) AS {to})")
+    ),
 ]
 
 PRINTF = {
@@ -65,6 +84,11 @@ TEXT = [
     ),
     *calls("printf('%2$s %1$c', 65, <text>)"),
     *several("strlen,unicode|ord,lcase,ucase", "@(<text>)", known.SHARP_S),
+    *calls("octet_length(<blob>)"),
+    *calls("CASE WHEN <bool> THEN error(<part>) ELSE 1 END"),
+    *calls("CAST({'k': <text|list|words|date|struct|map|interval>} AS VARCHAR)"),
+    *calls("CAST(<struct|map> AS VARCHAR)"),
+    *calls("CAST([<struct>, NULL] AS VARCHAR)"),
     *several("prefix,suffix", "@(<text>, <part>)"),
     *calls("string_split|str_split|split(<text>, <part>)"),
     *several("strip_accents,nfc_normalize,length_grapheme", "@(<accents>)"),
@@ -168,6 +192,11 @@ TIMES = [
     ),
     *several(
         "date_diff,date_sub", "@(<unit>, <zoned>, <zoned>)", BESIDE_NULL, zones=ZONES
+    ),
+    *several(
+        "decade,year,quarter,month,week,day,hour,second,ms,us",
+        "date_diff('@', <date|stamp|far|zoned>, <date|stamp|far|zoned>)",
+        zones=ZONES,
     ),
     *several("date_diff,date_sub", "@('minute', <time>, <time>)"),
     *calls("age(<date|stamp|far>, <date|stamp|stamp>)"),

@@ -30,6 +30,8 @@ LISTS = [
     *calls("list_histogram(<list|words>)"),
     *several("sum,max,any_value", "list_aggregate|list_aggr(<list>, '@')"),
     *calls("list_string_agg(<list|words>)"),
+    *calls("list_grade_up|array_grade_up|grade_up(<list|words|doubles|lists>)"),
+    *several("FIRST,LAST", "list_grade_up(<list|words>, 'DESC', 'NULLS @')"),
     *calls("list_reverse_sort(<list|words|doubles>)"),
     *calls("list_value(<big|text|list>, <big|text|list>)"),
     *calls("list_where(<list|words>, [<bool>, true])"),
@@ -71,4 +73,15 @@ SHORTHANDS = [
     *several("hours,minutes,seconds,milliseconds,microseconds", "to_@(<small>)"),
 ]
 
-ALL = [*LAMBDAS, *LISTS, *TEXT, *SHORTHANDS]
+STRUCTS_AND_MAPS = [
+    *calls("struct_insert(<struct>, c := <item>)"),
+    *calls("struct_update(<struct>, B := <item>, c := 1)"),
+    *calls("struct_concat(<struct>, {'c': <item>})"),
+    *calls("struct_keys(<struct>)"),
+    *several("map_contains,map_extract_value", "@(<map>, <part>)"),
+    *calls("map_contains_value(<map>, <item>)", known.NULL_ITEM),
+    *calls("map_concat(<map>, <map>)"),
+    *calls("map_from_entries([<struct>, <struct>])"),
+]
+
+ALL = [*LAMBDAS, *LISTS, *STRUCTS_AND_MAPS, *TEXT, *SHORTHANDS]

@@ -75,7 +75,7 @@ TEXT = [
     *calls("pennon_highlight(<text>, <text>)", duck=None),
     *calls("pennon_highlight(<text>, <part>, '[', ']')", duck=None),
     *calls("overlay(<text> PLACING <part> FROM <small> FOR <small>)", duck=None),
-    *calls("concat(<text|int|list>, <text|text|list>)"),
+    *calls("concat(<text|int|list>, <text|text|list>)", known.NULL_LIST),
     *calls("concat_ws(<part>, <text>, <text|int>)"),
     *calls("string_to_array|string_to_list(<text>, <part>)", known.NO_DELIMITER),
     *calls(
@@ -208,7 +208,7 @@ NESTED = [
         "array_extract|array_element|list_element|list_extract(<list|words>, <small|big>)"
     ),
     *calls("array_slice|list_slice(<list>, <small|big>, <small|big>)"),
-    *calls("array_slice(<list>, <small>, <small>, <small>)"),
+    *calls("array_slice(<list>, <small>, <small>, <small>)", known.ZERO_STEP),
     *calls("array_pop_front|list_pop_front(<list>)"),
     *calls("array_pop_back|list_pop_back(<list>)"),
     *calls("list_any_value|array_any_value(<list|words>)"),

@@ -5,7 +5,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from .layouts import dictionary, large, sliced, views
+from .layouts import dictionary, from_parquet, large, masked, sliced, views
 from .outcomes import Failure, each, is_internal
 from .values import VALUES
 
@@ -73,8 +73,8 @@ class ScalarSweep:
         if not self.arrays:
             return
         yield "columns", partial(self.on_columns, self.call.ours), rows
-        for layout in (views, large, dictionary):
-            if any(layout(array).type != array.type for array in self.arrays):
+        for layout in (views, large, dictionary, from_parquet, masked):
+            if any(layout(array) is not array for array in self.arrays):
                 run = partial(self.on_columns, self.call.ours, layout=layout)
                 yield layout.__name__, run, rows[::3] if self.is_sampled else rows
         for alias in self.call.aliases:

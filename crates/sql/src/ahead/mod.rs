@@ -1,6 +1,7 @@
 //! Answers, before a statement is planned, the questions on which its plan depends: the values of a
-//! PIVOT's keys, the columns of a SUMMARIZE, and a subquery in LIMIT or OFFSET.
+//! PIVOT's keys, the columns of a SUMMARIZE, the fields of a struct, and a computed LIMIT or OFFSET.
 
+mod fields;
 mod questions;
 mod summarize;
 
@@ -21,6 +22,8 @@ struct Question {
     query: Box<Query>,
     /// Whether the answer is the query's one column of texts, and not just its schema.
     needs_rows: bool,
+    /// Whether the binder has the better message if the query fails.
+    is_guess: bool,
 }
 
 struct Answer {
@@ -40,10 +43,14 @@ pub(crate) async fn settle(state: &SessionState, statement: &mut Statement) -> R
         limits::ASKED_AHEAD.check(asked)?;
         if question.needs_rows && runs_later(statement) {
             return not_impl_err!(
-                "in a view or a prepared statement, PIVOT without IN (values) or a subquery in LIMIT or OFFSET"
+                "in a view or a prepared statement, PIVOT without IN (values) or a percentage or a subquery in LIMIT or OFFSET"
             );
         }
-        answer = Some(ask(state, question).await?);
+        let is_guess = question.is_guess;
+        answer = match ask(state, question).await {
+            Err(_) if is_guess => break,
+            answer => Some(answer?),
+        };
     }
     Ok(())
 }

@@ -7,7 +7,8 @@ use datafusion::sql::sqlparser::ast::{
     Expr, LimitClause, Query, Select, SelectItem, TableFactor, Value, VisitorMut,
 };
 
-use super::summarize::summarize;
+use super::fields::Spread;
+use super::summarize::{describe, summarize};
 use super::{Answer, Question};
 use crate::bind::{build, parts};
 use crate::limits;
@@ -104,7 +105,65 @@ impl Questions {
         Ok(())
     }
 
+    fn spread(&mut self, select: &mut Select) -> Result<()> {
+        for item in std::mem::take(&mut select.projection) {
+            let Some(spread) = Spread::of(&item, &mut select.from)? else {
+                select.projection.push(item);
+                continue;
+            };
+            let data_type = || {
+                let mut query = query_with("SELECT $1 FROM t", &spread.value)?;
+                let asking = build::select_of(&mut query.body)?;
+                asking.from.clone_from(&select.from);
+                asking.named_window.clone_from(&select.named_window);
+                Ok(Question {
+                    is_guess: spread.may_be_table(),
+                    ..columns_of(query)
+                })
+            };
+            match &self.answer(data_type)? {
+                Some(Answer { schema, .. }) if let [field] = &schema.fields()[..] => {
+                    select.projection.extend(spread.items(field.data_type())?);
+                }
+                Some(_) => return not_impl_err!("{item}, which opens several values"),
+                None => select.projection.push(item),
+            }
+        }
+        Ok(())
+    }
+
+    /// A percentage is of all the query's rows, and is rounded down.
+    fn percentage(&mut self, query: &mut Query) -> Result<()> {
+        let Some(LimitClause::LimitOffset {
+            limit: Some(Expr::Function(call)),
+            ..
+        }) = &query.limit_clause
+        else {
+            return Ok(());
+        };
+        let arguments = build::arguments(call).filter(|_| Marker::PERCENT.is_call(call));
+        let Some(amount) = arguments.and_then(|mut arguments| arguments.pop()) else {
+            return Ok(());
+        };
+        let count = || {
+            let sql = "SELECT CASE WHEN $1 < 0 OR $1 > 100 THEN error('a percentage must be from 0 to 100')
+                ELSE CAST(floor(CAST($1 AS DOUBLE) * count(*) / 100) AS BIGINT) END FROM t";
+            let mut counted = build::template()?;
+            counted.body.clone_from(&query.body);
+            let mut count = query_with(sql, amount)?;
+            build::select_of(&mut count.body)?.from[0].relation = build::derived(counted, None);
+            Ok(rows_of(count))
+        };
+        if let Some(answer) = self.answer(count)?
+            && let Some(LimitClause::LimitOffset { limit, .. }) = &mut query.limit_clause
+        {
+            *limit = Some(as_number(answer));
+        }
+        Ok(())
+    }
+
     fn limit(&mut self, query: &mut Query) -> Result<()> {
+        self.percentage(query)?;
         let Some(LimitClause::LimitOffset { limit, offset, .. }) = &mut query.limit_clause else {
             return Ok(());
         };
@@ -118,10 +177,8 @@ impl Questions {
                 Ok(())
             })?;
             let value = || query_with("SELECT CAST($1 AS BIGINT)", count).map(rows_of);
-            if has_subquery && let Some(mut answer) = self.answer(value)? {
-                let number = answer.texts.pop().flatten();
-                *count =
-                    Expr::value(number.map_or(Value::Null, |digits| Value::Number(digits, false)));
+            if has_subquery && let Some(answer) = self.answer(value)? {
+                *count = as_number(answer);
             }
         }
         Ok(())
@@ -145,34 +202,45 @@ impl Questions {
         Ok(())
     }
 
-    fn summary(&mut self, factor: &mut TableFactor) -> Result<()> {
-        if let TableFactor::Derived {
+    /// SUMMARIZE and DESCRIBE.
+    fn report(&mut self, factor: &mut TableFactor) -> Result<()> {
+        let TableFactor::Derived {
             subquery, alias, ..
         } = factor
-            && alias
-                .as_ref()
-                .is_some_and(|alias| Marker::SUMMARIZE.is(&alias.name))
-        {
-            let columns = || {
-                Ok(Question {
-                    query: subquery.clone(),
-                    needs_rows: false,
-                })
-            };
-            if let Some(Answer { schema, .. }) = self.answer(columns)? {
-                *alias = None;
-                summarize(subquery, &schema)?;
-            }
+        else {
+            return Ok(());
+        };
+        let report = match alias {
+            Some(alias) if Marker::SUMMARIZE.is(&alias.name) => summarize,
+            Some(alias) if Marker::DESCRIBE.is(&alias.name) => describe,
+            _ => return Ok(()),
+        };
+        if let Some(Answer { schema, .. }) = self.answer(|| Ok(columns_of(subquery.clone())))? {
+            *alias = None;
+            report(subquery, &schema)?;
         }
         Ok(())
     }
 }
 
-fn rows_of(query: Box<Query>) -> Question {
+fn columns_of(query: Box<Query>) -> Question {
     Question {
         query,
-        needs_rows: true,
+        needs_rows: false,
+        is_guess: false,
     }
+}
+
+fn rows_of(query: Box<Query>) -> Question {
+    Question {
+        needs_rows: true,
+        ..columns_of(query)
+    }
+}
+
+fn as_number(mut answer: Answer) -> Expr {
+    let digits = answer.texts.pop().flatten();
+    Expr::value(digits.map_or(Value::Null, |digits| Value::Number(digits, false)))
 }
 
 fn query_with(sql: &str, argument: &Expr) -> Result<Box<Query>> {
@@ -196,11 +264,11 @@ impl VisitorMut for Questions {
     fn post_visit_select(&mut self, select: &mut Select) -> Flow {
         match select.projection.first() {
             Some(first) if Marker::PIVOT.is_item(first) => flow(self.pivot_keys(select)),
-            _ => Flow::Continue(()),
+            _ => flow(self.spread(select)),
         }
     }
 
     fn post_visit_table_factor(&mut self, factor: &mut TableFactor) -> Flow {
-        flow(self.summary(factor))
+        flow(self.report(factor))
     }
 }

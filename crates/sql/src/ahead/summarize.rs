@@ -1,4 +1,4 @@
-//! The query that SUMMARIZE stands for. It reads its input once.
+//! The queries that SUMMARIZE and DESCRIBE stand for.
 
 use arrow::datatypes::{DataType, Field, Schema};
 use datafusion::common::Result;
@@ -7,6 +7,7 @@ use datafusion::sql::sqlparser::ast::Query;
 use crate::bind::build;
 use crate::functions::type_name;
 use crate::limits;
+use crate::syntax::parse_template;
 
 const OUTPUTS: [&str; 12] = [
     "column_name",
@@ -23,7 +24,21 @@ const OUTPUTS: [&str; 12] = [
     "null_percentage",
 ];
 
-/// Replaces a query by its summary, which has a row for each of its columns.
+/// Replaces a query by the rows that the statement DESCRIBE gives for it.
+pub(super) fn describe(query: &mut Box<Query>, schema: &Schema) -> Result<()> {
+    let rows = schema.fields().iter().map(|field| {
+        let is_nullable = if field.is_nullable() { "YES" } else { "NO" };
+        let cells = [field.name(), &field.data_type().to_string(), is_nullable];
+        format!("({})", cells.map(quoted).join(", "))
+    });
+    let rows = rows.collect::<Vec<_>>().join(", ");
+    let sql =
+        format!("SELECT * FROM (VALUES {rows}) __described (column_name, data_type, is_nullable)");
+    *query = parse_template(&sql, |parser| parser.parse_query())?;
+    Ok(())
+}
+
+/// Replaces a query by its summary, which has a row for each of its columns and reads them once.
 pub(super) fn summarize(query: &mut Box<Query>, schema: &Schema) -> Result<()> {
     limits::SUMMARIZED.check(schema.fields().len())?;
     let columns: Vec<_> = (1..=schema.fields().len())

@@ -71,7 +71,7 @@ pub(super) fn field_access(name: &str) -> AccessExpr {
     AccessExpr::Subscript(Subscript::Index { index: text(name) })
 }
 
-pub(super) fn with_fields<'a>(parent: Expr, names: impl IntoIterator<Item = &'a str>) -> Expr {
+pub(crate) fn with_fields<'a>(parent: Expr, names: impl IntoIterator<Item = &'a str>) -> Expr {
     accessed(parent, names.into_iter().map(field_access).collect())
 }
 
@@ -165,7 +165,7 @@ pub(crate) fn select_from(query: &mut Box<Query>, select: &str) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn aliased(expr: Expr, alias: &str) -> SelectItem {
+pub(crate) fn aliased(expr: Expr, alias: &str) -> SelectItem {
     SelectItem::ExprWithAlias {
         expr,
         alias: quoted(alias),

@@ -1,8 +1,12 @@
 //! `COLUMNS(...)`, which repeats the select item or the condition around it for each column that it picks.
 
-use datafusion::common::{Result, not_impl_err, plan_datafusion_err, plan_err};
+use std::collections::HashSet;
+
+use arrow::array::AsArray;
+use datafusion::common::{Result, ScalarValue, not_impl_err, plan_datafusion_err, plan_err};
+use datafusion::logical_expr;
 use datafusion::sql::sqlparser::ast::{
-    BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Select,
+    Array, BinaryOperator, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Select,
     SelectItem, Value, WildcardAdditionalOptions,
 };
 
@@ -11,7 +15,7 @@ use super::scope::Column;
 use super::star::known_name;
 use super::{Binder, build, parts};
 use crate::limits;
-use crate::syntax::balanced;
+use crate::syntax::{Marker, balanced};
 
 fn as_pick(expr: &Expr) -> Option<&Function> {
     match expr {
@@ -30,9 +34,15 @@ fn text_of(expr: &Expr) -> Option<&str> {
 impl Binder<'_> {
     pub(super) fn repeat_for_columns(&mut self, select: &mut Select) -> Result<()> {
         if let Some(condition) = &mut select.selection {
+            self.unpack(condition)?;
             self.repeat_in_condition(condition)?;
         }
         for mut item in std::mem::take(&mut select.projection) {
+            if let SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } =
+                &mut item
+            {
+                self.unpack(expr)?;
+            }
             let (expr, alias) = match &mut item {
                 SelectItem::UnnamedExpr(expr) => (Some(expr), None),
                 SelectItem::ExprWithAlias { expr, alias } => (Some(expr), Some(&alias.value)),
@@ -53,6 +63,51 @@ impl Binder<'_> {
             limits::COLUMNS.check(select.projection.len())?;
         }
         Ok(())
+    }
+
+    /// Puts the columns of each `*COLUMNS(...)` in its place, among arguments or the items of a list.
+    fn unpack(&mut self, expr: &mut Expr) -> Result<()> {
+        parts::for_each_part(expr, |part| {
+            match part {
+                Expr::Function(call) if Marker::UNPACK.is_call(call) => {
+                    return not_impl_err!("*COLUMNS outside a call or a list");
+                }
+                Expr::Function(Function {
+                    args: FunctionArguments::List(list),
+                    ..
+                }) => {
+                    for argument in std::mem::take(&mut list.args) {
+                        let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument else {
+                            list.args.push(argument);
+                            continue;
+                        };
+                        let values = self.unpacked(value)?.into_iter().map(FunctionArgExpr::Expr);
+                        list.args.extend(values.map(FunctionArg::Unnamed));
+                    }
+                }
+                Expr::Array(Array { elem: items, .. }) | Expr::InList { list: items, .. } => {
+                    for item in std::mem::take(items) {
+                        items.extend(self.unpacked(item)?);
+                    }
+                }
+                _ => {}
+            }
+            Ok(())
+        })
+    }
+
+    fn unpacked(&mut self, value: Expr) -> Result<Vec<Expr>> {
+        if let Expr::Function(call) = &value
+            && Marker::UNPACK.is_call(call)
+            && let Some(&[Expr::Function(pick)]) = build::arguments(call).as_deref()
+        {
+            let columns = self.picked(pick)?;
+            return columns
+                .iter()
+                .map(|(_, column)| self.copy(column))
+                .collect();
+        }
+        Ok(vec![value])
     }
 
     /// In WHERE, a condition must hold for each column.
@@ -105,16 +160,23 @@ impl Binder<'_> {
     }
 
     /// The name and the value of each column that a call of COLUMNS picks.
-    fn picked(&self, call: &Function) -> Result<Vec<(String, Expr)>> {
-        let scope = &self.scope;
-        let mut columns: Vec<_> = scope.visible(0..scope.relations.len()).collect();
+    fn picked(&mut self, call: &Function) -> Result<Vec<(String, Expr)>> {
         let argument = match &call.args {
             FunctionArguments::List(list) if let [FunctionArg::Unnamed(only)] = &list.args[..] => {
                 Some(only)
             }
             _ => None,
         };
+        let passing = match argument {
+            Some(FunctionArgExpr::Expr(test @ Expr::Lambda(_))) => {
+                Some(self.names_that_pass(test)?)
+            }
+            _ => None,
+        };
+        let scope = &self.scope;
+        let mut columns: Vec<_> = scope.visible(0..scope.relations.len()).collect();
         match argument {
+            _ if let Some(names) = passing => columns.retain(|column| names.contains(column.name)),
             Some(FunctionArgExpr::Wildcard) => {}
             Some(FunctionArgExpr::WildcardWithOptions(
                 options @ WildcardAdditionalOptions {
@@ -143,7 +205,7 @@ impl Binder<'_> {
             }
             _ => {
                 return not_impl_err!(
-                    "{call}; give *, * EXCLUDE, a regular expression or a list of names"
+                    "{call}; give *, * EXCLUDE, a regular expression, a list of names or a lambda"
                 );
             }
         }
@@ -152,5 +214,30 @@ impl Binder<'_> {
         }
         let named = |column: Column| (column.name.to_owned(), scope.reference(column));
         Ok(columns.into_iter().map(named).collect())
+    }
+
+    /// The names of the columns for which a lambda is true.
+    fn names_that_pass(&mut self, test: &Expr) -> Result<HashSet<String>> {
+        let names = Expr::Array(Array {
+            elem: self
+                .scope
+                .column_names()
+                .map(|name| build::text(name))
+                .collect(),
+            named: false,
+        });
+        let names = self.copy(&names)?;
+        let mut passing = Expr::Function(build::call("list_filter", vec![names, test.clone()]));
+        if self.expressions_and_uses(&mut passing)?.any() {
+            return not_impl_err!("a column in the lambda of COLUMNS");
+        }
+        match &self.context.fold(self.context.plan_constant(passing)?)? {
+            logical_expr::Expr::Literal(ScalarValue::List(list), _)
+                if let Some(names) = list.values().as_string_opt::<i32>() =>
+            {
+                Ok(names.iter().flatten().map(str::to_owned).collect())
+            }
+            _ => plan_err!("the lambda of COLUMNS must give a constant for each name"),
+        }
     }
 }

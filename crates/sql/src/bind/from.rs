@@ -1,10 +1,10 @@
 //! The tables, functions and subqueries of a FROM clause.
 
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::common::{DFSchema, Result, TableReference, internal_err, not_impl_err};
+use datafusion::common::{Result, TableReference, internal_err, not_impl_err};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::planner::ContextProvider;
-use datafusion::sql::planner::{PlannerContext, SqlToRel, object_name_to_table_reference};
+use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
     FunctionArg, FunctionArgExpr, ObjectName, Query, SetExpr, TableAlias, TableFactor,
     TableWithJoins,
@@ -71,6 +71,7 @@ impl Binder<'_> {
     pub(super) fn factor(&mut self, factor: &mut TableFactor) -> Result<()> {
         let sample = Sample::take_off(factor)?;
         name_nested_join(factor)?;
+        self.write_out_function(factor)?;
         respell_lateral_unnest(factor);
         let mut relation = match factor {
             TableFactor::Table {
@@ -186,13 +187,10 @@ impl Binder<'_> {
         if uses.any() {
             return not_impl_err!("a column or a subquery among the arguments of {name} in FROM");
         }
-        let planner = SqlToRel::new(self.context);
         let values = args.iter().map(|arg| match arg {
-            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => planner.sql_to_expr(
-                value.clone(),
-                &DFSchema::empty(),
-                &mut PlannerContext::new(),
-            ),
+            FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => {
+                self.context.plan_constant(value.clone())
+            }
             _ => not_impl_err!("the argument {arg} of {name}; give arguments by position"),
         });
         let table = self

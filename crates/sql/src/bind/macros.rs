@@ -5,12 +5,12 @@ use std::ops::ControlFlow;
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::sqlparser::ast::{
-    Array, DictionaryField, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause,
-    FunctionArguments, Ident, ObjectName, Value, visit_expressions_mut,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident,
+    ObjectName, visit_expressions_mut,
 };
 
 use super::call::name_of;
-use super::{Binder, build, parts};
+use super::{Binder, build, parts, special};
 
 /// A function, and its other names.
 const SYNONYMS: &[(&str, &[&str])] = &[
@@ -25,6 +25,8 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ),
     ("count_if", &["countif"]),
     ("first_value", &["arbitrary", "first"]),
+    ("from_json", &["json_transform"]),
+    ("from_json_strict", &["json_transform_strict"]),
     ("gcd", &["greatest_common_divisor"]),
     ("geomean", &["geometric_mean"]),
     ("grouping", &["grouping_id"]),
@@ -47,6 +49,7 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("list_cosine_similarity", &["array_cosine_similarity"]),
     ("list_extract", &["array_extract"]),
     ("list_first", &["list_arbitrary"]),
+    ("list_grade_up", &["array_grade_up", "grade_up"]),
     (
         "list_negative_inner_product",
         &[
@@ -67,7 +70,11 @@ const SYNONYMS: &[(&str, &[&str])] = &[
     ("list_value", &["array_value", "list_pack"]),
     ("list_var_samp", &["list_variance"]),
     ("list_where", &["array_where"]),
-    ("quantile_disc", &["percentile_disc", "quantile"]),
+    ("now", &["get_current_timestamp", "transaction_timestamp"]),
+    (
+        "quantile_disc",
+        &["percentile_disc", "quantile", "reservoir_quantile"],
+    ),
     ("string_agg", &["group_concat", "listagg"]),
     ("uuid", &["gen_random_uuid", "uuidv4"]),
     ("var_samp", &["variance"]),
@@ -87,6 +94,11 @@ const MACROS: &[(&str, usize, &str)] = &[
     ("count_if", 1, "sum(CAST(CAST($1 AS BOOLEAN) AS BIGINT))"),
     ("geomean", 1, "exp(avg(ln(CAST($1 AS DOUBLE))))"),
     ("json_group_array", 1, "to_json(array_agg($1))"),
+    (
+        "json_group_object",
+        2,
+        "json('{' || string_agg(json_object(CAST($1 AS VARCHAR), $2)[2:-2], ',') || '}')",
+    ),
     ("max", 2, "arg_max($1, $1, $2)"),
     ("min", 2, "arg_min($1, $1, $2)"),
     ("string_agg", 1, "string_agg($1, ',')"),
@@ -112,7 +124,23 @@ const MACROS: &[(&str, usize, &str)] = &[
     ("fdiv", 2, "floor(CAST($1 AS DOUBLE) / $2)"),
     ("fmod", 2, "$1 - $2 * floor(CAST($1 AS DOUBLE) / $2)"),
     ("xor", 2, "$1 XOR $2"),
+    ("ago", 1, "now() - CAST($1 AS INTERVAL)"),
+    ("current_localtimestamp", 0, "CAST(now() AS TIMESTAMP)"),
+    (
+        "regexp_split_to_table",
+        2,
+        "unnest(regexp_split_to_array($1, $2))",
+    ),
+    //
     ("struct_extract", 2, "$1[$2]"),
+    (
+        "map_concat",
+        2,
+        "map_of_last_entries(array_concat(map_entries($1), map_entries($2)))",
+    ),
+    ("map_contains", 2, "contains(map_keys($1), $2)"),
+    ("map_contains_value", 2, "contains(map_values($1), $2)"),
+    ("map_extract_value", 2, "map_extract($1, $2)[1]"),
     //
     (
         "generate_subscripts",
@@ -168,7 +196,11 @@ const MACROS: &[(&str, usize, &str)] = &[
 ];
 
 /// The functions that have code of their own here.
-const SPECIAL: [&str; 5] = [
+const SPECIAL: [&str; 9] = [
+    "from_json",
+    "from_json_strict",
+    "struct_insert",
+    "struct_update",
     "list_aggregate",
     "list_value",
     "struct_pack",
@@ -215,8 +247,14 @@ impl Binder<'_> {
         order_among_arguments(call, &name);
         let count = build::arguments(call).map(|arguments| arguments.len());
         let template = match (name.as_str(), count) {
-            ("list_aggregate" | "list_value" | "struct_pack", _) if !has_modifiers(call) => {
-                return special(call, &name).map(Some);
+            ("try" | "columns", _) => return Ok(None),
+            (name, _) if SPECIAL.contains(&name) && !has_modifiers(call) => {
+                return special::expand(call, name).map(Some);
+            }
+            ("array_agg" | "string_agg", Some(1 | 2))
+                if call.over.is_some() && is_ordered(call) =>
+            {
+                return self.ordered_in_frame(call, &name).map(Some);
             }
             // A tie goes to the first in order, which only a list keeps.
             ("mode", Some(1)) if is_ordered(call) => "list_mode(array_agg($1))",
@@ -362,51 +400,4 @@ fn order_among_arguments(call: &mut Function, name: &str) {
         .push(FunctionArgumentClause::OrderBy(std::mem::take(
             &mut call.within_group,
         )));
-}
-
-fn special(call: &Function, name: &str) -> Result<Expr> {
-    let arguments: Option<Vec<_>> =
-        build::arguments(call).map(|given| given.into_iter().cloned().collect());
-    match (name, &arguments) {
-        ("list_value", Some(items)) => Ok(Expr::Array(Array {
-            elem: items.clone(),
-            named: false,
-        })),
-        ("list_aggregate", Some(arguments))
-            if let Some(Expr::Value(literal)) = arguments.get(1)
-                && let Value::SingleQuotedString(aggregate) = &literal.value =>
-        {
-            let function = format!("list_{aggregate}");
-            let others = [&arguments[..1], &arguments[2..]].concat();
-            Ok(Expr::Function(build::call(&function, others)))
-        }
-        ("struct_pack", _) if let FunctionArguments::List(list) = &call.args => list
-            .args
-            .iter()
-            .map(field)
-            .collect::<Result<_>>()
-            .map(Expr::Dictionary),
-        ("list_aggregate", _) => {
-            plan_err!("{name} takes a list, and an aggregate's name in quotes")
-        }
-        _ => plan_err!("{name} takes its arguments by position"),
-    }
-}
-
-fn field(argument: &FunctionArg) -> Result<DictionaryField> {
-    let (key, value) = match argument {
-        FunctionArg::Named {
-            name,
-            arg: FunctionArgExpr::Expr(value),
-            ..
-        } => (name, value),
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(value @ Expr::Identifier(name))) => {
-            (name, value)
-        }
-        _ => return plan_err!("struct_pack takes fields as name := value"),
-    };
-    Ok(DictionaryField {
-        key: key.clone(),
-        value: Box::new(value.clone()),
-    })
 }

@@ -23,12 +23,14 @@ mod order;
 pub(crate) mod parts;
 mod pivot;
 mod query;
+mod row_functions;
 mod rows;
 mod sample;
 mod scope;
 mod select;
 mod session;
 mod shadow;
+mod special;
 mod star;
 mod values;
 mod window;
@@ -44,7 +46,7 @@ use cte::NamedQuery;
 pub(crate) use from::alias_of;
 pub(crate) use query::bare_values;
 use scope::Scope;
-pub(crate) use scope::spelling;
+pub(crate) use scope::{same_name, spelling};
 pub(crate) use session::restate;
 
 pub(crate) fn bind(context: &Context, statement: &mut Statement) -> Result<()> {

@@ -11,7 +11,7 @@ use super::build::quoted;
 use super::names::Definition;
 use crate::message::ambiguous_column;
 
-pub(super) fn same_name(a: &str, b: &str) -> bool {
+pub(crate) fn same_name(a: &str, b: &str) -> bool {
     a.chars()
         .flat_map(char::to_lowercase)
         .eq(b.chars().flat_map(char::to_lowercase))

@@ -144,7 +144,7 @@ impl Binder<'_> {
             return Ok(relation);
         }
         if self.scope.resolve(&path)?.is_some() {
-            return not_impl_err!("{name}.* for a struct; use unnest({name})");
+            return not_impl_err!("{name}.* for a struct, where FROM uses a query around it");
         }
         let tables = self
             .scope

@@ -1,16 +1,18 @@
-//! Writes named windows out at each use. DataFusion ignores the name in `OVER (w ORDER BY x)`.
+//! Windows. Named ones are written out at each use, since DataFusion ignores the name in
+//! `OVER (w ORDER BY x)`.
 
 use std::ops::ControlFlow;
 
-use datafusion::common::{Result, not_impl_err, plan_err};
+use datafusion::common::{DataFusionError, Result, internal_err, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
-    Expr, Ident, NamedWindowDefinition, NamedWindowExpr, Value, WindowFrame, WindowFrameBound,
+    DuplicateTreatment, Expr, Function, FunctionArgumentClause, FunctionArguments, Ident,
+    NamedWindowDefinition, NamedWindowExpr, OrderByExpr, Value, WindowFrame, WindowFrameBound,
     WindowSpec, WindowType, visit_expressions,
 };
 
-use super::Binder;
 use super::order::strip_parentheses;
 use super::scope::same_name;
+use super::{Binder, build};
 use crate::limits;
 use crate::message::{closest, unknown};
 
@@ -65,6 +67,62 @@ impl Binder<'_> {
             .insert((window.partition_by.clone(), window.order_by.clone()));
         limits::WINDOWS.check(self.scope.window_keys.len())?;
         Ok(WindowType::WindowSpec(window))
+    }
+
+    /// `array_agg(x ORDER BY y) OVER w` and its `string_agg`, as a list that is sorted by lists of
+    /// the keys from the same frame.
+    pub(super) fn ordered_in_frame(&mut self, call: &mut Function, name: &str) -> Result<Expr> {
+        let arguments: Vec<_> = build::arguments(call)
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect();
+        let FunctionArguments::List(list) = &mut call.args else {
+            return internal_err!("an ordered call has no arguments");
+        };
+        let ([FunctionArgumentClause::OrderBy(keys)], None) =
+            (&std::mem::take(&mut list.clauses)[..], call.null_treatment)
+        else {
+            return not_impl_err!("IGNORE NULLS beside ORDER BY in {name} with OVER");
+        };
+        let duplicate_treatment = list.duplicate_treatment;
+        let is_distinct = duplicate_treatment == Some(DuplicateTreatment::Distinct);
+        if is_distinct && keys.iter().any(|key| key.expr != arguments[0]) {
+            return plan_err!("with DISTINCT, {name} can be ordered only by its argument");
+        }
+        let mut list_of = |value: &Expr| {
+            let mut list = self.copy(&Function {
+                args: build::call("", vec![value.clone()]).args,
+                name: Ident::new("array_agg").into(),
+                ..call.clone()
+            })?;
+            if let FunctionArguments::List(arguments) = &mut list.args {
+                arguments.duplicate_treatment = duplicate_treatment;
+            }
+            Ok::<_, DataFusionError>(Expr::Function(list))
+        };
+        let mut ranked = Vec::new();
+        for OrderByExpr { expr, options, .. } in keys {
+            let order = if options.asc == Some(false) {
+                "DESC"
+            } else {
+                "ASC"
+            };
+            let nulls = if options.nulls_first == Some(true) {
+                "NULLS FIRST"
+            } else {
+                "NULLS LAST"
+            };
+            ranked.extend([list_of(expr)?, build::text(order), build::text(nulls)]);
+        }
+        let called = |name, arguments| Expr::Function(build::call(name, arguments));
+        let positions = called("list_grade_up", ranked);
+        let sorted = called("list_select", vec![list_of(&arguments[0])?, positions]);
+        match (name, &arguments[1..]) {
+            ("array_agg", []) => Ok(sorted),
+            ("array_agg", _) => plan_err!("array_agg takes 1 argument"),
+            (_, delimiter) => Ok(called("list_string_agg", [&[sorted], delimiter].concat())),
+        }
     }
 
     fn named_window(&mut self, name: &Ident) -> Result<WindowSpec> {

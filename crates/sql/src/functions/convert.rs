@@ -20,6 +20,7 @@ use datafusion::logical_expr::{
 
 use super::floats::round_floats;
 use super::nested::item_of;
+use super::nested_text::{has_fields, nested_text};
 use super::patched::{constant_text, on_array};
 use super::spelling::Spelling;
 use super::times::as_intervals;
@@ -64,6 +65,7 @@ impl Conversion<'_> {
             (Utf8 | LargeUtf8 | Utf8View, _) => to.is_numeric() || to.is_temporal(),
             (Timestamp(from_unit, _), Timestamp(to_unit, _)) if to_unit < from_unit => true,
             (Float64, Float32) | (Duration(_), Interval(_)) => true,
+            _ if to.is_string() => has_fields(from),
             (Struct(sources), Struct(targets)) => sources.iter().any(|source| {
                 let target = targets.find(source.name());
                 target.is_some_and(|(_, target)| {
@@ -122,6 +124,7 @@ impl Conversion<'_> {
                     .unary::<_, Int64Type>(|t| t.div_euclid(divisor));
                 cast(&floored, &Timestamp(*to_unit, zone.clone()))?
             }
+            _ if to.is_string() && has_fields(from) => nested_text(values)?,
             (Duration(_), Interval(_)) => as_intervals(values)?,
             (Float64, Float32) => return self.narrow(values),
             (Float16 | Float32 | Float64, _) if to.is_integer() => round_floats(values)?,

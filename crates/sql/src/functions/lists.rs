@@ -30,8 +30,9 @@ pub(super) fn equals_any() -> Arc<ScalarUDF> {
 
 /// Casts any kind of list to a `LargeList`, without copying its items.
 pub(super) fn as_large_list(lists: &ArrayRef) -> Result<LargeListArray> {
-    let item = item_of(lists.data_type()).cloned();
-    let item = item.unwrap_or_else(|| Arc::new(Field::new_list_field(DataType::Null, true)));
+    // Under a NULL list of a fixed size, even items that can't be NULL may be.
+    let item = item_of(lists.data_type()).map_or(&DataType::Null, |item| item.data_type());
+    let item = Arc::new(Field::new_list_field(item.clone(), true));
     Ok(cast(lists, &DataType::LargeList(item))?.as_list().clone())
 }
 
@@ -137,6 +138,22 @@ pub(super) fn any_value(_: &ScalarUDF, args: ScalarFunctionArgs) -> Result<Colum
     })
 }
 
+/// `array_append` and `array_prepend` take a NULL list for an empty one. The stock kernels would
+/// keep the items that Arrow allows under it, which one of a fixed size always has.
+pub(super) fn extend(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    let place = usize::from(stock.name() == "array_prepend");
+    args.args[place] = on_array(&args.args[place], |lists| match lists.null_count() {
+        0 => Ok(Arc::clone(lists)),
+        // Taking leaves those items behind.
+        _ => Ok(take(
+            lists,
+            &UInt64Array::from_iter_values(0..lists.len() as u64),
+            None,
+        )?),
+    })?;
+    stock.invoke_with_args(args)
+}
+
 /// Clamps positions for `array_element` and `array_slice`, which refuse any beyond 32 bits.
 pub(super) fn subscript(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
     const BEYOND_ANY_LIST: i64 = 1 << 30;
@@ -173,10 +190,8 @@ fn backward_bounds((first, last): (i64, i64), len: i64) -> (i64, i64) {
 /// `array_slice`. With a negative step, DataFusion misplaces positions outside the list.
 pub(super) fn slice(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
     if let [lists, first, last, steps] = &ColumnarValue::values_to_arrays(&args.args)?[..]
-        && let (Some(lists), Some(steps)) = (
-            lists.as_list_opt::<i32>(),
-            steps.as_primitive_opt::<Int64Type>(),
-        )
+        && let (Ok(lists), Some(steps)) =
+            (as_large_list(lists), steps.as_primitive_opt::<Int64Type>())
         && let (Some(first), Some(last)) = (
             first.as_primitive_opt::<Int64Type>(),
             last.as_primitive_opt::<Int64Type>(),

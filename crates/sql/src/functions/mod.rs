@@ -14,6 +14,7 @@ mod floats;
 mod fold;
 mod framed;
 mod glob;
+mod grades;
 mod intervals;
 mod json;
 mod kernel;
@@ -22,6 +23,7 @@ mod list_aggregates;
 mod lists;
 mod maps;
 mod nested;
+mod nested_text;
 mod nulls;
 mod numbered;
 mod numbers;
@@ -40,6 +42,7 @@ mod sort_row;
 mod spelling;
 mod string_agg;
 mod strings;
+mod structs;
 mod sum;
 mod summary;
 mod text;
@@ -68,7 +71,8 @@ pub(crate) use framed::Framed;
 pub use framed::is_framed;
 pub(crate) use intervals::interval_length;
 pub(crate) use json::{
-    CAST_TO_JSON, EMBEDDED, TRY_CAST_TO_JSON, is_json_field, plan_json_operator, unquoted_json,
+    CAST_TO_JSON, EMBEDDED, JSON_TEXTS, Strictness, TRY_CAST_TO_JSON, is_json_field, json_field,
+    plan_json_operator, structure_type, unquoted_json,
 };
 pub use lambda::is_lambda;
 pub(crate) use lambda::{
@@ -108,6 +112,7 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
             numbered::function(),
             types::function(),
             glob::function(),
+            grades::function(),
             crate::counts::function(),
         ])
         .chain(
@@ -125,7 +130,9 @@ pub(crate) fn scalars() -> impl Iterator<Item = Arc<ScalarUDF>> {
         )
         .chain(clauses::all())
         .chain(list_aggregates::all())
+        .chain(maps::all())
         .chain(picks::all())
+        .chain(structs::all())
 }
 
 pub(crate) fn aggregates() -> Vec<Arc<AggregateUDF>> {

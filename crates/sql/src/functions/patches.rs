@@ -4,7 +4,7 @@
 use std::sync::{Arc, LazyLock};
 
 use arrow::array::AsArray;
-use arrow::compute::{cast, max};
+use arrow::compute::{cast, max, min};
 use arrow::datatypes::{DataType, Float64Type};
 use datafusion::common::{Result, exec_err};
 use datafusion::execution::SessionStateDefaults;
@@ -38,9 +38,8 @@ fn patch_of(name: &str) -> Option<Patch> {
         _ if name.starts_with("to_timestamp") => Patch::kernel(times::to_timestamp),
 
         "array_has" => Patch::NONE.simplified_if(lists::has_plain_items).of_item(),
-        "array_append" | "array_prepend" | "array_position" | "array_positions" => {
-            Patch::NONE.of_item()
-        }
+        "array_append" | "array_prepend" => Patch::kernel(lists::extend).of_item(),
+        "array_position" | "array_positions" => Patch::NONE.of_item(),
         "array_replace" | "array_replace_n" | "array_replace_all" => Patch::NONE.of_item(),
         "repeat" | "array_repeat" | "array_resize" => Patch::kernel(limit_count),
         "array_has_any" | "array_has_all" => Patch::kernel(lists::has_items),
@@ -95,11 +94,16 @@ fn arrow_cast(stock: &ScalarUDF, args: ScalarFunctionArgs) -> Result<ColumnarVal
     })
 }
 
-/// The stock kernels panic when the size of their result overflows.
+/// The stock kernels panic when the size of their result overflows, and take a negative size for
+/// their own bug.
 fn limit_count(stock: &ScalarUDF, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
     let counts = cast(&args.args[1].to_array(1)?, &DataType::Float64)?;
-    if max(counts.as_primitive::<Float64Type>()).is_some_and(|count| count > i32::MAX.into()) {
+    let counts = counts.as_primitive::<Float64Type>();
+    if max(counts).is_some_and(|count| count > i32::MAX.into()) {
         return exec_err!("{} takes a count of at most {}", stock.name(), i32::MAX);
+    }
+    if stock.name() == "array_resize" && min(counts).is_some_and(|count| count < 0.0) {
+        return exec_err!("array_resize takes no negative size");
     }
     stock.invoke_with_args(args)
 }

@@ -1,6 +1,8 @@
 //! Readies the calls of particular functions for DataFusion's coercion.
 
-use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, TimeUnit};
+use std::sync::Arc;
+
+use arrow::datatypes::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, TimeUnit};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::functions_nested::expr_fn::{array_concat, array_length};
@@ -10,7 +12,7 @@ use datafusion::logical_expr::{
 };
 
 use super::{Operands, is_constant, update};
-use crate::functions::{constant_argument, patched, settle_type, truncate_decimal};
+use crate::functions::{EQUALS_ANY, constant_argument, patched, settle_type, truncate_decimal};
 
 pub(super) fn prepare_call(
     expr: &mut Expr,
@@ -26,6 +28,9 @@ pub(super) fn prepare_call(
     settle_type(call, schema)?;
     let args = &mut call.args;
     decode_mixed_dictionaries(args, schema)?;
+    if needs_plain_lists(call.func.name()) {
+        as_plain_lists(args, schema)?;
+    }
     match call.func.name() {
         "power" | "log" => Operands::new(args, schema)?.in_floating_point(),
         "trunc" if matches!(args.len(), 1 | 2) => match args[0].get_type(schema)? {
@@ -98,6 +103,38 @@ pub(super) fn prepare_call(
         _ => {}
     }
     Ok(())
+}
+
+/// Whether a function may fail on a list whose items have a name of their own or can't be NULL, as
+/// those from Parquet do. The tests that the scan runs itself must keep their bare columns.
+fn needs_plain_lists(function: &str) -> bool {
+    let is_for_scan =
+        function.starts_with("array_has") || [EQUALS_ANY, "array_distance"].contains(&function);
+    let takes_lists = function.starts_with("array")
+        || ["character_length", "concat", "flatten", "make_array"].contains(&function);
+    takes_lists && !is_for_scan
+}
+
+fn as_plain_lists(args: &mut [Expr], schema: &DFSchema) -> Result<()> {
+    for arg in args {
+        let from = arg.get_type(schema)?;
+        let to = plain_list(&from);
+        if to != from {
+            update(arg, |list| cast(list, to));
+        }
+    }
+    Ok(())
+}
+
+fn plain_list(data_type: &DataType) -> DataType {
+    let plain =
+        |item: &FieldRef| Arc::new(Field::new_list_field(plain_list(item.data_type()), true));
+    match data_type {
+        DataType::List(item) => DataType::List(plain(item)),
+        DataType::LargeList(item) => DataType::LargeList(plain(item)),
+        DataType::FixedSizeList(item, size) => DataType::FixedSizeList(plain(item), *size),
+        other => other.clone(),
+    }
 }
 
 /// Casts exact numbers to doubles, where DataFusion would choose 32-bit floats.

@@ -10,12 +10,13 @@ use datafusion::optimizer::AnalyzerRule;
 
 use super::{input_schema, rewrite_parts, update};
 use crate::functions::{
-    CAST_TO_JSON, EMBEDDED, NUMBERED, TRY_CAST_TO_JSON, is_json_field, unquoted_json,
+    CAST_TO_JSON, EMBEDDED, NUMBERED, Strictness, TRY_CAST_TO_JSON, is_json_field, unquoted_json,
 };
 
 const BUILDERS: [&str; 3] = ["to_json", "json_array", "json_object"];
-const OTHER_MAKERS: [&str; 5] = [
+const OTHER_MAKERS: [&str; 6] = [
     "json",
+    "json_structure",
     "json_extract",
     "json_merge_patch",
     CAST_TO_JSON,
@@ -83,13 +84,21 @@ fn amend_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
     }
     let before = node.clone();
     rewrite_parts(node, is_candidate, |mut expr, schema| {
+        let strictness = match expr {
+            Expr::TryCast(_) => Strictness::Lenient,
+            _ => Strictness::Exact,
+        };
         match &mut expr {
             Expr::Cast(Cast { expr: value, field })
             | Expr::TryCast(TryCast { expr: value, field })
                 if value.get_type(schema).is_ok_and(|from| from.is_string())
                     && is_json(value, &before) =>
             {
-                **value = unquoted_json(std::mem::take(value.as_mut()), field.data_type())?;
+                **value = unquoted_json(
+                    std::mem::take(value.as_mut()),
+                    field.data_type(),
+                    strictness,
+                )?;
             }
             Expr::ScalarFunction(call) => {
                 let keys = usize::from(call.name() == "json_object");

@@ -211,6 +211,7 @@ impl Dialect for Grammar {
         supports_order_by_all,
         supports_parens_around_table_factor,
         supports_projection_trailing_commas,
+        supports_select_expr_star,
         supports_select_wildcard_except,
         supports_select_wildcard_exclude,
         supports_select_wildcard_rename,

@@ -11,7 +11,7 @@ use super::tokens::is_word;
 use crate::bind::build;
 
 /// `list_reduce` has the most: the result so far, the item and its position.
-const MAX_PARAMETERS: usize = 3;
+pub(super) const MAX_PARAMETERS: usize = 3;
 
 pub(super) fn parse_prefix(parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
     match &parser.peek_token_ref().token {

@@ -23,6 +23,14 @@ impl Marker {
     pub const VALUE: Self = Self("value");
     /// `FROM (query) AS [summarize]`
     pub const SUMMARIZE: Self = Self("summarize");
+    /// `FROM (query) AS [describe]`
+    pub const DESCRIBE: Self = Self("describe");
+    /// `[unpack](COLUMNS(...))`
+    pub const UNPACK: Self = Self("unpack");
+    /// `LIMIT [percent](amount)`
+    pub const PERCENT: Self = Self("percent");
+    /// The type of a text that holds JSON.
+    pub const JSON: Self = Self("json");
     /// `[sample](amount, 'unit', seed)`, after TABLESAMPLE or as the last table in FROM.
     pub const SAMPLE: Self = Self("sample");
 
@@ -30,8 +38,12 @@ impl Marker {
         Token::make_word(self.0, Some(QUOTE))
     }
 
+    pub fn name(self) -> Ident {
+        Ident::with_quote(QUOTE, self.0)
+    }
+
     pub fn item(self) -> SelectItem {
-        SelectItem::UnnamedExpr(Expr::Identifier(Ident::with_quote(QUOTE, self.0)))
+        SelectItem::UnnamedExpr(Expr::Identifier(self.name()))
     }
 
     pub fn is(self, name: &Ident) -> bool {

@@ -5,6 +5,7 @@ mod clauses;
 mod copy;
 mod dialect;
 mod index;
+mod items;
 mod lambda;
 mod marker;
 mod mistake;

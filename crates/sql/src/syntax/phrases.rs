@@ -66,6 +66,8 @@ impl Phrases<'_> {
                 self.edits.replace(at, [Token::Caret]);
                 self.edits.remove(at + 1..at + 2);
             }
+            Token::Mul => self.star(at),
+            Token::Colon => self.prefix_alias(at),
             Token::Word(name) if name.quote_style.is_none() => match name.keyword {
                 Keyword::ASOF | Keyword::GLOBAL => self.join(at)?,
                 Keyword::MATERIALIZED => self.materialized(at),
@@ -77,16 +79,15 @@ impl Phrases<'_> {
                 }
                 Keyword::PIVOT | Keyword::UNPIVOT => self.pivot(at)?,
                 Keyword::TABLESAMPLE => self.table_sample(at)?,
-                Keyword::LIMIT if self.is_share(at) => {
-                    return not_impl_err!("LIMIT with a percentage; use USING SAMPLE");
-                }
+                Keyword::LIMIT => self.percentage(at),
+                Keyword::DESCRIBE if at > 0 => self.report(at, Marker::DESCRIBE)?,
                 Keyword::USING
                     if words.is(at + 1, "KEY") && words.is(words.end(at + 2) + 1, "AS") =>
                 {
                     return not_impl_err!("USING KEY in a recursive query");
                 }
                 Keyword::USING if words.is(at + 1, "SAMPLE") => self.using_sample(at)?,
-                _ if words.is(at, "SUMMARIZE") => self.summarize(at)?,
+                _ if words.is(at, "SUMMARIZE") => self.report(at, Marker::SUMMARIZE)?,
                 _ => {}
             },
             _ => {}
@@ -180,15 +181,19 @@ impl Phrases<'_> {
         }
     }
 
-    /// Whether a LIMIT is `10 PERCENT` or `10%`, and not the remainder `10 % 3`.
-    fn is_share(&self, limit: usize) -> bool {
+    /// `LIMIT 10 PERCENT` or `LIMIT 10%`, but not the remainder `10 % 3`.
+    fn percentage(&mut self, limit: usize) {
         let words = &self.words;
         let unit = words.end(limit + 1) + 1;
         let is_last = matches!(
             words.get(unit + 1),
             Token::EOF | Token::SemiColon | Token::RParen
         ) || words.is(unit + 1, "OFFSET");
-        is_last && (*words.get(unit) == Token::Mod || words.is(unit, "PERCENT"))
+        if is_last && (*words.get(unit) == Token::Mod || words.is(unit, "PERCENT")) {
+            self.edits
+                .insert(limit + 1, [Marker::PERCENT.token(), Token::LParen]);
+            self.edits.replace(unit, [Token::RParen]);
+        }
     }
 
     /// What a window frame excludes.
@@ -250,8 +255,8 @@ impl Phrases<'_> {
         }
     }
 
-    /// SUMMARIZE of a table or a query.
-    fn summarize(&mut self, at: usize) -> Result<()> {
+    /// SUMMARIZE or DESCRIBE of a table or a query.
+    fn report(&mut self, at: usize, marker: Marker) -> Result<()> {
         let is_subquery = *self.words.before(at, 1) == Token::LParen
             && self
                 .words
@@ -276,7 +281,7 @@ impl Phrases<'_> {
             self.edits.insert(at, select());
         }
         self.edits
-            .insert(end, [Token::RParen, word("AS"), Marker::SUMMARIZE.token()]);
+            .insert(end, [Token::RParen, word("AS"), marker.token()]);
         Ok(())
     }
 }

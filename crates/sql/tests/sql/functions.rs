@@ -27,7 +27,36 @@ fn json_is_traced_through_a_query() {
         SELECT json_array(j, count(*)) FROM (SELECT json('{}') AS j FROM t) GROUP BY j => [{},2]
         SELECT json_array((SELECT json('1')), CASE WHEN true THEN json('2') END, json('3')::VARCHAR) => [1,2,"3"]
         SELECT sum((column2 -> 'a')::INT) FROM t WHERE column1 = 2 => 2
-        SELECT '{"a": 1}'::JSON::STRUCT<a INT> => error: a cast of JSON to a struct"#,
+        SELECT json_array(from_json('{"a": "x", "b": "x"}', '{"a": "JSON", "b": "TEXT"}')) => [{"a":"x","b":"x"}]"#,
+    );
+}
+
+#[test]
+fn json_is_read_as_a_type() {
+    Database::new("").check(
+        r#"SELECT '{"a": 1.0}'::JSON::STRUCT(a INT), TRY_CAST('5'::JSON AS INT[]) => {a: 1} NULL
+        SELECT '{"a": 1, "b": 2}'::JSON::STRUCT(a INT) => error: the key "b" is no field
+        SELECT from_json('{"a": [1, "x"]}', '{"a": ["INT"], "b": "DATE"}').a[1] => 1
+        SELECT from_json_strict('{}', '{"a": "INT"}') => error: has no key "a"
+        SELECT from_json('1', '"INT); DROP"') => error: syntax error
+        SELECT from_json('1', '["INT", "INT"]') => error: a structure is
+        SELECT from_json('1', s) FROM (SELECT '"INT"' AS s) => error: its structure in quotes
+        SELECT json_group_object(k, v ORDER BY v) FROM (VALUES ('b', 2), ('a"', 1), ('c', NULL)) t (k, v) => {"a\"":1,"b":2,"c":null}"#,
+    );
+}
+
+#[test]
+fn json_gives_rows() {
+    let db = Database::new(
+        r#"CREATE TABLE t (n INT, j TEXT); INSERT INTO t VALUES (1, '{"a": [1, "x"], "b c": null}'), (2, '7'), (3, NULL)"#,
+    );
+    db.check(
+        r#"SELECT n, e.* FROM t, json_each(j) e ORDER BY n, id => 1 a [1,"x"] ARRAY NULL 2 NULL $.a $ | 1 b c null NULL NULL 6 NULL $."b c" $ | 2 NULL 7 UBIGINT 7 0 NULL $ $
+        SELECT fullkey, parent FROM t, json_tree(t.j, '$.a') ORDER BY id => $.a NULL | $.a[0] 2 | $.a[1] 2
+        SELECT n FROM t WHERE EXISTS (FROM json_each(j, 'a') WHERE value ->> '$' = 'x') => 1
+        SELECT n, count(e.type) FROM t LEFT JOIN LATERAL json_each(j) e ON true GROUP BY n ORDER BY n => 1 2 | 2 1 | 3 0
+        SELECT sum(json_each.value::INT) FROM json_each('[1, "2"]') => 3
+        FROM json_each('[]', '$[*]') => error: no wildcard"#,
     );
 }
 
@@ -70,5 +99,22 @@ fn errors_name_their_cause() {
         SELECT json_object('a') => error: pairs of a text and a value
         SELECT printf('%d %d', 1) => error: needs more values
         SELECT regexp_full_match('a', 'a)(b') => error: invalid regular expression"#,
+    );
+}
+
+#[test]
+fn list_functions_take_items_that_cannot_be_null() {
+    Database::new("CREATE TABLE t AS SELECT arrow_cast([1, 2], 'List(non-null Int64, field: ''element'')') AS l").check(
+        "SELECT l[2:], array_append(l, NULL), l || l, array_replace(l, 1, NULL), array_repeat(l, 1) FROM t => [2] [1, 2, NULL] [1, 2, 1, 2] [NULL, 2] [[1, 2]]
+        SELECT array_pop_back(l), array_resize(l, 3), flatten([l, l]), len(l), 2 IN l FROM t => [1] [1, 2, NULL] [1, 2, 1, 2] 2 true",
+    );
+}
+
+#[test]
+fn list_functions_take_each_layout() {
+    Database::new("CREATE TABLE t AS SELECT arrow_cast(column1, 'FixedSizeList(2 x Int64)') AS v FROM (VALUES ([1, 2]), (NULL))").check(
+        "SELECT array_append(v, 3), array_prepend(0, v) FROM t ORDER BY v => [1, 2, 3] [0, 1, 2] | [3] [0]
+        SELECT array_slice(arrow_cast(v, 'LargeList(Int64)'), 9, -9, -1) FROM t ORDER BY v => [2, 1] | NULL
+        SELECT array_resize(v, -1) FROM t => error: no negative size",
     );
 }

@@ -87,7 +87,9 @@ fn a_sample_has_the_size_that_was_asked_for() {
         DELETE FROM n TABLESAMPLE 10% USING sales => error: or a sample
         UPDATE n TABLESAMPLE 10% SET v = 0 => error: not supported
         UPDATE n SET v = 0 FROM sales USING SAMPLE 1 => error: put it in a subquery
-        FROM n LIMIT 10% => error: use USING SAMPLE
+        FROM range(10) ORDER BY 1 DESC LIMIT 25% OFFSET 1 => 8 | 7
+        WITH r AS (FROM range(3)) SELECT * FROM r UNION SELECT 9 ORDER BY 1 LIMIT 50 PERCENT => 0 | 1
+        FROM n LIMIT 101% => error: from 0 to 100
         SELECT count(*) FROM (FROM n LIMIT 10 % 3) => 1
         FROM n USING SAMPLE 101% => error: 0 to 100 percent
         FROM n USING SAMPLE 0.5 => error: whole number of rows",

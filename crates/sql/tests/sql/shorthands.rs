@@ -88,3 +88,70 @@ fn a_name_is_suggested_only_if_it_is_close() {
     let far = db.answer("SELECT nextval('s')").unwrap_err();
     assert_eq!(far, "unknown function \"nextval\"");
 }
+
+#[test]
+fn an_alias_may_come_first() {
+    let db = database();
+    db.check(
+        "SELECT n: count(*), top: left(max(k), 1), n + 1 FROM t: trades WHERE t.ts = 5 => 2 b 3
+        SELECT q.x FROM trades LEFT JOIN q: (SELECT x: 1 IS DISTINCT FROM 2) ON true LIMIT 1 => true
+        SELECT list_reduce([1, 2], lambda a, b: a + b), [1, 2, 3][ts:ts], {a: 1, b: 2}.b FROM trades WHERE ts = 1 => 3 [1] 2",
+    );
+    assert_eq!(
+        db.names(r#"SELECT DISTINCT "a b": k, c: 1 FROM trades"#),
+        ["a b", "c"]
+    );
+}
+
+#[test]
+fn columns_are_picked_by_their_names() {
+    database().check(
+        "SELECT * LIKE 'p%', * NOT SIMILAR TO '.{2,}' FROM quotes WHERE ts = 2 => 20 a
+        SELECT max(COLUMNS(lambda c: len(c) > 1)) FROM quotes => 5 50
+        SELECT greatest(*COLUMNS('ts|price'), 0), [*COLUMNS(* EXCLUDE k)] FROM quotes WHERE 2 IN (*COLUMNS('ts')) => 20 [2, 20]
+        SELECT * GLOB 'z*' FROM quotes => error: matches no column
+        SELECT COLUMNS(lambda c: c = k) FROM quotes => error: a column in the lambda
+        SELECT 1, *COLUMNS(*) FROM quotes => error: *COLUMNS outside a call
+        SELECT column_name, data_type FROM (DESCRIBE trades) => k Utf8 | ts Int32
+        SELECT count(*) FROM (DESCRIBE SELECT * FROM trades, quotes) => 5",
+    );
+}
+
+#[test]
+fn a_struct_spreads_into_its_fields() {
+    let db = Database::new(
+        "CREATE TABLE t AS SELECT 1 AS n, {'a': 2, 'b': {'c': [3]}} AS s UNION ALL SELECT 2, NULL",
+    );
+    db.check(
+        "SELECT s.* EXCLUDE B, t.s.b.* FROM t ORDER BY n => 2 [3] | NULL NULL
+        WITH u AS (FROM t) SELECT max(A) FROM (SELECT s.* FROM u) => 2
+        SELECT s.* FROM t AS s WHERE n = 2 => 2 NULL
+        SELECT (struct_insert(s.b, d := n)).* FROM t WHERE n = 1 => [3] 1
+        SELECT a, c FROM (SELECT unnest([[s], [s]], recursive := true) FROM t WHERE n = 1) => 2 [3] | 2 [3]
+        SELECT unnest([[[1], [2]]], max_depth := 2) AS x => [1] | [2]
+        SELECT n.* FROM t => error: has no fields
+        SELECT s.* EXCLUDE z FROM t => error: unknown struct field
+        SELECT unnest(s, deep := true) FROM t => error: recursive := true
+        SELECT unnest(unnest([s])) FROM t => error: recursive := true",
+    );
+}
+
+#[test]
+fn ordinality_counts_from_one() {
+    database().check(
+        "FROM unnest(['a', NULL]) WITH ORDINALITY => a 1 | NULL 2
+        SELECT range, ordinality FROM range(5, 7) WITH ORDINALITY => 5 1 | 6 2
+        SELECT x, n FROM trades t, unnest([ts, 0]) WITH ORDINALITY u (x, n) WHERE k = 'c' ORDER BY n => 9 1 | 0 2
+        FROM unnest([1], [2]) WITH ORDINALITY => error: unnest of one list",
+    );
+}
+
+#[test]
+fn a_list_over_a_window_has_its_own_order() {
+    database().check(
+        "SELECT list(ts ORDER BY k DESC, ts NULLS FIRST) OVER () FROM trades LIMIT 1 => [9, NULL, 5, 1, 5]
+        SELECT string_agg(DISTINCT k, '' ORDER BY k DESC) FILTER (WHERE ts > 1) OVER (ORDER BY ts) FROM trades ORDER BY ts => NULL | ba | ba | cba | cba
+        SELECT list(DISTINCT k ORDER BY ts) OVER () FROM trades => error: only by its argument
+        SELECT approx_top_k(k, 1), approx_top_k(ts, 1) FROM quotes WHERE ts <> 4 => [a] [5]",
+    );
+}

@@ -42,6 +42,11 @@ impl<'d, 'a> Json<'d, 'a> {
         &self.0[0].text
     }
 
+    /// How many keys and values come before this one, in a value that it is inside.
+    pub fn place_in(self, outer: Self) -> usize {
+        outer.0.element_offset(&self.0[0]).unwrap_or_default()
+    }
+
     /// The values directly inside, if this is of that kind.
     fn inside(self, kind: Kind) -> impl Iterator<Item = Self> {
         let mut rest = if self.kind() == kind {

@@ -3,8 +3,11 @@
 
 mod build;
 mod document;
+mod entries;
 mod path;
 mod read;
+mod structure;
+mod typed;
 mod write;
 
 use std::collections::{HashMap, HashSet};
@@ -13,15 +16,18 @@ use std::sync::{Arc, LazyLock};
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType::{self, Boolean, Utf8};
 use arrow::datatypes::Field;
-use datafusion::common::{Result, not_impl_err};
+use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::planner::RawBinaryExpr;
 use datafusion::logical_expr::{Expr, ScalarUDF, lit};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use super::item_of;
 use super::rowwise::Takes::{More, Text};
 use super::rowwise::{Call, Function, by_batch};
 use document::{Json, Kind, Parser};
+pub(crate) use typed::{JSON_TEXTS, Strictness, structure_type};
+
+const EXTENSION: &str = "arrow.json";
+const EXTENSION_TYPE_NAME_KEY: &str = "ARROW:extension:name";
 
 pub(crate) const CAST_TO_JSON: &str = "cast_to_json";
 pub(crate) const TRY_CAST_TO_JSON: &str = "try_cast_to_json";
@@ -50,7 +56,9 @@ pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
         let all = functions
             .into_iter()
             .chain(read::functions())
-            .chain(build::functions());
+            .chain(build::functions())
+            .chain(entries::functions())
+            .chain([structure::function(), typed::function()]);
         all.map(Function::finish).collect()
     });
     ALL.iter().cloned()
@@ -71,16 +79,22 @@ pub(crate) fn plan_json_operator(expr: &RawBinaryExpr) -> Option<Expr> {
 }
 
 /// What to cast in place of some JSON, so that its strings lose their quotes and `null` is NULL.
-pub(crate) fn unquoted_json(json: Expr, to: &DataType) -> Result<Expr> {
-    match item_of(to).map(|item| item.data_type()) {
-        None if !to.is_nested() => Ok(read::extract_string().finish().call(vec![json, lit("$")])),
-        Some(item) if !item.is_nested() => Ok(read::items().finish().call(vec![json])),
-        _ => not_impl_err!("a cast of JSON to a struct, a map or a list of such; use ->>"),
-    }
+pub(crate) fn unquoted_json(json: Expr, to: &DataType, strictness: Strictness) -> Result<Expr> {
+    let arguments = vec![
+        json,
+        lit(ScalarValue::try_from(to)?),
+        lit(strictness as i64),
+    ];
+    Ok(typed::function().finish().call(arguments))
+}
+
+pub(crate) fn json_field(name: &str) -> Field {
+    let metadata = [(EXTENSION_TYPE_NAME_KEY.to_owned(), EXTENSION.to_owned())];
+    Field::new(name, Utf8, true).with_metadata(metadata.into())
 }
 
 pub(crate) fn is_json_field(field: &Field) -> bool {
-    field.extension_type_name() == Some("arrow.json")
+    field.extension_type_name() == Some(EXTENSION)
 }
 
 fn respell(call: &Call, write: fn(Json) -> String) -> Result<ArrayRef> {

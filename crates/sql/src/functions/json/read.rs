@@ -28,18 +28,6 @@ pub(super) fn extract_string() -> Function {
     by_batch(names, PATH, Utf8, |call| at_paths(call, as_text)).decided_by(1, type_at_paths)
 }
 
-/// The first step of a cast to a list.
-pub(super) fn items() -> Function {
-    by_batch("json_to_list", &[&[Text]], list_of(Utf8), |call| {
-        let mut parser = Parser::default();
-        call.map(|row| match parser.parse(row.text(0))? {
-            json if json.kind() == Kind::Array => Ok(json.items().map(as_text).collect()),
-            json if json.kind() == Kind::Null => Ok(Value::Null),
-            _ => Err(format!("'{:.100}' is not an array", row.text(0))),
-        })
-    })
-}
-
 pub(super) fn functions() -> impl Iterator<Item = Function> {
     let others = [
         by_batch("json_value", PATH, Utf8, |call| at_paths(call, scalar)),
@@ -57,9 +45,7 @@ pub(super) fn functions() -> impl Iterator<Item = Function> {
         }),
     ];
     let others = others.map(|function| function.decided_by(1, type_at_paths));
-    [extract(), extract_string(), items()]
-        .into_iter()
-        .chain(others)
+    [extract(), extract_string()].into_iter().chain(others)
 }
 
 /// A list of paths gives a list, and so does a constant path with a wildcard.
@@ -122,7 +108,7 @@ fn list<'a>(values: &mut dyn Iterator<Item = Value<'a>>) -> Outcome<'a> {
     counted.collect()
 }
 
-fn as_text<'a>(json: Json<'_, 'a>) -> Value<'a> {
+pub(super) fn as_text<'a>(json: Json<'_, 'a>) -> Value<'a> {
     match json.kind() {
         Kind::Null => Value::Null,
         Kind::String => Value::Text(json.text().clone()),
@@ -130,7 +116,7 @@ fn as_text<'a>(json: Json<'_, 'a>) -> Value<'a> {
     }
 }
 
-fn scalar<'a>(json: Json<'_, 'a>) -> Value<'a> {
+pub(super) fn scalar<'a>(json: Json<'_, 'a>) -> Value<'a> {
     match json.kind() {
         Kind::Null | Kind::Array | Kind::Object => Value::Null,
         _ => compact(json).into(),
@@ -143,7 +129,7 @@ fn keys<'a>(json: Json<'_, 'a>) -> Value<'a> {
         .collect()
 }
 
-fn type_name(json: Json) -> &'static str {
+pub(super) fn type_name(json: Json) -> &'static str {
     match json.kind() {
         Kind::Null => "NULL",
         Kind::Boolean => "BOOLEAN",

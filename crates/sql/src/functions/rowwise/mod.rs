@@ -130,6 +130,12 @@ impl Function {
         self
     }
 
+    /// It must run only where and when the query calls it.
+    pub fn volatile(mut self) -> Self {
+        self.signature.volatility = Volatility::Volatile;
+        self
+    }
+
     fn coerce(&self, types: &[DataType], zone: &Arc<str>) -> Result<Vec<DataType>> {
         takes::coerce(self.name(), self.forms, types, zone)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{
     ArrayRef, BinaryArray, BooleanArray, Float64Array, Int64Array, IntervalMonthDayNanoArray,
-    ListArray, NullBufferBuilder, StringArray, StructArray,
+    ListArray, NullArray, NullBufferBuilder, StringArray, StructArray,
 };
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::{CastOptions, cast_with_options};
@@ -172,6 +172,7 @@ impl<'a> Output<'a> {
                 Arc::new(ListArray::try_new(Arc::clone(item), offsets, items, nulls)?)
             }
             Struct(fields) => Arc::new(StructArray::try_new(fields.clone(), children, nulls)?),
+            Null => Arc::new(NullArray::new(self.integers.len())),
             Float64 => Arc::new(Float64Array::try_new(self.doubles.into(), nulls)?),
             Interval(_) => Arc::new(IntervalMonthDayNanoArray::try_new(
                 self.intervals.into(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::DataType::{Binary, Utf8};
+use arrow::datatypes::DataType::{Binary, Int64, Utf8};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use datafusion::functions::{encoding, string};
@@ -57,8 +57,12 @@ pub(super) fn functions() -> Vec<Function> {
     ]
 }
 
-pub(super) fn extensions() -> [Arc<ScalarUDF>; 3] {
+pub(super) fn extensions() -> [Arc<ScalarUDF>; 4] {
     [
+        by_row("octet_length", BYTES, Int64, |row| {
+            Ok(row.bytes(0).len().into())
+        })
+        .extending(string::octet_length()),
         by_row("to_hex", BYTES_OR_BITS, Utf8, |row| spell(row, 4)).extending(string::to_hex()),
         by_row("encode", ONE_TEXT, Binary, |row| Ok(row.text(0).into()))
             .extending(encoding::encode()),

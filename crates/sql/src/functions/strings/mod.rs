@@ -12,7 +12,7 @@ mod specifier;
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::DataType::{Int32, Int64, Utf8};
+use arrow::datatypes::DataType::{Int32, Int64, Null, Utf8};
 use datafusion::functions::string;
 use datafusion::logical_expr::ScalarUDF;
 use unicode_normalization::UnicodeNormalization;
@@ -54,6 +54,7 @@ pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
 fn functions() -> Vec<Function> {
     const SUBSTRING: Forms = &[&[Text, Integer], &[Text, Integer, Integer]];
     vec![
+        by_row("error", ONE_TEXT, Null, |row| Err(row.text(0).to_owned())).volatile(),
         by_row("strlen", ONE_TEXT, Int64, |row| {
             Ok(row.text(0).len().into())
         }),

@@ -1,5 +1,6 @@
-//! `mode`, `entropy` and `histogram`, which keep each different value with its count.
+//! `mode`, `approx_top_k`, `entropy` and `histogram`, which keep each different value with its count.
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -11,6 +12,7 @@ use arrow::row::{RowConverter, SortField};
 use datafusion::common::{HashMap, Result};
 
 use super::grouped::Grouped;
+use super::ranking::wanted_rows;
 use super::{Call, Method, Methods};
 use crate::functions::floats::canonical_array;
 use crate::functions::kernel::Types;
@@ -18,6 +20,7 @@ use crate::functions::nested::comparator;
 
 pub(super) const ALL: Methods = &[
     ("mode", &Frequencies::Mode),
+    ("approx_top_k", &Frequencies::Top),
     ("entropy", &Frequencies::Entropy),
     ("histogram", &Frequencies::Histogram),
 ];
@@ -25,6 +28,7 @@ pub(super) const ALL: Methods = &[
 #[derive(Debug)]
 enum Frequencies {
     Mode,
+    Top,
     Entropy,
     Histogram,
 }
@@ -88,6 +92,21 @@ fn histograms(kept: &Grouped) -> Result<ArrayRef> {
     )?))
 }
 
+/// For each group, a list of its most frequent values, from the most frequent down.
+fn most_frequent(kept: &Grouped, call: &Call) -> Result<ArrayRef> {
+    let counts = counts_of(kept);
+    let wanted = if kept.rows() == 0 {
+        0
+    } else {
+        wanted_rows(call)?
+    };
+    let top = kept.picked(|rows| {
+        rows.sort_by_key(|row| Reverse(counts[*row]));
+        rows.truncate(wanted);
+    })?;
+    top.first_as_lists()
+}
+
 fn entropy(counts: &[u64]) -> f64 {
     let total = counts.iter().sum::<u64>() as f64;
     let add =
@@ -101,7 +120,11 @@ fn counts_of(kept: &Grouped) -> &[u64] {
 
 impl Method for Frequencies {
     fn types(&self, given: &[DataType]) -> Option<Types> {
-        let [value] = given else { return None };
+        let (value, count) = match (self, given) {
+            (Self::Top, [value, count]) if count.is_integer() => (value, &[DataType::Int64][..]),
+            (Self::Mode | Self::Entropy | Self::Histogram, [value]) => (value, &[][..]),
+            _ => return None,
+        };
         // A map's keys can't be of the type NULL.
         let value = if value.is_null() {
             &DataType::Int64
@@ -110,10 +133,11 @@ impl Method for Frequencies {
         };
         let result = match self {
             Self::Mode => value.clone(),
+            Self::Top => DataType::new_list(value.clone(), true),
             Self::Entropy => DataType::Float64,
             Self::Histogram => DataType::Map(entries_field(value), false),
         };
-        Types::of([value.clone()], result)
+        Types::of([std::slice::from_ref(value), count].concat(), result)
     }
 
     fn start(&self, values: &[ArrayRef]) -> Result<Vec<ArrayRef>> {
@@ -131,7 +155,7 @@ impl Method for Frequencies {
         Ok(firsts)
     }
 
-    fn finish(&self, kept: &Grouped, _: &Call) -> Result<ArrayRef> {
+    fn finish(&self, kept: &Grouped, call: &Call) -> Result<ArrayRef> {
         let counts = counts_of(kept);
         match self {
             Self::Mode => {
@@ -141,6 +165,7 @@ impl Method for Frequencies {
                 let rows: UInt64Array = kept.ranges().map(most_frequent).collect();
                 Ok(take(&kept.columns[0], &rows, None)?)
             }
+            Self::Top => most_frequent(kept, call),
             Self::Entropy => {
                 let bits = kept.ranges().map(|rows| entropy(&counts[rows]));
                 Ok(Arc::new(Float64Array::from_iter_values(bits)))

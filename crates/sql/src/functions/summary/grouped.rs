@@ -6,6 +6,8 @@ use arrow::array::{ArrayRef, UInt64Array};
 use arrow::compute::{concat, take_arrays};
 use datafusion::common::Result;
 
+use crate::functions::lists::list_of;
+
 #[derive(Debug, Clone)]
 pub(super) struct Grouped {
     pub columns: Vec<ArrayRef>,
@@ -24,6 +26,15 @@ pub(super) fn indices(rows: impl IntoIterator<Item = usize>) -> UInt64Array {
 }
 
 impl Grouped {
+    /// A list of each group's values in the first column, or NULL if it has none.
+    pub fn first_as_lists(&self) -> Result<ArrayRef> {
+        let lengths = self
+            .lengths
+            .iter()
+            .map(|length| Some(*length).filter(|length| *length > 0));
+        list_of(self.columns[0].clone(), lengths)
+    }
+
     pub fn rows(&self) -> usize {
         self.columns[0].len()
     }

@@ -9,7 +9,6 @@ use super::grouped::Grouped;
 use super::{Call, Method, Methods};
 use crate::functions::floats::canonical_array;
 use crate::functions::kernel::Types;
-use crate::functions::lists::list_of;
 use crate::functions::nested::comparator;
 
 pub(super) const ALL: Methods = &[
@@ -66,13 +65,15 @@ struct Ranking {
     skips: [bool; 2],
 }
 
-fn wanted_rows(call: &Call) -> Result<usize> {
+pub(super) fn wanted_rows(call: &Call) -> Result<usize> {
     let Some(count) = &call.constant else {
         return Ok(1);
     };
     match count.as_primitive::<Int64Type>().iter().next().flatten() {
         Some(count @ 1..=MOST_ROWS) => Ok(count as usize),
-        _ => exec_err!("min, max, arg_min and arg_max give from 1 to {MOST_ROWS} values"),
+        _ => exec_err!(
+            "min, max, arg_min, arg_max and approx_top_k give from 1 to {MOST_ROWS} values"
+        ),
     }
 }
 
@@ -123,11 +124,7 @@ impl Method for Ranking {
     fn finish(&self, kept: &Grouped, call: &Call) -> Result<ArrayRef> {
         let values = &kept.columns[0];
         if call.constant.is_some() {
-            let lengths = kept
-                .lengths
-                .iter()
-                .map(|length| Some(*length).filter(|length| *length > 0));
-            return list_of(values.clone(), lengths);
+            return kept.first_as_lists();
         }
         let best: UInt64Array = kept
             .ranges()

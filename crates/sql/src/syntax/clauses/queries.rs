@@ -3,9 +3,9 @@
 use datafusion::common::{Result, not_impl_err, plan_err};
 use datafusion::sql::sqlparser::ast::{
     Cte, Fetch, GroupByExpr, Join, JoinConstraint, JoinOperator, LimitClause, OrderBy, OrderByExpr,
-    OrderByKind, Query, Select, SelectInto, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-    SetOperator, SetQuantifier, TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs,
-    TableWithJoins, Values, WildcardAdditionalOptions, With,
+    OrderByKind, Query, Select, SelectInto, SelectItem, SetExpr, SetOperator, SetQuantifier,
+    TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs, TableWithJoins, Values,
+    WildcardAdditionalOptions, With,
 };
 
 use super::refuse;
@@ -213,11 +213,9 @@ fn select_item(item: &SelectItem) -> Result<()> {
             expr: _,
             aliases: _,
         } => not_impl_err!("several aliases for one item"),
-        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::Expr(_), _) => {
-            not_impl_err!(".* after an expression; use unnest")
+        SelectItem::QualifiedWildcard(_, options) | SelectItem::Wildcard(options) => {
+            wildcard(options)
         }
-        SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(_), options)
-        | SelectItem::Wildcard(options) => wildcard(options),
     }
 }
 
@@ -312,7 +310,10 @@ pub(super) fn table_factor(factor: &TableFactor) -> Result<()> {
                     "hints on a table",
                 ),
                 (version.is_some(), "AS OF; use pennon_scan(path, version)"),
-                (*with_ordinality, "WITH ORDINALITY"),
+                (
+                    *with_ordinality && args.is_none(),
+                    "WITH ORDINALITY after a table",
+                ),
                 (!partitions.is_empty(), "PARTITION after a table"),
                 (json_path.is_some(), "a JSON path after a table"),
             ])?;
@@ -328,23 +329,17 @@ pub(super) fn table_factor(factor: &TableFactor) -> Result<()> {
             lateral: _,
             name: _,
             args: _,
-            with_ordinality,
+            with_ordinality: _,
             alias,
-        } => {
-            refuse([(*with_ordinality, "WITH ORDINALITY")])?;
-            alias
-        }
+        } => alias,
         TableFactor::UNNEST {
             alias,
             array_exprs: _,
             with_offset,
             with_offset_alias: _,
-            with_ordinality,
+            with_ordinality: _,
         } => {
-            refuse([
-                (*with_offset, "WITH OFFSET"),
-                (*with_ordinality, "WITH ORDINALITY"),
-            ])?;
+            refuse([(*with_offset, "WITH OFFSET; use WITH ORDINALITY")])?;
             alias
         }
         TableFactor::NestedJoin {
