@@ -20,7 +20,7 @@ use crate::functions::{
     plan_json_operator,
 };
 use crate::message::{closest, unknown};
-use crate::rules::{Operands, decimal_literal_as_float};
+use crate::rules::{Operands, decimal_literal_as_float, decode_if};
 use crate::syntax::Marker;
 use crate::vectors;
 
@@ -33,6 +33,7 @@ impl ExprPlanner for Expressions {
         mut expr: RawBinaryExpr,
         schema: &DFSchema,
     ) -> Result<PlannerResult<RawBinaryExpr>> {
+        decode_dictionaries(&mut expr, schema);
         if let Some(distance) = vectors::plan_operator(&expr, schema)? {
             return Ok(PlannerResult::Planned(distance));
         }
@@ -160,6 +161,18 @@ fn plan_by_types(
         BinaryOperator::Divide if scales() => DIVIDE_INTERVAL.call(operands()),
         _ => return None,
     })
+}
+
+/// DataFusion refuses most operators on dictionaries as soon as it plans them.
+fn decode_dictionaries(RawBinaryExpr { op, left, right }: &mut RawBinaryExpr, schema: &DFSchema) {
+    use BinaryOperator::{Eq, Gt, GtEq, Lt, LtEq, NotEq, StringConcat};
+    let test: fn(&DataType) -> bool = match op {
+        Eq | NotEq | Lt | LtEq | Gt | GtEq => return,
+        StringConcat => |_| true,
+        _ => |values| !values.is_string(),
+    };
+    decode_if(left, schema, test);
+    decode_if(right, schema, test);
 }
 
 /// A subscript or a slice of a text, or a subscript of an alias that has no type yet.

@@ -7,9 +7,9 @@ from .values import ANY, NUMBER
 REGRESSIONS = "regr_avgx,regr_avgy,regr_count,regr_intercept,regr_r2,regr_slope,regr_sxx,regr_sxy,regr_syy"
 AGGREGATES = [
     *several("count,min,max", f"@({ANY})"),
-    *calls(f"count(DISTINCT {ANY})"),
-    *calls(f"sum({NUMBER})", known.OVERFLOW),
-    *calls(f"avg|mean({NUMBER})", known.AVERAGED_INTEGERS),
+    *calls(f"count(DISTINCT {ANY})", known.WHOLE_DAY),
+    *calls(f"sum({NUMBER})", known.OVERFLOW, known.RUNNING_TOTAL),
+    *calls(f"avg|mean({NUMBER})", known.AVERAGED_INTEGERS, known.RUNNING_TOTAL),
     *several("sum,avg,median", "@(DISTINCT <int|real|decimal>)"),
     *calls("median(<tiny|big|double|decimal>)", known.LEAST_DOUBLE),
     *calls("quantile_cont|percentile_cont(<int|double|real>, 0.95)"),
@@ -65,7 +65,9 @@ AGGREGATES = [
     *calls("mad(<int|real>)"),
     *calls("weighted_avg(<real>, <item>)", known.ANY_WINDOW),
     *calls("string_agg|group_concat(<text> ORDER BY i)"),
-    *calls(f"approx_count_distinct({ANY})", duck="count(DISTINCT {0})"),
+    *calls(
+        f"approx_count_distinct({ANY})", known.WHOLE_DAY, duck="count(DISTINCT {0})"
+    ),
 ]
 
 WINDOWS = [

@@ -98,3 +98,21 @@ NULL_TILES = refuses("`ntile(NULL)`", "NTILE requires")
 FROM_THE_END = on("`nth_value(x, -1)`", ", -1")
 ANY_WINDOW = allows("All take `DISTINCT`, `FILTER` and `OVER`", "exactly one aggregate")
 LEAST_DOUBLE = gives("`median` of the least double", 5e-324, 0.0)
+EMPTY_TEXT = gives("`string_to_array` of empty text", [], [""])
+WHOLE_DAY = on(
+    "tell `1 day` from `24 hours`", "'1 day'.*'24 hours'|'24 hours'.*'1 day'"
+)
+# DuckDB takes 49 hours for less than a day.
+BY_LENGTH = on("`least` and `greatest` go by an interval's length", "'49 hours")
+RUNNING_TOTAL = Difference(
+    "whose running total passes 38 digits",
+    lambda _, *pair: any(
+        isinstance(outcome, Failure)
+        and re.search(
+            r"Overflow in HUGEINT|a sum is out of the range of DECIMAL\(38",
+            outcome.message,
+        )
+        for outcome in pair
+    ),
+    among_ours=True,
+)

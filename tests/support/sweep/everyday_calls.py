@@ -10,6 +10,7 @@ WEEKS = allows("`week` of an interval", 'units "week"')
 YEARS = refuses("holds the years 1678 to 2261", "date_trunc: .* out of range")
 EXACT_DIGITS = on("writes a huge double's exact digits", "1.7e308")
 ONE_AS_TRUE = allows('the string `"1"` as true', 'to numerical: "1"')
+ISO_YEARS = on("counts an `isoyear` as a year", r"date_sub\('isoyear")
 INDENTED = on("`json_pretty` indents every number", "NaN|18446744073709551616")
 
 WILDCARDS = "$.*,$[*],$.a[*].b,$..b,$..*,$.**,$..[0],$[*][*]"
@@ -46,6 +47,7 @@ JSON = [
     *calls("json_array(<item>, <text>, <json> -> 'a', [json(<patch>)])"),
     *calls("json_object(<part>, <list>, 'j', CAST(<patch> AS JSON))"),
     *calls("to_json({'j': json(<json>), 't': <json>})"),
+    *several("[0],[-1],['a'],['a'][2]['b']", "(json(<json>))@"),
     *calls("json_structure(<json|record|items>)"),
     *(
         call
@@ -106,7 +108,9 @@ TEXT = [
         BESIDE_NULL,
     ),
     *several(
-        "regexp_extract,regexp_extract_all", "@(<text>, <groups>, <small>)", BESIDE_NULL
+        "regexp_extract,regexp_extract_all",
+        "@(<text>, <groups>, CAST(<small> AS INT))",
+        BESIDE_NULL,
     ),
     *several(
         "regexp_extract,regexp_extract_all", "@(<text>, '(A)(b)?', ['p', 'q'], 'i')"
@@ -191,7 +195,11 @@ TIMES = [
         BESIDE_NULL,
     ),
     *several(
-        "date_diff,date_sub", "@(<unit>, <zoned>, <zoned>)", BESIDE_NULL, zones=ZONES
+        "date_diff,date_sub",
+        "@(<unit>, <zoned>, <zoned>)",
+        BESIDE_NULL,
+        ISO_YEARS,
+        zones=ZONES,
     ),
     *several(
         "decade,year,quarter,month,week,day,hour,second,ms,us",

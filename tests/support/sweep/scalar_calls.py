@@ -77,7 +77,11 @@ TEXT = [
     *calls("overlay(<text> PLACING <part> FROM <small> FOR <small>)", duck=None),
     *calls("concat(<text|int|list>, <text|text|list>)", known.NULL_LIST),
     *calls("concat_ws(<part>, <text>, <text|int>)"),
-    *calls("string_to_array|string_to_list(<text>, <part>)", known.NO_DELIMITER),
+    *calls(
+        "string_to_array|string_to_list(<text>, <part>)",
+        known.NO_DELIMITER,
+        known.EMPTY_TEXT,
+    ),
     *calls(
         "regexp_like(<text>, <regex>)", known.INVALID_BESIDE_NULL, duck="regexp_matches"
     ),
@@ -166,7 +170,9 @@ TIMES = [
 ]
 
 CHOICES = [
-    *several("coalesce,nullif,greatest,least", f"@({ANY}, {ANY})"),
+    *calls(f"coalesce({ANY}, {ANY})"),
+    *calls(f"nullif({ANY}, {ANY})", known.WHOLE_DAY),
+    *several("greatest,least", f"@({ANY}, {ANY})", known.BY_LENGTH),
     *calls("ifnull|nvl(<big|text>, <big|text>)"),
     *calls("nvl2(<item>, <item>, <item>)", duck="if({0} IS NULL, {2}, {1})"),
     *several(

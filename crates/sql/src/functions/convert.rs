@@ -65,7 +65,7 @@ impl Conversion<'_> {
             (Utf8 | LargeUtf8 | Utf8View, _) => to.is_numeric() || to.is_temporal(),
             (Timestamp(from_unit, _), Timestamp(to_unit, _)) if to_unit < from_unit => true,
             (Float64, Float32) | (Duration(_), Interval(_)) => true,
-            _ if to.is_string() => has_fields(from),
+            _ if to.is_string() => has_fields(from) || *from == Date64,
             (Struct(sources), Struct(targets)) => sources.iter().any(|source| {
                 let target = targets.find(source.name());
                 target.is_some_and(|(_, target)| {
@@ -125,6 +125,8 @@ impl Conversion<'_> {
                 cast(&floored, &Timestamp(*to_unit, zone.clone()))?
             }
             _ if to.is_string() && has_fields(from) => nested_text(values)?,
+            // Arrow would add a time of day.
+            (Date64, _) if to.is_string() => cast(values, &Date32)?,
             (Duration(_), Interval(_)) => as_intervals(values)?,
             (Float64, Float32) => return self.narrow(values),
             (Float16 | Float32 | Float64, _) if to.is_integer() => round_floats(values)?,

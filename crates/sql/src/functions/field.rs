@@ -7,7 +7,7 @@ use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, BooleanArray};
 use arrow::compute::nullif;
-use arrow::datatypes::{DataType, FieldRef};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use datafusion::common::{Result, plan_err};
 use datafusion::functions::core::getfield::GetFieldFunc;
 use datafusion::logical_expr::{
@@ -56,7 +56,13 @@ impl ScalarUDFImpl for GetField {
             None | Some(Struct(_) | Map(..) | Dictionary(..) | Null) => {
                 self.0.return_field_from_args(args)
             }
-            Some(other) => plan_err!("only a struct or a map has fields, and this is {other}"),
+            // It may be JSON, which only the analyzer can tell.
+            Some(text) if text.is_string() => {
+                Ok(Arc::new(Field::new(self.name(), DataType::Utf8, true)))
+            }
+            Some(other) => {
+                plan_err!("only a struct, a map or JSON has fields, and this is {other}")
+            }
         }
     }
 

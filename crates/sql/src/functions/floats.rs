@@ -72,6 +72,7 @@ pub(super) fn round_floats(array: &ArrayRef) -> Result<ArrayRef> {
 /// Whether a type is a float, or holds one at any depth.
 pub(crate) fn has_floats(data_type: &DataType) -> bool {
     match data_type {
+        DataType::Dictionary(_, values) => has_floats(values),
         DataType::Struct(fields) => fields.iter().any(|field| has_floats(field.data_type())),
         other => {
             other.is_floating() || item_of(other).is_some_and(|item| has_floats(item.data_type()))

@@ -3,9 +3,11 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt64Array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, LargeListArray, ListArray, MapArray, StructArray, UInt64Array,
+};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::{take, take_arrays};
+use arrow::compute::{cast, take, take_arrays};
 use arrow::datatypes::{DataType, Field, FieldRef, Fields};
 use arrow::row::{RowConverter, SortField};
 use datafusion::common::{Result, exec_err, internal_err};
@@ -85,7 +87,8 @@ fn from_entries(lists: &ArrayRef, may_repeat: bool) -> Result<ArrayRef> {
     )?))
 }
 
-/// The stock kernel panics on a constant beside a column, and pairs up lists of different lengths.
+/// The stock kernel panics on a constant beside a column or on a large list, and pairs up lists of
+/// different lengths.
 pub(super) fn map(stock: &ScalarUDF, args: ScalarFunctionArgs) -> Result<ColumnarValue> {
     without_nulls(args, |args| {
         on_arrays(&args.args, |arrays| {
@@ -94,7 +97,11 @@ pub(super) fn map(stock: &ScalarUDF, args: ScalarFunctionArgs) -> Result<Columna
             if !keys.offsets().lengths().eq(values.offsets().lengths()) {
                 return exec_err!("map takes as many values as keys");
             }
-            let columns = arrays.iter().cloned().map(ColumnarValue::Array).collect();
+            let plain = |lists: &LargeListArray| {
+                let to = DataType::new_list(lists.value_type(), true);
+                cast(lists, &to).map(ColumnarValue::Array)
+            };
+            let columns = vec![plain(&keys)?, plain(&values)?];
             let args = ScalarFunctionArgs {
                 args: columns,
                 number_rows: keys.len(),

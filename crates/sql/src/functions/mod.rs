@@ -71,8 +71,8 @@ pub(crate) use framed::Framed;
 pub use framed::is_framed;
 pub(crate) use intervals::interval_length;
 pub(crate) use json::{
-    CAST_TO_JSON, EMBEDDED, JSON_TEXTS, Strictness, TRY_CAST_TO_JSON, is_json_field, json_field,
-    plan_json_operator, structure_type, unquoted_json,
+    CAST_TO_JSON, EMBEDDED, JSON_TEXTS, Strictness, TRY_CAST_TO_JSON, extract_json, is_json_field,
+    json_field, plan_json_operator, structure_type, unquoted_json,
 };
 pub use lambda::is_lambda;
 pub(crate) use lambda::{

@@ -90,7 +90,13 @@ pub(super) fn prepare_call(
             Operands::new(args, schema)?.in_session_zone(options);
         }
         // As nanoseconds, which DataFusion would choose, only some dates are in range.
-        "date_trunc" if args.len() == 2 && args[1].get_type(schema)? == DataType::Date32 => {
+        "date_trunc"
+            if args.len() == 2
+                && matches!(
+                    args[1].get_type(schema)?,
+                    DataType::Date32 | DataType::Date64
+                ) =>
+        {
             update(&mut args[1], |date| {
                 cast(date, DataType::Timestamp(TimeUnit::Microsecond, None))
             });

@@ -16,6 +16,7 @@ use datafusion::optimizer::analyzer::type_coercion::TypeCoercionRewriter;
 use super::calls::{prepare_aggregate, prepare_call, prepare_window, sort_by_argument};
 use super::case::keep_lazy;
 use super::casts::amend_casts;
+use super::dictionaries::decode_operands;
 use super::nested_order::{amend_comparison, amend_distinct_keys, amend_keys, amend_window_keys};
 use super::{
     Operands, columns, compared_operands, decimal_literal_as_float, in_list, input_schema,
@@ -63,7 +64,8 @@ fn coerce_node(
     options: &ConfigOptions,
 ) -> Result<LogicalPlan> {
     let mut stock = TypeCoercionRewriter::new(schema);
-    let mut coerce = |mut expr: Expr| {
+    let mut coerce = |expr: Expr| {
+        let mut expr = decode_operands(expr, schema)?;
         let is_integer_division = divides_integers(&expr, schema)?;
         prepare(&mut expr, schema, options)?;
         let mut expr = finish(stock.f_up(expr)?.data, schema)?;

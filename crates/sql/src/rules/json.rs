@@ -1,19 +1,22 @@
 //! Finds the texts that are JSON, where that matters: `json_object` and its kin must not quote them,
-//! and a cast must unquote them. No type says so, so each value is traced to where it was made.
+//! a cast must unquote them, and a subscript or a field reads them. No type says so, so each value is
+//! traced to where it was made.
 
-use datafusion::common::Result;
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{DFSchema, Result, plan_err};
 use datafusion::functions::core::expr_fn::named_struct;
 use datafusion::logical_expr::{Cast, Expr, ExprSchemable, LogicalPlan, TryCast, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::{input_schema, rewrite_parts, update};
 use crate::functions::{
-    CAST_TO_JSON, EMBEDDED, NUMBERED, Strictness, TRY_CAST_TO_JSON, is_json_field, unquoted_json,
+    CAST_TO_JSON, EMBEDDED, NUMBERED, Strictness, TRY_CAST_TO_JSON, extract_json, is_json_field,
+    unquoted_json,
 };
 
 const BUILDERS: [&str; 3] = ["to_json", "json_array", "json_object"];
+const PICKERS: [&str; 2] = ["get_field", "text_slice"];
 const OTHER_MAKERS: [&str; 6] = [
     "json",
     "json_structure",
@@ -66,6 +69,7 @@ fn is_candidate(expr: &Expr) -> bool {
         Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field }) => {
             expr.as_literal().is_none() && !field.data_type().is_string()
         }
+        Expr::ScalarFunction(call) if PICKERS.contains(&call.name()) => true,
         _ => is_builder(expr),
     }
 }
@@ -100,6 +104,12 @@ fn amend_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
                     strictness,
                 )?;
             }
+            Expr::ScalarFunction(call) if PICKERS.contains(&call.name()) => {
+                return Ok(match picked(&call.args, schema, &before)? {
+                    Some(extraction) => Transformed::yes(extraction),
+                    None => Transformed::no(expr),
+                });
+            }
             Expr::ScalarFunction(call) => {
                 let keys = usize::from(call.name() == "json_object");
                 for value in call.args.iter_mut().skip(keys).step_by(keys + 1) {
@@ -110,6 +120,25 @@ fn amend_node(node: LogicalPlan) -> Result<Transformed<LogicalPlan>> {
         }
         Ok(Transformed::yes(expr))
     })
+}
+
+/// What the arguments of `text.name` or `text[position]` stand for, if the text is JSON.
+fn picked(args: &[Expr], schema: &DFSchema, node: &LogicalPlan) -> Result<Option<Expr>> {
+    let is_text = |whole: &Expr| whole.get_type(schema).is_ok_and(|found| found.is_string());
+    match args {
+        [whole, first, last] if first == last && is_text(whole) && is_json(whole, node) => {
+            Ok(Some(extract_json(whole.clone(), first.clone())))
+        }
+        [whole, Expr::Literal(name, _)] if is_text(whole) && is_json(whole, node) => {
+            // As a pointer, any name is one key.
+            let key = name.to_string().replace('~', "~0").replace('/', "~1");
+            Ok(Some(extract_json(whole.clone(), lit(format!("/{key}")))))
+        }
+        [whole, _] if is_text(whole) => plan_err!(
+            "only a struct, a map or JSON has fields, and this is text; if it holds JSON, use ->"
+        ),
+        _ => Ok(None),
+    }
 }
 
 fn embed(value: &mut Expr, node: &LogicalPlan) {

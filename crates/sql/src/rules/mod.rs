@@ -9,6 +9,7 @@ mod changes;
 mod coercion;
 mod comparisons;
 mod correlation;
+mod dictionaries;
 mod empty;
 mod floats;
 mod frames;
@@ -43,6 +44,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection};
 use datafusion::optimizer::AnalyzerRule;
 use datafusion::optimizer::analyzer::resolve_grouping_function::ResolveGroupingFunction;
 
+pub(crate) use dictionaries::decode_if;
 pub(crate) use operands::{Operands, decimal_literal_as_float};
 pub use optimizer::rules_for_lookups;
 pub(crate) use optimizer::{optimizer, rules_for_expressions};

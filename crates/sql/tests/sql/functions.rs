@@ -26,6 +26,8 @@ fn json_is_traced_through_a_query() {
         SELECT json_array(b.j) FROM t JOIN (SELECT 1 AS n, '[ ]'::JSON AS j) b ON n = column1 => [[]]
         SELECT json_array(j, count(*)) FROM (SELECT json('{}') AS j FROM t) GROUP BY j => [{},2]
         SELECT json_array((SELECT json('1')), CASE WHEN true THEN json('2') END, json('3')::VARCHAR) => [1,2,"3"]
+        SELECT j.a[0], j['a'][-1]::INT + 1, j."$/", (j ->> 'a')[1] FROM (SELECT column2::JSON AS j FROM t WHERE column1 = 1) => 1 2 NULL [
+        SELECT t.column2.a FROM t => error: if it holds JSON, use ->
         SELECT sum((column2 -> 'a')::INT) FROM t WHERE column1 = 2 => 2
         SELECT json_array(from_json('{"a": "x", "b": "x"}', '{"a": "JSON", "b": "TEXT"}')) => [{"a":"x","b":"x"}]"#,
     );
@@ -116,5 +118,24 @@ fn list_functions_take_each_layout() {
         "SELECT array_append(v, 3), array_prepend(0, v) FROM t ORDER BY v => [1, 2, 3] [0, 1, 2] | [3] [0]
         SELECT array_slice(arrow_cast(v, 'LargeList(Int64)'), 9, -9, -1) FROM t ORDER BY v => [2, 1] | NULL
         SELECT array_resize(v, -1) FROM t => error: no negative size",
+    );
+}
+
+#[test]
+fn functions_take_a_dictionary_of_any_values() {
+    let db = Database::new("");
+    db.register(
+        "t",
+        "SELECT arrow_cast(n, 'Dictionary(Int32, Int64)') AS n, arrow_cast(f, 'Dictionary(Int32, Float64)') AS f,
+            arrow_cast(arrow_cast(d, 'Date32'), 'Dictionary(Int32, Date32)') AS d, arrow_cast(s, 'Dictionary(Int32, Utf8)') AS s
+        FROM (VALUES (7, '0'::DOUBLE, '2024-02-29', 'a'), (300, '-0.0'::DOUBLE, '9999-12-31', 'b')) v (n, f, d, s)",
+    );
+    db.check(
+        "SELECT n & 5, s || 1, f = 0, TRY(n::TINYINT), date_trunc('year', d)::DATE, d - INTERVAL 1 DAY FROM t ORDER BY n => 5 a1 true 7 2024-01-01 2024-02-28 | 4 b1 true NULL 9999-01-01 9999-12-30
+        SELECT count(DISTINCT f), median(f) = 0, bit_or(n) FROM t => 1 true 303
+        SELECT count(*) FROM t GROUP BY f => 2
+        SELECT count(*) FROM t a JOIN t b USING (f) => 4
+        SELECT n FROM t ORDER BY f, n => 7 | 300
+        SELECT arrow_cast(DATE '2024-02-29', 'Date64')::TEXT, map(arrow_cast(['a'], 'LargeList(Utf8)'), [1]) => 2024-02-29 {a: 1}",
     );
 }

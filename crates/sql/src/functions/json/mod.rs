@@ -78,6 +78,10 @@ pub(crate) fn plan_json_operator(expr: &RawBinaryExpr) -> Option<Expr> {
     )
 }
 
+pub(crate) fn extract_json(json: Expr, path: Expr) -> Expr {
+    read::extract().finish().call(vec![json, path])
+}
+
 /// What to cast in place of some JSON, so that its strings lose their quotes and `null` is NULL.
 pub(crate) fn unquoted_json(json: Expr, to: &DataType, strictness: Strictness) -> Result<Expr> {
     let arguments = vec![
