@@ -154,7 +154,10 @@ def compound(draft: Draft, scope: Scope, kind: Kind, depth: int) -> str:
     if kind is Kind.BOOLEAN:
         return f"({test(draft, scope, depth - 1)})"
     if draft.chance(0.6):
-        return fill(draft, draft.one(*FORMS[kind]), operand)
+        filled = fill(draft, draft.one(*FORMS[kind]), operand)
+        # The dialect refuses a subquery inside a lambda.
+        if "SELECT" not in filled.partition("lambda")[2]:
+            return filled
     first = operand(kind)
     if draft.chance(0.4):
         otherwise = draft.maybe(0.8, f" ELSE {operand(kind)}")

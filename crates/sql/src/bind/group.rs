@@ -95,6 +95,33 @@ impl Binder<'_> {
     }
 }
 
+/// The keys of GROUP BY that are more than a name, with select items in the place of positions.
+pub(super) fn computed_keys(select: &Select) -> Vec<Expr> {
+    let GroupByExpr::Expressions(keys, _) = &select.group_by else {
+        return Vec::new();
+    };
+    let members = keys.iter().flat_map(|key| match key {
+        Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets) => {
+            sets.iter().flatten().collect()
+        }
+        key => vec![key],
+    });
+    let written =
+        members.filter_map(
+            |key| match position(key, select.projection.len(), "GROUP BY") {
+                Ok(Some(index)) => expression_of(&select.projection[index]),
+                _ => Some(key),
+            },
+        );
+    let is_computed = |key: &&Expr| {
+        !matches!(
+            key,
+            Expr::Identifier(_) | Expr::CompoundIdentifier(_) | Expr::Value(_)
+        )
+    };
+    written.filter(is_computed).cloned().collect()
+}
+
 fn expression_of(item: &SelectItem) -> Option<&Expr> {
     match item {
         SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),

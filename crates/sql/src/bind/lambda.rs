@@ -6,6 +6,7 @@ use datafusion::sql::sqlparser::ast::{Expr, Function, Ident, LambdaFunction, Val
 
 use super::call::name_of;
 use super::macros::has_modifiers;
+use super::order::strip_parentheses;
 use super::scope::same_name;
 use super::{Binder, build, parts};
 use crate::functions::{Body, Traversal, capture_name, parameter_name};
@@ -68,13 +69,14 @@ impl Binder<'_> {
             }
             _ => return plan_err!("{name} is called as {}", traversal.usage(&name)),
         };
+        let keys = self.bound_keys()?;
         let level = self.lambdas.len();
         let values = arguments.len();
         let mut is_volatile = false;
         let is_own = |part: &Expr| matches!(part, Expr::Identifier(name) if (0..parameters).any(|place| name.value == parameter_name(level, place)));
         parts::for_each_part(&mut expr, |part| {
             is_volatile |= matches!(part, Expr::Function(call) if self.is_volatile(call));
-            if is_own(part) || !self.comes_from_outside(part) {
+            if is_own(part) || !(self.comes_from_outside(part) || keys.contains(part)) {
                 return Ok(());
             }
             parts::for_each_part(&mut part.clone(), |inner| match is_own(inner) {
@@ -98,6 +100,21 @@ impl Binder<'_> {
         };
         *call = build::call(&self.context.define(traversal, values, body), arguments);
         Ok(())
+    }
+
+    /// The computed keys of a grouped query. After grouping, their columns are gone.
+    fn bound_keys(&mut self) -> Result<Vec<Expr>> {
+        if !self.scope.has_group_keys {
+            return Ok(Vec::new());
+        }
+        let written = std::mem::take(&mut self.scope.written_keys);
+        let lambdas = std::mem::take(&mut self.lambdas);
+        let mut keys = self.copy(&written)?;
+        self.expressions(&mut keys)?;
+        keys.iter_mut().for_each(strip_parentheses);
+        self.lambdas = lambdas;
+        self.scope.written_keys = written;
+        Ok(keys)
     }
 
     /// Whether an expression needs the query around a lambda, and so is passed to it.

@@ -178,6 +178,8 @@ pub(super) struct Scope {
     /// Whether an alias spelled exactly beats a column that is not, as it does in HAVING.
     pub exact_alias_wins: bool,
     pub group_keys: Vec<Expr>,
+    /// The keys as GROUP BY writes them, for the select list, which is bound before them.
+    pub written_keys: Vec<Expr>,
     /// Whether the SELECT has a GROUP BY or an aggregate.
     pub is_grouped: bool,
     pub has_aggregate: bool,

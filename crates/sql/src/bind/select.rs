@@ -8,6 +8,7 @@ use datafusion::sql::sqlparser::ast::{
 };
 
 use super::expr::Uses;
+use super::group::computed_keys;
 use super::join::chain_before_lateral;
 use super::names::Definition;
 use super::query::within_limits;
@@ -37,6 +38,7 @@ impl Binder<'_> {
         self.define_windows(std::mem::take(&mut select.named_window))?;
         self.scope.has_group_keys =
             !matches!(&select.group_by, GroupByExpr::Expressions(keys, _) if keys.is_empty());
+        self.scope.written_keys = computed_keys(select);
         let SelectList { columns, uses } = self.select_list(&mut select.projection)?;
 
         self.selection(select)?;

@@ -67,3 +67,13 @@ fn try_gives_null_for_the_rows_that_fail() {
         SELECT TRY(nothing) FROM t => error: unknown column",
     );
 }
+
+#[test]
+fn a_lambda_may_use_a_computed_group_key() {
+    Database::new("CREATE TABLE t AS SELECT value AS n, [value] AS l FROM range(4)").check(
+        "SELECT n % 2, list_transform(list(n ORDER BY n), lambda x: x + n % 2) FROM t GROUP BY 1 ORDER BY 1 => 0 [0, 2] | 1 [2, 4]
+        SELECT TRY(len(l) + 1), max(list_filter([1], lambda x: x = len(l))) FROM t GROUP BY (len(l)) => 2 [1]
+        SELECT TRY(1 // n) AS q, count(*) FROM t GROUP BY 1 ORDER BY q => 0 2 | 1 1 | NULL 1
+        SELECT list_transform([5], lambda n: n % 2) FROM t GROUP BY n % 2 => [1] | [1]",
+    );
+}
