@@ -5,6 +5,7 @@ mod keys;
 mod large;
 mod metrics;
 mod ordered;
+mod portions;
 mod reserve;
 mod scan;
 mod take;
@@ -32,6 +33,7 @@ pub(crate) use large::{
 pub(crate) use metrics::{added, with_counters};
 #[cfg(feature = "distributed")]
 pub(crate) use metrics::{counters_in, is_added};
+pub(crate) use portions::PortionsExec;
 pub(crate) use reserve::ReserveExec;
 pub(crate) use scan::{Request, ScanExec};
 pub(crate) use take::TakeExec;

@@ -50,10 +50,10 @@ impl PhysicalOptimizerRule for Finish {
             return Ok(plan);
         };
         let settings = Settings::of(options);
+        plan = memory::bound_operators(plan, statement)?;
         if settings.flatten {
             plan = FlattenExec::substitute(plan)?;
         }
-        plan = memory::bound_operators(plan, statement)?;
         plan = interrupts::watch_joins(plan, &statement.job.meter)?;
         large::substitute(plan, &settings)
     }

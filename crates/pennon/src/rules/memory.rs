@@ -1,5 +1,6 @@
 //! Keeps a finished plan within the memory limit: a top-k that is too large becomes a sort, which
-//! can spill, a sort of wide rows gets short batches, and a window reserves the input it buffers.
+//! can spill, a sort of wide rows and an `unnest` get short batches,
+//! and a window reserves the input it buffers.
 
 use std::sync::Arc;
 
@@ -7,12 +8,13 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion::physical_plan::limit::LocalLimitExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
+use datafusion::physical_plan::unnest::UnnestExec;
 use datafusion::physical_plan::windows::WindowAggExec;
 use datafusion::prelude::SessionConfig;
 use pennon_format::{Resources, fixed_width};
 
 use crate::error::EngineResult;
-use crate::exec::{ReserveExec, ScanExec};
+use crate::exec::{PortionsExec, ReserveExec, ScanExec};
 use crate::statement::Statement;
 
 type Node = Arc<dyn ExecutionPlan>;
@@ -35,6 +37,17 @@ pub(super) fn bound_operators(plan: Node, statement: &Statement) -> EngineResult
             let input = ReserveExec {
                 input: node.children()[0].clone(),
                 operator: "a window over whole partitions",
+            };
+            return node
+                .with_new_children(vec![Arc::new(input)])
+                .map(Transformed::yes);
+        }
+        if let Some(unnest) = node.downcast_ref::<UnnestExec>() {
+            let lists = unnest.list_column_indices().iter();
+            let input = PortionsExec {
+                input: unnest.input().clone(),
+                lists: lists.map(|list| list.index_in_input_schema).collect(),
+                most_bytes: statement.job.resources.batch_bytes(),
             };
             return node
                 .with_new_children(vec![Arc::new(input)])

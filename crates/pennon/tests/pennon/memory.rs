@@ -180,3 +180,17 @@ fn an_operator_that_cannot_spill_names_itself_and_the_limit_and_frees_its_memory
         ["a rather long name 399999"]
     );
 }
+
+#[test]
+fn an_unnest_repeats_wide_columns_in_short_batches() {
+    let database = limited();
+    database.rows("CREATE TABLE t AS SELECT repeat('x', 1000) || value AS text, range(value, value + 50) AS l FROM range(500)");
+    for from in [
+        "t, unnest(l) u (item)",
+        "t, unnest(l) WITH ORDINALITY u (item)",
+    ] {
+        let (all, longest) = batch_rows(&database, &format!("SELECT text, u.* FROM {from}"));
+        assert_eq!(all, 25_000);
+        assert!(longest <= 300, "{longest} rows in a batch from {from}");
+    }
+}
