@@ -87,7 +87,7 @@ impl Cluster {
         plan: &LogicalPlan,
         parts: &[(String, Job)],
     ) -> Result<Option<SendableRecordBatchStream>> {
-        if writes(plan).map_err(from_engine)? || only_searches(plan).map_err(from_engine)? {
+        if only_searches(plan).map_err(from_engine)? {
             return Ok(None);
         }
         let meters = self
@@ -204,11 +204,6 @@ impl Crew {
             .with_distributed_planner()
             .build())
     }
-}
-
-/// Whether a plan holds a write, as `EXPLAIN ANALYZE` may. That must not be run a second time.
-fn writes(plan: &LogicalPlan) -> EngineResult<bool> {
-    plan.exists(|node| Ok(matches!(node, LogicalPlan::Copy(_) | LogicalPlan::Dml(_))))
 }
 
 /// Whether a plan reads the hits of searches and nothing else. A search shares one heap, so it runs

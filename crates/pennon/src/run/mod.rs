@@ -5,6 +5,7 @@ mod alter;
 mod change;
 mod copy;
 mod create;
+mod explain;
 mod index;
 mod merge;
 mod temporary;
@@ -14,9 +15,9 @@ use std::sync::Arc;
 use arrow::array::{AsArray, Int64Array, RecordBatch};
 use arrow::datatypes::{Schema, UInt64Type};
 use datafusion::catalog::TableProvider;
-use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::execution::{SendableRecordBatchStream, SessionState, TaskContext};
-use datafusion::logical_expr::{DdlStatement, LogicalPlan};
+use datafusion::logical_expr::{DdlStatement, DmlStatement, LogicalPlan};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use datafusion::prelude::SessionConfig;
@@ -108,10 +109,18 @@ impl Run {
         if let Some(merge) = Merge::parse(sql, parameters).map_err(from_engine)? {
             return self.write(move |run| run.merge(&merge)).await;
         }
-        let mut syntax = pennon_sql::parse_with(sql, parameters).map_err(from_engine)?;
+        let syntax = pennon_sql::parse_with(sql, parameters).map_err(from_engine)?;
         if let Some(merge) = Merge::of(&syntax).map_err(from_engine)? {
             return self.write(move |run| run.merge(&merge)).await;
         }
+        match syntax {
+            Syntax::Explain(explain) => self.explain(explain).await,
+            syntax => self.execute(syntax).await,
+        }
+    }
+
+    /// Runs a statement that DataFusion plans.
+    async fn execute(self, mut syntax: Syntax) -> Result<SendableRecordBatchStream> {
         if let Syntax::CopyTo(statement) = syntax {
             let plan = pennon_sql::plan(&self.state, copy::query(&statement)?)
                 .await
@@ -129,16 +138,7 @@ impl Run {
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) if !is_temporary => {
                 return self.write(|run| run.create(table)).await;
             }
-            LogicalPlan::Dml(statement) => {
-                let counted = self
-                    .change_temporary(statement)
-                    .await
-                    .map_err(from_engine)?;
-                let counts = counted
-                    .iter()
-                    .flat_map(|batch| batch.column(0).as_primitive_opt::<UInt64Type>());
-                return count_of_rows(counts.flatten().flatten().sum());
-            }
+            LogicalPlan::Dml(statement) => return self.write_temporary(statement).await,
             LogicalPlan::Ddl(DdlStatement::CreateMemoryTable(table)) => self
                 .create_temporary(table)
                 .await
@@ -163,6 +163,9 @@ impl Run {
             }
             plan => plan,
         };
+        if writes(&plan).map_err(from_engine)? {
+            return self.inner_write(plan).await;
+        }
         #[cfg(feature = "distributed")]
         if let Some(cluster) = &self.session.0.cluster
             && !self.workers.is_empty()
@@ -179,6 +182,32 @@ impl Run {
         write: impl FnOnce(&Self) -> Result<u64> + Send + 'static,
     ) -> Result<SendableRecordBatchStream> {
         count_of_rows(self.blocking(write).await?)
+    }
+
+    /// Runs a write that another statement holds. DataFusion must not run one by itself: it would
+    /// write in place, and check no keys.
+    async fn inner_write(&self, plan: LogicalPlan) -> Result<SendableRecordBatchStream> {
+        let what = match plan {
+            LogicalPlan::Explain(_) => return query(&self.state, plan).await,
+            // A prepared plan is optimized, so `change` would miss a filter that is in its scan.
+            LogicalPlan::Dml(statement) if change::is_ours(&statement)? => {
+                "EXECUTE of a write to a dataset; run it by itself, with parameters"
+            }
+            LogicalPlan::Dml(statement) => return self.write_temporary(statement).await,
+            _ => "EXPLAIN ANALYZE of a write, inside another statement",
+        };
+        Err(Error::unsupported(format!("not supported: {what}")))
+    }
+
+    async fn write_temporary(&self, statement: DmlStatement) -> Result<SendableRecordBatchStream> {
+        let counted = self
+            .change_temporary(statement)
+            .await
+            .map_err(from_engine)?;
+        let counts = counted
+            .iter()
+            .flat_map(|batch| batch.column(0).as_primitive_opt::<UInt64Type>());
+        count_of_rows(counts.flatten().flatten().sum())
     }
 
     /// Runs some work on a blocking thread, since it may need the session's workers for a query.
@@ -278,6 +307,7 @@ async fn prepare(
             .await
     };
     let plan = planning.instrument(tracing::debug_span!("plan")).await?;
+    explain::record(state, &plan);
     let context = if needs_functions {
         state.task_ctx()
     } else {
@@ -302,6 +332,10 @@ fn context_without_functions(state: &SessionState, config: SessionConfig) -> Arc
         window,
         runtime,
     ))
+}
+
+fn writes(plan: &LogicalPlan) -> EngineResult<bool> {
+    plan.exists(|node| Ok(matches!(node, LogicalPlan::Copy(_) | LogicalPlan::Dml(_))))
 }
 
 /// Whether a plan reads `information_schema`, which lists functions from the task context.

@@ -25,7 +25,7 @@ pub(super) fn respell_options(tokens: &mut Vec<TokenWithSpan>) {
 
 /// The place of the parenthesis that follows the target.
 fn start_of_options(tokens: &[TokenWithSpan]) -> Option<usize> {
-    if first_keyword(tokens) != Keyword::COPY {
+    if !matches!(first_keyword(tokens), Keyword::COPY | Keyword::EXPLAIN) {
         return None;
     }
     let words = tokens
