@@ -288,6 +288,8 @@ impl TypePlanner for Types {
             ast::DataType::Custom(name, _) => match name.to_string().to_lowercase().as_str() {
                 "uinteger" => DataType::UInt32,
                 "int1" => DataType::Int8,
+                "short" => DataType::Int16,
+                "long" => DataType::Int64,
                 "timestamp_s" => DataType::Timestamp(TimeUnit::Second, None),
                 "timestamp_ms" => DataType::Timestamp(TimeUnit::Millisecond, None),
                 "timestamp_us" => DataType::Timestamp(TimeUnit::Microsecond, None),

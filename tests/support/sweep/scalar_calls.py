@@ -199,6 +199,14 @@ NESTED = [
     ),
     *calls("array_has(<doubles>, <decimal>)", known.NULL_ITEM),
     *calls("array_has([<item>, <item>], <item>)"),
+    *several(
+        "list_contains,list_position,list_append",
+        "@([<decimal>, CAST(2 AS DECIMAL(9,2))], <item|real|big>)",
+    ),
+    *calls("list_prepend(0.125, [<decimal>])"),
+    *calls("list_contains([<date>, DATE '2024-02-29'], '2024-02-29')"),
+    *calls("list_position([<struct>, <struct>], <struct>)"),
+    *calls("list_concat(NULL, <list|words>, NULL)", known.NULL_LIST),
     *calls("array_has_all|list_has_all(<list|words|doubles>, <list|words|doubles>)"),
     *calls(
         "array_has_any|list_has_any|arrays_overlap(<list|words|doubles>, <list|words|doubles>)"

@@ -17,6 +17,7 @@ use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUD
 use super::nested::item_of;
 use super::nulls::strict;
 use super::patched::{Patch, on_array, on_arrays};
+use super::sort_bytes;
 
 /// The function for `value = ANY(list)`. It takes the list first.
 pub const EQUALS_ANY: &str = "array_equals_any";
@@ -24,7 +25,7 @@ pub const EQUALS_ANY: &str = "array_equals_any";
 pub(super) fn equals_any() -> Arc<ScalarUDF> {
     Patch::kernel(three_valued)
         .simplified_if(has_plain_items)
-        .of_item()
+        .with_items(&[1])
         .apply_as(EQUALS_ANY, &array_has_udf())
 }
 
@@ -151,6 +152,23 @@ pub(super) fn extend(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Result<
             None,
         )?),
     })?;
+    stock.invoke_with_args(args)
+}
+
+/// `array_position` and `array_positions`. The stock kernels can't compare structs, so they get
+/// their bytes.
+pub(super) fn position(stock: &ScalarUDF, mut args: ScalarFunctionArgs) -> Result<ColumnarValue> {
+    if matches!(args.args[1].data_type(), DataType::Struct(_)) {
+        args.args[0] = on_array(&args.args[0], |lists| {
+            let (_, offsets, items, nulls) = as_large_list(lists)?.into_parts();
+            let item = Arc::new(Field::new_list_field(DataType::LargeBinary, true));
+            let items = sort_bytes::encode(&items)?;
+            Ok(Arc::new(LargeListArray::try_new(
+                item, offsets, items, nulls,
+            )?))
+        })?;
+        args.args[1] = on_array(&args.args[1], sort_bytes::encode)?;
+    }
     stock.invoke_with_args(args)
 }
 

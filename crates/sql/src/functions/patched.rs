@@ -10,11 +10,14 @@ use datafusion::common::{Result, ScalarValue};
 use datafusion::logical_expr::preimage::PreimageResult;
 use datafusion::logical_expr::simplify::{ExprSimplifyResult, SimplifyContext};
 use datafusion::logical_expr::sort_properties::{ExprProperties, SortProperties};
+use datafusion::logical_expr::type_coercion::binary::comparison_coercion;
 use datafusion::logical_expr::type_coercion::functions::fields_with_udf;
 use datafusion::logical_expr::{
     ColumnarValue, Documentation, Expr, ReturnFieldArgs, ScalarFunctionArgs, ScalarUDF,
     ScalarUDFImpl, Signature, TypeSignature,
 };
+
+use super::nested::item_of;
 
 /// Computes a function, and may call on the stock one to do so.
 pub(super) type Kernel = fn(&ScalarUDF, ScalarFunctionArgs) -> Result<ColumnarValue>;
@@ -26,9 +29,11 @@ pub(super) struct Patch {
     pub may_simplify: fn(&[Expr], &SimplifyContext) -> bool,
     /// Whether the function gives NULL where the stock one declares that it can't.
     pub adds_nulls: bool,
-    /// Whether it takes a list and an item, and so must let a decimal such as `1.5` meet a list of
-    /// other numbers.
-    pub takes_item: bool,
+    /// The places of the arguments that meet a list's items. They may be of another type, such as
+    /// the decimal `1.5` beside a list of other numbers.
+    pub items: &'static [usize],
+    /// Whether it takes only lists, so that a bare NULL is one too.
+    pub takes_lists: bool,
 }
 
 impl Patch {
@@ -39,7 +44,8 @@ impl Patch {
             kernel,
             may_simplify: |_, _| true,
             adds_nulls: false,
-            takes_item: false,
+            items: &[],
+            takes_lists: false,
         }
     }
 
@@ -50,11 +56,8 @@ impl Patch {
         }
     }
 
-    pub const fn of_item(self) -> Self {
-        Self {
-            takes_item: true,
-            ..self
-        }
+    pub const fn with_items(self, items: &'static [usize]) -> Self {
+        Self { items, ..self }
     }
 
     pub const fn unsimplified(self) -> Self {
@@ -68,7 +71,7 @@ impl Patch {
     /// Applies the patch under `name`. With a new name, the stock function's aliases are not taken.
     pub fn apply_as(self, name: &str, stock: &ScalarUDF) -> Arc<ScalarUDF> {
         let mut signature = stock.signature().clone();
-        if self.takes_item {
+        if !self.items.is_empty() {
             signature.type_signature = TypeSignature::UserDefined;
         }
         Arc::new(
@@ -89,6 +92,35 @@ pub(super) struct Patched {
     signature: Signature,
     stock: ScalarUDF,
     patch: Patch,
+}
+
+impl Patched {
+    fn coerce_as_stock(&self, types: impl IntoIterator<Item = DataType>) -> Result<Vec<DataType>> {
+        let field = |data_type| Arc::new(Field::new("", data_type, true));
+        let fields: Vec<_> = types.into_iter().map(field).collect();
+        let coerced = fields_with_udf(&fields, &self.stock)?;
+        Ok(coerced.iter().map(|f| f.data_type().clone()).collect())
+    }
+
+    /// The types, with the list and its items cast as the sides of a comparison would be.
+    fn with_common_item(&self, types: &[DataType]) -> Option<Vec<DataType>> {
+        let items = self.patch.items;
+        let list = usize::from(items.contains(&0));
+        let mut common = item_of(types.get(list)?)?.data_type().clone();
+        for &place in items {
+            common = match types.get(place)? {
+                // DataFusion would turn the float into a decimal.
+                float if float.is_floating() && common.is_decimal() => DataType::Float64,
+                other => comparison_coercion(&common, other)?,
+            };
+        }
+        let mut coerced = types.to_vec();
+        for &place in items {
+            coerced[place] = common.clone();
+        }
+        coerced[list] = DataType::new_list(common, true);
+        Some(coerced)
+    }
 }
 
 // The name determines the patch.
@@ -131,24 +163,25 @@ impl ScalarUDFImpl for Patched {
     }
 
     fn coerce_types(&self, types: &[DataType]) -> Result<Vec<DataType>> {
-        if !self.patch.takes_item {
+        if self.patch.takes_lists
+            && let Some(list) = types.iter().find(|given| given.is_list())
+        {
+            let typed = |given: &DataType| if given.is_null() { list } else { given }.clone();
+            return self.coerce_as_stock(types.iter().map(typed));
+        }
+        if self.patch.items.is_empty() {
             return self.stock.coerce_types(types);
         }
-        let coerce = |applies: fn(&DataType) -> bool, substitute: DataType| {
-            let field = |given: &DataType| {
-                let data_type = if applies(given) { &substitute } else { given };
-                Arc::new(Field::new("", data_type.clone(), true))
-            };
-            fields_with_udf(&types.iter().map(field).collect::<Vec<_>>(), &self.stock)
+        let substituted = |applies: fn(&DataType) -> bool, substitute: DataType| {
+            let choose =
+                |given: &DataType| if applies(given) { &substitute } else { given }.clone();
+            self.coerce_as_stock(types.iter().map(choose))
         };
         // Only a decimal holds both signed and unsigned integers of 64 bits.
-        let fields = coerce(|_| false, DataType::Null)
-            .or_else(|_| coerce(DataType::is_decimal, DataType::Float64))
-            .or_else(|_| coerce(DataType::is_integer, DataType::Decimal128(20, 0)))?;
-        Ok(fields
-            .iter()
-            .map(|field| field.data_type().clone())
-            .collect())
+        self.coerce_as_stock(types.iter().cloned())
+            .or_else(|_| substituted(DataType::is_decimal, DataType::Float64))
+            .or_else(|_| substituted(DataType::is_integer, DataType::Decimal128(20, 0)))
+            .or_else(|error| self.coerce_as_stock(self.with_common_item(types).ok_or(error)?))
     }
 
     fn return_type(&self, types: &[DataType]) -> Result<DataType> {

@@ -37,11 +37,20 @@ fn patch_of(name: &str) -> Option<Patch> {
         "to_date" | "to_time" | "to_unixtime" => Patch::kernel(times::parse),
         _ if name.starts_with("to_timestamp") => Patch::kernel(times::to_timestamp),
 
-        "array_has" => Patch::NONE.simplified_if(lists::has_plain_items).of_item(),
-        "array_append" | "array_prepend" => Patch::kernel(lists::extend).of_item(),
-        "array_position" | "array_positions" => Patch::NONE.of_item(),
-        "array_replace" | "array_replace_n" | "array_replace_all" => Patch::NONE.of_item(),
+        "array_has" => Patch::NONE
+            .simplified_if(lists::has_plain_items)
+            .with_items(&[1]),
+        "array_append" => Patch::kernel(lists::extend).with_items(&[1]),
+        "array_prepend" => Patch::kernel(lists::extend).with_items(&[0]),
+        "array_position" | "array_positions" => Patch::kernel(lists::position).with_items(&[1]),
+        "array_replace" | "array_replace_n" | "array_replace_all" => {
+            Patch::NONE.with_items(&[1, 2])
+        }
         "repeat" | "array_repeat" | "array_resize" => Patch::kernel(limit_count),
+        "array_concat" => Patch {
+            takes_lists: true,
+            ..Patch::NONE
+        },
         "array_has_any" | "array_has_all" => Patch::kernel(lists::has_items),
         "array_distinct" | "array_intersect" => Patch::kernel(lists::as_set),
         "array_any_value" => Patch::kernel(lists::any_value),
@@ -49,7 +58,7 @@ fn patch_of(name: &str) -> Option<Patch> {
         "array_slice" => Patch::kernel(lists::slice),
         "array_remove" | "array_remove_n" | "array_remove_all" => Patch {
             adds_nulls: true,
-            ..Patch::NONE.of_item()
+            ..Patch::NONE.with_items(&[1])
         },
         "map" => Patch::kernel(maps::map),
         "map_extract" => Patch::kernel(maps::map_extract),

@@ -32,7 +32,7 @@ fn field(data_type: &DataType) -> SortField {
     SortField::new_with_options(data_type.clone(), SortOptions::default().nulls_last())
 }
 
-fn encode(values: &ArrayRef) -> Result<ArrayRef> {
+pub(super) fn encode(values: &ArrayRef) -> Result<ArrayRef> {
     let converter = RowConverter::new(vec![field(values.data_type())])?;
     let rows = converter.convert_columns(&[canonical_array(values)?])?;
     let nulls = values.logical_nulls();
