@@ -110,7 +110,9 @@ def test_escaping_formulas(pennon: Pennon) -> None:
     texts = [*formulas, "a=b", "a;=b"]
     rows = {"=name": pa.array(texts).dictionary_encode(), "n": [-1.5] * len(texts)}
     pq.write_table(pa.table(rows), "in.parquet")
-    pennon.run("sql", "COPY 'in.parquet' TO 'copied.csv' (ESCAPE_FORMULAS, HEADER)")
+    pennon.run(
+        "sql", "COPY 'in.parquet' TO 'copied.csv' WITH (ESCAPE_FORMULAS, HEADER)"
+    )
     pennon.run("sql", "FROM 'in.parquet'", "-o", "printed.csv", "--escape-formulas")
     escaped = [f"'{text}" if text in formulas else text for text in texts]
     for name in ("copied.csv", "printed.csv"):

@@ -22,6 +22,8 @@ TABLE = events(range(300))
 CHANGES = (
     "INSERT INTO t VALUES (300, 1, 'new', 1.25, 'a'), (301, 2, NULL, NULL, 'b')",
     "INSERT INTO t (note, id) VALUES ('few columns', 302)",
+    "INSERT INTO t BY NAME SELECT note, id + 2000 AS ID FROM t WHERE id < 9",
+    "WITH c AS (SELECT 303 AS id) INSERT INTO t BY NAME FROM c WHERE id > 0",
     "INSERT INTO t SELECT id + 1000, rank, kind, amount, note FROM t WHERE id < 50",
     "UPDATE t SET amount = amount + 0.05, note = upper(note) WHERE kind = 'click'",
     "UPDATE t SET kind = note, note = kind WHERE id % 11 = 0",

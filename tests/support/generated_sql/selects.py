@@ -23,6 +23,7 @@ from support.generated_sql.model import (
     Kind,
     Relation,
     Scope,
+    Source,
     Value,
     aliased,
     listed,
@@ -188,6 +189,10 @@ def add_distinct_on(draft: Draft, made: Select) -> None:
     made.is_distinct_by_position = draft.chance(0.3)
 
 
+def all_of(draft: Draft, rows: Source) -> str:
+    return f"{draft.one('SELECT * FROM', 'FROM')} {rows.sql}"
+
+
 def set_operation(draft: Draft, depth: int) -> tuple[str, Select]:
     """Its text, and its first SELECT, which names the columns."""
     first = select(draft, depth)
@@ -196,7 +201,7 @@ def set_operation(draft: Draft, depth: int) -> tuple[str, Select]:
         # A relative of the first has rows in common with it.
         if draft.chance(0.3):
             rows = aliased(as_relation(first, first.sql()), draft.name("t"))
-            other = f"SELECT * FROM {rows.sql} WHERE {test(draft, rows.scope)}"
+            other = f"{all_of(draft, rows)} WHERE {test(draft, rows.scope)}"
         else:
             other = select(draft, depth - 1, first.kinds).sql()
         sql += f" {draft.one(*SET_OPERATIONS)} {other}"
@@ -245,7 +250,7 @@ def whole_rows(draft: Draft) -> Relation:
     """A query with all the columns of a stored table."""
     table = draft.one(*STORED)
     rows = aliased(table, draft.name("t"))
-    start = f"SELECT * FROM {rows.sql}"
+    start = all_of(draft, rows)
     order = f"{sort_key(draft, rows.scope).sql}{draft.direction()}, id"
     sql = draft.one(
         f"{start} WHERE {condition(draft, rows.scope, 1)}",

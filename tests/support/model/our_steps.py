@@ -162,6 +162,9 @@ class SqlStep(OurStep):
 class SqlInsert(SqlStep, Import):
     def sql(self, path: str) -> str:
         columns = ", ".join(self.columns)
+        if len(self.keys) % 2:
+            source = f"({self.as_values()}) c(id, {columns})"
+            return f"INSERT INTO '{path}' BY NAME SELECT {columns}, id FROM {source}"
         return f"INSERT INTO '{path}' (id, {columns}) {self.as_values()}"
 
 

@@ -6,13 +6,14 @@ use datafusion::logical_expr::planner::ContextProvider;
 use datafusion::sql::planner::object_name_to_table_reference;
 use datafusion::sql::sqlparser::ast::{
     Assignment, AssignmentTarget, CreateTable, Delete, DictionaryField, Expr, FromTable, Ident,
-    Insert, ObjectName, TableFactor, TableObject, Update,
+    Insert, ObjectName, Query, SelectItem, TableFactor, TableObject, Update,
 };
 
 use super::scope::{respell, spelling};
 use super::values::{column_name, select_if_computed};
 use super::{Binder, bare_values, build, last_ident};
 use crate::message::{closest, unknown};
+use crate::syntax::Marker;
 
 /// A new value for the field at the end of a path, or for the value itself if the path is empty.
 pub(crate) struct Setting<'a> {
@@ -22,21 +23,46 @@ pub(crate) struct Setting<'a> {
 
 impl Binder<'_> {
     pub(super) fn insert(&mut self, insert: &mut Insert) -> Result<()> {
+        let is_marker = |column: &mut ObjectName| {
+            last_ident(column).is_some_and(|name| Marker::BY_NAME.is(name))
+        };
+        let is_by_name = insert.columns.iter_mut().any(is_marker);
+        if let Some(source) = &mut insert.source {
+            if is_by_name {
+                insert.columns = self.source_by_name(source)?;
+            } else {
+                self.source_by_position(source)?;
+            }
+        }
         if let TableObject::TableName(name) = &insert.table {
             let table = self.stored_table(name)?;
             for column in insert.columns.iter_mut().filter_map(last_ident) {
                 respell(column, table.columns.iter())?;
             }
         }
-        if let Some(source) = &mut insert.source {
-            select_if_computed(&mut source.body)?;
+        Ok(())
+    }
+
+    fn source_by_position(&mut self, source: &mut Query) -> Result<()> {
+        select_if_computed(&mut source.body)?;
+        // Bare VALUES stay as they are, so that DataFusion gives them the table's column types.
+        if bare_values(source) {
+            return self.expressions(&mut source.body);
         }
-        match &mut insert.source {
-            // Bare VALUES stay as they are, so that DataFusion gives them the table's column types.
-            Some(source) if bare_values(source) => self.expressions(&mut source.body),
-            Some(source) => self.query(source).map(drop),
-            None => Ok(()),
+        self.query(source).map(drop)
+    }
+
+    /// Has the source select its columns in the order of the names that are returned.
+    fn source_by_name(&mut self, source: &mut Box<Query>) -> Result<Vec<ObjectName>> {
+        if bare_values(source) {
+            return plan_err!("INSERT ... BY NAME takes a query, since VALUES have no names");
         }
+        let columns = self.query(source)?.columns;
+        let names = || columns.iter().map(|name| build::quoted(name));
+        build::enclose(source, None)?;
+        let items = names().map(|name| SelectItem::UnnamedExpr(Expr::Identifier(name)));
+        build::select_of(&mut source.body)?.projection = items.collect();
+        Ok(names().map(|name| vec![name].into()).collect())
     }
 
     pub(super) fn delete(&mut self, delete: &mut Delete) -> Result<()> {

@@ -80,6 +80,12 @@ pub(super) fn set(set: &mut Set) -> Result<()> {
         Set::SingleAssignment {
             variable, values, ..
         } if is_time_zone(variable) && values.len() == 1 => &mut values[0],
+        Set::SingleAssignment { variable, .. }
+            if !variable.to_string().contains('.') && !is_time_zone(variable) =>
+        {
+            let advice = "names start with \"pennon.\" or \"datafusion.\", and a session's threads and memory are chosen as it starts";
+            return plan_err!("unknown setting \"{variable}\"; {advice}");
+        }
         _ => return Ok(()),
     };
     let zone = match &*value {

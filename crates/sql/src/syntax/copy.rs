@@ -1,19 +1,34 @@
 //! Respells the options of `COPY ... TO 'path' (options)`, as PostgreSQL and DuckDB write them, for
 //! DataFusion's parser. That wants a word before them, and one plain value for each.
 
+use datafusion::common::{Result, not_impl_err};
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::tokens::{first_keyword, is_word, keyword};
+use super::words::Words;
 
-pub(super) fn respell_options(tokens: &mut Vec<TokenWithSpan>) {
-    let Some(start) = start_of_options(tokens) else {
-        return;
-    };
+pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) -> Result<()> {
+    if !matches!(first_keyword(tokens), Keyword::COPY | Keyword::EXPLAIN) {
+        return Ok(());
+    }
+    let words = Words::new(tokens);
+    let first_clause = words.level(0).find(|&at| words.is_any(at, &["FROM", "TO"]));
+    if words.is(0, "COPY") && first_clause.is_some_and(|at| words.is(at, "FROM")) {
+        return not_impl_err!("COPY ... FROM; write INSERT INTO t BY NAME FROM 'file'");
+    }
+    if let Some(start) = start_of_options(tokens) {
+        respell_options(tokens, start);
+    }
+    Ok(())
+}
+
+fn respell_options(tokens: &mut Vec<TokenWithSpan>, start: usize) {
     let mut options = tokens.split_off(start);
     options.retain(|token| !is_blank(token));
     tokens.push(TokenWithSpan::wrap(Token::make_keyword("OPTIONS")));
-    let mut rest = options.as_slice();
+    let has_with = keyword(&options[0].token) == Keyword::WITH;
+    let mut rest = &options[usize::from(has_with)..];
     while let [first, after @ ..] = rest {
         tokens.push(first.clone());
         rest = after;
@@ -23,22 +38,27 @@ pub(super) fn respell_options(tokens: &mut Vec<TokenWithSpan>) {
     }
 }
 
-/// The place of the parenthesis that follows the target.
+/// The place of the parenthesis that follows the target, or of a WITH before that.
 fn start_of_options(tokens: &[TokenWithSpan]) -> Option<usize> {
-    if !matches!(first_keyword(tokens), Keyword::COPY | Keyword::EXPLAIN) {
-        return None;
-    }
     let words = tokens
         .iter()
         .enumerate()
         .filter(|(_, token)| !is_blank(token));
     let words: Vec<_> = words.map(|(at, token)| (at, &token.token)).collect();
-    words.windows(3).rev().find_map(|three| match three {
+    words.windows(4).rev().find_map(|four| match four {
         [
             (_, to),
             (_, Token::SingleQuotedString(_)),
-            (at, Token::LParen),
-        ] if keyword(to) == Keyword::TO => Some(*at),
+            (at, first),
+            (_, second),
+        ] if keyword(to) == Keyword::TO => {
+            let opener = if keyword(first) == Keyword::WITH {
+                second
+            } else {
+                first
+            };
+            (**opener == Token::LParen).then_some(*at)
+        }
         _ => None,
     })
 }

@@ -29,6 +29,8 @@ impl Marker {
     pub const UNPACK: Self = Self("unpack");
     /// `LIMIT [percent](amount)`
     pub const PERCENT: Self = Self("percent");
+    /// `INSERT INTO t ([by name])`
+    pub const BY_NAME: Self = Self("by name");
     /// The type of a text that holds JSON.
     pub const JSON: Self = Self("json");
     /// `[sample](amount, 'unit', seed)`, after TABLESAMPLE or as the last table in FROM.

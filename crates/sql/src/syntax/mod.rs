@@ -4,7 +4,9 @@ mod alter;
 mod clauses;
 mod copy;
 mod dialect;
+mod from_first;
 mod index;
+mod insert;
 mod items;
 mod lambda;
 mod marker;
@@ -84,7 +86,10 @@ fn parse_tokens(
         }
     };
     match (statements.pop_front(), statements.len()) {
-        (Some(statement), 0) => checked(statement),
+        (Some(mut statement), 0) => {
+            insert::move_ctes_inside(&mut statement);
+            checked(statement)
+        }
         (Some(_), others) => plan_err!("expected one SQL statement, but found {}", others + 1),
         (None, _) => plan_err!("expected a SQL statement, but found none"),
     }
@@ -118,9 +123,9 @@ fn tokens_as_written(sql: &str) -> Result<Vec<TokenWithSpan>> {
 fn complete(tokens: Vec<TokenWithSpan>, parameters: &Parameters) -> Result<Vec<TokenWithSpan>> {
     let mut tokens = parameters::substitute(tokens, parameters)?;
     tokens::check(&tokens)?;
-    copy::respell_options(&mut tokens);
+    copy::respell(&mut tokens)?;
     crate::vectors::join_operators(&mut tokens);
-    tokens::supply_select(&mut tokens);
+    from_first::supply_select(&mut tokens);
     for token in &mut tokens {
         if let Token::Number(digits, _) = &mut token.token {
             digits.retain(|c| c != '_');

@@ -55,7 +55,9 @@ impl Phrases<'_> {
         let previous = words.before(at, 1);
         match words.get(at) {
             Token::Arrow => self.arrow(at),
-            Token::Comma if ends_list(previous, next) => self.edits.remove(at..at + 1),
+            Token::Comma if ends_list(previous, next) || self.ends_clause(at) => {
+                self.edits.remove(at..at + 1)
+            }
             Token::Mul
                 if keyword(previous) == Keyword::BY
                     && words.is_any(at.wrapping_sub(2), &["GROUP", "ORDER"]) =>
@@ -72,6 +74,7 @@ impl Phrases<'_> {
                 Keyword::ASOF | Keyword::GLOBAL => self.join(at)?,
                 Keyword::MATERIALIZED => self.materialized(at),
                 Keyword::FILTER => self.filter(at),
+                Keyword::INTO => self.insert_order(at),
                 Keyword::EXCLUDE => self.exclusion(at)?,
                 Keyword::STRUCT if self.is_struct_type(at) => {
                     self.edits.replace(words.end(at + 1), [Token::Gt]);
@@ -100,6 +103,26 @@ impl Phrases<'_> {
         self.searches += 1;
         limits::RESHAPINGS.check(self.searches)?;
         Ok(self.words.level(start).collect())
+    }
+
+    /// Whether a comma follows the last item of a query's clause, or of IN.
+    fn ends_clause(&self, comma: usize) -> bool {
+        let words = &self.words;
+        let opener = words.opener(comma);
+        let is_in_query = opener.is_none_or(|opener| self.starts_query(opener + 1));
+        let follows_item = !matches!(words.before(comma, 1), Token::Comma | Token::LParen);
+        // A column may have the name of a clause, so the word after that decides.
+        let is_last = match (words.keyword(comma + 1), words.get(comma + 2)) {
+            (Keyword::GROUP | Keyword::ORDER, after) => is_word(after, "BY"),
+            (Keyword::LIMIT, after) => matches!(after, Token::Number(..)),
+            (Keyword::WHERE | Keyword::HAVING, after) => matches!(after, Token::Word(_)),
+            _ => matches!(
+                words.get(comma + 1),
+                Token::RParen | Token::SemiColon | Token::EOF
+            ),
+        };
+        let is_in_list = opener.is_some_and(|opener| words.is(opener.wrapping_sub(1), "IN"));
+        follows_item && is_last && (is_in_query || is_in_list)
     }
 
     /// `x -> body` is `LAMBDA x : body` in a function that takes a lambda, and JSON's operator

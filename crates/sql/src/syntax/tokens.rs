@@ -147,40 +147,6 @@ pub(super) fn first_keyword(tokens: &[TokenWithSpan]) -> Keyword {
     first.map_or(Keyword::NoKeyword, |first| keyword(&first.token))
 }
 
-/// Starts a query such as `FROM t WHERE x` with `SELECT *`. The parser takes no clause after a bare
-/// FROM.
-pub(super) fn supply_select(tokens: &mut Vec<TokenWithSpan>) {
-    // For each open parenthesis, the place of the FROM that it starts with, until a SELECT follows.
-    let mut open = vec![None];
-    let mut places = Vec::new();
-    let mut before = [&Token::EOF, &Token::LParen];
-    for (place, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
-        let starts_query = match before.map(keyword) {
-            [Keyword::NoKeyword, Keyword::EXPLAIN] | [Keyword::EXPLAIN, Keyword::ANALYZE] => {
-                *before[0] == Token::LParen || keyword(before[0]) == Keyword::EXPLAIN
-            }
-            [first, _] => *before[1] == Token::LParen && first != Keyword::TRIM,
-        };
-        match (token, keyword(token), open.last_mut()) {
-            (Token::Whitespace(_), ..) => continue,
-            (Token::LParen, ..) => open.push(None),
-            (Token::RParen, ..) => places.extend(open.pop().flatten()),
-            (_, Keyword::FROM, Some(start)) if starts_query => *start = Some(place),
-            (_, Keyword::SELECT, Some(start)) => *start = None,
-            _ => {}
-        }
-        before = [before[1], token];
-    }
-    places.extend(open.into_iter().flatten());
-    places.sort_unstable();
-    for (place, token) in std::mem::take(tokens).into_iter().enumerate() {
-        if places.binary_search(&place).is_ok() {
-            tokens.extend([Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
-        }
-        tokens.push(token);
-    }
-}
-
 pub(super) fn keyword(token: &Token) -> Keyword {
     match token {
         Token::Word(word) => word.keyword,

@@ -101,3 +101,51 @@ fn a_comment_ends_at_any_line_end() {
         assert_eq!(db.rows("SELECT n, ascii(s) FROM t"), "2 13");
     }
 }
+
+#[test]
+fn a_query_may_start_with_from_in_any_place() {
+    database().check(
+        "WITH c AS (FROM z) FROM c WHERE id = 2 => 2 y
+        FROM z WHERE id = 1 UNION ALL FROM z WHERE id = 2 ORDER BY id => 1 x | 2 y
+        FROM z WHERE id = 1 UNION DISTINCT SELECT 1, 'x' => 1 x
+        FROM z EXCEPT FROM z WHERE id IS DISTINCT FROM 2 => 2 y
+        FROM z WHERE id = 1 UNION ALL BY NAME FROM a WHERE n = 20 ORDER BY k => NULL w 20 | 1 x NULL
+        SELECT (WITH c AS (SELECT n FROM a) FROM c ORDER BY n DESC LIMIT 1) => 20
+        SELECT count FROM (SUMMARIZE FROM z WHERE id = 1) => 1 | 1
+        SELECT trim('b' FROM 'ab'), substring(k FROM 1), 1 AS union FROM z WHERE id = 1 => a x 1
+        INSERT INTO z FROM z WHERE id = 1 => 1
+        DELETE FROM z WHERE id = 1 => 2
+        TABLE z => 2 y",
+    );
+}
+
+#[test]
+fn a_setting_of_duckdb_is_refused_with_advice() {
+    database().check("SET threads = 2 => error: chosen as it starts");
+}
+
+#[test]
+fn a_comma_may_end_a_clause() {
+    database().check(
+        "SELECT k, count(*), FROM z, WHERE id IN (2, 3,) GROUP BY k, HAVING true ORDER BY k, LIMIT 1 => y 1
+        FROM (SELECT k FROM z GROUP BY k,) GROUP BY k, ORDER BY k, => x | y
+        SELECT id FROM (SELECT id, 0 AS limit FROM z) ORDER BY 1 DESC, limit => 2 | 1
+        FROM z WHERE id IN (1,,) => error: syntax error",
+    );
+}
+
+#[test]
+fn an_insert_matches_columns_by_name_or_position() {
+    database().check(
+        "DELETE FROM z => 2
+        INSERT INTO z BY NAME SELECT 'p' AS K, 3 AS id => 1
+        INSERT INTO z BY NAME FROM (SELECT k FROM a) WHERE k = 'w' => 1
+        INSERT INTO z BY NAME SELECT * FROM (SELECT 'q' AS k) JOIN (SELECT 4 AS id, 'q' AS k) USING (k) => 1
+        INSERT INTO z BY POSITION SELECT 5 AS k, 'r' AS id => 1
+        WITH c AS (SELECT 6 AS id) INSERT INTO z BY NAME FROM c => 1
+        FROM z ORDER BY id => 3 p | 4 q | 5 r | 6 NULL | NULL w
+        INSERT INTO z BY NAME FROM a => error: unknown column
+        INSERT INTO z BY NAME VALUES (1, 'x') => error: have no names
+        COPY z FROM 'z.csv' => error: INSERT INTO",
+    );
+}
