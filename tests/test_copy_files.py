@@ -123,3 +123,16 @@ def test_escaping_formulas(pennon: Pennon) -> None:
     assert pennon.run("sql", "SELECT '=a' AS t", "--format=csv").text == "t\n=a\n"
     unused = pennon.attempt("sql", "SELECT 1", "-o", "a.jsonl", "--escape-formulas")
     assert unused.status == 2
+
+
+@pytest.mark.parametrize(
+    ("size", "groups"), [(3000, [3000, 2000]), (1, [2048, 2048, 904])]
+)
+def test_the_size_of_row_groups(pennon: Pennon, size: int, groups: list[int]) -> None:
+    sql = "COPY (FROM range(5000)) TO 'a.parquet' (CODEC zstd, ROW_GROUP_SIZE {})"
+    pennon.refuses("sql", sql.format(0), naming="ROW_GROUP_SIZE")
+    pennon.run("sql", sql.format(size))
+    footer = pq.read_metadata("a.parquet")
+    written = [footer.row_group(n) for n in range(footer.num_row_groups)]
+    assert [group.num_rows for group in written] == groups
+    assert written[0].column(0).compression == "ZSTD"

@@ -18,6 +18,8 @@ TEXTS = {
     "titled.csv": "a report\nid;day;cost\n1;01/02/2024;1,5\n",
     "single.csv": "id,note\n1,'a,''b'\n2,\"c\"\n",
     "escaped.csv": 'id,note\n1,"a\\",\\\\b"\n',
+    "short.csv": "id,note,n\n1,a,7\n2,b\n3\n4,d,8\n",
+    "ragged.csv": "id,note\n1,a\n2\n3,c,7\n4,d\n5,e\n",
     "a.jsonl": '{"id": 1, "tags": ["x"], "day": "01/02/2024"}\n{"id": 2}\n',
     "array.json": '[\n{"id": 1, "at": {"x": 1.5}},\n{"id": 2, "at": null}\n]',
     "h/year=2024/month=1/a.csv": "id\n1\n",
@@ -61,6 +63,8 @@ def files(empty_folder: None) -> None:
         "read_csv('single.csv', quote = '''', escape = '''')",
         "read_csv('escaped.csv', escape = '\\')",
         "read_csv('escaped.csv', quote = '', header = false, skip = 1)",
+        "read_csv('short.csv', null_padding = true)",
+        "read_csv('ragged.csv', ignore_errors = true)",
         "read_csv('latin.csv', encoding = 'latin-1')",
         "read_csv('h/**', hive_partitioning = true, filename = true)",
         "read_csv('h/*/*/*.csv', hive_partitioning = false)",
@@ -79,7 +83,10 @@ def test_as_in_duckdb(pennon: Pennon, oracle: Oracle, call: str) -> None:
 @pytest.mark.parametrize(
     ("call", "naming"),
     [
-        ("read_csv('a.csv', ignore_errors = true)", "not supported ignore_errors"),
+        ("read_json('a.jsonl', ignore_errors = true)", "not supported ignore_errors"),
+        ("read_csv('short.csv', ignore_errors = false)", "line 3 3 fields"),
+        ("read_csv('ragged.csv', null_padding = true)", "line 4 2 fields"),
+        ("read_csv('a.csv', types = ['INT', 'INT'], ignore_errors = true)", "line 2"),
         ("read_parquet('1.parquet', header = true)", "header read_parquet"),
         ("read_csv()", "takes a path"),
         ("read_csv(NULL)", "takes a path"),
@@ -117,3 +124,11 @@ def test_a_filter_on_the_filename_skips_files(pennon: Pennon) -> None:
     sql = f"SELECT id FROM {call} WHERE filename = '2.parquet'"
     assert_rows(pennon.query(sql), [(3,)])
     assert "row_groups=1/2" in pennon.run("sql", f"EXPLAIN {sql}").text
+
+
+def test_ignored_rows_are_counted_in_a_warning(pennon: Pennon) -> None:
+    sql = "SELECT count(*) AS n FROM read_csv('ragged.csv', ignore_errors = true)"
+    outcome = pennon.run("sql", sql, "--format", "csv")
+    assert outcome.text == "n\n3\n"
+    assert "ragged.csv, line 3" in outcome.errors
+    assert "2 in all" in outcome.errors

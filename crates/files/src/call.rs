@@ -16,6 +16,10 @@ pub struct CallOptions {
     pub types: Vec<String>,
     /// Whether a CSV column is text unless its type is given.
     pub all_text: bool,
+    /// Whether a CSV row with too few fields gets NULLs for the rest.
+    pub pads_rows: bool,
+    /// Whether any other CSV row with the wrong number of fields is left out, with a warning.
+    pub skips_ragged_rows: bool,
     /// The name of a column that holds each row's path.
     pub path_column: Option<String>,
     /// Whether `key=value` folders are left out.

@@ -6,6 +6,7 @@ mod dialect;
 mod evidence;
 mod footer;
 mod record;
+mod rows;
 mod strays;
 
 use std::borrow::Cow;
@@ -15,14 +16,11 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Fields, Schema, SchemaRef};
 
 use crate::batch::{BatchLimit, Batches, assemble, generate};
-use crate::call::Quoting;
 use crate::error::{Error, Result};
 use crate::location::Location;
 use crate::text::{Cell, Cells, Settings, Spelling, TextReader, limit_for_fields, parse_column};
-use dialect::Dialect;
 use evidence::Evidence;
-use footer::FooterDetector;
-use record::Record;
+use rows::RowReader;
 
 /// What the first pass over a file found.
 pub(crate) struct CsvFile {
@@ -55,8 +53,10 @@ impl CsvFile {
         }
         let (fields, spellings): (Vec<_>, _) =
             evidence.conclude(&location.name)?.into_iter().unzip();
+        let mut warnings = evidence.warnings(&location.name, &fields, reader.dialect.has_header);
+        warnings.extend(reader.warning());
         Ok(Self {
-            warnings: evidence.warnings(&location.name, &fields, reader.dialect.has_header),
+            warnings,
             fields: fields.into(),
             rows,
             spellings,
@@ -156,109 +156,4 @@ fn parse<'a>(
         cells.rows(),
     )
     .map_err(|error| Error::in_file(name, error))
-}
-
-/// Reads the rows of data, leaving out titles, headers, empty rows and a skipped footer.
-struct RowReader {
-    text: TextReader,
-    dialect: Dialect,
-    quoting: Quoting,
-    nulls: Vec<String>,
-    rows_after_header: usize,
-    /// How many of those are still to come.
-    rows_to_skip: usize,
-    /// Where the lines that the user wants skipped begin.
-    footer_line: Option<u64>,
-    footer: FooterDetector,
-}
-
-impl RowReader {
-    fn new(mut text: TextReader, footer_line: Option<u64>, settings: &Settings) -> Result<Self> {
-        let dialect = Dialect::sniff(&mut text, settings)?;
-        let rows_after_header = settings.options.skip_after_header;
-        if rows_after_header > 0 && !dialect.has_header && !dialect.names.is_empty() {
-            let problem = "it seems to have no header, which --skip-after-header needs; \
-                           give --header, or --skip-rows instead";
-            return Err(Error::in_file(&text.name, problem));
-        }
-        Ok(Self {
-            text,
-            dialect,
-            quoting: settings.call.quoting,
-            nulls: settings.options.nulls.clone(),
-            rows_after_header,
-            rows_to_skip: rows_after_header,
-            footer_line,
-            footer: FooterDetector::default(),
-        })
-    }
-
-    /// Waits for one row, and adds those that are ready.
-    fn next(&mut self, limit: BatchLimit) -> Result<Option<Cells>> {
-        let mut cells = Cells::default();
-        let mut record = Record::new(self.quoting);
-        let delimiter = self.dialect.delimiter;
-        let width = self.dialect.names.len();
-        let keeps_empty_rows = self.nulls.iter().any(String::is_empty);
-        let is_null = |cell: &str| !cell.is_empty() && self.nulls.iter().any(|null| null == cell);
-        while !cells.is_full(limit)
-            && self
-                .footer_line
-                .is_none_or(|footer| self.text.line() < footer)
-        {
-            let line = self.text.line();
-            let wait = cells.rows() == 0;
-            if !self
-                .text
-                .next(wait, |ahead, ended| record.parse(ahead, delimiter, ended))?
-            {
-                break;
-            }
-            // DOS programs end a file with Ctrl-Z.
-            let is_empty = record
-                .cells()
-                .all(|cell| matches!(cell, None | Some("\u{1a}")));
-            if line < self.dialect.first_line {
-                continue;
-            } else if self.dialect.is_header_again(&record) {
-                self.rows_to_skip = self.rows_after_header;
-                continue;
-            } else if self.rows_to_skip > 0 {
-                self.rows_to_skip -= usize::from(!is_empty);
-                continue;
-            } else if is_empty && !(keeps_empty_rows && record.len() >= width) {
-                self.footer.add_gap();
-                continue;
-            }
-            let overflows = || {
-                record
-                    .cells()
-                    .skip(width)
-                    .flatten()
-                    .any(|cell| !cell.is_empty())
-            };
-            if record.len() < width || (record.len() > width && overflows()) {
-                return Err(Error::at_line(
-                    &self.text.name,
-                    line,
-                    self.ragged(record.len()),
-                ));
-            }
-            self.footer
-                .add(line, &record, self.dialect.starts_with_value);
-            let row = record.cells().take(width);
-            cells.push_row(line, row.map(|cell| cell.filter(|cell| !is_null(cell))));
-        }
-        Ok((cells.rows() > 0).then_some(cells))
-    }
-
-    fn ragged(&self, fields: usize) -> String {
-        let width = self.dialect.names.len();
-        let delimiter = char::from(self.dialect.delimiter);
-        let plural = if width == 1 { "" } else { "s" };
-        format!(
-            "expected {width} field{plural} separated by {delimiter:?}, but found {fields}; \
-             correct the row, or give --delimiter, --skip-rows or --skip-footer if the table was misjudged"
-        )
-    }
 }

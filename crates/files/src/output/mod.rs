@@ -4,6 +4,7 @@ mod lines;
 mod value;
 
 use std::io::{BufWriter, Write};
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -11,7 +12,7 @@ use arrow::datatypes::{DataType, Field, FieldRef, Fields, Schema, SchemaRef};
 use arrow::ipc::writer::{FileWriter, StreamWriter};
 use parquet::arrow::ArrowWriter;
 use parquet::basic::Compression;
-use parquet::file::properties::WriterProperties;
+use parquet::file::properties::{DEFAULT_MAX_ROW_GROUP_ROW_COUNT, WriterProperties};
 
 use crate::batch::assemble;
 use crate::error::{Fallible, Result, guard};
@@ -71,15 +72,24 @@ impl<W: Write + Send> Output<W> {
                 })?),
                 schema,
             ),
-            FileFormat::Parquet => return Self::parquet(sink, schema, Compression::SNAPPY),
+            FileFormat::Parquet => return Self::parquet(sink, schema, Compression::SNAPPY, None),
         };
         Ok(Self { schema, writer })
     }
 
-    /// Starts Parquet whose pages have this codec.
-    pub fn parquet(sink: W, schema: SchemaRef, codec: Compression) -> Result<Self> {
+    /// Starts Parquet whose pages have this codec, and whose row groups have at most `group_rows`.
+    pub fn parquet(
+        sink: W,
+        schema: SchemaRef,
+        codec: Compression,
+        group_rows: Option<NonZeroUsize>,
+    ) -> Result<Self> {
         let schema = with_distinct_names(&schema);
-        let properties = WriterProperties::builder().set_compression(codec).build();
+        let group_rows = group_rows.map_or(DEFAULT_MAX_ROW_GROUP_ROW_COUNT, NonZeroUsize::get);
+        let properties = WriterProperties::builder()
+            .set_compression(codec)
+            .set_max_row_group_row_count(Some(group_rows))
+            .build();
         let writer = writing(|| {
             Ok(ArrowWriter::try_new(
                 sink,

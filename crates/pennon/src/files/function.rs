@@ -160,6 +160,8 @@ impl ReadFunction {
                 Err(_) => options = with_types(options, &argument.types()?),
             },
             ("all_varchar", Csv) => call.all_text = argument.flag()?,
+            ("null_padding", Csv) => call.pads_rows = argument.flag()?,
+            ("ignore_errors", Csv) => call.skips_ragged_rows = argument.flag()?,
             ("encoding", Csv) => {
                 // DuckDB's name for it is no WHATWG label.
                 options = options.encoding(&argument.text()?.replace("latin-1", "latin1"))

@@ -1,5 +1,6 @@
 //! The options of COPY, and the encoding of a file that they ask for.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use arrow::array::RecordBatch;
@@ -30,10 +31,7 @@ impl<'a> Options<'a> {
         );
         for (name, value) in &statement.options {
             let text = value.clone().into_string();
-            given.push((
-                name.to_lowercase(),
-                text.unwrap_or_else(|| value.to_string()),
-            ));
+            given.push((main_name(name), text.unwrap_or_else(|| value.to_string())));
         }
         if !statement.partitioned_by.is_empty() {
             given.push(("PARTITIONED BY".to_owned(), String::new()));
@@ -77,6 +75,16 @@ impl<'a> Options<'a> {
     }
 }
 
+/// DuckDB has several names for some options.
+fn main_name(name: &str) -> String {
+    match name.to_lowercase().as_str() {
+        "sep" | "delim" => "delimiter",
+        "codec" => "compression",
+        other => other,
+    }
+    .to_owned()
+}
+
 /// How rows become the bytes of a file.
 pub(super) struct Encoding {
     layout: Layout,
@@ -87,7 +95,8 @@ pub(super) struct Encoding {
 
 enum Layout {
     Separated(Separated),
-    Parquet(Codec),
+    /// With the most rows of a row group.
+    Parquet(Codec, Option<NonZeroUsize>),
     ArrowFile,
     Plain(FileFormat),
 }
@@ -101,7 +110,7 @@ impl Encoding {
                 has_header: options.take_flag("header", true)?,
                 escapes_formulas: options.take_flag("escape_formulas", false)?,
             }),
-            FileFormat::Parquet => Layout::Parquet(codec(options)?),
+            FileFormat::Parquet => Layout::Parquet(codec(options)?, group_rows(options)?),
             _ if name == "feather" => Layout::ArrowFile,
             _ => Layout::Plain(format),
         };
@@ -133,7 +142,7 @@ impl Encoding {
         let sink = &mut encoder;
         let output = match self.layout {
             Layout::Separated(style) => Output::separated(sink, schema, style),
-            Layout::Parquet(codec) => Output::parquet(sink, schema, codec),
+            Layout::Parquet(codec, rows) => Output::parquet(sink, schema, codec, rows),
             Layout::ArrowFile => Output::arrow_file(sink, schema),
             Layout::Plain(format) => Output::new(format, sink, schema),
         };
@@ -188,4 +197,16 @@ fn codec(options: &mut Options) -> Result<Codec> {
             "COMPRESSION of Parquet is snappy, zstd, gzip, brotli, lz4 or none, not {other}"
         ))),
     }
+}
+
+fn group_rows(options: &mut Options) -> Result<Option<NonZeroUsize>> {
+    // The footer is held in memory, and has an entry for each group.
+    const FEWEST: NonZeroUsize = NonZeroUsize::new(2048).unwrap();
+    let parse = |rows: String| match rows.parse::<NonZeroUsize>() {
+        Ok(rows) => Ok(rows.max(FEWEST)),
+        Err(_) => Err(Error::invalid(format!(
+            "ROW_GROUP_SIZE is a number of rows, not {rows}"
+        ))),
+    };
+    options.take("row_group_size").map(parse).transpose()
 }
