@@ -49,6 +49,7 @@ FORMS = {
         "date_diff('day', $DATE , $TIMESTAMP )",
         "strlen( $TEXT )",
         "json_array_length(to_json( $LIST ))",
+        "json_array_length(json_remove(json_set(to_json( $LIST ), '/2', '7'), '/1'))",
         "CAST(to_json( $STRUCT ) ->> 'x' AS BIGINT)",
     ],
     Kind.NUMBER: [

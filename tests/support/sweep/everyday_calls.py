@@ -15,6 +15,7 @@ INDENTED = on("`json_pretty` indents every number", "NaN|18446744073709551616")
 
 WILDCARDS = "$.*,$[*],$.a[*].b,$..b,$..*,$.**,$..[0],$[*][*]"
 READERS = "json_value,json_exists,json_type,json_keys,json_array_length"
+PUTTERS = "json_set,json_insert,json_replace"
 PLAIN = (
     "<bool|big|unsigned|float|double|decimal|wide|text|blob|date|time|stamp|interval>"
 )
@@ -40,6 +41,10 @@ JSON = [
     *several("CAST,TRY_CAST", "@(<json|broken|big|list> AS JSON)"),
     *several("json_contains,json_merge_patch", "@(<json>, <patch>)"),
     *calls("json_merge_patch(<json>, <patch>, <patch>)"),
+    *several(PUTTERS, "@(<json|items>, <path|place>, '[ 7]')"),
+    *calls("json_set(<patch>, '$.a', <patch|big|list|struct>)"),
+    *calls("json_remove(<json|items>, <path|place>)"),
+    *calls("json_array(json_set(<patch>, 'a', '1'), json_remove(<patch>, 'a'))"),
     *calls(f"to_json|json_quote({PLAIN})"),
     *calls("to_json(<zoned>)", zones=ZONES),
     *calls("to_json|array_to_json(<list|words|doubles|lists>)"),

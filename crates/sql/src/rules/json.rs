@@ -17,11 +17,15 @@ use crate::functions::{
 
 const BUILDERS: [&str; 3] = ["to_json", "json_array", "json_object"];
 const PICKERS: [&str; 2] = ["get_field", "text_slice"];
-const OTHER_MAKERS: [&str; 6] = [
+const OTHER_MAKERS: [&str; 10] = [
     "json",
     "json_structure",
     "json_extract",
     "json_merge_patch",
+    "json_set",
+    "json_insert",
+    "json_replace",
+    "json_remove",
     CAST_TO_JSON,
     TRY_CAST_TO_JSON,
 ];

@@ -96,7 +96,7 @@ fn json_object(call: &Call) -> Result<ArrayRef> {
 }
 
 /// If `is_json`, the texts among the values are JSON already.
-fn encode(values: &ArrayRef, is_json: bool) -> Result<Encoded> {
+pub(super) fn encode(values: &ArrayRef, is_json: bool) -> Result<Encoded> {
     use DataType::*;
     Ok(match values.data_type() {
         Dictionary(_, plain) => encode(&cast(values, plain)?, is_json)?,

@@ -9,7 +9,7 @@ use std::iter::from_fn;
 use crate::functions::rowwise::Fallible;
 
 /// The most levels of arrays and objects. Parsing and writing recurse that deep.
-const MAX_DEPTH: usize = 500;
+pub(super) const MAX_DEPTH: usize = 500;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Kind {

@@ -3,6 +3,7 @@
 
 mod build;
 mod document;
+mod edit;
 mod entries;
 mod path;
 mod read;
@@ -57,6 +58,7 @@ pub(super) fn all() -> impl Iterator<Item = Arc<ScalarUDF>> {
             .into_iter()
             .chain(read::functions())
             .chain(build::functions())
+            .chain(edit::functions())
             .chain(entries::functions())
             .chain([structure::function(), typed::function()]);
         all.map(Function::finish).collect()

@@ -6,10 +6,12 @@ use crate::functions::rowwise::Fallible;
 /// The most values that a path may find in one text. Each `..` can multiply them.
 const MAX_MATCHES: usize = 10_000_000;
 
-enum Step {
+pub(super) enum Step {
     Key(String),
     /// A negative one counts from the end.
     Position(i64),
+    /// The place after an array's last item.
+    End,
     /// A part of a pointer: a key in an object, and a position in an array.
     Token(String),
     Members,
@@ -19,7 +21,7 @@ enum Step {
     Descendants,
 }
 
-pub(super) struct Path(Vec<Step>);
+pub(super) struct Path(pub Vec<Step>);
 
 impl Path {
     pub fn position(position: i64) -> Self {
@@ -39,10 +41,12 @@ impl Path {
     }
 
     pub fn has_wildcard(&self) -> bool {
-        !self
-            .0
-            .iter()
-            .all(|step| matches!(step, Step::Key(_) | Step::Position(_) | Step::Token(_)))
+        !self.0.iter().all(|step| {
+            matches!(
+                step,
+                Step::Key(_) | Step::Position(_) | Step::End | Step::Token(_)
+            )
+        })
     }
 
     /// For a path with no wildcard.
@@ -67,7 +71,17 @@ impl Path {
 }
 
 impl Step {
-    fn find<'d, 'a>(&self, json: Json<'d, 'a>) -> Option<Json<'d, 'a>> {
+    /// Whether it names the place after the last item of an array of this length.
+    pub fn is_end_of(&self, length: usize) -> bool {
+        match self {
+            Self::End => true,
+            Self::Position(position) => usize::try_from(*position) == Ok(length),
+            Self::Token(token) => token == "-" || *token == length.to_string(),
+            _ => false,
+        }
+    }
+
+    pub fn find<'d, 'a>(&self, json: Json<'d, 'a>) -> Option<Json<'d, 'a>> {
         match self {
             Self::Token(token) if json.kind() == Kind::Array => {
                 let position = token
@@ -160,7 +174,7 @@ fn key(text: &str) -> Option<(String, &str)> {
 fn subscript(text: &str) -> Option<Step> {
     match text {
         "*" => Some(Step::Items),
-        "#" => Some(Step::Position(i64::MAX)),
+        "#" | "#-0" => Some(Step::End),
         _ if text.starts_with('+') => None,
         _ => {
             let from_end = text.strip_prefix('#').filter(|rest| rest.starts_with('-'));
