@@ -28,6 +28,7 @@ STRUCTURES = (
 JSON = [
     *calls("json_extract|json_extract_path(<json>, <path|small>)"),
     *calls("json_extract_string|json_extract_path_text(<json>, <path|small>)"),
+    *calls("json_extract(<items>, <place>)"),
     *several("->,->>", "(<json> @ <path|small>)"),
     *several(READERS, "@(<json>, <path>)"),
     *several(f"json_extract,json_extract_string,{READERS}", "@(<json>, ['a', '$[1]'])"),
@@ -52,7 +53,7 @@ JSON = [
     *calls("json_array(<item>, <text>, <json> -> 'a', [json(<patch>)])"),
     *calls("json_object(<part>, <list>, 'j', CAST(<patch> AS JSON))"),
     *calls("to_json({'j': json(<json>), 't': <json>})"),
-    *several("[0],[-1],['a'],['a'][2]['b']", "(json(<json>))@"),
+    *several("[0],[-1],['a'],['0'],['a'][2]['b']", "(json(<json>))@"),
     *calls("json_structure(<json|record|items>)"),
     *(
         call

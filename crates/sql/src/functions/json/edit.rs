@@ -50,19 +50,25 @@ fn edit_rows(call: &Call) -> Result<ArrayRef> {
             if_present: call.name != "json_insert",
             if_missing: call.name != "json_replace",
         };
-        let path = plain_path(row.text(1))?;
+        let steps = steps_of(row.text(1))?;
         let json = parser.parse(row.text(0))?;
-        Ok(edit.apply(json, &path.0).text_of(json).into())
+        Ok(edit.apply(json, &steps).text_of(json).into())
     })
 }
 
-fn plain_path(text: &str) -> Fallible<Path> {
+fn steps_of(text: &str) -> Fallible<Vec<Step>> {
     match Path::parse(text)? {
         path if path.has_wildcard() => Err("the path may have no wildcard".into()),
         path if path.0.len() > MAX_DEPTH => {
             Err(format!("the path is past the limit of {MAX_DEPTH} levels"))
         }
-        path => Ok(path),
+        Path(steps) => {
+            let as_edited = |step| match step {
+                Step::MinusZero => Step::End,
+                other => other,
+            };
+            Ok(steps.into_iter().map(as_edited).collect())
+        }
     }
 }
 

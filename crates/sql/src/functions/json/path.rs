@@ -12,6 +12,8 @@ pub(super) enum Step {
     Position(i64),
     /// The place after an array's last item.
     End,
+    /// `#-0`, which DuckDB reads as the first item, and edits as the end.
+    MinusZero,
     /// A part of a pointer: a key in an object, and a position in an array.
     Token(String),
     Members,
@@ -44,7 +46,7 @@ impl Path {
         !self.0.iter().all(|step| {
             matches!(
                 step,
-                Step::Key(_) | Step::Position(_) | Step::End | Step::Token(_)
+                Step::Key(_) | Step::Position(_) | Step::End | Step::MinusZero | Step::Token(_)
             )
         })
     }
@@ -91,6 +93,7 @@ impl Step {
                 json.items().nth(position?)
             }
             Self::Key(key) | Self::Token(key) => json.member(key),
+            Self::MinusZero => json.items().next(),
             Self::Position(position) => {
                 let start = if *position < 0 {
                     json.items().count() as i64
@@ -174,7 +177,8 @@ fn key(text: &str) -> Option<(String, &str)> {
 fn subscript(text: &str) -> Option<Step> {
     match text {
         "*" => Some(Step::Items),
-        "#" | "#-0" => Some(Step::End),
+        "#" => Some(Step::End),
+        "#-0" => Some(Step::MinusZero),
         _ if text.starts_with('+') => None,
         _ => {
             let from_end = text.strip_prefix('#').filter(|rest| rest.starts_with('-'));
