@@ -6,6 +6,7 @@ mod large;
 mod metrics;
 mod ordered;
 mod portions;
+mod relay;
 mod reserve;
 mod scan;
 mod take;
@@ -33,8 +34,9 @@ pub(crate) use large::{
 pub(crate) use metrics::{added, with_counters};
 #[cfg(feature = "distributed")]
 pub(crate) use metrics::{counters_in, is_added};
-pub(crate) use portions::PortionsExec;
-pub(crate) use reserve::ReserveExec;
+pub(crate) use portions::Portions;
+pub(crate) use relay::{Relay, RelayExec};
+pub(crate) use reserve::Reserve;
 pub(crate) use scan::{Request, ScanExec};
 pub(crate) use take::TakeExec;
 

@@ -1,30 +1,25 @@
 //! Cuts the batches that go into an `unnest`, which repeats their other columns for each item.
 
-use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, PlanProperties};
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{Stream, StreamExt, TryStreamExt, stream};
 use pennon_format::decoded_bytes;
 
+use super::Relay;
 use crate::error::EngineResult;
 
-type Node = Arc<dyn ExecutionPlan>;
-
 #[derive(Clone, Debug)]
-pub(crate) struct PortionsExec {
-    pub(crate) input: Node,
+pub(crate) struct Portions {
     /// The places of the lists that are unnested.
     pub(crate) lists: Vec<usize>,
     /// How large the repeated columns of one batch may become.
     pub(crate) most_bytes: usize,
 }
 
-impl PortionsExec {
+impl Portions {
     fn portions(&self, mut rest: RecordBatch) -> Vec<RecordBatch> {
         let mut portions = Vec::new();
         while rest.num_rows() > 0 {
@@ -62,47 +57,15 @@ fn items_in(lists: &dyn Array) -> usize {
     }
 }
 
-impl DisplayAs for PortionsExec {
-    fn fmt_as(&self, _: DisplayFormatType, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.name())
-    }
-}
+impl Relay for Portions {
+    const NAME: &str = "PennonPortions";
 
-impl ExecutionPlan for PortionsExec {
-    fn name(&self) -> &str {
-        "PennonPortions"
-    }
-
-    fn properties(&self) -> &Arc<PlanProperties> {
-        self.input.properties()
-    }
-
-    fn children(&self) -> Vec<&Node> {
-        vec![&self.input]
-    }
-
-    fn with_new_children(self: Arc<Self>, mut children: Vec<Node>) -> EngineResult<Node> {
-        Ok(Arc::new(Self {
-            input: children.swap_remove(0),
-            ..Self::clone(&self)
-        }))
-    }
-
-    fn maintains_input_order(&self) -> Vec<bool> {
-        vec![true]
-    }
-
-    fn execute(
-        &self,
-        partition: usize,
-        context: Arc<TaskContext>,
-    ) -> EngineResult<SendableRecordBatchStream> {
-        let node = self.clone();
-        let batches = self.input.execute(partition, context)?;
-        let portions = batches.map_ok(move |batch| stream::iter(node.portions(batch)).map(Ok));
-        Ok(Box::pin(RecordBatchStreamAdapter::new(
-            self.schema(),
-            portions.try_flatten(),
-        )))
+    fn relay(
+        self,
+        batches: SendableRecordBatchStream,
+        _: Arc<TaskContext>,
+    ) -> impl Stream<Item = EngineResult<RecordBatch>> + Send + 'static {
+        let cut = move |batch| stream::iter(self.portions(batch)).map(Ok);
+        batches.map_ok(cut).try_flatten()
     }
 }

@@ -25,7 +25,7 @@ use super::interrupts::unwatched;
 use crate::error::EngineResult;
 use crate::exec::{
     ByBucket, FinalAggregate, LargeExec, Operator, Page, PartialAggregate, RangeJoin, Ranks,
-    ReserveExec, Shared, Shortcut, SpillingJoin,
+    RelayExec, Reserve, Shared, Shortcut, SpillingJoin,
 };
 use crate::settings::Settings;
 
@@ -150,7 +150,7 @@ fn by_bucket(top: &Node, cut: Option<(usize, u64)>) -> Option<Node> {
     let serves_window = |node: &Node| {
         let is_step =
             node.is::<SortExec>() || node.is::<ProjectionExec>() || node.is::<FilterExec>();
-        is_window(node) || is_step && node.fetch().is_none() || node.is::<ReserveExec>()
+        is_window(node) || is_step && node.fetch().is_none() || node.is::<RelayExec<Reserve>>()
     };
     if !is_window(top) && !top.downcast_ref().is_some_and(is_final) {
         return None;

@@ -1,6 +1,6 @@
 //! Keeps a finished plan within the memory limit: a top-k that is too large becomes a sort, which
-//! can spill, a sort of wide rows and an `unnest` get short batches,
-//! and a window reserves the input it buffers.
+//! can spill, a sort of wide rows and an `unnest` get short batches, and a window reserves the
+//! input it buffers.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use datafusion::prelude::SessionConfig;
 use pennon_format::{Resources, fixed_width};
 
 use crate::error::EngineResult;
-use crate::exec::{PortionsExec, ReserveExec, ScanExec};
+use crate::exec::{Portions, Relay, Reserve, ScanExec};
 use crate::statement::Statement;
 
 type Node = Arc<dyn ExecutionPlan>;
@@ -34,24 +34,18 @@ const USUAL_VALUE_BYTES: usize = 32;
 pub(super) fn bound_operators(plan: Node, statement: &Statement) -> EngineResult<Node> {
     let bounded = plan.transform_up(|node| {
         if node.is::<WindowAggExec>() {
-            let input = ReserveExec {
-                input: node.children()[0].clone(),
-                operator: "a window over whole partitions",
-            };
-            return node
-                .with_new_children(vec![Arc::new(input)])
+            let operator = "a window over whole partitions";
+            return Reserve { operator }
+                .insert_below(node)
                 .map(Transformed::yes);
         }
         if let Some(unnest) = node.downcast_ref::<UnnestExec>() {
             let lists = unnest.list_column_indices().iter();
-            let input = PortionsExec {
-                input: unnest.input().clone(),
+            let portions = Portions {
                 lists: lists.map(|list| list.index_in_input_schema).collect(),
                 most_bytes: statement.job.resources.batch_bytes(),
             };
-            return node
-                .with_new_children(vec![Arc::new(input)])
-                .map(Transformed::yes);
+            return portions.insert_below(node).map(Transformed::yes);
         }
         match (node.downcast_ref::<SortExec>(), node.fetch()) {
             (Some(sort), Some(fetch)) if !fits_in_heap(sort, fetch, &statement.job.resources) => {
