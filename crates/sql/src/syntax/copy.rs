@@ -9,18 +9,22 @@ use super::tokens::{first_keyword, is_word, keyword};
 use super::words::Words;
 
 pub(super) fn respell(tokens: &mut Vec<TokenWithSpan>) -> Result<()> {
-    if !matches!(first_keyword(tokens), Keyword::COPY | Keyword::EXPLAIN) {
-        return Ok(());
-    }
-    let words = Words::new(tokens);
-    let first_clause = words.level(0).find(|&at| words.is_any(at, &["FROM", "TO"]));
-    if words.is(0, "COPY") && first_clause.is_some_and(|at| words.is(at, "FROM")) {
-        return not_impl_err!("COPY ... FROM; write INSERT INTO t BY NAME FROM 'file'");
+    match first_keyword(tokens) {
+        Keyword::COPY if reads_a_file(&Words::new(tokens)) => {
+            return not_impl_err!("COPY ... FROM; write INSERT INTO t BY NAME FROM 'file'");
+        }
+        Keyword::COPY | Keyword::EXPLAIN => {}
+        _ => return Ok(()),
     }
     if let Some(start) = start_of_options(tokens) {
         respell_options(tokens, start);
     }
     Ok(())
+}
+
+fn reads_a_file(words: &Words) -> bool {
+    let direction = words.level(0).find(|&at| words.is_any(at, &["FROM", "TO"]));
+    direction.is_some_and(|at| words.is(at, "FROM"))
 }
 
 fn respell_options(tokens: &mut Vec<TokenWithSpan>, start: usize) {

@@ -68,7 +68,7 @@ fn starts_query(words: &Words, from: usize, has_statement: bool) -> bool {
             words.is(opener + 1, "WITH")
                 || opener + 2 == from
                     && words.is_any(opener + 1, &["SUMMARIZE", "DESCRIBE"])
-                    && words.is_any(opener.wrapping_sub(1), &["FROM", "JOIN", "AS", "COPY"])
+                    && words.is_first_in_table(opener + 1)
         }
     };
     may_hold_query && !has_statement && !words.is(from.wrapping_sub(1), "DISTINCT")

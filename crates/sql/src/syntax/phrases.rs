@@ -280,10 +280,7 @@ impl Phrases<'_> {
 
     /// SUMMARIZE or DESCRIBE of a table or a query.
     fn report(&mut self, at: usize, marker: Marker) -> Result<()> {
-        let is_subquery = *self.words.before(at, 1) == Token::LParen
-            && self
-                .words
-                .is_any(at.wrapping_sub(2), &["FROM", "JOIN", "AS", "COPY"]);
+        let is_subquery = self.words.is_first_in_table(at);
         let source = at + 1 + usize::from(self.words.is(at + 1, "TABLE"));
         let is_query = self.starts_query(source);
         if !(at == 0 || is_subquery) {

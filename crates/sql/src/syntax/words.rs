@@ -119,6 +119,12 @@ impl<'a> Words<'a> {
         self.openers.get(place).copied().flatten()
     }
 
+    /// Whether the word at a place is the first of a subquery that stands for a table.
+    pub fn is_first_in_table(&self, place: usize) -> bool {
+        *self.before(place, 1) == Token::LParen
+            && self.is_any(place.wrapping_sub(2), &["FROM", "JOIN", "AS", "COPY"])
+    }
+
     pub fn end(&self, bracket: usize) -> usize {
         self.ends.get(bracket).copied().unwrap_or(bracket)
     }
